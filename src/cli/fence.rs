@@ -1,0 +1,122 @@
+//! `lead-exec fence`: the check of a term, at the place where a write lands.
+//!
+//! The file holds the highest term in decimal, and a line end. It is a stored format.
+
+use super::options::Fence;
+use super::values;
+use crate::exit::{Exit, Fatal};
+use crate::job::program::Program;
+use crate::store::Term;
+use crate::sys::files::{self, Draft};
+use crate::sys::process::{self, Reaped};
+use crate::sys::signals::{Inbox, Signal, SignalSet};
+use crate::text::{self, variable};
+use anyhow::{Context, Result, ensure};
+use nix::fcntl::{FcntlArg, FdFlag, fcntl};
+use std::cmp::Ordering;
+use std::fs::File;
+use std::io::{ErrorKind, Read};
+use std::path::Path;
+
+pub fn run(Fence { term, file: path, words }: Fence) -> Result<Exit, Fatal> {
+    let term = term.map_or_else(term_from_variable, Ok).map_err(Fatal::usage)?;
+    let program = Program::new(words.command, vec![]).ok_or_else(|| {
+        Fatal::usage("no command is given; write 'lead-exec fence FILE -- COMMAND'")
+    })?;
+    let admitted =
+        admit(&path, term).with_context(|| format!("cannot use the fence {}", path.display()));
+    match admitted.map_err(Fatal::internal)? {
+        Admission::Stale(highest) => Err(Fatal::new(
+            Exit::LOST,
+            format!(
+                "term {term} is stale: {} has seen term {highest}; not running",
+                path.display()
+            ),
+        )),
+        Admission::Granted(lock) => run_holding(&lock, &program, term).map_err(Fatal::internal),
+    }
+}
+
+fn term_from_variable() -> Result<Term> {
+    let term = variable("LEASE_TERM")?.context(
+        "no term is given; give --term N, or run under lead-exec, which sets LEASE_TERM",
+    )?;
+    values::term(&term).with_context(|| format!("bad LEASE_TERM '{term}'"))
+}
+
+enum Admission {
+    /// The file is locked, and records the term.
+    Granted(File),
+    Stale(Term),
+}
+
+/// An empty file is corrupt too: ours never appear without their contents.
+pub fn read_term(file: impl Read) -> Result<Term> {
+    text::read(file, 128).and_then(|text| values::term(&text)).ok().context(
+        "it is corrupt; write the highest term that it may have held into it (0 if it is new)",
+    )
+}
+
+fn admit(path: &Path, term: Term) -> Result<Admission> {
+    // All names of the file must mean one file, even after it is replaced.
+    let path = &path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    let draft = || {
+        let draft = Draft::beside(path, &format!("{term}\n"))
+            .context("its folder must exist and be writable")?;
+        draft.file.sync_all()?;
+        anyhow::Ok(draft)
+    };
+    let lock = loop {
+        if !path.try_exists()? {
+            ensure!(!path.is_symlink(), "it is a link to nothing; create its target, holding 0");
+            match draft()?.create(path) {
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => continue,
+                created => break created?,
+            }
+        }
+        ensure!(path.is_file(), "it is not a file; name one");
+        let file = File::open(path)?;
+        file.lock()?;
+        if !files::is_still_at(&file, path)? {
+            continue;
+        }
+        let highest = read_term(&file)?;
+        match term.cmp(&highest) {
+            Ordering::Less => return Ok(Admission::Stale(highest)),
+            Ordering::Equal => break file,
+            Ordering::Greater => break draft()?.replace(path)?,
+        }
+    };
+    // Also for an equal term, whose first writer may have died just before this step.
+    File::open(files::folder_of(path))?.sync_all()?;
+    Ok(Admission::Granted(lock))
+}
+
+/// The command inherits the lock, in case we are killed. We keep it too, in case the command
+/// closes what it inherits, as `ssh` and `sudo` do.
+fn run_holding(lock: &File, program: &Program, term: Term) -> Result<Exit> {
+    fcntl(lock, FcntlArg::F_SETFD(FdFlag::empty()))?;
+    let inbox = Inbox::open(SignalSet::of(Signal::JOB_CONTROL))?;
+    let child = process::fork(|| {
+        let failure = program.exec(term);
+        super::complain(&failure.message);
+        failure.exit
+    })?;
+    loop {
+        match process::reap() {
+            Reaped::Ended(pid, status) if pid == child => {
+                // What it left in the background must not hold the fence for ever.
+                let _ = lock.unlock();
+                return Ok(status);
+            }
+            Reaped::Ended(..) | Reaped::Stopped(..) => continue,
+            Reaped::NothingYet | Reaped::NoChildren => process::wait_for_input(&[&inbox], None),
+        }
+        // The command shares our group, so it has had the terminal's signals already.
+        while let Some(received) = inbox.next() {
+            if !received.from_kernel && received.signal != Signal::CHLD {
+                received.signal.send(child);
+            }
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! Parses the command line and runs the command that it names.
+
+pub mod fence;
+pub mod options;
+mod run;
+mod settings;
+mod status;
+pub mod values;
+
+use crate::exit::{Exit, Fatal};
+use crate::report::state_file;
+use crate::store::{endpoint::without_password, within};
+use crate::sys::signals::{self, Signal};
+use crate::text::printable;
+use clap::Parser;
+use clap::error::{ContextKind, ErrorKind};
+use options::{Check, Cli, Command, Connection};
+use settings::Venue;
+use std::io::Write;
+use std::time::Duration;
+
+/// How long `status` and `new-room` wait for the store.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+pub fn dispatch() -> Result<Exit, Fatal> {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) if error.use_stderr() => return Err(Fatal::usage(explain(&error))),
+        Err(help) => return print(&help.to_string()).map(|()| Exit::SUCCESS),
+    };
+    match cli.command {
+        None => run::run(cli.run),
+        Some(Command::Status(options)) => status::run(options),
+        Some(Command::NewRoom(options)) => new_room(options),
+        Some(Command::Check(options)) => check(&options),
+        Some(Command::Fence(options)) => fence::run(options),
+    }
+}
+
+/// clap's error as one line.
+fn explain(error: &clap::Error) -> String {
+    let stray = error
+        .get(ContextKind::InvalidArg)
+        .or(error.get(ContextKind::InvalidSubcommand))
+        .map(ToString::to_string);
+    let is_stray = matches!(
+        error.kind(),
+        ErrorKind::UnknownArgument | ErrorKind::InvalidSubcommand | ErrorKind::ArgumentConflict
+    );
+    if let Some(word) = stray.filter(|word| is_stray && !word.starts_with('-')) {
+        let word = without_password(&word);
+        return format!(
+            "unexpected '{word}'; put -- before the command, as in 'lead-exec --room NAME -- {word}', or a subcommand before its options"
+        );
+    }
+    let text = error.to_string();
+    let is_needed =
+        |line: &&str| !line.starts_with("Usage:") && !line.starts_with("For more information");
+    let lines: Vec<_> =
+        text.lines().take_while(is_needed).map(str::trim).filter(|line| !line.is_empty()).collect();
+    format!(
+        "{}; see 'lead-exec --help'",
+        lines.join(" ").trim_start_matches("error: ").replace(" tip: ", "; ")
+    )
+}
+
+pub fn complain(message: &str) {
+    let _ = std::io::stderr().write_all(format!("lead-exec: {}\n", printable(message)).as_bytes());
+}
+
+fn print(text: &str) -> Result<(), Fatal> {
+    let mut stdout = std::io::stdout();
+    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+        // As any filter does when its reader has had enough.
+        Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => {
+            signals::exit(Exit::Signal(Signal::PIPE))
+        }
+        written => {
+            written.map_err(|error| Fatal::internal(format!("cannot write the output: {error}")))
+        }
+    }
+}
+
+fn block_on(command: impl Future<Output = Result<Exit, Fatal>>) -> Result<Exit, Fatal> {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .map_err(Fatal::internal)?;
+    let result = runtime.block_on(command);
+    // A name look-up that hangs must not hold up the exit.
+    runtime.shutdown_background();
+    result
+}
+
+fn new_room(options: Connection) -> Result<Exit, Fatal> {
+    let store = Venue::resolve(options)
+        .and_then(|venue| venue.visit(String::new()))
+        .map_err(Fatal::usage)?;
+    block_on(async {
+        print(&(within(PATIENCE, store.new_room()).await? + "\n"))?;
+        Ok(Exit::SUCCESS)
+    })
+}
+
+fn check(Check { state_file, leader }: &Check) -> Result<Exit, Fatal> {
+    match state_file::check(state_file, *leader) {
+        Ok(()) => Ok(Exit::SUCCESS),
+        Err(cause) => Err(Fatal::new(Exit::NO, cause.context(state_file.display().to_string()))),
+    }
+}

@@ -1,0 +1,180 @@
+//! The command line. Its names are a public contract.
+
+use super::values;
+use crate::report::log::Format;
+use crate::store::Term;
+use crate::sys::signals::Signal;
+use clap::{Args, Parser, Subcommand, ValueHint};
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+const USAGE: &str = "\
+lead-exec [OPTIONS] --room ROOM -- COMMAND [ARG]...
+       lead-exec status --room ROOM [--json] [--watch] [--max-age DURATION]
+       lead-exec new-room
+       lead-exec check STATE_FILE [--leader]
+       lead-exec fence [--term N] FILE -- COMMAND [ARG]...";
+
+const NOTES: &str = "\
+The job sees LEASE_TERM, LEASE_ROOM and LEASE_CANDIDATE. A duration is like 90, 500ms or 1h30m.
+
+Exit status: the job's, or 64 bad usage, 69 store unreachable, 75 another leader, 77 credentials
+refused, 122 lease lost, 124 timed out, 125 internal failure, 126 cannot execute, 127 not found.";
+
+/// Run a program only while it is the elected leader
+#[derive(Parser)]
+#[command(name = "lead-exec", version, override_usage = USAGE, after_help = NOTES)]
+#[command(
+    args_conflicts_with_subcommands = true,
+    args_override_self = true,
+    disable_help_subcommand = true
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    #[command(flatten)]
+    pub run: Run,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Show who leads a room, and its last run
+    Status(Status),
+    /// Print a fresh, unguessable room name
+    NewRoom(Connection),
+    /// Test a --state-file, for health probes
+    Check(Check),
+    /// Run a command unless a higher term has been seen
+    Fence(Fence),
+}
+
+#[derive(Args)]
+pub struct Room {
+    /// The name that the candidates share [env: LEAD_EXEC_ROOM]
+    #[arg(short, long, allow_hyphen_values = true)]
+    pub room: Option<String>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Store")]
+pub struct Connection {
+    /// local, sqlite:PATH, https://HOST (OctoStore), postgres://URL, etcd://HOST:PORT, etcds://HOST:PORT,
+    /// kubernetes://[NAMESPACE] or d1://ACCOUNT/DATABASE [env: LEAD_EXEC_ENDPOINT] [file: /etc/lead-exec/endpoint]
+    #[arg(short, long)]
+    pub endpoint: Option<String>,
+    /// A bearer token or password [env: LEAD_EXEC_TOKEN_FILE, or the token in LEAD_EXEC_TOKEN]
+    #[arg(long, value_name = "PATH")]
+    pub token_file: Option<PathBuf>,
+    /// Trust these PEM certificates instead of the system's [env: LEAD_EXEC_CA_FILE]
+    #[arg(long, value_name = "PATH")]
+    pub ca_file: Option<PathBuf>,
+    /// A PEM client certificate [env: LEAD_EXEC_CERT_FILE]
+    #[arg(long, value_name = "PATH")]
+    pub cert_file: Option<PathBuf>,
+    /// Its PEM key [env: LEAD_EXEC_KEY_FILE]
+    #[arg(long, value_name = "PATH")]
+    pub key_file: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Run {
+    #[command(flatten)]
+    pub room: Room,
+    /// A label for people [default: HOST:PID] [env: LEAD_EXEC_ID]
+    #[arg(long)]
+    pub id: Option<String>,
+    /// The length of the lease [default: 30s; on D1, 60s] [env: LEAD_EXEC_TTL]
+    #[arg(long, value_name = "DURATION", value_parser = values::duration, allow_hyphen_values = true)]
+    pub ttl: Option<Duration>,
+    /// From the stop signal to SIGKILL, when lead-exec stops the job [default: TTL/4]
+    #[arg(long, value_name = "DURATION", value_parser = values::duration, allow_hyphen_values = true)]
+    pub grace: Option<Duration>,
+    /// The signal that lead-exec stops the job with
+    #[arg(long, value_name = "SIGNAL", default_value = "TERM", value_parser = values::stop_signal)]
+    pub stop_signal: Signal,
+    /// Give up at once if another leads
+    #[arg(short, long, conflicts_with = "wait")]
+    pub no_wait: bool,
+    /// Give up if not leader after this long [default: wait for ever]
+    #[arg(short, long, value_name = "DURATION", value_parser = values::duration, allow_hyphen_values = true)]
+    pub wait: Option<Duration>,
+    /// The exit status for giving up because another leads
+    #[arg(short = 'E', long, value_name = "N", default_value = "75", value_parser = values::exit_code, allow_negative_numbers = true)]
+    pub busy_code: u8,
+    /// Share one run for each firing of a schedule whose shortest interval is PERIOD
+    #[arg(long, value_name = "PERIOD", value_parser = values::period, allow_hyphen_values = true)]
+    pub once_per: Option<Duration>,
+    /// Stop the job after this long
+    #[arg(long, value_name = "DURATION", value_parser = values::positive_duration, allow_hyphen_values = true)]
+    pub timeout: Option<Duration>,
+    /// After a lost lease, campaign again instead of exiting
+    #[arg(long)]
+    pub rejoin: bool,
+
+    #[command(flatten)]
+    pub connection: Connection,
+
+    /// Print only errors
+    #[arg(short, long, conflicts_with = "verbose", help_heading = "Output")]
+    pub quiet: bool,
+    /// Print every event
+    #[arg(short, long, help_heading = "Output")]
+    pub verbose: bool,
+    /// The form of events [default: text] [env: LEAD_EXEC_LOG_FORMAT]
+    #[arg(long, value_name = "FORMAT", ignore_case = true, help_heading = "Output")]
+    pub log_format: Option<Format>,
+    /// Append every event to this file [env: LEAD_EXEC_LOG_FILE]
+    #[arg(long, value_name = "PATH", help_heading = "Output")]
+    pub log_file: Option<PathBuf>,
+    /// Keep the role, term and leader in this JSON file, for 'lead-exec check'
+    #[arg(long, value_name = "PATH", help_heading = "Output")]
+    pub state_file: Option<PathBuf>,
+
+    #[command(flatten)]
+    pub words: Words,
+}
+
+#[derive(Args)]
+pub struct Words {
+    /// The program to run, and its arguments
+    #[arg(last = true, value_name = "COMMAND", value_hint = ValueHint::CommandName, help_heading = "Arguments")]
+    pub command: Vec<OsString>,
+}
+
+#[derive(Args)]
+pub struct Status {
+    #[command(flatten)]
+    pub room: Room,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+    /// Go on, with a line for each change
+    #[arg(long, conflicts_with = "max_age")]
+    pub watch: bool,
+    /// Exit 0 only if a --once-per run succeeded this recently
+    #[arg(long, value_name = "DURATION", value_parser = values::positive_duration, allow_hyphen_values = true)]
+    pub max_age: Option<Duration>,
+    #[command(flatten)]
+    pub connection: Connection,
+}
+
+#[derive(Args)]
+pub struct Check {
+    /// The candidate's --state-file
+    pub state_file: PathBuf,
+    /// Exit 0 only while the candidate holds an unexpired lease
+    #[arg(long)]
+    pub leader: bool,
+}
+
+#[derive(Args)]
+pub struct Fence {
+    /// The writer's term [env: LEASE_TERM]
+    #[arg(long, value_name = "N", value_parser = values::term, allow_negative_numbers = true)]
+    pub term: Option<Term>,
+    /// Where the highest term is recorded
+    pub file: PathBuf,
+    #[command(flatten)]
+    pub words: Words,
+}

@@ -1,0 +1,147 @@
+//! The main command: check the settings, then hold the election.
+
+use super::options::Run;
+use super::settings::{self, Venue, or_variable};
+use super::{block_on, values};
+use crate::election::protocol::Config;
+use crate::election::timing::Timing;
+use crate::election::{Election, driver};
+use crate::exit::{Exit, Fatal};
+use crate::job::{Job, program::Program, vigil::Limits, warden::Plan};
+use crate::report::event::{Report, Verbosity};
+use crate::report::log::{self, Format, Log};
+use crate::report::{Reporter, state_file::StateFile};
+use crate::store::{Bid, Store, endpoint::without_password, receipts::Round};
+use crate::sys::{clock, tree};
+use crate::text::variable;
+use crate::time::WallTime;
+use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
+use std::time::Duration;
+
+struct Setup {
+    config: Config,
+    plan: Plan,
+    store: Box<dyn Store>,
+    reporter: Reporter,
+    warnings: Vec<Report>,
+}
+
+pub fn run(options: Run) -> Result<Exit, Fatal> {
+    let (born, tick) = (clock::now(), WallTime::now());
+    let Setup { config, plan, store, mut reporter, warnings } =
+        set_up(options, tick).map_err(Fatal::usage)?;
+    block_on(async move {
+        let mut job = Job::prepare(plan).map_err(Fatal::internal)?;
+        warnings.iter().for_each(|warning| reporter.report(warning));
+        let election = Election::new(config, born, fastrand::u64(..));
+        let exit =
+            driver::run(election, &*store, &mut job, &mut reporter).await.unwrap_or_else(|error| {
+                reporter.report(&Report::Failed(format!("cannot wait for events: {error}")));
+                Exit::INTERNAL
+            });
+        reporter.close();
+        job.close();
+        Ok(exit)
+    })
+}
+
+fn set_up(options: Run, tick: WallTime) -> Result<Setup> {
+    let venue = Venue::resolve(options.connection)?;
+    ensure!(
+        options.room.room.as_deref() != Some("--"),
+        "--room has no value; give it a name, before the --"
+    );
+    let room = settings::room(options.room)?;
+    let candidate =
+        values::name("--id", &or_variable(options.id, "LEAD_EXEC_ID")?.unwrap_or_else(default_id))?;
+    let ttl = match options.ttl {
+        Some(ttl) => Some(ttl),
+        None => variable("LEAD_EXEC_TTL")?
+            .map(|ttl| values::duration(&ttl).with_context(|| format!("bad LEAD_EXEC_TTL '{ttl}'")))
+            .transpose()?,
+    };
+    let timing = Timing::new(ttl.unwrap_or(venue.endpoint.default_ttl()), options.grace)?;
+    let wait = if options.no_wait { Some(Duration::ZERO) } else { options.wait };
+    let round = options.once_per.map(|period| Round { tick, period });
+
+    let mut environment =
+        vec![("LEASE_ROOM", Some(room.clone())), ("LEASE_CANDIDATE", Some(candidate.clone()))];
+    if let Some(endpoint) =
+        variable("LEAD_EXEC_ENDPOINT")?.filter(|endpoint| without_password(endpoint) != *endpoint)
+    {
+        environment.push(("LEAD_EXEC_ENDPOINT", Some(without_password(&endpoint))));
+    }
+    let program = Program::new(options.words.command, environment)
+        .context("no command is given; write 'lead-exec --room NAME -- COMMAND'")?;
+    let plan = Plan {
+        program,
+        stop_signal: options.stop_signal,
+        limits: Limits { grace: timing.grace, timeout: options.timeout },
+    };
+
+    let hurried = wait.into_iter().chain(options.once_per).any(|stay| stay < timing.ttl * 2);
+    let store = venue.open(Bid {
+        room: room.clone(),
+        candidate: candidate.clone(),
+        ttl: timing.ttl,
+        round,
+        hurried,
+    })?;
+
+    let log = Log::open(log::Settings {
+        room: room.clone(),
+        candidate: candidate.clone(),
+        verbosity: match (options.quiet, options.verbose) {
+            (true, _) => Verbosity::Quiet,
+            (false, false) => Verbosity::Normal,
+            (false, true) => Verbosity::Verbose,
+        },
+        format: options.log_format.map_or_else(log_format_from_variable, Ok)?,
+        file: or_variable(options.log_file, "LEAD_EXEC_LOG_FILE")?,
+        waits_for_ever: wait.is_none() && round.is_none(),
+        once_per: round.is_some(),
+        skip_is_success: options.busy_code == 0,
+    })?;
+    let state_file = options.state_file.map(|path| {
+        let cure = format!(
+            "cannot write --state-file {}; choose a new file in a writable folder",
+            path.display()
+        );
+        StateFile::create(path, &room, &candidate, timing.ttl).context(cure)
+    });
+    let reporter = Reporter::new(log, state_file.transpose()?, timing.ttl);
+
+    let receipt_lifetime = store.receipt_lifetime();
+    let config = Config {
+        candidate,
+        timing,
+        wait,
+        busy_code: options.busy_code,
+        rejoin: options.rejoin,
+        round,
+        receipt_lifetime,
+    };
+    Ok(Setup { config, plan, store, reporter, warnings: warnings(&venue, &room) })
+}
+
+fn default_id() -> String {
+    let host = nix::unistd::gethostname().unwrap_or_default();
+    format!("{}:{}", host.to_string_lossy(), std::process::id())
+}
+
+fn log_format_from_variable() -> Result<Format> {
+    let Some(name) = variable("LEAD_EXEC_LOG_FORMAT")? else { return Ok(Format::Text) };
+    Format::from_str(&name, true)
+        .ok()
+        .with_context(|| format!("LEAD_EXEC_LOG_FORMAT must be text or json, not '{name}'"))
+}
+
+fn warnings(venue: &Venue, room: &str) -> Vec<Report> {
+    let mut warnings = venue.endpoint.warnings(room);
+    if !tree::is_visible() {
+        warnings.push("/proc is not mounted, so processes that leave the job's process group cannot be stopped; mount it".to_owned());
+    }
+    let no_endpoint = venue.is_default.then_some(Report::NoEndpoint);
+    no_endpoint.into_iter().chain(warnings.into_iter().map(Report::Warning)).collect()
+}

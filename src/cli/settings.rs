@@ -1,0 +1,110 @@
+//! Settings that several commands share, from options, variables and files.
+
+use super::options::{Connection, Room};
+use super::values;
+use crate::store::endpoint::{Endpoint, without_password};
+use crate::store::net::{Credentials, Token, tls};
+use crate::store::{Bid, Store};
+use crate::sys::inherited;
+use crate::text::{self, variable};
+use anyhow::{Context, Result, bail, ensure};
+use std::path::{Path, PathBuf};
+
+/// A file, because a shell, cron and systemd share no variables.
+const ENDPOINT_FILE: &str = "/etc/lead-exec/endpoint";
+
+pub fn room(option: Room) -> Result<String> {
+    let room = or_variable(option.room, "LEAD_EXEC_ROOM")?;
+    values::name(
+        "--room",
+        &room.context("no room is named; give --room NAME or set LEAD_EXEC_ROOM")?,
+    )
+}
+
+pub fn or_variable<T: From<String>>(option: Option<T>, name: &str) -> Result<Option<T>> {
+    match option {
+        Some(value) => Ok(Some(value)),
+        None => Ok(variable(name)?.map(T::from)),
+    }
+}
+
+/// Where the election is held, and how we get in.
+pub struct Venue {
+    pub endpoint: Endpoint,
+    /// Nobody chose the endpoint.
+    pub is_default: bool,
+    credentials: Credentials,
+}
+
+impl Venue {
+    pub fn resolve(options: Connection) -> Result<Self> {
+        if let Some(given) = &options.endpoint
+            && without_password(given) != *given
+        {
+            inherited::conceal_argument(given, &without_password(given));
+        }
+        let chosen = match or_variable(options.endpoint, "LEAD_EXEC_ENDPOINT")? {
+            Some(text) => Some(Endpoint::parse(&text)?),
+            None => endpoint_from_file(Path::new(ENDPOINT_FILE))?,
+        };
+        let is_default = chosen.is_none();
+        ensure!(
+            !(is_default && std::process::id() == 1),
+            "no endpoint is set, and in a container the default would make every replica a leader; set --endpoint or LEAD_EXEC_ENDPOINT"
+        );
+        let token = match or_variable(options.token_file, "LEAD_EXEC_TOKEN_FILE")? {
+            Some(path) => Some(token_from_file(path)?),
+            None => variable("LEAD_EXEC_TOKEN")?.map(Token::Value),
+        };
+        token.as_ref().map(Token::load).transpose()?;
+        let tls = tls::Files {
+            ca: or_variable(options.ca_file, "LEAD_EXEC_CA_FILE")?,
+            cert: or_variable(options.cert_file, "LEAD_EXEC_CERT_FILE")?,
+            key: or_variable(options.key_file, "LEAD_EXEC_KEY_FILE")?,
+        };
+        let endpoint = chosen.map_or_else(|| Endpoint::parse("local"), Ok)?;
+        Ok(Self { endpoint, is_default, credentials: Credentials { token, tls } })
+    }
+
+    pub fn open(&self, bid: Bid) -> Result<Box<dyn Store>> {
+        self.endpoint.open(self.credentials.clone(), bid)
+    }
+
+    /// For commands that never campaign.
+    pub fn visit(&self, room: String) -> Result<Box<dyn Store>> {
+        self.open(Bid {
+            room,
+            candidate: String::new(),
+            ttl: self.endpoint.default_ttl(),
+            round: None,
+            hurried: true,
+        })
+    }
+}
+
+/// A file that is there but cannot be read is an error: the default would split the fleet.
+fn endpoint_from_file(path: &Path) -> Result<Option<Endpoint>> {
+    if path.symlink_metadata().is_err_and(|error| error.kind() == std::io::ErrorKind::NotFound) {
+        return Ok(None);
+    }
+    let text = text::read_file(path, 64 * 1024)?;
+    let lines: Vec<_> = text
+        .lines()
+        .map(str::trim)
+        .filter(|line| !line.is_empty() && !line.starts_with('#'))
+        .collect();
+    match lines[..] {
+        [] => Ok(None),
+        [line] => Endpoint::parse(line).map(Some).with_context(|| format!("in {}", path.display())),
+        _ => bail!(
+            "{} has {} lines; keep only the one with the endpoint",
+            path.display(),
+            lines.len()
+        ),
+    }
+}
+
+/// A pipe, as from `<(command)`, can be read only once.
+fn token_from_file(path: PathBuf) -> Result<Token> {
+    if path.is_file() { Ok(Token::File(path)) } else { Token::File(path).load().map(Token::Value) }
+}

@@ -1,0 +1,85 @@
+//! Performs the core's actions, and brings it the next event. It decides nothing.
+
+use super::Election;
+use super::protocol::{Action, Event, Request};
+use crate::exit::Exit;
+use crate::job::protocol::Order;
+use crate::job::{Job, News};
+use crate::report::Reporter;
+use crate::store::{Store, within};
+use crate::sys::{clock, timers::Alarm};
+use crate::time::Moment;
+use futures_util::{StreamExt, stream::FuturesUnordered};
+use std::time::Duration;
+
+pub async fn run(
+    mut election: Election,
+    store: &dyn Store,
+    job: &mut Job,
+    reporter: &mut Reporter,
+) -> std::io::Result<Exit> {
+    let alarm = Alarm::new()?;
+    let mut requests = FuturesUnordered::new();
+    let mut answer = None;
+    loop {
+        let is_due = |at| clock::now() >= at;
+        // The job's news goes first, so that a TERM that races with a win starts nothing.
+        let event = match job.poll() {
+            Some(News::Quit(signal)) => Event::Quit(signal),
+            Some(News::Relayed(signal)) => Event::Relayed(signal),
+            Some(News::Progress(progress)) => Event::Job(progress),
+            None => match answer.take() {
+                Some(answer) => answer,
+                None if election.wake_at().is_some_and(is_due) => Event::Timer,
+                None => {
+                    reporter.show(election.role());
+                    let wake_at = election.wake_at().into_iter().chain(reporter.refresh_at()).min();
+                    tokio::select! {
+                        biased;
+                        Some(event) = requests.next() => answer = Some(event),
+                        stirred = job.stirred() => stirred?,
+                        rung = alarm.until(wake_at) => rung?,
+                    }
+                    continue;
+                }
+            },
+        };
+        for action in election.handle(clock::now(), event) {
+            match action {
+                Action::Ask { request, give_up_at } => {
+                    requests.push(perform(store, request, give_up_at))
+                }
+                Action::Cancel => {
+                    requests.clear();
+                    answer = None;
+                }
+                Action::Start { term, deadline } => {
+                    // The job should find the state file written and the terminal clear.
+                    reporter.show(election.role());
+                    reporter.flush(Duration::from_millis(20));
+                    job.start(term, deadline);
+                }
+                Action::Extend(deadline) => _ = job.order(&Order::Extend(deadline)),
+                Action::Depose => _ = job.order(&Order::Depose),
+                Action::Report(report) => reporter.report(&report),
+                Action::Exit(exit) => return Ok(exit),
+            }
+        }
+    }
+}
+
+async fn perform(store: &dyn Store, request: Request, give_up_at: Option<Moment>) -> Event {
+    let limit = give_up_at.map_or(Duration::MAX, |at| at - clock::now());
+    match request {
+        Request::Campaign => Event::Campaigned(within(limit, store.campaign()).await),
+        Request::Watch => Event::Watched(within(limit, store.watch()).await),
+        Request::Receipts => Event::ReceiptsRead(within(limit, store.receipts()).await),
+        Request::Renew => Event::Renewed(within(limit, store.renew()).await),
+        Request::Record(receipt) => Event::Recorded(within(limit, store.record(&receipt)).await),
+        Request::Resign => Event::Resigned(within(limit, store.resign()).await),
+        Request::Doubt => {
+            store.doubt().await;
+            Event::Doubted
+        }
+    }
+}

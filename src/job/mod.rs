@@ -1,0 +1,286 @@
+//! The candidate's side of the job: it forks the warden, passes signals on, and stands in for a
+//! warden that dies.
+
+pub mod program;
+pub mod protocol;
+mod terminal;
+pub mod vigil;
+pub mod warden;
+
+use crate::exit::{Exit, Fatal};
+use crate::store::Term;
+use crate::sys::process::{self, Reaped};
+use crate::sys::signals::{self, Inbox, Received, Signal, SignalSet};
+use crate::sys::{clock, readable::Readable, tree};
+use anyhow::{Context, Result};
+use nix::unistd::{Pid, getpgrp};
+use protocol::{Deadline, Incoming, Notice, Order, Outcome, Progress, StopReason, ToWarden};
+use std::collections::VecDeque;
+use terminal::Terminal;
+use vigil::Purge;
+use warden::Plan;
+
+pub enum News {
+    /// The operator wants lead-exec to end. A running job has been passed the signal.
+    Quit(Signal),
+    /// Some other signal was passed on to the job.
+    Relayed(Signal),
+    Progress(Progress),
+}
+
+#[derive(Clone, Copy)]
+enum State {
+    Idle,
+    Running {
+        group: Option<Pid>,
+        suspended: bool,
+    },
+    /// The warden died, and what is left of the job has become our children.
+    Orphaned(Purge),
+}
+
+pub struct Job {
+    plan: Plan,
+    state: State,
+    inbox: Readable<Inbox>,
+    channel: Option<Readable<ToWarden>>,
+    /// `None` once reaped.
+    warden: Option<Pid>,
+    /// Children that we inherited across `exec`. They are not the job's.
+    bystanders: Vec<Pid>,
+    terminal: Option<Terminal>,
+    relayed: SignalSet,
+    /// Our own group missed this Ctrl-C, because the job had the terminal.
+    missed_interrupt: Option<Signal>,
+    news: VecDeque<News>,
+}
+
+impl Job {
+    /// Forks the warden ahead of the win. Call it before any thread starts.
+    pub fn prepare(plan: Plan) -> Result<Self> {
+        let inbox = Inbox::open(SignalSet::default())?;
+        nix::sys::prctl::set_child_subreaper(true)?;
+        let childless = matches!(process::reap(), Reaped::NoChildren);
+        let mut job = Self {
+            plan,
+            state: State::Idle,
+            inbox: Readable::new(inbox)?,
+            channel: None,
+            warden: None,
+            bystanders: if childless { vec![] } else { tree::own_children() },
+            terminal: Terminal::controlling(),
+            relayed: SignalSet::default(),
+            missed_interrupt: None,
+            news: VecDeque::new(),
+        };
+        job.fork_warden()?;
+        Ok(job)
+    }
+
+    fn fork_warden(&mut self) -> Result<()> {
+        let (ours, theirs) = protocol::channel()?;
+        let forked = process::fork(|| warden::run(&self.plan, &theirs));
+        self.warden = Some(forked.context("cannot fork the warden")?);
+        self.channel = Some(Readable::new(ours)?);
+        Ok(())
+    }
+
+    pub fn start(&mut self, term: Term, deadline: Deadline) {
+        let with_terminal = self.terminal.as_mut().is_some_and(Terminal::offer_to_new_job);
+        let start = Order::Start { term, deadline, with_terminal };
+        self.state = State::Running { group: None, suspended: false };
+        if !self.order(&start) {
+            match self.fork_warden() {
+                Ok(()) => _ = self.order(&start),
+                Err(error) => self.on_gone(Outcome::FailedToStart(Fatal::internal(error))),
+            }
+        }
+    }
+
+    /// Says whether a warden was there to take it.
+    pub fn order(&self, order: &Order) -> bool {
+        let sent = self.channel.as_ref().is_some_and(|channel| channel.source.send(order));
+        // If someone stopped the warden, its timer would wake it only at the deadline.
+        if let (true, Some(warden)) = (sent, self.warden) {
+            Signal::CONT.send(warden);
+        }
+        sent
+    }
+
+    /// Looks for news without waiting. Signals come first, so that one that races with a win or
+    /// with the job's end is seen before it.
+    pub fn poll(&mut self) -> Option<News> {
+        while self.news.is_empty() {
+            if let Some(received) = self.inbox.source.next() {
+                self.on_signal(received);
+                continue;
+            }
+            match self.channel.as_ref().map(|channel| channel.source.receive()) {
+                Some(Incoming::Message(notice)) => self.on_notice(notice),
+                Some(Incoming::Closed) => self.on_warden_died(),
+                Some(Incoming::Nothing) | None => {
+                    self.purge_orphans();
+                    break;
+                }
+            }
+        }
+        self.news.pop_front()
+    }
+
+    /// Waits until `poll` may have news.
+    pub async fn stirred(&self) -> std::io::Result<()> {
+        let from_warden = async {
+            match (&self.channel, self.state) {
+                (Some(channel), _) => channel.stirred().await?,
+                (None, State::Orphaned(purge)) => {
+                    tokio::time::sleep(purge.next_pass_at - clock::now()).await
+                }
+                (None, State::Idle | State::Running { .. }) => std::future::pending().await,
+            }
+            Ok(())
+        };
+        tokio::select! {
+            stirred = self.inbox.stirred() => stirred,
+            stirred = from_warden => stirred,
+        }
+    }
+
+    /// Sees the warden out, so that we leave no zombie behind.
+    pub fn close(mut self) {
+        self.channel = None;
+        if let (State::Idle, Some(warden)) = (self.state, self.warden) {
+            Signal::KILL.send(warden);
+            let _ = nix::sys::wait::waitpid(warden, None);
+        }
+        self.terminal.iter_mut().for_each(Terminal::take_back);
+        if let Some(signal) = self.missed_interrupt {
+            signal.send_to_group(getpgrp());
+        }
+    }
+
+    fn on_signal(&mut self, Received { signal, from_kernel }: Received) {
+        if signal == Signal::CHLD {
+            self.reap();
+            return;
+        }
+        let hung_up = signal == Signal::HUP
+            && self.terminal.as_ref().is_some_and(|terminal| from_kernel || terminal.has_hung_up());
+        let heeded = !signals::is_ignored_by_caller(signal);
+        let quits =
+            heeded && (hung_up || matches!(signal, Signal::TERM | Signal::INT | Signal::QUIT));
+        if let State::Running { group, suspended } = self.state {
+            let order = match (signal, &mut self.terminal, group) {
+                (Signal::TTIN | Signal::TTOU, Some(terminal), _)
+                    if from_kernel && terminal.is_with_job() =>
+                {
+                    return terminal.return_to_pipeline();
+                }
+                (Signal::CONT, Some(terminal), Some(job)) => {
+                    terminal.on_continued(job);
+                    self.state = State::Running { group, suspended: false };
+                    if !suspended {
+                        return;
+                    }
+                    Order::SignalGroup(signal)
+                }
+                (
+                    Signal::INT
+                    | Signal::QUIT
+                    | Signal::WINCH
+                    | Signal::TSTP
+                    | Signal::TTIN
+                    | Signal::TTOU,
+                    ..,
+                ) if from_kernel => Order::SignalGroup(signal),
+                _ if hung_up => Order::SignalGroup(signal),
+                _ => Order::SignalMain(signal),
+            };
+            self.order(&order);
+            self.relayed = self.relayed.with(signal);
+            self.news.push_back(News::Relayed(signal));
+        } else if heeded && Signal::JOB_CONTROL.contains(&signal) {
+            signal.suffer();
+        }
+        if quits {
+            self.news.push_back(News::Quit(signal));
+        }
+    }
+
+    fn on_notice(&mut self, notice: Notice) {
+        match notice {
+            Notice::Started { pid } => {
+                self.state = State::Running { group: Some(Pid::from_raw(pid)), suspended: false }
+            }
+            Notice::Suspended(signal) => {
+                if let (State::Running { group: Some(job), .. }, Some(terminal)) =
+                    (self.state, &mut self.terminal)
+                {
+                    let goes_on = terminal.on_job_suspended(job, signal);
+                    self.state = State::Running { group: Some(job), suspended: !goes_on };
+                    if goes_on {
+                        self.order(&Order::SignalGroup(Signal::CONT));
+                    }
+                }
+            }
+            Notice::Progress(Progress::Gone(outcome)) => self.on_gone(outcome),
+            Notice::Progress(progress) => self.news.push_back(News::Progress(progress)),
+        }
+    }
+
+    fn on_gone(&mut self, outcome: Outcome) {
+        if let Outcome::Ran {
+            status: Exit::Signal(signal @ (Signal::INT | Signal::QUIT)),
+            stopped: None,
+        } = outcome
+            && self.terminal.as_ref().is_some_and(Terminal::is_with_job)
+            && !self.relayed.contains(signal)
+        {
+            self.missed_interrupt = Some(signal);
+            self.news.push_back(News::Quit(signal));
+        }
+        self.terminal.iter_mut().for_each(Terminal::take_back);
+        self.state = State::Idle;
+        self.channel = None;
+        self.news.push_back(News::Progress(Progress::Gone(outcome)));
+    }
+
+    fn on_warden_died(&mut self) {
+        self.channel = None;
+        if let State::Running { .. } = self.state {
+            self.state = State::Orphaned(Purge::begin(clock::now()));
+            self.news.push_back(News::Progress(Progress::Stopping(StopReason::WardenDied)));
+            self.purge_orphans();
+        }
+    }
+
+    /// The tripwire has killed the job's group. This kills whatever had left it.
+    fn purge_orphans(&mut self) {
+        let State::Orphaned(mut purge) = self.state else { return };
+        tree::signal_descendants(&[Signal::KILL], &self.bystanders);
+        let only_bystanders = |bystanders: &[Pid]| {
+            !bystanders.is_empty()
+                && tree::own_children().iter().all(|child| bystanders.contains(child))
+        };
+        if !self.reap() || (self.warden.is_none() && only_bystanders(&self.bystanders)) {
+            let (status, stopped) = (Exit::Signal(Signal::KILL), Some(StopReason::WardenDied));
+            return self.on_gone(Outcome::Ran { status, stopped });
+        }
+        self.news.extend(purge.pass(clock::now()).map(News::Progress));
+        self.state = State::Orphaned(purge);
+    }
+
+    /// Reaps wardens and, as PID 1, anybody's orphans. Says whether any child is left.
+    fn reap(&mut self) -> bool {
+        loop {
+            match process::reap() {
+                Reaped::Ended(pid, _) => {
+                    self.warden.take_if(|warden| *warden == pid);
+                    self.bystanders.retain(|bystander| *bystander != pid);
+                }
+                Reaped::Stopped(..) => {}
+                Reaped::NothingYet => return true,
+                Reaped::NoChildren => return false,
+            }
+        }
+    }
+}

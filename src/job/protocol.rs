@@ -1,0 +1,127 @@
+//! What the candidate and its warden tell each other.
+
+use crate::exit::{Exit, Fatal};
+use crate::store::Term;
+use crate::sys::signals::Signal;
+use crate::time::Moment;
+use nix::errno::Errno;
+use nix::sys::socket::{AddressFamily, MsgFlags, SockFlag, SockType, recv, send, socketpair};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use std::marker::PhantomData;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+
+/// When the job must end, unless a renewal brings a later deadline first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Deadline {
+    pub stop_at: Moment,
+    pub kill_at: Moment,
+    /// When the kernel kills a warden that has not finished, which sets off the tripwire.
+    pub backstop_at: Moment,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Order {
+    Start {
+        term: Term,
+        deadline: Deadline,
+        with_terminal: bool,
+    },
+    Extend(Deadline),
+    /// The lease is someone else's already.
+    Depose,
+    SignalMain(Signal),
+    SignalGroup(Signal),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Notice {
+    Started { pid: i32 },
+    Suspended(Signal),
+    Progress(Progress),
+}
+
+/// The news about the job that the election needs.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Progress {
+    Stopping(StopReason),
+    /// Some process outlives SIGKILL.
+    Stuck,
+    /// No process of the job is left.
+    Gone(Outcome),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StopReason {
+    LeaseExpiring,
+    LeaseLost,
+    Timeout,
+    /// The main process ended and left others behind.
+    Leftovers,
+    CandidateDied,
+    WardenDied,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Outcome {
+    /// The main process ended like this; `stopped` says why, if we had begun to stop it.
+    Ran {
+        status: Exit,
+        stopped: Option<StopReason>,
+    },
+    FailedToStart(Fatal),
+    /// The order to start arrived when the job was already due to stop.
+    TooLate,
+}
+
+/// One end of a socket pair that keeps messages whole and never blocks.
+pub struct Channel<Out, In> {
+    socket: OwnedFd,
+    messages: PhantomData<(Out, In)>,
+}
+
+pub enum Incoming<Message> {
+    Message(Message),
+    Nothing,
+    Closed,
+}
+
+pub type ToWarden = Channel<Order, Notice>;
+pub type ToCandidate = Channel<Notice, Order>;
+
+pub fn channel() -> Result<(ToWarden, ToCandidate), Errno> {
+    let flags = SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK;
+    let (one, other) = socketpair(AddressFamily::Unix, SockType::SeqPacket, None, flags)?;
+    Ok((
+        Channel { socket: one, messages: PhantomData },
+        Channel { socket: other, messages: PhantomData },
+    ))
+}
+
+impl<Out: Serialize, In: DeserializeOwned> Channel<Out, In> {
+    /// Says whether it was sent. A dropped message is safe: the last deadline still stands.
+    pub fn send(&self, message: &Out) -> bool {
+        serde_json::to_vec(message).is_ok_and(|bytes| {
+            send(self.socket.as_raw_fd(), &bytes, MsgFlags::MSG_NOSIGNAL).is_ok()
+        })
+    }
+
+    pub fn receive(&self) -> Incoming<In> {
+        let mut bytes = [0; 4096];
+        match recv(self.socket.as_raw_fd(), &mut bytes, MsgFlags::empty()) {
+            Ok(length) => {
+                serde_json::from_slice(&bytes[..length]).map_or(Incoming::Closed, Incoming::Message)
+            }
+            Err(Errno::EAGAIN) => Incoming::Nothing,
+            // A peer that exits with unread messages causes one reset, ahead of its last words.
+            Err(Errno::ECONNRESET | Errno::EINTR) => self.receive(),
+            Err(_) => Incoming::Closed,
+        }
+    }
+}
+
+impl<Out, In> AsFd for Channel<Out, In> {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.socket.as_fd()
+    }
+}

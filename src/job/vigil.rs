@@ -1,0 +1,173 @@
+//! The warden's decisions, free of system calls: when to stop the job, and when to kill it.
+
+use super::protocol::{Deadline, Outcome, Progress, StopReason};
+use crate::exit::Exit;
+use crate::sys::signals::Signal;
+use crate::time::Moment;
+use std::time::Duration;
+
+/// What the main process leaves behind, such as `>(logger)`, gets this long to finish.
+const LINGER: Duration = Duration::from_millis(500);
+/// After a definite loss a successor may be at work already.
+const GRACE_AFTER_LOSS: Duration = Duration::from_millis(750);
+/// A process that outlives SIGKILL for this long is reported.
+const STUCK_AFTER: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    pub grace: Duration,
+    pub timeout: Option<Duration>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Input {
+    Timer,
+    Extend(Deadline),
+    Deposed,
+    CandidateGone,
+    MainEnded(Exit),
+    TreeGone,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Output {
+    /// Send the stop signal to the whole tree.
+    Stop,
+    /// Make one pass over the tree with SIGKILL.
+    Kill,
+    Tell(Progress),
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Phase {
+    Running { timeout_at: Option<Moment> },
+    Lingering { until: Moment },
+    Stopping { kill_at: Moment },
+    Killing(Purge),
+}
+
+#[derive(Debug)]
+pub struct Vigil {
+    grace: Duration,
+    deadline: Deadline,
+    phase: Phase,
+    stopped: Option<StopReason>,
+    status: Option<Exit>,
+}
+
+impl Vigil {
+    /// `None` if the job must not start, because it would be due to stop.
+    pub fn begin(now: Moment, deadline: Deadline, limits: Limits) -> Option<Self> {
+        (now < deadline.stop_at).then(|| Self {
+            grace: limits.grace,
+            deadline,
+            phase: Phase::Running { timeout_at: limits.timeout.map(|timeout| now + timeout) },
+            stopped: None,
+            status: None,
+        })
+    }
+
+    pub fn wake_at(&self) -> Moment {
+        let stop_at = self.deadline.stop_at;
+        match self.phase {
+            Phase::Running { timeout_at } => timeout_at.map_or(stop_at, |at| at.min(stop_at)),
+            Phase::Lingering { until } => until.min(stop_at),
+            Phase::Stopping { kill_at } => kill_at,
+            Phase::Killing(purge) => purge.next_pass_at,
+        }
+    }
+
+    pub fn backstop_at(&self) -> Moment {
+        self.deadline.backstop_at
+    }
+
+    pub fn handle(&mut self, now: Moment, input: Input) -> Vec<Output> {
+        match input {
+            Input::Timer if now < self.wake_at() => vec![],
+            Input::Timer => self.on_due(now),
+            // A stop that has begun keeps its own time of killing, so this cannot take it back.
+            Input::Extend(deadline) => {
+                self.deadline = self.deadline.max(deadline);
+                vec![]
+            }
+            Input::Deposed => {
+                self.stop(now, StopReason::LeaseLost, self.grace.min(GRACE_AFTER_LOSS))
+            }
+            Input::CandidateGone => self.stop(now, StopReason::CandidateDied, self.grace),
+            Input::MainEnded(status) => {
+                self.status = Some(status);
+                if let Phase::Running { .. } = self.phase {
+                    self.phase = Phase::Lingering { until: now + LINGER };
+                }
+                vec![]
+            }
+            Input::TreeGone => vec![Output::Tell(Progress::Gone(Outcome::Ran {
+                status: self.status.unwrap_or(Exit::Signal(Signal::KILL)),
+                stopped: self.stopped,
+            }))],
+        }
+    }
+
+    fn on_due(&mut self, now: Moment) -> Vec<Output> {
+        match &mut self.phase {
+            Phase::Running { .. } if now >= self.deadline.stop_at => {
+                self.stop(now, StopReason::LeaseExpiring, self.grace)
+            }
+            Phase::Running { .. } => self.stop(now, StopReason::Timeout, self.grace),
+            Phase::Lingering { .. } => self.stop(now, StopReason::Leftovers, self.grace),
+            Phase::Stopping { .. } => {
+                self.phase = Phase::Killing(Purge::begin(now));
+                self.on_due(now)
+            }
+            Phase::Killing(purge) => {
+                let stuck = purge.pass(now).map(Output::Tell);
+                [Output::Kill].into_iter().chain(stuck).collect()
+            }
+        }
+    }
+
+    fn stop(&mut self, now: Moment, reason: StopReason, grace: Duration) -> Vec<Output> {
+        let kill_at = (now + grace).min(self.deadline.kill_at);
+        let reason = match &mut self.phase {
+            Phase::Running { .. } => {
+                self.stopped = Some(reason);
+                reason
+            }
+            // The main process ended by itself, so its status stands.
+            Phase::Lingering { .. } => StopReason::Leftovers,
+            Phase::Stopping { kill_at: planned } => {
+                *planned = kill_at.min(*planned);
+                return vec![];
+            }
+            Phase::Killing(_) => return vec![],
+        };
+        self.phase = Phase::Stopping { kill_at };
+        // With no time left, a stop signal would only wake a suspended job.
+        let overdue = now >= self.deadline.kill_at;
+        let mut outputs = if overdue { self.on_due(now) } else { vec![Output::Stop] };
+        outputs.push(Output::Tell(Progress::Stopping(reason)));
+        outputs
+    }
+}
+
+/// The pace of repeated SIGKILL passes: eager at first, then patient with what will not die.
+#[derive(Clone, Copy, Debug)]
+pub struct Purge {
+    began: Moment,
+    pub next_pass_at: Moment,
+    reported: bool,
+}
+
+impl Purge {
+    pub fn begin(now: Moment) -> Self {
+        Self { began: now, next_pass_at: now, reported: false }
+    }
+
+    pub fn pass(&mut self, now: Moment) -> Option<Progress> {
+        let stuck = now - self.began >= STUCK_AFTER;
+        self.next_pass_at = now + Duration::from_millis(if stuck { 250 } else { 1 });
+        let news = stuck && !self.reported;
+        self.reported = stuck;
+        news.then_some(Progress::Stuck)
+    }
+}

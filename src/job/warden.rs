@@ -1,0 +1,221 @@
+//! The warden: the job's parent, which owns its deadline.
+//!
+//! It has no network, no threads and no log, so nothing that can hang stands between a deadline
+//! and the kill. One warden runs one job. [`Vigil`] decides; this file acts.
+
+use super::program::Program;
+use super::protocol::{Deadline, Incoming, Notice, Order, Outcome, Progress, ToCandidate};
+use super::vigil::{Input, Limits, Output, Vigil};
+use crate::exit::{Exit, Fatal};
+use crate::store::Term;
+use crate::sys::process::{self, Reaped, wait_for_input};
+use crate::sys::signals::{Inbox, Signal, SignalSet};
+use crate::sys::{clock, timers::WardenTimers, tree, tripwire::Tripwire, tty::Tty};
+use anyhow::{Context, Result, ensure};
+use nix::sys::prctl;
+use nix::unistd::{Pid, getpid, setpgid};
+use std::io::{PipeReader, Write};
+use std::os::fd::{AsFd, AsRawFd};
+
+#[derive(Clone)]
+pub struct Plan {
+    pub program: Program,
+    pub stop_signal: Signal,
+    pub limits: Limits,
+}
+
+/// The whole life of a freshly forked warden.
+pub fn run(plan: &Plan, channel: &ToCandidate) -> Exit {
+    let guards = Guards::prepare(channel);
+    let (term, deadline, with_terminal) = loop {
+        wait_for_input(&[channel], None);
+        match channel.receive() {
+            Incoming::Message(Order::Start { term, deadline, with_terminal }) => {
+                break (term, deadline, with_terminal);
+            }
+            Incoming::Message(_) | Incoming::Nothing => {}
+            Incoming::Closed => return Exit::SUCCESS,
+        }
+    };
+    let outcome = match guards
+        .and_then(|guards| Warden::start(plan, channel, guards, term, deadline, with_terminal))
+    {
+        Ok(Some(warden)) => match warden.keep_watch() {
+            Ok(outcome) => outcome,
+            // Our exit kills the job's group, and the candidate sweeps up the rest.
+            Err(_) => return Exit::INTERNAL,
+        },
+        Ok(None) => Outcome::TooLate,
+        Err(error) => {
+            Outcome::FailedToStart(Fatal::internal(error.context("cannot guard the job")))
+        }
+    };
+    channel.send(&Notice::Progress(Progress::Gone(outcome)));
+    Exit::SUCCESS
+}
+
+/// Everything that can be set up before the win.
+struct Guards {
+    inbox: Inbox,
+    timers: WardenTimers,
+    tripwire: Tripwire,
+}
+
+impl Guards {
+    fn prepare(channel: &ToCandidate) -> Result<Self> {
+        process::close_parents_descriptors(channel.as_fd().as_raw_fd());
+        ensure!(
+            getpid().as_raw() != 1,
+            "the warden would be PID 1, which its own timer cannot kill; give unshare --fork"
+        );
+        // Neither `killall lead-exec` nor a signal to the candidate's group should hit us too.
+        prctl::set_name(c"lease-warden")?;
+        start_own_group()?;
+        prctl::set_child_subreaper(true)?;
+        Ok(Self {
+            inbox: Inbox::open(SignalSet::of([Signal::CONT]))?,
+            timers: WardenTimers::new().context("cannot create timers")?,
+            tripwire: Tripwire::new()?,
+        })
+    }
+}
+
+fn start_own_group() -> nix::Result<()> {
+    setpgid(Pid::from_raw(0), Pid::from_raw(0))
+}
+
+struct Warden<'a> {
+    channel: &'a ToCandidate,
+    candidate_alive: bool,
+    guards: Guards,
+    vigil: Vigil,
+    stop_signal: Signal,
+    /// The main process, whose id is also its group's. `None` once reaped, as it may be reused.
+    main: Option<Pid>,
+    /// Read only when the job is gone, so that an `exec` that hangs cannot block us.
+    exec_failure: PipeReader,
+    outcome: Option<Outcome>,
+}
+
+impl<'a> Warden<'a> {
+    fn start(
+        plan: &Plan,
+        channel: &'a ToCandidate,
+        mut guards: Guards,
+        term: Term,
+        deadline: Deadline,
+        with_terminal: bool,
+    ) -> Result<Option<Self>> {
+        let Some(vigil) = Vigil::begin(clock::now(), deadline, plan.limits) else {
+            return Ok(None);
+        };
+        guards.timers.set(vigil.wake_at(), vigil.backstop_at())?;
+        let (exec_failure, mut failure_pipe) = std::io::pipe()?;
+        let main = process::fork(|| {
+            let failure = match start_own_group().and_then(|()| guards.tripwire.arm()) {
+                Ok(()) => {
+                    if let Some(tty) = with_terminal.then(Tty::controlling).flatten() {
+                        tty.give_to(getpid());
+                    }
+                    plan.program.exec(term)
+                }
+                Err(error) => Fatal::internal(format!("cannot arm the tripwire: {error}")),
+            };
+            let _ = failure_pipe.write_all(&serde_json::to_vec(&failure).unwrap_or_default());
+            failure.exit
+        })?;
+        // As a shell does, so that the group exists whichever of us runs first.
+        let _ = setpgid(main, main);
+        channel.send(&Notice::Started { pid: main.as_raw() });
+        Ok(Some(Self {
+            channel,
+            candidate_alive: true,
+            guards,
+            vigil,
+            stop_signal: plan.stop_signal,
+            main: Some(main),
+            exec_failure,
+            outcome: None,
+        }))
+    }
+
+    fn keep_watch(mut self) -> Result<Outcome> {
+        loop {
+            // Signals sent to us are dropped: they only end the wait.
+            while self.guards.inbox.next().is_some() {}
+            self.reap();
+            if let Some(outcome) = self.outcome {
+                return Ok(serde_json::from_reader(self.exec_failure)
+                    .map_or(outcome, Outcome::FailedToStart));
+            }
+            // Orders come before the clock: if we were stopped, renewals are waiting there.
+            self.take_orders();
+            self.feed(Input::Timer);
+            self.guards.timers.set(self.vigil.wake_at(), self.vigil.backstop_at())?;
+            let sources: [&dyn AsFd; 2] = [&self.guards.inbox, self.channel];
+            let open = if self.candidate_alive { 2 } else { 1 };
+            wait_for_input(&sources[..open], Some(self.vigil.wake_at() - clock::now()));
+        }
+    }
+
+    fn reap(&mut self) {
+        loop {
+            match process::reap() {
+                Reaped::Ended(pid, status) if Some(pid) == self.main => {
+                    self.main = None;
+                    self.feed(Input::MainEnded(status));
+                }
+                Reaped::Stopped(pid, signal) if Some(pid) == self.main => {
+                    self.channel.send(&Notice::Suspended(signal));
+                }
+                Reaped::Ended(..) | Reaped::Stopped(..) => {}
+                Reaped::NothingYet => return,
+                Reaped::NoChildren => return self.feed(Input::TreeGone),
+            }
+        }
+    }
+
+    fn take_orders(&mut self) {
+        while self.candidate_alive {
+            match self.channel.receive() {
+                Incoming::Message(Order::Extend(deadline)) => self.feed(Input::Extend(deadline)),
+                Incoming::Message(Order::Depose) => self.feed(Input::Deposed),
+                Incoming::Message(Order::SignalMain(signal)) => {
+                    self.main.into_iter().for_each(|main| signal.send(main))
+                }
+                Incoming::Message(Order::SignalGroup(signal)) => self.signal_group(signal),
+                Incoming::Message(Order::Start { .. }) => {}
+                Incoming::Nothing => return,
+                Incoming::Closed => {
+                    self.candidate_alive = false;
+                    self.feed(Input::CandidateGone);
+                }
+            }
+        }
+    }
+
+    fn signal_group(&self, signal: Signal) {
+        if let Some(group) = self.main {
+            signal.send_to_group(group);
+        }
+    }
+
+    fn feed(&mut self, input: Input) {
+        for output in self.vigil.handle(clock::now(), input) {
+            // SIGCONT follows the stop signal, or a suspended process could not act on it.
+            let stop = [self.stop_signal, Signal::CONT];
+            match output {
+                Output::Stop if tree::is_visible() => tree::signal_descendants(&stop, &[]),
+                Output::Stop => stop.into_iter().for_each(|signal| self.signal_group(signal)),
+                Output::Kill => {
+                    self.guards.tripwire.trip();
+                    tree::signal_descendants(&[Signal::KILL], &[]);
+                }
+                Output::Tell(Progress::Gone(outcome)) => self.outcome = Some(outcome),
+                Output::Tell(progress) => {
+                    self.channel.send(&Notice::Progress(progress));
+                }
+            }
+        }
+    }
+}

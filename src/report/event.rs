@@ -1,0 +1,185 @@
+//! Every event that lead-exec reports. Names and JSON fields are public; the sentences are not.
+
+use crate::exit::Exit;
+use crate::job::protocol::StopReason;
+use crate::store::receipts::Receipt;
+use crate::store::{Failure, FailureKind, Leader, Term};
+use crate::time::{brief, millis};
+use serde_json::{Value, json};
+use std::time::Duration;
+
+#[derive(Clone, Debug)]
+pub enum Report {
+    Waiting {
+        leader: Leader,
+        retry_in: Duration,
+    },
+    Unreachable(String),
+    Reachable,
+    WatchFailing(Failure),
+    Skipped(Skip),
+    Elected(Term),
+    RenewalFailing(String),
+    RenewalRecovered,
+    Stopping(StopReason),
+    Lost(String),
+    Stuck,
+    Finished {
+        status: Exit,
+        duration: Duration,
+    },
+    ReceiptFailed(String),
+    Resigned,
+    ResignFailed(String),
+    Warning(String),
+    /// No endpoint was chosen. Not even `--quiet` hides it, as a fleet would run the job on every host.
+    NoEndpoint,
+    Failed(String),
+}
+
+#[derive(Clone, Debug)]
+pub enum Skip {
+    Busy(Leader),
+    /// A run of another round is still alive.
+    Overrun(Leader),
+    Done(Receipt),
+}
+
+/// The least verbosity at which an event reaches standard error.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub enum Verbosity {
+    Quiet,
+    Normal,
+    Verbose,
+}
+
+impl Report {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Waiting { .. } => "waiting",
+            Self::Unreachable(_) => "unreachable",
+            Self::Reachable => "reachable",
+            Self::WatchFailing(_) => "watch_failing",
+            Self::Skipped(_) => "skipped",
+            Self::Elected(_) => "elected",
+            Self::RenewalFailing(_) => "renewal_failing",
+            Self::RenewalRecovered => "renewal_recovered",
+            Self::Stopping(_) => "stopping",
+            Self::Lost(_) => "lost",
+            Self::Stuck => "stuck",
+            Self::Finished { .. } => "finished",
+            Self::ReceiptFailed(_) => "receipt_failed",
+            Self::Resigned => "resigned",
+            Self::ResignFailed(_) => "resign_failed",
+            Self::Warning(_) | Self::NoEndpoint => "warning",
+            Self::Failed(_) => "failed",
+        }
+    }
+
+    /// Cron mails every line, so what is routine or passing is verbose.
+    pub fn verbosity(&self) -> Verbosity {
+        match self {
+            Self::Failed(_)
+            | Self::Lost(_)
+            | Self::Stuck
+            | Self::NoEndpoint
+            | Self::ReceiptFailed(_)
+            | Self::Stopping(
+                StopReason::Timeout | StopReason::Leftovers | StopReason::WardenDied,
+            ) => Verbosity::Quiet,
+            Self::Waiting { .. }
+            | Self::Unreachable(_)
+            | Self::WatchFailing(Failure { kind: FailureKind::Denied, .. })
+            | Self::Skipped(Skip::Busy(_) | Skip::Overrun(_))
+            | Self::ResignFailed(_)
+            | Self::Warning(_) => Verbosity::Normal,
+            Self::Reachable
+            | Self::WatchFailing(_)
+            | Self::Skipped(Skip::Done(_))
+            | Self::Elected(_)
+            | Self::RenewalFailing(_)
+            | Self::RenewalRecovered
+            | Self::Stopping(
+                StopReason::LeaseExpiring | StopReason::LeaseLost | StopReason::CandidateDied,
+            )
+            | Self::Finished { .. }
+            | Self::Resigned => Verbosity::Verbose,
+        }
+    }
+
+    pub fn message(&self, room: &str) -> String {
+        match self {
+            Self::Waiting { leader, retry_in } => format!(
+                "waiting for room {room}: {leader} leads, and its lease expires in {}; trying again in {}",
+                brief(leader.remaining),
+                brief(*retry_in)
+            ),
+            Self::Unreachable(cause) => format!("retrying: {cause}"),
+            Self::Reachable => "the store answers again".to_owned(),
+            Self::WatchFailing(failure) => format!("polling, as the watch failed: {}", failure.message),
+            Self::Skipped(Skip::Busy(leader)) => format!("not running: {leader} leads room {room}"),
+            Self::Skipped(Skip::Overrun(leader)) => format!("not running: {leader} is still at work on another run in room {room}"),
+            Self::Skipped(Skip::Done(receipt)) => format!("not running: this round was run by {receipt}"),
+            Self::Elected(term) => format!("elected in room {room} with term {term}"),
+            Self::RenewalFailing(cause) => format!("retrying a renewal: {cause}"),
+            Self::RenewalRecovered => "the lease is renewed again".to_owned(),
+            Self::Stopping(reason) => match reason {
+                StopReason::LeaseExpiring => "stopping the job before its lease expires",
+                StopReason::LeaseLost => "stopping the job, as its lease is lost",
+                StopReason::Timeout => "stopping the job, as --timeout has passed",
+                StopReason::Leftovers => "stopping the processes that the job left behind; a job must stay in the foreground",
+                StopReason::CandidateDied => "stopping the job, as lead-exec was killed",
+                StopReason::WardenDied => "killing the job, as its warden process died",
+            }
+            .to_owned(),
+            Self::Lost(cause) => format!("lost the lease on room {room}, so the job is stopped: {cause}"),
+            Self::Stuck => "a process of the job cannot be killed (another user's, or stuck in the kernel); not resigning while it lives".to_owned(),
+            Self::Finished { status: Exit::Code(code), duration } => format!("the job exited with status {code} after {}", brief(*duration)),
+            Self::Finished { status: Exit::Signal(signal), duration } => format!("the job died of {signal} after {}", brief(*duration)),
+            Self::ReceiptFailed(cause) => format!("warning: the job ran but has no receipt, so another host may run this round again: {cause}"),
+            Self::Resigned => "resigned".to_owned(),
+            Self::ResignFailed(cause) => format!("warning: could not resign, so the next leader must wait for the lease to expire: {cause}"),
+            Self::Warning(text) => format!("warning: {text}"),
+            Self::NoEndpoint => "warning: no endpoint is set, so the election covers only this user on this host; \
+                set --endpoint, LEAD_EXEC_ENDPOINT or /etc/lead-exec/endpoint to your fleet's store, or to 'local' if that is all you need"
+                .to_owned(),
+            Self::Failed(cause) => cause.clone(),
+        }
+    }
+
+    /// The JSON fields that only this event has.
+    pub fn details(&self) -> Value {
+        let skipped = |reason, id: &str, term: Option<Term>| json!({"reason": reason, "leader": id, "leader_term": term});
+        match self {
+            Self::Waiting { leader, retry_in } => json!({
+                "leader": leader.id,
+                "leader_term": leader.term,
+                "expires_in_ms": millis(leader.remaining),
+                "retry_in_ms": millis(*retry_in),
+            }),
+            Self::Skipped(Skip::Busy(leader)) => skipped("busy", &leader.id, leader.term),
+            Self::Skipped(Skip::Overrun(leader)) => skipped("overrun", &leader.id, leader.term),
+            Self::Skipped(Skip::Done(receipt)) => {
+                skipped("done", &receipt.candidate, Some(receipt.term))
+            }
+            Self::Stopping(reason) => json!({"reason": reason}),
+            Self::Finished { status, duration } => {
+                json!({"status": status.code(), "duration_ms": millis(*duration)})
+            }
+            Self::Unreachable(cause)
+            | Self::WatchFailing(Failure { message: cause, .. })
+            | Self::RenewalFailing(cause)
+            | Self::Lost(cause)
+            | Self::ReceiptFailed(cause)
+            | Self::ResignFailed(cause)
+            | Self::Failed(cause) => json!({"cause": cause}),
+            Self::Reachable
+            | Self::Elected(_)
+            | Self::RenewalRecovered
+            | Self::Stuck
+            | Self::Resigned
+            | Self::Warning(_)
+            | Self::NoEndpoint => json!({}),
+        }
+    }
+}

@@ -1,0 +1,184 @@
+//! Events as lines, on standard error and in `--log-file`.
+
+use super::event::{Report, Skip, Verbosity};
+use super::{json_line, outbox::Outbox};
+use crate::store::Term;
+use crate::sys::tty::Tty;
+use crate::text::printable;
+use crate::time::{WallTime, brief};
+use anyhow::{Context, Result};
+use nix::fcntl::OFlag;
+use serde_json::{Value, json};
+use std::fs::File;
+use std::io::{IsTerminal, Write, stderr};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+const ERASE_LINE: &str = "\r\x1b[K";
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+}
+
+pub struct Settings {
+    pub room: String,
+    pub candidate: String,
+    pub verbosity: Verbosity,
+    pub format: Format,
+    pub file: Option<PathBuf>,
+    /// Nothing ends the wait, so the user must be told what it is for.
+    pub waits_for_ever: bool,
+    pub once_per: bool,
+    /// With `--busy-code 0` a skip is a success, and successes are silent.
+    pub skip_is_success: bool,
+}
+
+pub struct Log {
+    settings: Settings,
+    term: Option<Term>,
+    stderr: Outbox,
+    file: Option<Outbox>,
+    told_waiting: bool,
+    told_outage: bool,
+    /// Where a waiter's live line goes, if anywhere.
+    tty: Option<Tty>,
+    live_line_shown: bool,
+}
+
+impl Log {
+    pub fn open(settings: Settings) -> Result<Self> {
+        let file = match settings.file.clone() {
+            Some(path) => {
+                append_to(&path).with_context(|| {
+                    format!("cannot write --log-file {}; choose a writable path", path.display())
+                })?;
+                // Opened for each line, which follows a rotation. One append keeps the line whole.
+                Some(Outbox::new(move |line| {
+                    _ = append_to(&path).and_then(|mut file| file.write_all(line.as_bytes()))
+                }))
+            }
+            None => None,
+        };
+        let plain = settings.format == Format::Text
+            && settings.verbosity == Verbosity::Normal
+            && !settings.once_per;
+        let is_live = plain
+            && stderr().is_terminal()
+            && std::env::var_os("TERM").is_none_or(|term| term != "dumb");
+        Ok(Self {
+            settings,
+            term: None,
+            stderr: Outbox::new(|text| _ = stderr().write_all(text.as_bytes())),
+            file,
+            told_waiting: false,
+            told_outage: false,
+            tty: is_live.then(Tty::controlling).flatten(),
+            live_line_shown: false,
+        })
+    }
+
+    pub fn write(&mut self, report: &Report) {
+        match report {
+            Report::Elected(term) => self.term = Some(*term),
+            Report::Waiting { .. } | Report::Unreachable(_) => self.term = None,
+            _ => {}
+        }
+        let mut message = report.message(&self.settings.room);
+        let as_json =
+            (self.settings.format == Format::Json).then(|| json_line(&self.json(report, &message)));
+        if let Some(file) = &mut self.file {
+            let Settings { room, candidate, .. } = &self.settings;
+            let term = self.term.map_or("-".to_owned(), |term| term.to_string());
+            let text = format!(
+                "{} {} room={room:?} candidate={candidate:?} term={term} {message}",
+                WallTime::now(),
+                report.name()
+            );
+            file.send(as_json.clone().unwrap_or_else(|| printable(&text) + "\n"));
+        }
+        if self.verbosity_of(report) <= self.settings.verbosity {
+            if matches!(report, Report::Waiting { .. }) && !self.settings.once_per {
+                message.push_str(" (--once-per or --no-wait would skip instead)");
+            }
+            self.clear_live_line();
+            self.stderr
+                .send(as_json.unwrap_or_else(|| format!("lead-exec: {}\n", printable(&message))));
+        }
+    }
+
+    /// A waiter says once whom it waits for, and once that the store is down.
+    fn verbosity_of(&mut self, report: &Report) -> Verbosity {
+        let hushed = match report {
+            Report::Waiting { .. } => {
+                std::mem::replace(&mut self.told_waiting, true)
+                    || self.settings.once_per
+                    || self.has_live_line()
+            }
+            Report::Unreachable(_) => {
+                std::mem::replace(&mut self.told_outage, true) || !self.settings.waits_for_ever
+            }
+            Report::Skipped(Skip::Busy(_)) => self.settings.skip_is_success,
+            Report::Elected(_) => {
+                (self.told_waiting, self.told_outage) = (false, false);
+                false
+            }
+            _ => false,
+        };
+        if hushed { Verbosity::Verbose } else { report.verbosity() }
+    }
+
+    fn json(&self, report: &Report, message: &str) -> Value {
+        let mut event = report.details();
+        event["time"] = json!(WallTime::now().to_string());
+        event["event"] = json!(report.name());
+        event["room"] = json!(self.settings.room);
+        event["candidate"] = json!(self.settings.candidate);
+        event["term"] = json!(self.term);
+        event["message"] = json!(message);
+        event
+    }
+
+    pub fn is_on_terminal(&self) -> bool {
+        self.tty.is_some()
+    }
+
+    /// A waiter in the background must not scribble over the prompt.
+    fn has_live_line(&self) -> bool {
+        self.tty.as_ref().is_some_and(Tty::is_ours)
+    }
+
+    pub fn show_live_line(&mut self, leader: &str, waited: Duration) {
+        let Some(tty) = self.tty.as_ref().filter(|tty| tty.is_ours()) else { return };
+        let waited = brief(Duration::from_secs(waited.as_secs()));
+        let line = printable(&format!(
+            "lead-exec: waiting {waited}: {leader} leads room {}",
+            self.settings.room
+        ));
+        // A line that wrapped could not be redrawn. Any character beyond ASCII may be two cells wide.
+        let mut room_left = tty.columns().unwrap_or(80);
+        let fits = |c: &char| {
+            room_left = room_left.saturating_sub(if c.is_ascii() { 1 } else { 2 });
+            room_left > 0
+        };
+        self.stderr.send(ERASE_LINE.chars().chain(line.chars().take_while(fits)).collect());
+        self.live_line_shown = true;
+    }
+
+    pub fn clear_live_line(&mut self) {
+        if std::mem::take(&mut self.live_line_shown) && self.has_live_line() {
+            self.stderr.send(ERASE_LINE.to_owned());
+        }
+    }
+
+    pub fn outboxes(&mut self) -> impl Iterator<Item = &mut Outbox> {
+        self.file.iter_mut().chain([&mut self.stderr])
+    }
+}
+
+fn append_to(path: &Path) -> std::io::Result<File> {
+    // A named pipe that nobody reads would otherwise hang the start.
+    File::options().append(true).create(true).custom_flags(OFlag::O_NONBLOCK.bits()).open(path)
+}

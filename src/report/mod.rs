@@ -1,0 +1,98 @@
+//! Tells people, files and systemd what is going on. Nothing here can hold up the election.
+
+pub mod event;
+pub mod log;
+mod outbox;
+pub mod state_file;
+mod systemd;
+
+use crate::election::protocol::Role;
+use crate::sys::clock;
+use crate::text::printable;
+use crate::time::Moment;
+use event::Report;
+use log::Log;
+use state_file::StateFile;
+use std::time::{Duration, Instant};
+use systemd::Systemd;
+
+pub struct Reporter {
+    log: Log,
+    state_file: Option<StateFile>,
+    systemd: Option<Systemd>,
+    ttl: Duration,
+    role: Option<Role>,
+    waiting_since: Moment,
+    refresh_at: Option<Moment>,
+}
+
+impl Reporter {
+    pub fn new(log: Log, state_file: Option<StateFile>, ttl: Duration) -> Self {
+        let systemd = Systemd::from_environment();
+        Self {
+            log,
+            state_file,
+            systemd,
+            ttl,
+            role: None,
+            waiting_since: clock::now(),
+            refresh_at: None,
+        }
+    }
+
+    pub fn report(&mut self, report: &Report) {
+        if let Report::Finished { .. } = report {
+            self.waiting_since = clock::now();
+        }
+        self.log.write(report);
+    }
+
+    /// Does nothing unless the role has changed or `refresh_at` has come.
+    pub fn show(&mut self, role: Role) {
+        let now = clock::now();
+        if self.role.as_ref() == Some(&role) && self.refresh_at.is_none_or(|at| now < at) {
+            return;
+        }
+        let mut intervals = vec![];
+        if let Some(state_file) = &mut self.state_file {
+            state_file.write(Some(&role), now);
+            intervals.push(self.ttl / 2);
+        }
+        if let Some(systemd) = &mut self.systemd {
+            systemd.show(&role);
+            intervals.extend(systemd.watchdog_interval);
+        }
+        match &role {
+            Role::Standby { leader: Some((leader, _)) } if self.log.is_on_terminal() => {
+                self.log.show_live_line(leader, now - self.waiting_since);
+                intervals.push(Duration::from_secs(1));
+            }
+            _ => self.log.clear_live_line(),
+        }
+        self.refresh_at = intervals.into_iter().min().map(|interval| now + interval);
+        self.role = Some(role);
+    }
+
+    pub fn refresh_at(&self) -> Option<Moment> {
+        self.refresh_at
+    }
+
+    pub fn flush(&mut self, longest: Duration) {
+        let until = Instant::now() + longest;
+        let state_file = self.state_file.as_mut().map(StateFile::outbox);
+        state_file.into_iter().chain(self.log.outboxes()).for_each(|outbox| outbox.flush(until));
+    }
+
+    pub fn close(mut self) {
+        self.log.clear_live_line();
+        if let Some(state_file) = &mut self.state_file {
+            state_file.write(None, clock::now());
+        }
+        self.flush(Duration::from_secs(2));
+    }
+}
+
+/// JSON allows some control characters unescaped. The escapes of `printable` are JSON's too.
+pub fn json_line(value: &impl serde::Serialize) -> String {
+    printable(&serde_json::to_string(value).expect("our own types are plain data")) + "\n"
+}

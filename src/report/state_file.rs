@@ -1,0 +1,150 @@
+//! `--state-file`, and what `lead-exec check` makes of it.
+//!
+//! The candidate holds a lock on the file, which tells that it lives even across containers.
+
+use super::{json_line, outbox::Outbox};
+use crate::election::protocol::Role;
+use crate::store::Term;
+use crate::sys::clock::{self, HostClock};
+use crate::sys::files::{self, Draft};
+use crate::text;
+use crate::time::{Moment, WallTime};
+use anyhow::{Context, Result, bail, ensure};
+use serde::{Deserialize, Serialize};
+use std::fs::{File, TryLockError};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+const VERSION: u32 = 1;
+const LIMIT: u64 = 64 * 1024;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct State {
+    version: u32,
+    role: String,
+    room: String,
+    candidate: String,
+    pid: u32,
+    /// The leader's term, whoever that is.
+    term: Option<Term>,
+    leader: Option<String>,
+    updated_at: String,
+    fresh_until_boot_ms: i64,
+    lease_until_boot_ms: Option<i64>,
+}
+
+impl State {
+    pub fn parse(text: &str) -> Result<Self> {
+        let state: Self = serde_json::from_str(text).context("it is not a state file")?;
+        ensure!(
+            state.version == VERSION,
+            "it has format {}; check it with the lead-exec that wrote it",
+            state.version
+        );
+        Ok(state)
+    }
+
+    pub fn judge(&self, now_ms: i64, must_lead: bool) -> Result<()> {
+        ensure!(self.role != "stopped", "the candidate has ended");
+        ensure!(
+            now_ms < self.fresh_until_boot_ms,
+            "it is stale: last written at {}",
+            self.updated_at
+        );
+        if must_lead {
+            let until = self
+                .lease_until_boot_ms
+                .with_context(|| format!("the candidate is {}, not leader", self.role))?;
+            ensure!(now_ms < until, "the candidate's lease has expired");
+        }
+        Ok(())
+    }
+}
+
+pub struct StateFile {
+    state: State,
+    fresh_for: Duration,
+    clock: HostClock,
+    outbox: Outbox,
+}
+
+impl StateFile {
+    /// The first write happens here and now, so that a bad path stops us before any campaign.
+    pub fn create(path: PathBuf, room: &str, candidate: &str, fresh_for: Duration) -> Result<Self> {
+        if let Ok(old) = path.metadata() {
+            let is_ours = || {
+                text::read_file(&path, LIMIT)
+                    .is_ok_and(|text| text.contains("\"fresh_until_boot_ms\""))
+            };
+            ensure!(
+                old.is_file() && (old.len() == 0 || is_ours()),
+                "it exists and is not a state file"
+            );
+        }
+        let clock = HostClock::new();
+        let state = State {
+            version: VERSION,
+            role: "starting".to_owned(),
+            room: room.to_owned(),
+            candidate: candidate.to_owned(),
+            pid: std::process::id(),
+            term: None,
+            leader: None,
+            updated_at: WallTime::now().to_string(),
+            fresh_until_boot_ms: clock.millis(clock::now() + fresh_for),
+            lease_until_boot_ms: None,
+        };
+        let publish = move |json: &str| Draft::beside(&path, json)?.replace(&path);
+        let mut locked = publish(&json_line(&state))?;
+        // A failed write leaves the old file, which goes stale and so fails the check.
+        let outbox = Outbox::new(move |json| {
+            if let Ok(file) = publish(json) {
+                drop(std::mem::replace(&mut locked, file));
+            }
+        });
+        Ok(Self { state, fresh_for, clock, outbox })
+    }
+
+    /// No `role` means that we are exiting.
+    pub fn write(&mut self, role: Option<&Role>, now: Moment) {
+        let state = &mut self.state;
+        let (name, leader, lease_until) = match role {
+            Some(Role::Starting) => ("starting", None, None),
+            Some(Role::Standby { leader }) => ("standby", leader.clone(), None),
+            Some(Role::Leader { term, until }) => {
+                ("leader", Some((state.candidate.clone(), Some(*term))), Some(*until))
+            }
+            Some(Role::Leaving) => ("leaving", None, None),
+            None => ("stopped", None, None),
+        };
+        state.role = name.to_owned();
+        state.term = leader.as_ref().and_then(|(_, term)| *term);
+        state.leader = leader.map(|(id, _)| id);
+        state.updated_at = WallTime::now().to_string();
+        state.fresh_until_boot_ms = self.clock.millis(now + self.fresh_for);
+        state.lease_until_boot_ms = lease_until.map(|until| self.clock.millis(until));
+        self.outbox.send(json_line(state));
+    }
+
+    pub fn outbox(&mut self) -> &mut Outbox {
+        &mut self.outbox
+    }
+}
+
+/// An error says why the candidate behind `path` is not well.
+pub fn check(path: &Path, must_lead: bool) -> Result<()> {
+    ensure!(path.metadata()?.is_file(), "it is not a file");
+    loop {
+        let file = File::open(path)?;
+        let state = State::parse(&text::read(&file, LIMIT)?)?;
+        match file.try_lock_shared() {
+            Err(TryLockError::WouldBlock) => {
+                return state.judge(HostClock::new().millis(clock::now()), must_lead);
+            }
+            Err(TryLockError::Error(error)) => return Err(error.into()),
+            Ok(()) if files::is_still_at(&file, path)? => bail!("the candidate has ended"),
+            // The candidate has just moved on to a newer file.
+            Ok(()) => {}
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! The shapes of etcd's replies. It leaves out every field that is zero, false or empty.
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde::{Deserialize, Deserializer, de::Error};
+use serde_json::Value;
+use std::time::Duration;
+
+/// A 64-bit integer, which comes as a string.
+#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
+pub struct Int(pub i64);
+
+impl<'de> Deserialize<'de> for Int {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        let value = Value::deserialize(input)?;
+        let number = value.as_i64().or_else(|| value.as_str()?.parse().ok());
+        number.map(Self).ok_or_else(|| D::Error::custom("not an integer"))
+    }
+}
+
+pub fn encode(text: &str) -> String {
+    BASE64_STANDARD.encode(text)
+}
+
+pub fn decode(base64: &str) -> Option<String> {
+    Some(String::from_utf8_lossy(&BASE64_STANDARD.decode(base64).ok()?).into_owned())
+}
+
+#[derive(Clone, Deserialize)]
+pub struct Entry {
+    pub key: String,
+    #[serde(default)]
+    pub value: String,
+    pub create_revision: Int,
+    #[serde(default)]
+    pub lease: Int,
+}
+
+#[derive(Deserialize)]
+pub struct Header {
+    pub revision: Int,
+    #[serde(default)]
+    pub raft_term: Int,
+}
+
+#[derive(Deserialize)]
+pub struct Range {
+    pub header: Header,
+    #[serde(default)]
+    pub kvs: Vec<Entry>,
+}
+
+#[derive(Deserialize)]
+pub struct Txn {
+    pub header: Header,
+    #[serde(default)]
+    pub succeeded: bool,
+    #[serde(default)]
+    pub responses: Vec<TxnResponse>,
+}
+
+#[derive(Deserialize)]
+pub struct TxnResponse {
+    pub response_range: Option<Found>,
+}
+
+#[derive(Deserialize)]
+pub struct Found {
+    #[serde(default)]
+    pub kvs: Vec<Entry>,
+}
+
+#[derive(Deserialize)]
+pub struct Lease {
+    pub header: Header,
+    #[serde(rename = "ID")]
+    pub id: Int,
+    /// Absent when the lease is gone, or in its last second.
+    #[serde(rename = "TTL", default)]
+    pub ttl: Int,
+}
+
+#[derive(Deserialize)]
+pub struct Streamed {
+    pub result: Lease,
+}
+
+impl Lease {
+    pub fn ttl(&self) -> Option<Duration> {
+        u32::try_from(self.ttl.0)
+            .ok()
+            .filter(|ttl| *ttl > 0)
+            .map(|ttl| Duration::from_secs(ttl.into()))
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Change {
+    /// Absent for a put.
+    #[serde(rename = "type")]
+    kind: Option<String>,
+    kv: Changed,
+}
+
+#[derive(Deserialize)]
+struct Changed {
+    key: String,
+}
+
+impl Change {
+    pub fn deleted_key(&self) -> Option<&str> {
+        (self.kind.as_deref() == Some("DELETE")).then_some(&self.kv.key)
+    }
+}

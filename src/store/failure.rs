@@ -1,0 +1,66 @@
+//! The ways in which a store fails to answer.
+
+use crate::exit::{Exit, Fatal};
+use crate::time::brief;
+use std::fmt::Display;
+use std::time::Duration;
+
+pub type Answer<T> = Result<T, Failure>;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum FailureKind {
+    /// Trying again may help.
+    Passing,
+    /// Something answers, but not as a working store of this kind.
+    Unusable,
+    /// Our credentials are refused, or lack a right.
+    Denied,
+}
+
+#[derive(Clone, Debug)]
+pub struct Failure {
+    pub kind: FailureKind,
+    pub message: String,
+    pub retry_after: Option<Duration>,
+}
+
+impl Failure {
+    pub fn new(kind: FailureKind, message: impl Display) -> Self {
+        Self { kind, message: format!("{message:#}"), retry_after: None }
+    }
+
+    pub fn passing(message: impl Display) -> Self {
+        Self::new(FailureKind::Passing, message)
+    }
+
+    pub fn unusable(message: impl Display) -> Self {
+        Self::new(FailureKind::Unusable, message)
+    }
+
+    pub fn denied(message: impl Display) -> Self {
+        Self::new(FailureKind::Denied, message)
+    }
+
+    pub fn exit(&self) -> Exit {
+        match self.kind {
+            FailureKind::Passing | FailureKind::Unusable => Exit::UNAVAILABLE,
+            FailureKind::Denied => Exit::DENIED,
+        }
+    }
+}
+
+impl From<Failure> for Fatal {
+    fn from(failure: Failure) -> Self {
+        Self::new(failure.exit(), failure.message)
+    }
+}
+
+pub async fn within<T>(limit: Duration, request: impl Future<Output = Answer<T>>) -> Answer<T> {
+    let silence = |_| {
+        Failure::passing(format!(
+            "the store did not answer within {}; check that it is up and reachable",
+            brief(limit)
+        ))
+    };
+    tokio::time::timeout(limit, request).await.map_err(silence)?
+}

@@ -1,0 +1,157 @@
+//! The Kubernetes API, for one Lease.
+
+use super::lease::Lease;
+use crate::store::net::http::{Http, Reply, Stream};
+use crate::store::net::{Credentials, Token};
+use crate::store::{Answer, Failure, FailureKind, names};
+use crate::text::{self, excerpt};
+use crate::time::WallTime;
+use anyhow::{Result, ensure};
+use reqwest::{Method, RequestBuilder, Url};
+use serde_json::{Value, json};
+use std::path::Path;
+
+const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
+
+pub struct Api {
+    http: Http,
+    token: Option<Token>,
+    namespace: String,
+    name: String,
+}
+
+impl Api {
+    /// The pod's own credentials go only to the pod's own cluster.
+    pub fn new(
+        url: &Url,
+        in_cluster: bool,
+        namespace: Option<&str>,
+        mut credentials: Credentials,
+        room: &str,
+    ) -> Result<Self> {
+        let of_pod = |name| Path::new(SERVICE_ACCOUNT).join(name);
+        if in_cluster {
+            credentials.tls.ca.get_or_insert(of_pod("ca.crt"));
+            credentials.token.get_or_insert(Token::File(of_pod("token"))).load()?;
+        }
+        let namespace = match namespace {
+            Some(namespace) => namespace.to_owned(),
+            None if in_cluster => text::read_file(&of_pod("namespace"), 1024)?,
+            None => "default".to_owned(),
+        };
+        ensure!(
+            names::is_dns_label(&namespace),
+            "'{namespace}' is not a namespace's name; give kubernetes://NAMESPACE"
+        );
+        Ok(Self {
+            http: Http::new(url, &credentials.tls)?,
+            token: credentials.token,
+            namespace,
+            name: names::for_kubernetes(room),
+        })
+    }
+
+    fn request(&self, method: Method, rest: &str, body: Option<&Value>) -> Answer<RequestBuilder> {
+        let path =
+            format!("/apis/coordination.k8s.io/v1/namespaces/{}/leases{rest}", self.namespace);
+        let token = self.token.as_ref().map(Token::current).transpose()?;
+        self.http.request(method, &path, body, token.map(|token| format!("Bearer {token}")))
+    }
+
+    fn failure(&self, reply: &Reply, verb: &str) -> Failure {
+        let status = reply.value();
+        let words = status["message"].as_str();
+        match reply.status.as_u16() {
+            403 => {
+                let cure = format!(
+                    "grant the verb '{verb}' on leases.coordination.k8s.io in namespace {}",
+                    self.namespace
+                );
+                reply.failure_as(FailureKind::Denied, words, &cure)
+            }
+            404 if status["details"]["kind"] == "namespaces" => reply.failure_as(
+                FailureKind::Unusable,
+                words,
+                "create it, or name another in kubernetes://NAMESPACE",
+            ),
+            _ => reply.failure(words),
+        }
+    }
+
+    /// `None` if the server answers with a Status of one of these `reasons`, about a Lease.
+    fn lease_unless(&self, reply: &Reply, verb: &str, reasons: &[&str]) -> Answer<Option<Lease>> {
+        let status = reply.value();
+        if reply.status.is_success() {
+            Lease::parse(reply.parse()?).map(Some)
+        } else if reply.status.is_client_error()
+            && status["details"]["kind"] == "leases"
+            && reasons.iter().any(|reason| status["reason"] == *reason)
+        {
+            Ok(None)
+        } else {
+            Err(self.failure(reply, verb))
+        }
+    }
+
+    /// The Lease if there is one, and the server's clock.
+    pub async fn get(&self) -> Answer<(Option<Lease>, Option<WallTime>)> {
+        let reply =
+            self.http.send(self.request(Method::GET, &format!("/{}", self.name), None)?).await?;
+        let date = reply.header("date").and_then(|date| httpdate::parse_http_date(date).ok());
+        Ok((self.lease_unless(&reply, "get", &["NotFound"])?, date.map(Into::into)))
+    }
+
+    /// Creates a Lease that nobody holds. `None` if someone else just did.
+    pub async fn create(&self) -> Answer<Option<Lease>> {
+        let body = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": self.name}, "spec": {}});
+        self.lease_unless(
+            &self.http.send(self.request(Method::POST, "", Some(&body))?).await?,
+            "create",
+            &["AlreadyExists"],
+        )
+    }
+
+    /// `None` if it has changed since it was read. The uid in it keeps a deleted one from being recreated.
+    pub async fn update(&self, lease: &Lease) -> Answer<Option<Lease>> {
+        let request = self.request(Method::PUT, &format!("/{}", self.name), Some(&lease.0))?;
+        self.lease_unless(&self.http.send(request).await?, "update", &["Conflict", "NotFound"])
+    }
+
+    /// Version 0 opens with the current state, so it cannot be too old, even after a restart.
+    pub async fn watch(&self) -> Answer<Watch> {
+        let query =
+            format!("?watch=1&resourceVersion=0&fieldSelector=metadata.name%3D{}", self.name);
+        let stream = self.http.open(self.request(Method::GET, &query, None)?).await?;
+        if stream.is_ok() {
+            Ok(Watch(stream))
+        } else {
+            Err(self.failure(&stream.into_reply().await?, "watch"))
+        }
+    }
+}
+
+pub struct Watch(Stream);
+
+impl Watch {
+    /// The Lease as it now is, or `None` if it was deleted.
+    pub async fn next(&mut self) -> Answer<Option<Lease>> {
+        loop {
+            let mut event: Value =
+                serde_json::from_str(&self.0.next_line().await?).unwrap_or_default();
+            match event["type"].as_str() {
+                Some("ADDED" | "MODIFIED") => {
+                    return Lease::parse(event["object"].take()).map(Some);
+                }
+                Some("DELETED") => return Ok(None),
+                Some("BOOKMARK") => {}
+                _ => {
+                    let words = event["object"]["message"].as_str().unwrap_or("a malformed event");
+                    return Err(Failure::passing(format!(
+                        "the Kubernetes API ended the watch: {}",
+                        excerpt(words)
+                    )));
+                }
+            }
+        }
+    }
+}

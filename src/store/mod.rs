@@ -1,0 +1,175 @@
+//! The one trait between the election and the places where it can be held.
+
+pub mod endpoint;
+pub mod etcd;
+mod failure;
+pub mod kubernetes;
+pub mod names;
+pub mod net;
+pub mod octostore;
+pub mod receipts;
+pub mod rows;
+
+pub use failure::{Answer, Failure, FailureKind, within};
+
+use crate::text::excerpt;
+use crate::time::{Moment, WallTime};
+use async_trait::async_trait;
+use receipts::{Receipt, Round};
+use serde::{Deserialize, Serialize};
+use std::fmt;
+use std::time::Duration;
+
+/// One candidate's handle on one room. It keeps the secret that proves ownership to itself.
+///
+/// Any call may be dropped before it answers, and renewals may overlap. A failure means "outcome
+/// unknown": only a well-formed answer is a win or a loss.
+#[async_trait(?Send)]
+pub trait Store {
+    async fn campaign(&self) -> Answer<Campaign>;
+
+    async fn renew(&self) -> Answer<Renewal>;
+
+    /// Gives up whatever this handle holds or queues for. The next campaign is a new bid.
+    async fn resign(&self) -> Answer<()>;
+
+    /// Only reads.
+    async fn leader(&self) -> Answer<Option<Leader>>;
+
+    /// Waits for news of the room. `None` means that a campaign may now succeed. An expiry need
+    /// not be noticed, since callers also look again after [`Leader::retry_after`].
+    async fn watch(&self) -> Answer<Option<Leader>>;
+
+    /// Waits for a sign that our lease should be renewed ahead of time, to see if it is still ours.
+    async fn doubt(&self) {
+        std::future::pending().await
+    }
+
+    /// The kept receipts. If our round has one, it is among them.
+    async fn receipts(&self) -> Answer<Vec<Receipt>>;
+
+    async fn record(&self, receipt: &Receipt) -> Answer<()>;
+
+    /// How long a receipt is kept, if not for good.
+    fn receipt_lifetime(&self) -> Option<Duration> {
+        None
+    }
+
+    async fn new_room(&self) -> Answer<String> {
+        Ok(names::random_token())
+    }
+}
+
+/// Who asks for which room, and on what terms.
+#[derive(Clone, Debug)]
+pub struct Bid {
+    pub room: String,
+    pub candidate: String,
+    pub ttl: Duration,
+    pub round: Option<Round>,
+    /// The candidate will not stay long enough to watch a whole lease run out.
+    pub hurried: bool,
+}
+
+/// The fencing term. It rises, with gaps, from each leader of a room to the next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Term(pub u64);
+
+impl fmt::Display for Term {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(out)
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Grant {
+    pub term: Term,
+    pub ttl: Duration,
+    /// The *sending* of the earliest request that could have started the store's timer.
+    pub counted_from: Moment,
+}
+
+#[derive(Clone, Debug)]
+pub enum Campaign {
+    Won(Grant),
+    Held(Leader),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Renewal {
+    Renewed(Grant),
+    Lost,
+}
+
+#[derive(Clone, Debug)]
+pub struct Leader {
+    pub id: String,
+    /// Another program's lease may have none.
+    pub term: Option<Term>,
+    pub since: Option<WallTime>,
+    pub tick: Option<WallTime>,
+    pub remaining: Duration,
+    pub retry_after: Duration,
+    /// We won this lease, but the reply that held its secret was lost.
+    pub is_our_ghost: bool,
+}
+
+impl Leader {
+    fn new(note: Note, term: Option<Term>, remaining: Duration) -> Self {
+        let Note { id, since, tick, .. } = note;
+        Self {
+            id: excerpt(&id),
+            term,
+            since,
+            tick,
+            remaining,
+            retry_after: remaining,
+            is_our_ghost: false,
+        }
+    }
+}
+
+impl fmt::Display for Leader {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.term {
+            Some(term) => write!(out, "{} (term {term})", self.id),
+            None => out.write_str(&self.id),
+        }
+    }
+}
+
+/// What a leader stores beside its lease for others to read. A stored format.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+struct Note {
+    id: String,
+    since: Option<WallTime>,
+    tick: Option<WallTime>,
+    /// Random, and no secret: by it a candidate knows its own bid.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    bid: Option<String>,
+}
+
+impl Note {
+    fn of(bid: &Bid) -> Self {
+        Self {
+            id: bid.candidate.clone(),
+            since: Some(WallTime::now()),
+            tick: bid.round.map(|round| round.tick),
+            bid: None,
+        }
+    }
+
+    /// Other programs store other things, or nothing; then the leader is called `id`.
+    fn parse_or(text: &str, id: &str) -> Self {
+        serde_json::from_str(text).unwrap_or_else(|_| Self { id: id.to_owned(), ..Self::default() })
+    }
+
+    fn to_json(&self) -> String {
+        serde_json::json!(self).to_string()
+    }
+}
+
+/// For stores that count in seconds. Rounding up never shortens the window for renewals.
+fn whole_seconds(ttl: Duration) -> u64 {
+    ttl.as_secs() + u64::from(ttl.subsec_nanos() > 0)
+}

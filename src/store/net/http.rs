@@ -1,0 +1,177 @@
+//! JSON over HTTP, with the caution that every store needs.
+
+use super::lines::Lines;
+use super::{LARGEST_REPLY, connection_failure, is_loopback, tls};
+use crate::store::{Answer, Failure, FailureKind};
+use crate::text::excerpt;
+use anyhow::Result;
+use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue, RETRY_AFTER};
+use reqwest::{Client, Method, RequestBuilder, Response, StatusCode, Url, redirect};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use std::time::{Duration, SystemTime};
+
+/// A server's plea to wait is believed up to this.
+pub const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(300);
+
+pub struct Http {
+    client: Client,
+    /// Has no trailing slash.
+    base: String,
+}
+
+impl Http {
+    pub fn new(base: &Url, files: &tls::Files) -> Result<Self> {
+        let mut builder = Client::builder()
+            .tls_backend_preconfigured(tls::config(files, tls::Check::Full)?)
+            .user_agent(concat!("lead-exec/", env!("CARGO_PKG_VERSION")))
+            // A redirect would carry our tokens to wherever it points.
+            .redirect(redirect::Policy::none())
+            // So a second try never draws a second connection that has gone silent.
+            .pool_max_idle_per_host(1)
+            .pool_idle_timeout(None);
+        if base.host_str().is_some_and(is_loopback) {
+            builder = builder.no_proxy();
+        }
+        Ok(Self { client: builder.build()?, base: base.as_str().trim_end_matches('/').to_owned() })
+    }
+
+    pub fn request(
+        &self,
+        method: Method,
+        path: &str,
+        body: Option<&Value>,
+        authorization: Option<String>,
+    ) -> Answer<RequestBuilder> {
+        let mut request = self.client.request(method, format!("{}{path}", self.base));
+        if let Some(body) = body {
+            request = request.header(CONTENT_TYPE, "application/json").body(body.to_string());
+        }
+        if let Some(authorization) = authorization {
+            let header = HeaderValue::try_from(authorization)
+                .map_err(|_| Failure::denied("the token cannot be sent in a header; check it"))?;
+            request = request.header(AUTHORIZATION, header);
+        }
+        Ok(request)
+    }
+
+    pub async fn open(&self, request: RequestBuilder) -> Answer<Stream> {
+        let response =
+            request.send().await.map_err(|error| connection_failure(&self.base, &error))?;
+        Ok(Stream { server: self.base.clone(), response, lines: Lines::default() })
+    }
+
+    pub async fn send(&self, request: RequestBuilder) -> Answer<Reply> {
+        self.open(request).await?.into_reply().await
+    }
+}
+
+/// A response whose body has not been read.
+pub struct Stream {
+    server: String,
+    response: Response,
+    lines: Lines,
+}
+
+impl Stream {
+    pub fn is_ok(&self) -> bool {
+        self.response.status() == StatusCode::OK
+    }
+
+    pub async fn next_line(&mut self) -> Answer<String> {
+        loop {
+            if let Some(line) = self.lines.next()? {
+                return Ok(line);
+            }
+            let chunk = self
+                .response
+                .chunk()
+                .await
+                .map_err(|error| connection_failure(&self.server, &error))?;
+            self.lines
+                .push(&chunk.ok_or_else(|| {
+                    Failure::passing(format!("{} ended the stream", self.server))
+                })?);
+        }
+    }
+
+    pub async fn into_reply(mut self) -> Answer<Reply> {
+        let mut body = Vec::new();
+        while let Some(chunk) =
+            self.response.chunk().await.map_err(|error| connection_failure(&self.server, &error))?
+        {
+            if body.len() + chunk.len() > LARGEST_REPLY {
+                return Err(Failure::unusable(format!(
+                    "{} sent a reply of over 1 MiB; check the endpoint",
+                    self.server
+                )));
+            }
+            body.extend_from_slice(&chunk);
+        }
+        let headers = std::mem::take(self.response.headers_mut());
+        Ok(Reply { server: self.server, status: self.response.status(), headers, body })
+    }
+}
+
+pub struct Reply {
+    server: String,
+    pub status: StatusCode,
+    headers: HeaderMap,
+    pub body: Vec<u8>,
+}
+
+impl Reply {
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.get(name)?.to_str().ok()
+    }
+
+    /// The body as JSON, or `Null`: for reading error replies, which can be anything.
+    pub fn value(&self) -> Value {
+        serde_json::from_slice(&self.body).unwrap_or_default()
+    }
+
+    /// The body of a successful reply. The error never quotes it, as it may hold a secret.
+    pub fn parse<T: DeserializeOwned>(&self) -> Answer<T> {
+        if !self.status.is_success() {
+            return Err(self.failure(self.value()["message"].as_str()));
+        }
+        serde_json::from_slice(&self.body).map_err(|_| self.nonsense())
+    }
+
+    pub fn nonsense(&self) -> Failure {
+        let what =
+            if self.body.trim_ascii_start().starts_with(b"<") { "a web page" } else { "a reply" };
+        Failure::unusable(format!(
+            "{} sent {what} that is not this store's API; check the endpoint",
+            self.server
+        ))
+    }
+
+    /// The failure that the HTTP status stands for, with the server's own `words`.
+    pub fn failure(&self, words: Option<&str>) -> Failure {
+        let (kind, cure) = match self.status.as_u16() {
+            401 | 403 | 407 => (FailureKind::Denied, "check --token-file or LEAD_EXEC_TOKEN"),
+            429 => (FailureKind::Passing, "too many requests come from here"),
+            408 | 409 | 425 | 500.. => (FailureKind::Passing, "check the server's health"),
+            300..=399 => {
+                (FailureKind::Unusable, "redirects are not followed, so give the final URL")
+            }
+            _ => (FailureKind::Unusable, "check the endpoint"),
+        };
+        self.failure_as(kind, words, cure)
+    }
+
+    pub fn failure_as(&self, kind: FailureKind, words: Option<&str>, cure: &str) -> Failure {
+        let words = words.map(|words| format!(" ({})", excerpt(words))).unwrap_or_default();
+        let message = format!("{} answered {}{words}; {cure}", self.server, self.status);
+        Failure { kind, message, retry_after: self.retry_after() }
+    }
+
+    fn retry_after(&self) -> Option<Duration> {
+        let value = self.header(RETRY_AFTER.as_str())?.trim();
+        let until_date =
+            || httpdate::parse_http_date(value).ok()?.duration_since(SystemTime::now()).ok();
+        let pause = value.parse().ok().map(Duration::from_secs).or_else(until_date)?;
+        Some(pause.min(LONGEST_RETRY_AFTER))
+    }
+}

@@ -1,0 +1,82 @@
+//! What the network stores share.
+
+pub mod http;
+pub mod lines;
+pub mod tls;
+
+use crate::store::{Answer, Failure};
+use crate::text;
+use anyhow::{Result, ensure};
+use std::net::IpAddr;
+use std::path::PathBuf;
+
+/// No reply, and no line of a stream, may be longer.
+pub const LARGEST_REPLY: usize = 1024 * 1024;
+
+#[derive(Clone, Default)]
+pub struct Credentials {
+    pub token: Option<Token>,
+    pub tls: tls::Files,
+}
+
+/// A bearer token or a password. It has no `Debug`, so that it cannot slip into a message.
+#[derive(Clone)]
+pub enum Token {
+    Value(String),
+    /// Read for each use, so that it can be rotated.
+    File(PathBuf),
+}
+
+impl Token {
+    pub fn load(&self) -> Result<String> {
+        let (token, source) = match self {
+            Self::Value(token) => (token.clone(), "the token".to_owned()),
+            Self::File(path) => (text::read_file(path, 64 * 1024)?, path.display().to_string()),
+        };
+        ensure!(
+            !token.is_empty() && !token.contains(char::is_control),
+            "{source} must be one line of text: the token alone"
+        );
+        Ok(token)
+    }
+
+    /// A file that was good at the start is probably being replaced.
+    pub fn current(&self) -> Answer<String> {
+        self.load().map_err(Failure::passing)
+    }
+}
+
+pub fn is_loopback(host: &str) -> bool {
+    let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
+    host.eq_ignore_ascii_case("localhost")
+        || address.is_ok_and(|address| address.to_canonical().is_loopback())
+}
+
+/// The last word of a chain of errors, which is the one that says what happened.
+pub fn root_cause(error: &dyn std::error::Error) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
+}
+
+pub fn connection_failure(server: &str, error: &dyn std::error::Error) -> Failure {
+    let cause = root_cause(error);
+    if cause.contains("invalid peer certificate") {
+        Failure::unusable(format!(
+            "cannot trust {server}: {cause}; check the host name, or give its CA with --ca-file"
+        ))
+    } else if ["Certificate", "UnknownCA"]
+        .iter()
+        .any(|alert| cause.contains("fatal alert") && cause.contains(alert))
+    {
+        Failure::denied(format!(
+            "{server} refuses our client certificate: {cause}; check --cert-file and --key-file"
+        ))
+    } else if cause.contains("corrupt message") {
+        Failure::unusable(format!(
+            "{server} does not speak TLS; check the endpoint's scheme and port"
+        ))
+    } else {
+        Failure::passing(format!(
+            "cannot reach {server}: {cause}; check the endpoint and that its server is up"
+        ))
+    }
+}

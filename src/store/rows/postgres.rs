@@ -1,0 +1,270 @@
+//! PostgreSQL. Every statement is unnamed, commits by itself and goes in one message, so it works
+//! through a pooler, and a frozen client holds no lock.
+
+use super::postgres_url::PostgresUrl;
+use super::{CREATE_TABLE, Database, Dialect, inserts};
+use crate::store::net::{Credentials, Token, connection_failure, tls};
+use crate::store::{Answer, Failure, names};
+use crate::text::excerpt;
+use anyhow::Result;
+use async_trait::async_trait;
+use serde_json::Value;
+use std::cell::Cell;
+use std::future::poll_fn;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+use tokio::sync::Notify;
+use tokio::task::AbortHandle;
+use tokio_postgres::config::{Host, SslMode};
+use tokio_postgres::error::SqlState;
+use tokio_postgres::types::{ToSql, Type};
+use tokio_postgres::{AsyncMessage, Client, Error, Row};
+use tokio_postgres_rustls::MakeRustlsConnect;
+
+/// `now()` would stand still while the statement waits for a lock.
+const NOW: &str = "CAST(floor(extract(epoch FROM clock_timestamp()) * 1000) AS BIGINT)";
+const DIALECT: Dialect = Dialect {
+    now: NOW,
+    wall: NOW,
+    boot: "''",
+    notify: ", pg_notify('lead_exec', room) IS NULL AS notified",
+};
+/// Racing `CREATE TABLE IF NOT EXISTS` statements fail without a lock. The key is "lexe".
+const LOCK_FOR_CREATING: &str = "SELECT pg_advisory_xact_lock(1818589285)";
+/// How long a test notification may take before we conclude that none will ever come.
+const PROBE: Duration = Duration::from_millis(300);
+const POLL_MS: std::ops::Range<u64> = 400..800;
+
+pub struct Postgres {
+    url: PostgresUrl,
+    password: Option<Token>,
+    tls: MakeRustlsConnect,
+    server: String,
+    /// Taken out while in use, so that a request that is dropped takes its connection with it.
+    idle: Cell<Option<Session>>,
+}
+
+struct Session {
+    client: Client,
+    task: AbortHandle,
+    /// The payloads of the notifications that we care for.
+    wanted: Arc<OnceLock<[String; 2]>>,
+    /// Rung by those, and by the end of the connection.
+    notified: Arc<Notify>,
+    hearing: Hearing,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Hearing {
+    Untried,
+    Working,
+    /// Behind a pooler in transaction mode, LISTEN succeeds and nothing arrives.
+    Deaf,
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
+impl Postgres {
+    pub fn new(url: &PostgresUrl, credentials: Credentials) -> Result<Self> {
+        let (given, of_url) = (credentials.tls, url.files.clone());
+        let files = tls::Files {
+            ca: given.ca.or(of_url.ca),
+            cert: given.cert.or(of_url.cert),
+            key: given.key.or(of_url.key),
+        };
+        let from_libpq = || {
+            std::env::var("PGPASSWORD")
+                .ok()
+                .filter(|password| !password.is_empty())
+                .map(Token::Value)
+        };
+        let host = match url.config.get_hosts().first() {
+            Some(Host::Tcp(name)) => name.clone(),
+            Some(Host::Unix(folder)) => folder.display().to_string(),
+            None => "its hostaddr".to_owned(),
+        };
+        Ok(Self {
+            password: credentials
+                .token
+                .or_else(from_libpq)
+                .filter(|_| url.config.get_password().is_none()),
+            tls: MakeRustlsConnect::new(tls::config(&files, url.check(&files)?)?),
+            server: format!(
+                "PostgreSQL at {host}:{}",
+                url.config.get_ports().first().unwrap_or(&5432)
+            ),
+            url: url.clone(),
+            idle: Cell::default(),
+        })
+    }
+
+    async fn session(&self) -> Answer<Session> {
+        match self.idle.take() {
+            Some(session) if !session.client.is_closed() => Ok(session),
+            _ => self.connect().await,
+        }
+    }
+
+    async fn connect(&self) -> Answer<Session> {
+        let mut config = self.url.config.clone();
+        if let Some(password) = &self.password {
+            config.password(password.current()?);
+        }
+        let mut connected = config.connect(self.tls.clone()).await;
+        if let Err(error) = &connected {
+            // libpq tries the other way if `pg_hba.conf` refuses the first, or the handshake fails.
+            let refused = error.code() == Some(&SqlState::INVALID_AUTHORIZATION_SPECIFICATION)
+                || error.to_string().contains("TLS handshake");
+            let other_way = match config.get_ssl_mode() {
+                SslMode::Prefer => Some(SslMode::Disable),
+                _ => self.url.tls_on_refusal.then_some(SslMode::Require),
+            };
+            if let Some(mode) = other_way.filter(|_| refused) {
+                connected = config.ssl_mode(mode).connect(self.tls.clone()).await.or(connected);
+            }
+        }
+        let (client, mut connection) = connected.map_err(|error| self.explain(&error))?;
+        let (wanted, notified) =
+            (Arc::new(OnceLock::<[String; 2]>::new()), Arc::new(Notify::new()));
+        let (filter, bell) = (Arc::clone(&wanted), Arc::clone(&notified));
+        let task = tokio::spawn(async move {
+            while let Some(Ok(message)) = poll_fn(|context| connection.poll_message(context)).await
+            {
+                if matches!(message, AsyncMessage::Notification(news) if filter.get().into_iter().flatten().any(|payload| payload == news.payload()))
+                {
+                    bell.notify_one();
+                }
+            }
+            bell.notify_one();
+        });
+        Ok(Session {
+            client,
+            task: task.abort_handle(),
+            wanted,
+            notified,
+            hearing: Hearing::Untried,
+        })
+    }
+
+    /// Listens, then tests from a second connection that notifications arrive.
+    async fn listen(&self, session: &Session, room: &str) -> Answer<Hearing> {
+        let probe = names::random_token();
+        session.wanted.get_or_init(|| [room.to_owned(), probe.clone()]);
+        if session.client.batch_execute("LISTEN lead_exec").await.is_err() {
+            return Ok(Hearing::Deaf);
+        }
+        let sent = run(
+            &self.connect().await?.client,
+            "SELECT pg_notify('lead_exec', $1) IS NULL",
+            &[&probe],
+        )
+        .await;
+        let heard =
+            sent.is_ok() && tokio::time::timeout(PROBE, session.notified.notified()).await.is_ok();
+        Ok(if heard { Hearing::Working } else { Hearing::Deaf })
+    }
+
+    fn explain(&self, error: &Error) -> Failure {
+        let server = &self.server;
+        let Some(refusal) = error.as_db_error() else {
+            return match crate::store::net::root_cause(error) {
+                cause if cause.contains("password missing") => Failure::denied(format!(
+                    "{server} wants a password; give --token-file, LEAD_EXEC_TOKEN or PGPASSWORD"
+                )),
+                cause if cause.contains("does not support TLS") => Failure::unusable(format!(
+                    "{server} does not offer TLS; switch it on there, or lower sslmode"
+                )),
+                _ => connection_failure(server, error),
+            };
+        };
+        let said = format!("{server} answered: {}", excerpt(refusal.message()));
+        match refusal.code().code() {
+            "42501" => Failure::denied(format!(
+                "{said}; the role needs SELECT, INSERT and UPDATE on lead_exec_leases, and CREATE on the schema if that table does not exist"
+            )),
+            code if code.starts_with("28")
+                || refusal.message().contains("authentication failed") =>
+            {
+                Failure::denied(format!("{said}; check the user, the password and pg_hba.conf"))
+            }
+            "25006" => Failure::passing(format!(
+                "{said}; name the primary, or add target_session_attrs=read-write"
+            )),
+            code if ["3D", "3F", "42"].iter().any(|class| code.starts_with(class)) => {
+                Failure::unusable(format!(
+                    "{said}; check the endpoint's database and its table lead_exec_leases"
+                ))
+            }
+            _ => Failure::passing(said),
+        }
+    }
+}
+
+async fn run(client: &Client, sql: &str, parameters: &[&str]) -> Result<Option<Value>, Error> {
+    let typed: Vec<_> =
+        parameters.iter().map(|text| (text as &(dyn ToSql + Sync), Type::TEXT)).collect();
+    loop {
+        match client.query_typed(sql, &typed).await {
+            // Under a serializable default this only means that another write came first.
+            Err(error) if error.code() == Some(&SqlState::T_R_SERIALIZATION_FAILURE) => {}
+            rows => return Ok(rows?.first().map(to_json)),
+        }
+    }
+}
+
+fn to_json(row: &Row) -> Value {
+    let value = |index| {
+        row.try_get::<_, i64>(index)
+            .map(Value::from)
+            .or_else(|_| row.try_get::<_, &str>(index).map(Value::from))
+    };
+    let columns = row.columns().iter().enumerate();
+    columns.map(|(index, column)| (column.name(), value(index).unwrap_or_default())).collect()
+}
+
+#[async_trait(?Send)]
+impl Database for Postgres {
+    async fn query(&self, sql: &'static str, parameters: &[&str]) -> Answer<Option<Value>> {
+        let session = self.session().await?;
+        let (client, statement) = (&session.client, DIALECT.render(sql).replace('?', "$"));
+        let answer = match run(client, &statement, parameters).await {
+            // Only now, because without the right to create it fails even if the table exists.
+            Err(error) if error.code() == Some(&SqlState::UNDEFINED_TABLE) && inserts(sql) => {
+                let created =
+                    client.batch_execute(&format!("{LOCK_FOR_CREATING}; {CREATE_TABLE}")).await;
+                run(client, &statement, parameters)
+                    .await
+                    .map_err(|error| created.err().unwrap_or(error))
+            }
+            Err(error) if error.code() == Some(&SqlState::UNDEFINED_TABLE) => Ok(None),
+            answer => answer,
+        };
+        // After a failure the connection goes: a new one may find the new primary.
+        let row = answer.map_err(|error| self.explain(&error))?;
+        self.idle.set(Some(session));
+        Ok(row)
+    }
+
+    async fn changed(&self, room: &str) -> Answer<()> {
+        let mut session = self.session().await?;
+        let (hearing, notified) = (session.hearing, Arc::clone(&session.notified));
+        if hearing == Hearing::Untried {
+            session.hearing = self.listen(&session, room).await?;
+        }
+        // A wait that is dropped keeps its connection; the look that follows tests it.
+        self.idle.set(Some(session));
+        match hearing {
+            // The caller looks at once, for what happened before we listened.
+            Hearing::Untried => {}
+            Hearing::Working => notified.notified().await,
+            Hearing::Deaf => {
+                tokio::time::sleep(Duration::from_millis(fastrand::u64(POLL_MS))).await
+            }
+        }
+        Ok(())
+    }
+}

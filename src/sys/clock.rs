@@ -1,0 +1,43 @@
+//! The boot clock, and what other processes need in order to share a reading of it.
+
+use crate::time::Moment;
+use anyhow::{Context, Result, ensure};
+use nix::time::{ClockId, clock_gettime};
+
+pub fn now() -> Moment {
+    let uptime = clock_gettime(ClockId::CLOCK_BOOTTIME).expect("Linux has a boot clock");
+    Moment::after_boot(uptime.into())
+}
+
+/// Tells this boot's clock readings from those of another boot. Only hex digits and `-`.
+pub fn boot_id() -> Result<String> {
+    let id = std::fs::read_to_string("/proc/sys/kernel/random/boot_id")
+        .context("cannot read the boot id; mount /proc")?;
+    let id = id.trim();
+    let well_formed = !id.is_empty() && id.chars().all(|c| c.is_ascii_hexdigit() || c == '-');
+    ensure!(well_formed, "the boot id in /proc is malformed");
+    Ok(id.to_owned())
+}
+
+/// The boot clock as the host sees it, also from inside a time namespace.
+#[derive(Clone, Copy)]
+pub struct HostClock {
+    namespace_offset_ms: i64,
+}
+
+impl HostClock {
+    pub fn new() -> Self {
+        let offsets = std::fs::read_to_string("/proc/self/timens_offsets").unwrap_or_default();
+        let offset = offsets.lines().find_map(|line| {
+            let mut fields = line.strip_prefix("boottime")?.split_whitespace();
+            let seconds: i64 = fields.next()?.parse().ok()?;
+            let nanos: i64 = fields.next()?.parse().ok()?;
+            Some(seconds * 1000 + nanos / 1_000_000)
+        });
+        Self { namespace_offset_ms: offset.unwrap_or(0) }
+    }
+
+    pub fn millis(self, moment: Moment) -> i64 {
+        moment.uptime().as_millis() as i64 - self.namespace_offset_ms
+    }
+}

@@ -1,0 +1,96 @@
+//! Files that several processes share.
+
+use nix::sys::statfs::statfs;
+use std::fs::{self, File, Metadata};
+use std::io::{self, Write};
+use std::os::unix::fs::{MetadataExt, fchown};
+use std::path::{Path, PathBuf};
+
+/// Tells a file from another that later takes its name.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Identity(u64, u64);
+
+impl Identity {
+    pub fn at(path: &Path) -> Option<Self> {
+        fs::metadata(path).ok().as_ref().map(Self::from)
+    }
+}
+
+impl From<&Metadata> for Identity {
+    fn from(file: &Metadata) -> Self {
+        Self(file.dev(), file.ino())
+    }
+}
+
+pub fn is_still_at(file: &File, path: &Path) -> io::Result<bool> {
+    Ok(Identity::at(path) == Some(Identity::from(&file.metadata()?)))
+}
+
+pub fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+pub fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
+    let mut name = path.as_os_str().to_owned();
+    name.push(suffix);
+    name.into()
+}
+
+/// The next contents of a file, written beside it and locked before anyone can see them.
+pub struct Draft {
+    pub file: File,
+    name: TemporaryName,
+}
+
+struct TemporaryName(PathBuf);
+
+impl Drop for TemporaryName {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.0);
+    }
+}
+
+impl Draft {
+    pub fn beside(path: &Path, contents: &str) -> io::Result<Self> {
+        let name = with_suffix(path, &format!(".{:08x}.tmp", fastrand::u32(..)));
+        let mut file = File::create_new(&name)?;
+        let name = TemporaryName(name);
+        if let Ok(old) = fs::metadata(path) {
+            // Only root can keep the owner, but a member of the group can keep that.
+            let _ = fchown(&file, Some(old.uid()), Some(old.gid()))
+                .or_else(|_| fchown(&file, None, Some(old.gid())));
+            file.set_permissions(old.permissions())?;
+        }
+        file.lock()?;
+        file.write_all(contents.as_bytes())?;
+        Ok(Self { file, name })
+    }
+
+    /// The lock lasts as long as the returned file.
+    pub fn replace(self, path: &Path) -> io::Result<File> {
+        fs::rename(&self.name.0, path).map(|()| self.file)
+    }
+
+    /// As `replace`, but fails if `path` exists.
+    pub fn create(self, path: &Path) -> io::Result<File> {
+        fs::hard_link(&self.name.0, path).map(|()| self.file)
+    }
+}
+
+/// The name of the file system at `path`, if other machines may share it.
+pub fn network_file_system(path: &Path) -> Option<&'static str> {
+    // The numbers are those of `statfs(2)`. FUSE hides what is behind it, so it counts too.
+    match statfs(path).ok()?.filesystem_type().0 as u32 {
+        0x6969 => Some("NFS"),
+        0x517b | 0xff53_4d42 | 0xfe53_4d42 => Some("SMB"),
+        0x0102_1997 => Some("9P"),
+        0x00c3_6400 => Some("Ceph"),
+        0x5346_414f | 0x6b41_4653 => Some("AFS"),
+        0x0116_1970 => Some("GFS2"),
+        0x7461_636f => Some("OCFS2"),
+        0x0bd0_0bd0 => Some("Lustre"),
+        0x4750_4653 => Some("GPFS"),
+        0x6573_5546 => Some("FUSE"),
+        _ => None,
+    }
+}

@@ -1,0 +1,102 @@
+//! Forking, executing, waiting and reaping.
+
+use super::inherited;
+use super::signals::Signal;
+use crate::exit::Exit;
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, ppoll};
+use nix::unistd::{ForkResult, Pid};
+use std::io;
+use std::os::fd::{AsFd, RawFd};
+use std::os::unix::process::CommandExt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::process::Command;
+use std::time::Duration;
+
+/// Runs `child` in a new process, which exits with what it returns.
+///
+/// If we have threads, as we may when a second job needs a warden, `child` must not print, log or
+/// use the async runtime: another thread may have held those locks.
+pub fn fork(child: impl FnOnce() -> Exit) -> Result<Pid, Errno> {
+    // SAFETY: beyond system calls, the children only allocate, which glibc and musl keep working
+    // across a fork, and read the environment, which no thread writes. They never return into the
+    // parent's code.
+    match unsafe { nix::unistd::fork() }? {
+        ForkResult::Parent { child } => Ok(child),
+        ForkResult::Child => {
+            let exit = catch_unwind(AssertUnwindSafe(child)).unwrap_or(Exit::INTERNAL);
+            exit_now(exit.code())
+        }
+    }
+}
+
+pub(super) fn exit_now(code: u8) -> ! {
+    // SAFETY: `_exit` takes no pointers and runs none of our code.
+    unsafe { libc::_exit(code.into()) }
+}
+
+/// Becomes `command`, with the signal state and streams that we were started with.
+pub fn exec(command: &mut Command) -> io::Error {
+    // SAFETY: `exec` does not fork, so the hook runs in this very process. It must be a hook,
+    // because `exec` itself resets SIGPIPE first.
+    unsafe {
+        command.pre_exec(|| {
+            inherited::restore();
+            Ok(())
+        })
+    }
+    .exec()
+}
+
+/// For a forked child that will not exec: closes what its parent opened, except `keep`.
+/// What the parent inherited stays open, since it cannot be marked close-on-exec.
+pub fn close_parents_descriptors(keep: RawFd) {
+    let open: Vec<RawFd> = match std::fs::read_dir("/proc/self/fd") {
+        Ok(entries) => {
+            entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect()
+        }
+        Err(_) => (0..1024).collect(),
+    };
+    for fd in open.into_iter().filter(|fd| *fd != keep) {
+        // SAFETY: the owners of these descriptors are in the parent's frames, which a child of
+        // `fork` never returns to.
+        unsafe {
+            if libc::fcntl(fd, libc::F_GETFD) == libc::FD_CLOEXEC {
+                libc::close(fd);
+            }
+        }
+    }
+}
+
+pub fn wait_for_input(sources: &[&dyn AsFd], longest: Option<Duration>) {
+    let mut sources: Vec<_> =
+        sources.iter().map(|source| PollFd::new(source.as_fd(), PollFlags::POLLIN)).collect();
+    // Callers look at everything again, whatever ended the wait.
+    let _ = ppoll(&mut sources, longest.map(Into::into), None);
+}
+
+pub enum Reaped {
+    Ended(Pid, Exit),
+    Stopped(Pid, Signal),
+    NothingYet,
+    NoChildren,
+}
+
+/// Collects one child's change of state, without waiting. A process has one caller of this.
+pub fn reap() -> Reaped {
+    let mut status = 0;
+    let flags = libc::WNOHANG | libc::WUNTRACED | libc::__WALL;
+    // SAFETY: `status` outlives the call. nix's wrapper fails on death by a real-time signal.
+    let pid = Pid::from_raw(unsafe { libc::waitpid(-1, &mut status, flags) });
+    match pid.as_raw() {
+        -1 if Errno::last() == Errno::ECHILD => Reaped::NoChildren,
+        ..=0 => Reaped::NothingYet,
+        _ if libc::WIFSTOPPED(status) => {
+            Reaped::Stopped(pid, Signal::from_kernel(libc::WSTOPSIG(status)))
+        }
+        _ if libc::WIFSIGNALED(status) => {
+            Reaped::Ended(pid, Exit::Signal(Signal::from_kernel(libc::WTERMSIG(status))))
+        }
+        _ => Reaped::Ended(pid, Exit::Code(libc::WEXITSTATUS(status) as u8)),
+    }
+}

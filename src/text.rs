@@ -1,0 +1,68 @@
+//! Text that comes from people and servers.
+
+use anyhow::{Context, Result, ensure};
+use std::io::Read;
+use std::path::Path;
+
+/// Drops what editors and shells leave around a value: a byte-order mark, spaces, line ends.
+pub fn tidy(value: &str) -> &str {
+    value.trim_start_matches('\u{feff}').trim()
+}
+
+/// Escapes whatever could move a terminal's cursor, end a log line or reorder its text.
+pub fn printable(text: &str) -> String {
+    let mut safe = String::with_capacity(text.len());
+    for c in text.chars() {
+        if c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
+            safe.push_str(&format!("\\u{:04x}", u32::from(c)));
+        } else {
+            safe.push(c);
+        }
+    }
+    safe
+}
+
+/// The start of a server's words, short enough for a one-line message.
+pub fn excerpt(text: &str) -> String {
+    const LONGEST: usize = 300;
+    match text.char_indices().nth(LONGEST) {
+        Some((cut, _)) => format!("{}...", &text[..cut]),
+        None => text.to_owned(),
+    }
+}
+
+/// Reads a tidied text of at most `limit` bytes: UTF-8, or UTF-16 as PowerShell saves it.
+pub fn read(source: impl Read, limit: u64) -> Result<String> {
+    let mut bytes = Vec::new();
+    source.take(limit + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() as u64 <= limit, "it is over {limit} bytes");
+    let utf16 = |units: &[u8], decode: fn([u8; 2]) -> u16| {
+        let (pairs, rest) = units.as_chunks();
+        let units: Vec<u16> = pairs.iter().copied().map(decode).collect();
+        String::from_utf16(&units).ok().filter(|_| rest.is_empty())
+    };
+    let text = match bytes.as_slice() {
+        [0xff, 0xfe, units @ ..] => utf16(units, u16::from_le_bytes),
+        [0xfe, 0xff, units @ ..] => utf16(units, u16::from_be_bytes),
+        _ => String::from_utf8(bytes).ok(),
+    };
+    Ok(tidy(&text.context("it is not text")?).to_owned())
+}
+
+pub fn read_file(path: &Path, limit: u64) -> Result<String> {
+    let opened = std::fs::File::open(path).map_err(Into::into);
+    opened
+        .and_then(|file| read(file, limit))
+        .with_context(|| format!("cannot read {}", path.display()))
+}
+
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// A tidied environment variable. An empty one counts as unset.
+pub fn variable(name: &str) -> Result<Option<String>> {
+    let value = std::env::var_os(name).unwrap_or_default();
+    let value = tidy(value.to_str().with_context(|| format!("{name} is not UTF-8; set it again"))?);
+    Ok((!value.is_empty()).then(|| value.to_owned()))
+}
