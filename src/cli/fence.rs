@@ -8,8 +8,7 @@ use crate::exit::{Exit, Fatal};
 use crate::job::program::Program;
 use crate::store::Term;
 use crate::sys::files::{self, Draft};
-use crate::sys::process::{self, Reaped};
-use crate::sys::signals::{Inbox, Signal, SignalSet};
+use crate::sys::process;
 use crate::text::{self, variable};
 use anyhow::{Context, Result, ensure};
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
@@ -33,7 +32,7 @@ pub fn run(Fence { term, file: path, words }: Fence) -> Result<Exit, Fatal> {
                 path.display()
             ),
         )),
-        Admission::Granted(lock) => run_holding(&lock, &program, term).map_err(Fatal::internal),
+        Admission::Granted(lock) => Err(exec_holding(&lock, &program, term)),
     }
 }
 
@@ -75,7 +74,9 @@ fn admit(path: &Path, term: Term) -> Result<Admission> {
             }
         }
         ensure!(path.is_file(), "it is not a file; name one");
-        let file = File::open(path)?;
+        // NFS locks only files that are open for writing.
+        let file =
+            File::options().read(true).write(true).open(path).or_else(|_| File::open(path))?;
         file.lock()?;
         if !files::is_still_at(&file, path)? {
             continue;
@@ -92,31 +93,16 @@ fn admit(path: &Path, term: Term) -> Result<Admission> {
     Ok(Admission::Granted(lock))
 }
 
-/// The command inherits the lock, in case we are killed. We keep it too, in case the command
-/// closes what it inherits, as `ssh` and `sudo` do.
-fn run_holding(lock: &File, program: &Program, term: Term) -> Result<Exit> {
-    fcntl(lock, FcntlArg::F_SETFD(FdFlag::empty()))?;
-    let inbox = Inbox::open(SignalSet::of(Signal::JOB_CONTROL))?;
-    let child = process::fork(|| {
-        let failure = program.exec(term);
-        super::complain(&failure.message);
-        failure.exit
-    })?;
-    loop {
-        match process::reap() {
-            Reaped::Ended(pid, status) if pid == child => {
-                // What it left in the background must not hold the fence for ever.
-                let _ = lock.unlock();
-                return Ok(status);
-            }
-            Reaped::Ended(..) | Reaped::Stopped(..) => continue,
-            Reaped::NothingYet | Reaped::NoChildren => process::wait_for_input(&[&inbox], None),
-        }
-        // The command shares our group, so it has had the terminal's signals already.
-        while let Some(received) = inbox.next() {
-            if !received.from_kernel && received.signal != Signal::CHLD {
-                received.signal.send(child);
-            }
-        }
+/// Becomes the command, which so gets its signals as without us, and inherits the lock.
+fn exec_holding(lock: &File, program: &Program, term: Term) -> Fatal {
+    // A second holder, in case the command closes what it inherits, as `ssh` and `sudo` do. It also
+    // ends the lock with the command, not with what that leaves in the background.
+    let shared = process::outlive_us(|| _ = lock.unlock())
+        .and_then(|()| fcntl(lock, FcntlArg::F_SETFD(FdFlag::empty())));
+    match shared {
+        Ok(_) => program.exec(term),
+        Err(error) => Fatal::internal(format!(
+            "cannot keep the fence locked: {error}; it needs Linux 5.3 or later"
+        )),
     }
 }

@@ -9,7 +9,7 @@ pub mod values;
 
 use crate::exit::{Exit, Fatal};
 use crate::report::state_file;
-use crate::store::{endpoint::without_password, within};
+use crate::store::{endpoint::redacted, within};
 use crate::sys::signals::{self, Signal};
 use crate::text::printable;
 use clap::Parser;
@@ -48,7 +48,7 @@ fn explain(error: &clap::Error) -> String {
         ErrorKind::UnknownArgument | ErrorKind::InvalidSubcommand | ErrorKind::ArgumentConflict
     );
     if let Some(word) = stray.filter(|word| is_stray && !word.starts_with('-')) {
-        let word = without_password(&word);
+        let word = redacted(&word);
         return format!(
             "unexpected '{word}'; put -- before the command, as in 'lead-exec --room NAME -- {word}', or a subcommand before its options"
         );

@@ -13,8 +13,8 @@ use crate::exit::Exit;
 use crate::job::protocol::{Outcome, Progress, StopReason};
 use crate::report::event::Report;
 use crate::store::receipts::Receipt;
-use crate::store::{Failure, Grant, Renewal, Term};
-use crate::sys::signals::SignalSet;
+use crate::store::{Failure, FailureKind, Grant, Renewal, Term};
+use crate::sys::signals::{Signal, SignalSet};
 use crate::time::{Moment, millis};
 use std::time::Duration;
 
@@ -31,6 +31,7 @@ struct Recording {
 }
 
 pub struct Leading {
+    search: Search,
     term: Term,
     schedule: Schedule,
     /// `None` once the lease is lost or has expired.
@@ -42,17 +43,19 @@ pub struct Leading {
     /// The job is being stopped for want of a lease.
     lost: bool,
     stuck: bool,
-    quitting: bool,
+    /// The operator has asked for a stop, which counts until then.
+    quitting_until: Option<Moment>,
     relayed: SignalSet,
 }
 
 impl Leading {
-    pub(super) fn begin(turn: &mut Turn, grant: Grant) -> State {
+    pub(super) fn begin(turn: &mut Turn, search: Search, grant: Grant) -> State {
         let schedule = turn.config.timing.schedule(grant);
         turn.report(Report::Elected(grant.term));
         turn.act(Action::Start { term: grant.term, deadline: schedule.deadline });
         turn.ask(Request::Doubt, None);
         State::Leading(Self {
+            search,
             term: grant.term,
             schedule,
             renew_at: Some(schedule.renew_at),
@@ -62,7 +65,7 @@ impl Leading {
             started_at: turn.now,
             lost: false,
             stuck: false,
-            quitting: false,
+            quitting_until: None,
             relayed: SignalSet::default(),
         })
     }
@@ -100,7 +103,12 @@ impl Leading {
                     return Leaving::resign(turn, Then::Exit(exit));
                 }
             }
-            Event::Quit(_) => self.quitting = true,
+            Event::Quit(signal) => {
+                // A job that outlives QUIT took it as a request for a thread dump.
+                let counts_for =
+                    if signal == Signal::QUIT { turn.config.timing.ttl } else { Duration::MAX };
+                self.quitting_until = self.quitting_until.max(Some(turn.now + counts_for));
+            }
             Event::Relayed(signal) => self.relayed = self.relayed.with(signal),
             Event::Job(Progress::Stopping(reason)) => self.on_stopping(turn, reason),
             Event::Job(Progress::Stuck) => {
@@ -123,6 +131,10 @@ impl Leading {
             return State::Done;
         }
         State::Leading(self)
+    }
+
+    fn is_quitting(&self, turn: &Turn) -> bool {
+        self.quitting_until.is_some_and(|until| turn.now < until)
     }
 
     fn on_timer(&mut self, turn: &mut Turn) {
@@ -216,12 +228,14 @@ impl Leading {
             Outcome::TooLate => return self.campaign_again(turn),
         };
         let duration = turn.now - self.started_at;
+        self.search =
+            Search::after_loss(turn.now, self.schedule.expires_at - turn.config.timing.ttl);
         turn.report(Report::Finished { status, duration });
         let killed_by_operator =
             matches!(status, Exit::Signal(signal) if self.relayed.contains(signal));
         let (exit, earns_receipt) = match stopped {
             None | Some(StopReason::Leftovers) => {
-                (status, status == Exit::SUCCESS || !(self.quitting || killed_by_operator))
+                (status, status == Exit::SUCCESS || !(self.is_quitting(turn) || killed_by_operator))
             }
             Some(StopReason::Timeout) => (Exit::TIMED_OUT, true),
             Some(StopReason::WardenDied | StopReason::CandidateDied) if !self.lost => {
@@ -257,19 +271,24 @@ impl Leading {
     }
 
     fn campaign_again(self, turn: &mut Turn) -> State {
-        if self.quitting {
+        if self.is_quitting(turn) {
             return Leaving::withdraw(turn, Then::Exit(Exit::LOST));
         }
-        let standby = Standby::new(Search::after_loss(turn.now, self.started_at), turn.now);
+        let standby = Standby::new(self.search, turn.now);
         Leaving::withdraw(turn, Then::Resume(Box::new(standby)))
     }
 
     /// The exit, if there is no more to try.
     fn on_recorded(&mut self, turn: &mut Turn, failure: Option<Failure>) -> Option<Exit> {
+        let is_quitting = self.is_quitting(turn);
         let Stage::Recording(recording) = &mut self.stage else { return None };
+        let is_hopeless =
+            |failure: &Failure| self.renew_at.is_none() && failure.kind == FailureKind::Unusable;
         match failure {
             None => Some(recording.exit),
-            Some(failure) if turn.now >= recording.until => {
+            Some(failure)
+                if turn.now >= recording.until || is_quitting || is_hopeless(&failure) =>
+            {
                 turn.report(Report::ReceiptFailed(failure.message));
                 Some(recording.exit)
             }

@@ -57,8 +57,8 @@ impl Search {
         }
     }
 
-    pub fn after_loss(now: Moment, won_at: Moment) -> Self {
-        Self { reached: true, rejoining: true, unfinished_at: won_at, ..Self::first(now) }
+    pub fn after_loss(now: Moment, last_held_at: Moment) -> Self {
+        Self { reached: true, rejoining: true, unfinished_at: last_held_at, ..Self::first(now) }
     }
 
     pub fn role(&self) -> Role {
@@ -132,6 +132,9 @@ impl Search {
 
         let skip = if of_another_round && expiry > first_expiry + EXPIRY_SLACK {
             Some(Skip::Overrun(leader.clone()))
+        } else if !of_another_round && Self::round_ends_at(turn).is_some_and(|end| turn.now >= end)
+        {
+            Some(Skip::Running(leader.clone()))
         } else {
             busy_limit.filter(|limit| turn.now >= *limit).map(|_| Skip::Busy(leader.clone()))
         };

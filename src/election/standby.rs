@@ -171,7 +171,7 @@ impl Standby {
             return self.give_back(turn, Failure::passing(message));
         }
         self.search.on_answer(turn);
-        Leading::begin(turn, grant)
+        Leading::begin(turn, self.search, grant)
     }
 
     fn refuse_to_run(self, turn: &mut Turn, message: String) -> State {

@@ -31,10 +31,7 @@ pub enum News {
 #[derive(Clone, Copy)]
 enum State {
     Idle,
-    Running {
-        group: Option<Pid>,
-        suspended: bool,
-    },
+    Running,
     /// The warden died, and what is left of the job has become our children.
     Orphaned(Purge),
 }
@@ -88,7 +85,7 @@ impl Job {
     pub fn start(&mut self, term: Term, deadline: Deadline) {
         let with_terminal = self.terminal.as_mut().is_some_and(Terminal::offer_to_new_job);
         let start = Order::Start { term, deadline, with_terminal };
-        self.state = State::Running { group: None, suspended: false };
+        self.state = State::Running;
         if !self.order(&start) {
             match self.fork_warden() {
                 Ok(()) => _ = self.order(&start),
@@ -135,7 +132,7 @@ impl Job {
                 (None, State::Orphaned(purge)) => {
                     tokio::time::sleep(purge.next_pass_at - clock::now()).await
                 }
-                (None, State::Idle | State::Running { .. }) => std::future::pending().await,
+                (None, State::Idle | State::Running) => std::future::pending().await,
             }
             Ok(())
         };
@@ -168,19 +165,15 @@ impl Job {
         let heeded = !signals::is_ignored_by_caller(signal);
         let quits =
             heeded && (hung_up || matches!(signal, Signal::TERM | Signal::INT | Signal::QUIT));
-        if let State::Running { group, suspended } = self.state {
-            let order = match (signal, &mut self.terminal, group) {
-                (Signal::TTIN | Signal::TTOU, Some(terminal), _)
+        if let State::Running = self.state {
+            let order = match (signal, &mut self.terminal) {
+                (Signal::TTIN | Signal::TTOU, Some(terminal))
                     if from_kernel && terminal.is_with_job() =>
                 {
                     return terminal.return_to_pipeline();
                 }
-                (Signal::CONT, Some(terminal), Some(job)) => {
-                    terminal.on_continued(job);
-                    self.state = State::Running { group, suspended: false };
-                    if !suspended {
-                        return;
-                    }
+                (Signal::CONT, Some(terminal)) => {
+                    terminal.on_continued();
                     Order::SignalGroup(signal)
                 }
                 (
@@ -190,7 +183,7 @@ impl Job {
                     | Signal::TSTP
                     | Signal::TTIN
                     | Signal::TTOU,
-                    ..,
+                    _,
                 ) if from_kernel => Order::SignalGroup(signal),
                 _ if hung_up => Order::SignalGroup(signal),
                 _ => Order::SignalMain(signal),
@@ -209,17 +202,15 @@ impl Job {
     fn on_notice(&mut self, notice: Notice) {
         match notice {
             Notice::Started { pid } => {
-                self.state = State::Running { group: Some(Pid::from_raw(pid)), suspended: false }
+                if let Some(terminal) = &mut self.terminal {
+                    terminal.job = Some(Pid::from_raw(pid));
+                }
             }
             Notice::Suspended(signal) => {
-                if let (State::Running { group: Some(job), .. }, Some(terminal)) =
-                    (self.state, &mut self.terminal)
-                {
-                    let goes_on = terminal.on_job_suspended(job, signal);
-                    self.state = State::Running { group: Some(job), suspended: !goes_on };
-                    if goes_on {
-                        self.order(&Order::SignalGroup(Signal::CONT));
-                    }
+                let needed =
+                    self.terminal.as_mut().map(|terminal| terminal.on_job_suspended(signal));
+                for signal in needed.unwrap_or_default() {
+                    self.order(&Order::SignalGroup(*signal));
                 }
             }
             Notice::Progress(Progress::Gone(outcome)) => self.on_gone(outcome),
@@ -228,10 +219,11 @@ impl Job {
     }
 
     fn on_gone(&mut self, outcome: Outcome) {
-        if let Outcome::Ran {
-            status: Exit::Signal(signal @ (Signal::INT | Signal::QUIT)),
-            stopped: None,
-        } = outcome
+        // A job that traps Ctrl-C exits 130 by convention.
+        if let Outcome::Ran { status, stopped: None } = outcome
+            && let Some(signal) = [Signal::INT, Signal::QUIT]
+                .into_iter()
+                .find(|signal| Exit::Signal(*signal).code() == status.code())
             && self.terminal.as_ref().is_some_and(Terminal::is_with_job)
             && !self.relayed.contains(signal)
         {
@@ -246,7 +238,7 @@ impl Job {
 
     fn on_warden_died(&mut self) {
         self.channel = None;
-        if let State::Running { .. } = self.state {
+        if let State::Running = self.state {
             self.state = State::Orphaned(Purge::begin(clock::now()));
             self.news.push_back(News::Progress(Progress::Stopping(StopReason::WardenDied)));
             self.purge_orphans();

@@ -1,7 +1,9 @@
 //! Job control. The job has a process group of its own, so the terminal must follow it.
 
-use crate::sys::signals::Signal;
+use crate::sys::signals::{self, Signal};
 use crate::sys::tty::Tty;
+use nix::errno::Errno;
+use nix::sys::signal::killpg;
 use nix::sys::stat::{SFlag, fstat};
 use nix::unistd::{Pid, getpgrp, getpid};
 use std::io::{stderr, stdin, stdout};
@@ -9,22 +11,33 @@ use std::os::fd::AsFd;
 
 pub struct Terminal {
     tty: Tty,
+    /// The job's process group.
+    pub job: Option<Pid>,
     /// The job should have the terminal whenever our caller gives it to us.
     job_wants_it: bool,
-    job_has_it: bool,
+    lent: bool,
+    hung_up_on_job: bool,
 }
 
 impl Terminal {
     pub fn controlling() -> Option<Self> {
-        Tty::controlling().map(|tty| Self { tty, job_wants_it: false, job_has_it: false })
+        Tty::controlling().map(|tty| Self {
+            tty,
+            job: None,
+            job_wants_it: false,
+            lent: false,
+            hung_up_on_job: false,
+        })
     }
 
     pub fn has_hung_up(&self) -> bool {
         self.tty.has_hung_up()
     }
 
+    /// Also if a group that the job passed it on to has ended. A shell may have taken it meanwhile.
     pub fn is_with_job(&self) -> bool {
-        self.job_has_it
+        let is_jobs = |group| Some(group) == self.job || killpg(group, None) == Err(Errno::ESRCH);
+        self.lent && self.tty.foreground().is_some_and(is_jobs)
     }
 
     /// Says whether a new job starts with the terminal. In a pipeline or a script others share
@@ -40,15 +53,18 @@ impl Terminal {
         };
         let in_pipeline =
             [stdin().as_fd(), stdout().as_fd(), stderr().as_fd()].into_iter().any(is_pipe);
-        self.job_wants_it = getpgrp() == getpid() && !in_pipeline;
-        self.job_has_it = self.job_wants_it && self.tty.is_ours();
-        self.job_has_it
+        // Inside a shell's `$(...)` the job would get an error, not the stop by which we learn of its need.
+        let cannot_ask = signals::is_ignored_by_caller(Signal::TTIN);
+        self.job_wants_it = cannot_ask || (getpgrp() == getpid() && !in_pipeline);
+        self.lent = self.job_wants_it && self.tty.is_ours();
+        self.lent
     }
 
     pub fn take_back(&mut self) {
-        if std::mem::take(&mut self.job_has_it) {
+        if self.is_with_job() {
             self.tty.give_to(getpgrp());
         }
+        self.lent = false;
     }
 
     /// Another member of our pipeline, such as a pager, was stopped for using the terminal.
@@ -59,23 +75,23 @@ impl Terminal {
     }
 
     /// We were continued, by `fg` or `bg`.
-    pub fn on_continued(&mut self, job: Pid) {
-        if self.job_wants_it && self.tty.is_ours() {
+    pub fn on_continued(&mut self) {
+        if let Some(job) = self.job.filter(|_| self.job_wants_it && self.tty.is_ours()) {
             self.tty.give_to(job);
+            self.lent = true;
         }
-        self.job_has_it = self.tty.belongs_to(job);
     }
 
-    /// Shows our caller what happened to the job. Says whether the job should go on at once.
-    pub fn on_job_suspended(&mut self, job: Pid, signal: Signal) -> bool {
+    /// Shows our caller what happened to the job. Gives the signals that its group needs now.
+    pub fn on_job_suspended(&mut self, signal: Signal) -> &'static [Signal] {
         let needs_terminal = matches!(signal, Signal::TTIN | Signal::TTOU);
         self.job_wants_it |= needs_terminal;
-        if signal == Signal::STOP && !self.job_has_it {
-            return false;
+        if signal == Signal::STOP && !self.is_with_job() {
+            return &[];
         }
         if !(needs_terminal && self.tty.is_ours()) {
             // Had the job shared our group, the terminal would have stopped all of it.
-            let whole_group = self.job_has_it || needs_terminal;
+            let whole_group = self.is_with_job() || needs_terminal;
             let signal = if needs_terminal { signal } else { Signal::TSTP };
             self.take_back();
             if whole_group {
@@ -83,9 +99,20 @@ impl Terminal {
             }
             // Renewals pause with us. The warden runs on, so the deadline holds.
             signal.suffer();
+            if Signal::CONT.is_pending() {
+                return &[];
+            }
         }
-        let in_foreground = self.tty.is_ours();
-        self.on_continued(job);
-        in_foreground
+        // We did not stop. Without a shell above us, a job that waits for the terminal would wait,
+        // and hold the lease, for ever. So hang up on it, as the kernel does on orphans.
+        if needs_terminal && !self.tty.is_ours() {
+            return if std::mem::replace(&mut self.hung_up_on_job, true) {
+                &[Signal::KILL]
+            } else {
+                &[Signal::HUP, Signal::CONT]
+            };
+        }
+        self.on_continued();
+        &[Signal::CONT]
     }
 }

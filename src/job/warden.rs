@@ -13,7 +13,7 @@ use crate::sys::signals::{Inbox, Signal, SignalSet};
 use crate::sys::{clock, timers::WardenTimers, tree, tripwire::Tripwire, tty::Tty};
 use anyhow::{Context, Result, ensure};
 use nix::sys::prctl;
-use nix::unistd::{Pid, getpid, setpgid};
+use nix::unistd::{Pid, getpid, getppid, setpgid};
 use std::io::{PipeReader, Write};
 use std::os::fd::{AsFd, AsRawFd};
 
@@ -58,7 +58,10 @@ pub fn run(plan: &Plan, channel: &ToCandidate) -> Exit {
 struct Guards {
     inbox: Inbox,
     timers: WardenTimers,
+    /// Kills the job's group if we die.
     tripwire: Tripwire,
+    /// Continues a stopped candidate if we die, so that it kills the rest.
+    doorbell: Tripwire,
 }
 
 impl Guards {
@@ -76,6 +79,7 @@ impl Guards {
             inbox: Inbox::open(SignalSet::of([Signal::CONT]))?,
             timers: WardenTimers::new().context("cannot create timers")?,
             tripwire: Tripwire::new()?,
+            doorbell: Tripwire::new()?,
         })
     }
 }
@@ -110,17 +114,19 @@ impl<'a> Warden<'a> {
             return Ok(None);
         };
         guards.timers.set(vigil.wake_at(), vigil.backstop_at())?;
+        guards.doorbell.arm_to_continue(getppid())?;
         let (exec_failure, mut failure_pipe) = std::io::pipe()?;
         let main = process::fork(|| {
-            let failure = match start_own_group().and_then(|()| guards.tripwire.arm()) {
-                Ok(()) => {
-                    if let Some(tty) = with_terminal.then(Tty::controlling).flatten() {
-                        tty.give_to(getpid());
+            let failure =
+                match start_own_group().and_then(|()| guards.tripwire.arm_to_kill_own_group()) {
+                    Ok(()) => {
+                        if let Some(tty) = with_terminal.then(Tty::controlling).flatten() {
+                            tty.give_to(getpid());
+                        }
+                        plan.program.exec(term)
                     }
-                    plan.program.exec(term)
-                }
-                Err(error) => Fatal::internal(format!("cannot arm the tripwire: {error}")),
-            };
+                    Err(error) => Fatal::internal(format!("cannot arm the tripwire: {error}")),
+                };
             let _ = failure_pipe.write_all(&serde_json::to_vec(&failure).unwrap_or_default());
             failure.exit
         })?;
@@ -145,6 +151,7 @@ impl<'a> Warden<'a> {
             while self.guards.inbox.next().is_some() {}
             self.reap();
             if let Some(outcome) = self.outcome {
+                self.guards.doorbell.disarm();
                 return Ok(serde_json::from_reader(self.exec_failure)
                     .map_or(outcome, Outcome::FailedToStart));
             }

@@ -42,6 +42,8 @@ pub enum Skip {
     Busy(Leader),
     /// A run of another round is still alive.
     Overrun(Leader),
+    /// Our own round's run has outlasted the period.
+    Running(Leader),
     Done(Receipt),
 }
 
@@ -95,7 +97,7 @@ impl Report {
             | Self::Warning(_) => Verbosity::Normal,
             Self::Reachable
             | Self::WatchFailing(_)
-            | Self::Skipped(Skip::Done(_))
+            | Self::Skipped(Skip::Running(_) | Skip::Done(_))
             | Self::Elected(_)
             | Self::RenewalFailing(_)
             | Self::RenewalRecovered
@@ -117,7 +119,7 @@ impl Report {
             Self::Unreachable(cause) => format!("retrying: {cause}"),
             Self::Reachable => "the store answers again".to_owned(),
             Self::WatchFailing(failure) => format!("polling, as the watch failed: {}", failure.message),
-            Self::Skipped(Skip::Busy(leader)) => format!("not running: {leader} leads room {room}"),
+            Self::Skipped(Skip::Busy(leader) | Skip::Running(leader)) => format!("not running: {leader} leads room {room}"),
             Self::Skipped(Skip::Overrun(leader)) => format!("not running: {leader} is still at work on another run in room {room}"),
             Self::Skipped(Skip::Done(receipt)) => format!("not running: this round was run by {receipt}"),
             Self::Elected(term) => format!("elected in room {room} with term {term}"),
@@ -158,6 +160,7 @@ impl Report {
                 "retry_in_ms": millis(*retry_in),
             }),
             Self::Skipped(Skip::Busy(leader)) => skipped("busy", &leader.id, leader.term),
+            Self::Skipped(Skip::Running(leader)) => skipped("running", &leader.id, leader.term),
             Self::Skipped(Skip::Overrun(leader)) => skipped("overrun", &leader.id, leader.term),
             Self::Skipped(Skip::Done(receipt)) => {
                 skipped("done", &receipt.candidate, Some(receipt.term))

@@ -80,6 +80,10 @@ impl StateFile {
                 old.is_file() && (old.len() == 0 || is_ours()),
                 "it exists and is not a state file"
             );
+            ensure!(
+                !matches!(File::open(&path)?.try_lock_shared(), Err(TryLockError::WouldBlock)),
+                "another candidate is using it"
+            );
         }
         let clock = HostClock::new();
         let state = State {

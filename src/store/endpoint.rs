@@ -44,8 +44,7 @@ pub enum Endpoint {
 impl Endpoint {
     pub fn parse(text: &str) -> Result<Self> {
         let text = tidy(text);
-        Self::parse_tidy(text)
-            .with_context(|| format!("bad endpoint '{}'", excerpt(&without_password(text))))
+        Self::parse_tidy(text).with_context(|| format!("bad endpoint '{}'", redacted(text)))
     }
 
     fn parse_tidy(text: &str) -> Result<Self> {
@@ -223,22 +222,47 @@ fn kubernetes(namespace: &str) -> Result<Endpoint> {
     })
 }
 
-/// Cuts out anything that may be a password, even from a malformed endpoint.
+/// Splits a URL at its query. A `?` that is not followed by a name may be part of a password.
+pub fn split_query(text: &str) -> (&str, &str) {
+    let starts_query = |at: &usize| {
+        let name = text[at + 1..].split_once('=').map_or("", |(name, _)| name);
+        !text[*at..].contains('@')
+            || (name.len() >= 4
+                && name.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_'))
+    };
+    let start = text.match_indices('?').map(|(at, _)| at).find(starts_query);
+    start.map_or((text, ""), |at| (&text[..at], &text[at + 1..]))
+}
+
+/// The parts of a URL around its login: scheme, login, the rest of the address, and query.
+fn split_login(text: &str) -> [&str; 4] {
+    let (address, query) = split_query(text);
+    let (before, place) = address.split_at(address.rfind('@').unwrap_or(0));
+    let (scheme, login) = before.split_at(before.find("://").map_or(0, |at| at + 3));
+    [scheme, login, place, query]
+}
+
+/// The same endpoint for those who must not learn its password.
 pub fn without_password(text: &str) -> String {
-    let mut text = text.to_owned();
     if text.get(..7).is_some_and(|scheme| scheme.eq_ignore_ascii_case("sqlite:")) {
-        return text;
+        return text.to_owned();
     }
-    while let Some(start) = text.to_ascii_lowercase().find("password=") {
-        let end = text[start..].find('&').map_or(text.len(), |length| start + length + 1);
-        text.replace_range(start..end, "");
-        text.truncate(text.trim_end_matches(['?', '&']).len());
-    }
-    let user_at = text.find("://").map_or(0, |at| at + 3);
-    if let Some(at) = text.rfind('@')
-        && let Some(colon) = text.get(user_at..at).and_then(|user| user.find(':'))
-    {
-        text.replace_range(user_at + colon..at, "");
-    }
-    text
+    let [scheme, login, place, query] = split_login(text);
+    let user = login.split_once(':').map_or(login, |(user, _)| user);
+    let harmless: Vec<_> = query
+        .split('&')
+        .filter(|pair| !pair.is_empty() && !pair.to_ascii_lowercase().contains("password="))
+        .collect();
+    format!(
+        "{scheme}{user}{place}{}{}",
+        if harmless.is_empty() { "" } else { "?" },
+        harmless.join("&")
+    )
+}
+
+/// For a message about an endpoint that is malformed, and so could hold a secret anywhere.
+pub fn redacted(text: &str) -> String {
+    let [scheme, _, place, _] = split_login(text);
+    let shown = format!("{scheme}{}", place.trim_start_matches('@'));
+    excerpt(&shown[..shown.to_ascii_lowercase().find("password").unwrap_or(shown.len())])
 }

@@ -72,5 +72,5 @@ pub fn appended(mut kept: Vec<Receipt>, receipt: &Receipt) -> String {
 }
 
 pub fn lease_is_gone() -> Failure {
-    Failure::passing("the lease is no longer ours")
+    Failure::unusable("the lease is no longer ours")
 }

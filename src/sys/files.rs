@@ -3,7 +3,8 @@
 use nix::sys::statfs::statfs;
 use std::fs::{self, File, Metadata};
 use std::io::{self, Write};
-use std::os::unix::fs::{MetadataExt, fchown};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 /// Tells a file from another that later takes its name.
@@ -75,6 +76,19 @@ impl Draft {
     pub fn create(self, path: &Path) -> io::Result<File> {
         fs::hard_link(&self.name.0, path).map(|()| self.file)
     }
+}
+
+/// Whether `path` is a hard link, or a file that is a mount point, as with `docker -v FILE:FILE`.
+pub fn has_other_names(path: &Path) -> bool {
+    let mount_of = |path: &Path| {
+        // Only a path, so that closing it drops nobody's locks.
+        let handle = File::options().read(true).custom_flags(libc::O_PATH).open(path).ok()?;
+        let info = fs::read_to_string(format!("/proc/self/fdinfo/{}", handle.as_raw_fd())).ok()?;
+        info.lines().find(|line| line.starts_with("mnt_id:")).map(str::to_owned)
+    };
+    path.metadata().is_ok_and(|file| {
+        file.is_file() && (file.nlink() > 1 || mount_of(path) != mount_of(folder_of(path)))
+    })
 }
 
 /// The name of the file system at `path`, if other machines may share it.

@@ -1,13 +1,13 @@
 //! Forking, executing, waiting and reaping.
 
 use super::inherited;
-use super::signals::Signal;
+use super::signals::{Signal, SignalSet};
 use crate::exit::Exit;
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::unistd::{ForkResult, Pid};
 use std::io;
-use std::os::fd::{AsFd, RawFd};
+use std::os::fd::{AsFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::process::CommandExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::Command;
@@ -73,6 +73,28 @@ pub fn wait_for_input(sources: &[&dyn AsFd], longest: Option<Duration>) {
         sources.iter().map(|source| PollFd::new(source.as_fd(), PollFlags::POLLIN)).collect();
     // Callers look at everything again, whatever ended the wait.
     let _ = ppoll(&mut sources, longest.map(Into::into), None);
+}
+
+/// Leaves a process behind that runs `at_end` when this one has ended, even after an `exec`.
+pub fn outlive_us(at_end: impl FnOnce()) -> Result<(), Errno> {
+    // SAFETY: the call takes no pointers, and what it returns is a new descriptor that nobody owns.
+    let us = unsafe {
+        OwnedFd::from_raw_fd(Errno::result(libc::syscall(
+            libc::SYS_pidfd_open,
+            std::process::id(),
+            0,
+        ))? as RawFd)
+    };
+    let watch = || {
+        SignalSet::default().block_the_rest();
+        while ppoll(&mut [PollFd::new(us.as_fd(), PollFlags::POLLIN)], None, None).is_err() {}
+        at_end();
+        Exit::SUCCESS
+    };
+    // Forked twice, so that what we become has no child that it does not know of.
+    let go_between = fork(|| fork(watch).map_or(Exit::INTERNAL, |_| Exit::SUCCESS))?;
+    let _ = nix::sys::wait::waitpid(go_between, None);
+    Ok(())
 }
 
 pub enum Reaped {

@@ -52,6 +52,13 @@ impl Signal {
         self.send(Pid::from_raw(-group.as_raw()));
     }
 
+    pub fn is_pending(self) -> bool {
+        let mut pending = SignalSet::default();
+        // SAFETY: the pointer is to a live set of the size that is passed.
+        unsafe { libc::syscall(libc::SYS_rt_sigpending, &mut pending.0, size_of::<u64>()) };
+        pending.contains(self)
+    }
+
     pub(super) fn set_ignored(self, ignored: bool) {
         let action = if ignored { libc::SIG_IGN } else { libc::SIG_DFL };
         // SAFETY: neither action runs code of ours.

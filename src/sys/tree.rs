@@ -36,14 +36,24 @@ pub fn own_children() -> Vec<Pid> {
 pub fn signal_descendants(signals: &[Signal], spared: &[Pid]) {
     let Some(us) = own_pid() else { return };
     let mut family = HashSet::from([us]);
-    let mut unvisited = children(us);
+    let own_children = children(us);
+    let mut unvisited = own_children.clone();
     while let Some(pid) = unvisited.pop() {
         if spared.contains(&pid) || family.contains(&pid) {
             continue;
         }
-        let Some(process) = Process::open(pid) else { continue };
+        let Some((parent, process)) =
+            Process::open(pid).and_then(|process| Some((process.parent()?, process)))
+        else {
+            // `hidepid` hides some processes. Our own child's pid cannot be reused until we reap it,
+            // and its children become ours when it dies.
+            if us == getpid() && own_children.contains(&pid) {
+                signals.iter().for_each(|signal| signal.send(pid));
+            }
+            continue;
+        };
         // The pid may have been reused since it was listed; the open directory cannot be.
-        if !process.parent().is_some_and(|parent| family.contains(&parent)) {
+        if !family.contains(&parent) {
             continue;
         }
         family.insert(pid);

@@ -1,12 +1,13 @@
-//! A socket pair that makes the kernel kill the job's process group when its holder dies.
+//! A socket pair that makes the kernel send a signal when its holder dies.
 //!
-//! Each end asks for SIGKILL, sent to the group, as its "input is ready" signal. Closing either
-//! end makes the other ready, and the kernel closes both however the holder ends. The right to
-//! signal is that of whoever armed it, so it also reaches a job that has dropped privileges.
+//! Each end asks for that signal as its "input is ready" notice. Closing either end makes the
+//! other ready, and the kernel closes both however the holder ends. The right to signal is that of
+//! whoever armed it, so it also reaches a job that has dropped privileges.
 
+use super::signals::Signal;
 use nix::errno::Errno;
 use nix::sys::socket::{AddressFamily, MsgFlags, SockFlag, SockType, send, socketpair};
-use nix::unistd::getpgrp;
+use nix::unistd::{Pid, getpgrp};
 use std::os::fd::{AsRawFd, OwnedFd};
 
 /// From `<asm-generic/fcntl.h>`; the libc crate lacks it.
@@ -20,25 +21,34 @@ impl Tripwire {
         Ok(Self(ends.into()))
     }
 
-    /// Aims at the caller's group. The job calls this between `setpgid` and `exec`, so none of its
-    /// code ever runs unguarded.
-    pub fn arm(&self) -> Result<(), Errno> {
-        let settings = [
-            (libc::F_SETOWN, -getpgrp().as_raw()),
-            (F_SETSIG, libc::SIGKILL),
-            (libc::F_SETFL, libc::O_ASYNC),
-        ];
-        for end in &self.0 {
-            for (command, value) in settings {
-                // SAFETY: these commands take an integer, and the descriptor is open.
-                Errno::result(unsafe { libc::fcntl(end.as_raw_fd(), command, value) })?;
-            }
-        }
-        Ok(())
+    /// The job calls this between `setpgid` and `exec`, so none of its code ever runs unguarded.
+    pub fn arm_to_kill_own_group(&self) -> Result<(), Errno> {
+        self.arm(-getpgrp().as_raw(), Signal::KILL)
     }
 
-    /// Kills the group now. The kernel holds the group itself, so a reused id is never hit.
+    pub fn arm_to_continue(&self, process: Pid) -> Result<(), Errno> {
+        self.arm(process.as_raw(), Signal::CONT)
+    }
+
+    fn arm(&self, owner: libc::pid_t, signal: Signal) -> Result<(), Errno> {
+        self.set(libc::F_SETOWN, owner)?;
+        self.set(F_SETSIG, signal.number())?;
+        self.set(libc::F_SETFL, libc::O_ASYNC)
+    }
+
+    pub fn disarm(&self) {
+        let _ = self.set(libc::F_SETFL, 0);
+    }
+
+    /// Sends the signal now. The kernel holds the target itself, so a reused id is never hit.
     pub fn trip(&self) {
         let _ = send(self.0[0].as_raw_fd(), &[0], MsgFlags::MSG_DONTWAIT);
+    }
+
+    fn set(&self, command: libc::c_int, value: libc::c_int) -> Result<(), Errno> {
+        // SAFETY: our commands take an integer, and the descriptors are open.
+        self.0.iter().try_for_each(|end| {
+            Errno::result(unsafe { libc::fcntl(end.as_raw_fd(), command, value) }).map(drop)
+        })
     }
 }

@@ -17,15 +17,15 @@ impl Tty {
     }
 
     pub fn has_hung_up(&self) -> bool {
-        tcgetpgrp(&self.0).is_err()
+        self.foreground().is_none()
     }
 
-    pub fn belongs_to(&self, group: Pid) -> bool {
-        tcgetpgrp(&self.0) == Ok(group)
+    pub fn foreground(&self) -> Option<Pid> {
+        tcgetpgrp(&self.0).ok()
     }
 
     pub fn is_ours(&self) -> bool {
-        self.belongs_to(getpgrp())
+        self.foreground() == Some(getpgrp())
     }
 
     /// Works from the background too, because we block SIGTTOU.

@@ -2,18 +2,14 @@
 
 use super::wire::Change;
 use crate::store::net::http::{Http, Reply, Stream};
-use crate::store::net::{Credentials, Token};
-use crate::store::{Answer, Failure, FailureKind, within};
+use crate::store::net::{Credentials, Token, rotation::Rotation};
+use crate::store::{Answer, Failure, FailureKind};
 use crate::text::excerpt;
 use anyhow::{Result, ensure};
 use reqwest::{Method, RequestBuilder, Url};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
-use std::cell::{Cell, RefCell};
-use std::time::Duration;
-
-/// With other members to try, one gets this long.
-const MEMBER_PATIENCE: Duration = Duration::from_millis(1500);
+use std::cell::RefCell;
 
 // gRPC status codes. Unlike the HTTP statuses, they are the same in every version.
 const INVALID_ARGUMENT: u64 = 3;
@@ -23,10 +19,8 @@ const FAILED_PRECONDITION: u64 = 9;
 const UNAUTHENTICATED: u64 = 16;
 
 pub struct Gateway {
-    members: Vec<Http>,
-    /// The member to try next. It moves on before each request, and back after an answer, so a
-    /// renewal that overlaps a silent one goes elsewhere.
-    next: Cell<usize>,
+    /// Every call that we make is safe to repeat on another.
+    members: Rotation<Http>,
     login: Option<(String, Token)>,
     session: RefCell<Option<Session>>,
 }
@@ -93,61 +87,50 @@ impl Gateway {
             "the etcd user needs a password; give --token-file or LEAD_EXEC_TOKEN"
         );
         Ok(Self {
-            members: members
-                .iter()
-                .map(|url| Http::new(url, &credentials.tls))
-                .collect::<Result<_>>()?,
-            next: Cell::new(0),
+            members: Rotation::new(
+                members
+                    .iter()
+                    .map(|url| Http::new(url, &credentials.tls))
+                    .collect::<Result<_>>()?,
+            ),
             login: user.map(str::to_owned).zip(credentials.token),
             session: RefCell::default(),
         })
     }
 
-    /// Every call that we make is safe to repeat on another member.
     pub async fn call<T: DeserializeOwned>(&self, path: &str, body: Value) -> Answer<T> {
-        let reply =
-            self.on_any_member(async |member| check(self.send(member, path, &body).await?)).await?;
+        let reply = self
+            .members
+            .on_any(async |member| check(self.send(member, path, &body).await?))
+            .await?;
         reply.parse()
     }
 
     /// A lease that is gone already is as good as revoked.
     pub async fn revoke(&self, lease: i64) -> Answer<()> {
-        self.on_any_member(async |member| {
-            let reply =
-                self.send(member, "lease/revoke", &json!({"ID": lease.to_string()})).await?;
-            let is_gone = error_in(&reply.value())
-                .is_some_and(|(code, words)| code == NOT_FOUND && words.contains("lease"));
-            if is_gone { Ok(()) } else { check(reply).map(drop) }
-        })
-        .await
+        self.members
+            .on_any(async |member| {
+                let reply =
+                    self.send(member, "lease/revoke", &json!({"ID": lease.to_string()})).await?;
+                let is_gone = error_in(&reply.value())
+                    .is_some_and(|(code, words)| code == NOT_FOUND && words.contains("lease"));
+                if is_gone { Ok(()) } else { check(reply).map(drop) }
+            })
+            .await
     }
 
     pub async fn watch(&self, request: Value) -> Answer<Watch> {
         let body = json!({"create_request": request});
-        self.on_any_member(async |member| {
-            let stream = member.open(self.authorized(member, "watch", &body).await?).await?;
-            if stream.is_ok() {
-                Ok(Watch(stream))
-            } else {
-                Err(stream.into_reply().await?.failure(None))
-            }
-        })
-        .await
-    }
-
-    async fn on_any_member<T>(&self, attempt: impl AsyncFn(&Http) -> Answer<T>) -> Answer<T> {
-        let (first, count) = (self.next.get(), self.members.len());
-        let mut tried = 0;
-        loop {
-            let index = (first + tried) % count;
-            tried += 1;
-            self.next.set((index + 1) % count);
-            let patience = if tried < count { MEMBER_PATIENCE } else { Duration::MAX };
-            match within(patience, attempt(&self.members[index])).await {
-                Err(failure) if failure.kind != FailureKind::Denied && tried < count => {}
-                answer => return answer.inspect(|_| self.next.set(index)),
-            }
-        }
+        self.members
+            .on_any(async |member| {
+                let stream = member.open(self.authorized(member, "watch", &body).await?).await?;
+                if stream.is_ok() {
+                    Ok(Watch(stream))
+                } else {
+                    Err(stream.into_reply().await?.failure(None))
+                }
+            })
+            .await
     }
 
     async fn send(&self, member: &Http, path: &str, body: &Value) -> Answer<Reply> {

@@ -261,11 +261,13 @@ impl Store for Etcd {
         let Some(ticket @ Ticket { place: Some(place), .. }) = self.live_ticket() else {
             return Ok(Renewal::Lost);
         };
-        let announcement =
-            Vec::from_iter(ticket.unannounced.then(|| self.put(ticket, &Note::of(&self.bid))));
+        // With nothing to do, a transaction would be answered without a quorum.
+        let step = match ticket.unannounced {
+            true => self.put(ticket, &Note::of(&self.bid)),
+            false => json!({"request_range": {"key": self.key(ticket)}}),
+        };
         // A keepalive succeeds even after the key was deleted.
-        let proof =
-            json!({"compare": created_at(&self.key(ticket), place), "success": announcement});
+        let proof = json!({"compare": created_at(&self.key(ticket), place), "success": [step]});
         let Some((ticket, Txn { succeeded: true, header, .. })) =
             self.keep_alive(ticket, proof).await?
         else {

@@ -102,8 +102,10 @@ impl Api {
     }
 
     /// Creates a Lease that nobody holds. `None` if someone else just did.
+    ///
+    /// With an empty spec it would get no `managedFields`, then or ever, and so no time stamps.
     pub async fn create(&self) -> Answer<Option<Lease>> {
-        let body = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": self.name}, "spec": {}});
+        let body = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": self.name}, "spec": {"leaseDurationSeconds": 1}});
         self.lease_unless(
             &self.http.send(self.request(Method::POST, "", Some(&body))?).await?,
             "create",

@@ -2,6 +2,7 @@
 
 pub mod http;
 pub mod lines;
+pub mod rotation;
 pub mod tls;
 
 use crate::store::{Answer, Failure};
@@ -61,7 +62,7 @@ pub fn connection_failure(server: &str, error: &dyn std::error::Error) -> Failur
     let cause = root_cause(error);
     if cause.contains("invalid peer certificate") {
         Failure::unusable(format!(
-            "cannot trust {server}: {cause}; check the host name, or give its CA with --ca-file"
+            "cannot trust {server}: {cause}; give its CA with --ca-file, and check that its certificate is X.509 v3 with this host in its subjectAltName"
         ))
     } else if ["Certificate", "UnknownCA"]
         .iter()

@@ -3,7 +3,7 @@
 
 use super::postgres_url::PostgresUrl;
 use super::{CREATE_TABLE, Database, Dialect, inserts};
-use crate::store::net::{Credentials, Token, connection_failure, tls};
+use crate::store::net::{Credentials, Token, connection_failure, rotation::Rotation, tls};
 use crate::store::{Answer, Failure, names};
 use crate::text::excerpt;
 use anyhow::Result;
@@ -18,7 +18,7 @@ use tokio::task::AbortHandle;
 use tokio_postgres::config::{Host, SslMode};
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{ToSql, Type};
-use tokio_postgres::{AsyncMessage, Client, Error, Row};
+use tokio_postgres::{AsyncMessage, CancelToken, Client, Config, Error, Row};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 /// `now()` would stand still while the statement waits for a lock.
@@ -36,15 +36,16 @@ const PROBE: Duration = Duration::from_millis(300);
 const POLL_MS: std::ops::Range<u64> = 400..800;
 
 pub struct Postgres {
-    url: PostgresUrl,
+    hosts: Rotation<Config>,
+    tls_on_refusal: bool,
     password: Option<Token>,
     tls: MakeRustlsConnect,
-    server: String,
     /// Taken out while in use, so that a request that is dropped takes its connection with it.
     idle: Cell<Option<Session>>,
 }
 
 struct Session {
+    server: String,
     client: Client,
     task: AbortHandle,
     /// The payloads of the notifications that we care for.
@@ -82,22 +83,14 @@ impl Postgres {
                 .filter(|password| !password.is_empty())
                 .map(Token::Value)
         };
-        let host = match url.config.get_hosts().first() {
-            Some(Host::Tcp(name)) => name.clone(),
-            Some(Host::Unix(folder)) => folder.display().to_string(),
-            None => "its hostaddr".to_owned(),
-        };
         Ok(Self {
             password: credentials
                 .token
                 .or_else(from_libpq)
-                .filter(|_| url.config.get_password().is_none()),
+                .filter(|_| url.hosts[0].get_password().is_none()),
             tls: MakeRustlsConnect::new(tls::config(&files, url.check(&files)?)?),
-            server: format!(
-                "PostgreSQL at {host}:{}",
-                url.config.get_ports().first().unwrap_or(&5432)
-            ),
-            url: url.clone(),
+            hosts: Rotation::new(url.hosts.clone()),
+            tls_on_refusal: url.tls_on_refusal,
             idle: Cell::default(),
         })
     }
@@ -110,24 +103,30 @@ impl Postgres {
     }
 
     async fn connect(&self) -> Answer<Session> {
-        let mut config = self.url.config.clone();
+        self.hosts.on_any(async |host| self.connect_to(host.clone()).await).await
+    }
+
+    async fn connect_to(&self, mut config: Config) -> Answer<Session> {
+        let server = match &config.get_hosts()[0] {
+            Host::Tcp(name) => format!("PostgreSQL at {name}:{}", config.get_ports()[0]),
+            Host::Unix(folder) => format!("PostgreSQL in {}", folder.display()),
+        };
         if let Some(password) = &self.password {
             config.password(password.current()?);
         }
         let mut connected = config.connect(self.tls.clone()).await;
         if let Err(error) = &connected {
-            // libpq tries the other way if `pg_hba.conf` refuses the first, or the handshake fails.
-            let refused = error.code() == Some(&SqlState::INVALID_AUTHORIZATION_SPECIFICATION)
-                || error.to_string().contains("TLS handshake");
+            // libpq tries the other way if `pg_hba.conf` refuses the first.
+            let refused = error.code() == Some(&SqlState::INVALID_AUTHORIZATION_SPECIFICATION);
             let other_way = match config.get_ssl_mode() {
                 SslMode::Prefer => Some(SslMode::Disable),
-                _ => self.url.tls_on_refusal.then_some(SslMode::Require),
+                _ => self.tls_on_refusal.then_some(SslMode::Require),
             };
             if let Some(mode) = other_way.filter(|_| refused) {
                 connected = config.ssl_mode(mode).connect(self.tls.clone()).await.or(connected);
             }
         }
-        let (client, mut connection) = connected.map_err(|error| self.explain(&error))?;
+        let (client, mut connection) = connected.map_err(|error| explain(&server, &error))?;
         let (wanted, notified) =
             (Arc::new(OnceLock::<[String; 2]>::new()), Arc::new(Notify::new()));
         let (filter, bell) = (Arc::clone(&wanted), Arc::clone(&notified));
@@ -142,6 +141,7 @@ impl Postgres {
             bell.notify_one();
         });
         Ok(Session {
+            server,
             client,
             task: task.abort_handle(),
             wanted,
@@ -167,39 +167,50 @@ impl Postgres {
             sent.is_ok() && tokio::time::timeout(PROBE, session.notified.notified()).await.is_ok();
         Ok(if heard { Hearing::Working } else { Hearing::Deaf })
     }
+}
 
-    fn explain(&self, error: &Error) -> Failure {
-        let server = &self.server;
-        let Some(refusal) = error.as_db_error() else {
-            return match crate::store::net::root_cause(error) {
-                cause if cause.contains("password missing") => Failure::denied(format!(
-                    "{server} wants a password; give --token-file, LEAD_EXEC_TOKEN or PGPASSWORD"
-                )),
-                cause if cause.contains("does not support TLS") => Failure::unusable(format!(
-                    "{server} does not offer TLS; switch it on there, or lower sslmode"
-                )),
-                _ => connection_failure(server, error),
-            };
+fn explain(server: &str, error: &Error) -> Failure {
+    let Some(refusal) = error.as_db_error() else {
+        return match crate::store::net::root_cause(error) {
+            cause if cause.contains("password missing") => Failure::denied(format!(
+                "{server} wants a password; give --token-file, LEAD_EXEC_TOKEN or PGPASSWORD"
+            )),
+            cause if cause.contains("does not support TLS") => Failure::unusable(format!(
+                "{server} does not offer TLS; switch it on there, or lower sslmode"
+            )),
+            _ => connection_failure(server, error),
         };
-        let said = format!("{server} answered: {}", excerpt(refusal.message()));
-        match refusal.code().code() {
-            "42501" => Failure::denied(format!(
-                "{said}; the role needs SELECT, INSERT and UPDATE on lead_exec_leases, and CREATE on the schema if that table does not exist"
-            )),
-            code if code.starts_with("28")
-                || refusal.message().contains("authentication failed") =>
-            {
-                Failure::denied(format!("{said}; check the user, the password and pg_hba.conf"))
-            }
-            "25006" => Failure::passing(format!(
-                "{said}; name the primary, or add target_session_attrs=read-write"
-            )),
-            code if ["3D", "3F", "42"].iter().any(|class| code.starts_with(class)) => {
-                Failure::unusable(format!(
-                    "{said}; check the endpoint's database and its table lead_exec_leases"
-                ))
-            }
-            _ => Failure::passing(said),
+    };
+    let said = format!("{server} answered: {}", excerpt(refusal.message()));
+    match refusal.code().code() {
+        "42501" => Failure::denied(format!(
+            "{said}; the role needs SELECT, INSERT and UPDATE on lead_exec_leases, and CREATE on the schema if that table does not exist"
+        )),
+        code if code.starts_with("28") || refusal.message().contains("authentication failed") => {
+            Failure::denied(format!("{said}; check the user, the password and pg_hba.conf"))
+        }
+        "25006" => Failure::passing(format!(
+            "{said}; name the primary, or add target_session_attrs=read-write"
+        )),
+        code if ["3D", "3F", "42"].iter().any(|class| code.starts_with(class)) => {
+            Failure::unusable(format!(
+                "{said}; check the endpoint's database and its table lead_exec_leases"
+            ))
+        }
+        _ => Failure::passing(said),
+    }
+}
+
+/// Cancels a statement that nobody waits for any more. Behind a lock, such statements would use up
+/// the server's connections, and win leases long after their candidates had gone.
+struct CancelOnDrop(Option<(CancelToken, MakeRustlsConnect)>);
+
+impl Drop for CancelOnDrop {
+    fn drop(&mut self) {
+        if let Some((token, tls)) = self.0.take() {
+            tokio::spawn(async move {
+                tokio::time::timeout(Duration::from_secs(5), token.cancel_query(tls)).await
+            });
         }
     }
 }
@@ -231,6 +242,7 @@ impl Database for Postgres {
     async fn query(&self, sql: &'static str, parameters: &[&str]) -> Answer<Option<Value>> {
         let session = self.session().await?;
         let (client, statement) = (&session.client, DIALECT.render(sql).replace('?', "$"));
+        let mut unanswered = CancelOnDrop(Some((client.cancel_token(), self.tls.clone())));
         let answer = match run(client, &statement, parameters).await {
             // Only now, because without the right to create it fails even if the table exists.
             Err(error) if error.code() == Some(&SqlState::UNDEFINED_TABLE) && inserts(sql) => {
@@ -243,8 +255,9 @@ impl Database for Postgres {
             Err(error) if error.code() == Some(&SqlState::UNDEFINED_TABLE) => Ok(None),
             answer => answer,
         };
+        unanswered.0 = None;
         // After a failure the connection goes: a new one may find the new primary.
-        let row = answer.map_err(|error| self.explain(&error))?;
+        let row = answer.map_err(|error| explain(&session.server, &error))?;
         self.idle.set(Some(session));
         Ok(row)
     }

@@ -1,15 +1,19 @@
-//! A PostgreSQL URL, with the TLS parameters that tokio-postgres leaves to its caller.
+//! A PostgreSQL URL, read as libpq reads it.
 
+use crate::store::endpoint::split_query;
+use crate::store::net::root_cause;
 use crate::store::net::tls::{self, Check};
+use crate::text::variable;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use percent_encoding::percent_decode_str;
+use std::collections::BTreeMap;
 use tokio_postgres::Config;
-use tokio_postgres::config::{Host, SslMode};
+use tokio_postgres::config::SslMode;
 
 #[derive(Clone, Debug)]
 pub struct PostgresUrl {
-    /// Its `Debug` hides the password.
-    pub config: Config,
+    /// One for each host, and never none. Their `Debug` hides the password.
+    pub hosts: Vec<Config>,
     pub files: tls::Files,
     check: Check,
     /// `sslmode=allow`: TLS only if the server refuses us without.
@@ -19,62 +23,73 @@ pub struct PostgresUrl {
 impl PostgresUrl {
     /// `rest` is what follows `postgres://`.
     pub fn parse(rest: &str) -> Result<Self> {
-        let query_at = rest.rfind('@').map_or(0, |at| {
-            if rest[..at].contains('?') && rest[..at].contains('/') { 0 } else { at }
-        });
-        let (address, query) =
-            rest.split_at(rest[query_at..].find('?').map_or(rest.len(), |at| query_at + at));
-        let (mut files, mut mode, mut others) = (tls::Files::default(), None, vec![]);
-        for pair in query.trim_start_matches('?').split('&').filter(|pair| !pair.is_empty()) {
-            let (key, value) = pair.split_once('=').context("each parameter must be NAME=VALUE")?;
-            let value = percent_decode_str(value).decode_utf8_lossy().into_owned();
-            match key {
-                "sslmode" => mode = Some(value.to_lowercase()),
-                "sslrootcert" if value == "system" => {
-                    _ = mode.get_or_insert("verify-full".to_owned())
-                }
-                "sslrootcert" => files.ca = Some(value.into()),
-                "sslcert" => files.cert = Some(value.into()),
-                "sslkey" => files.key = Some(value.into()),
-                _ => others.push(pair),
-            }
-        }
-        let (ssl_mode, check) = match mode.as_deref().unwrap_or("prefer") {
-            "disable" | "allow" => (SslMode::Disable, Check::Nothing),
-            "prefer" => (SslMode::Prefer, Check::Nothing),
-            "require" => (SslMode::Require, Check::Nothing),
-            "verify-ca" => (SslMode::Require, Check::Issuer),
+        let mut settings = settings_in(rest)?;
+        let mut take = |name: &str| settings.remove(name).filter(|value| !value.is_empty());
+        // Variables that name a server are the job's business, but these only make us stricter.
+        let (mode, ca) = (
+            take("sslmode").or(variable("PGSSLMODE")?),
+            take("sslrootcert").or(variable("PGSSLROOTCERT")?),
+        );
+        let uses_system_roots = ca.as_deref() == Some("system");
+        let mode = mode
+            .map_or(if uses_system_roots { "verify-full" } else { "prefer" }.to_owned(), |mode| {
+                mode.to_lowercase()
+            });
+        let (ssl_mode, check) = match mode.as_str() {
             "verify-full" => (SslMode::Require, Check::Full),
+            _ if uses_system_roots => bail!("sslrootcert=system needs sslmode=verify-full"),
+            "verify-ca" => (SslMode::Require, Check::Issuer),
+            "require" => (SslMode::Require, Check::Nothing),
+            "prefer" => (SslMode::Prefer, Check::Nothing),
+            "disable" | "allow" => (SslMode::Disable, Check::Nothing),
             _ => bail!("sslmode must be disable, allow, prefer, require, verify-ca or verify-full"),
         };
-        // An `@` after the path's `/` would be taken for the end of the user's name.
-        let url = format!(
-            "postgres://{}?{}",
-            address.trim_end_matches('/'),
-            others.join("&").replace('@', "%40")
-        );
-        let mut config: Config =
-            url.parse().map_err(|error| anyhow!(crate::store::net::root_cause(&error)))?;
-        let is_plain = |host: &Host| !matches!(host, Host::Tcp(name) if name.contains('@'));
+        let ca = ca.filter(|_| !uses_system_roots).map(Into::into);
+        let files = tls::Files {
+            ca,
+            cert: take("sslcert").map(Into::into),
+            key: take("sslkey").map(Into::into),
+        };
+        let (hosts, ports) = (take("host").unwrap_or_default(), take("port").unwrap_or_default());
+
+        let quote = |(name, value): (&String, &String)| {
+            format!("{name}='{}' ", value.replace('\\', "\\\\").replace('\'', "\\'"))
+        };
+        let common: Config = settings
+            .iter()
+            .map(quote)
+            .collect::<String>()
+            .parse()
+            .map_err(|error| anyhow!(root_cause(&error)))?;
+        let (hosts, ports): (Vec<_>, Vec<_>) =
+            (hosts.split(',').collect(), ports.split(',').collect());
         ensure!(
-            config.get_hosts().iter().all(is_plain)
-                && !config.get_dbname().is_some_and(|name| name.contains('@')),
-            "write an @ in a password or name as %40"
+            ports.len() == 1 || ports.len() == hosts.len(),
+            "give one port, or one for each host"
         );
-        if config.get_hosts().is_empty() && config.get_hostaddrs().is_empty() {
-            config.host_path("/var/run/postgresql").host_path("/tmp");
-        }
-        // As in libpq, a Unix socket never uses TLS.
-        let is_local = config.get_hostaddrs().is_empty()
-            && config.get_hosts().iter().all(|host| matches!(host, Host::Unix(_)));
-        config.ssl_mode(if is_local { SslMode::Disable } else { ssl_mode });
-        if config.get_application_name().is_none() {
-            config.application_name("lead-exec");
-        }
-        Ok(Self { config, files, check, tls_on_refusal: mode.as_deref() == Some("allow") })
+        let configure = |(host, port): (&&str, &&str)| {
+            let mut config = common.clone();
+            let port = if port.is_empty() {
+                5432
+            } else {
+                port.parse().context(
+                    "a port is a number; write @, / and ? in a password as %40, %2F and %3F",
+                )?
+            };
+            let host = if host.is_empty() { "/var/run/postgresql" } else { host };
+            // A Unix socket never uses TLS.
+            config.host(host).port(port).ssl_mode(if host.starts_with('/') {
+                SslMode::Disable
+            } else {
+                ssl_mode
+            });
+            Ok(config)
+        };
+        let hosts = hosts.iter().zip(ports.iter().cycle()).map(configure).collect::<Result<_>>()?;
+        Ok(Self { hosts, files, check, tls_on_refusal: mode == "allow" })
     }
 
-    /// As in libpq, naming a CA turns on the check of the issuer.
+    /// Naming a CA turns on the check of the issuer.
     pub fn check(&self, files: &tls::Files) -> Result<Check> {
         ensure!(
             files.ca.is_some() || self.check != Check::Issuer,
@@ -86,4 +101,42 @@ impl PostgresUrl {
             self.check
         })
     }
+}
+
+/// Every part of the URL under libpq's name for it. Parameters override the other parts.
+fn settings_in(rest: &str) -> Result<BTreeMap<String, String>> {
+    let (address, query) = split_query(rest);
+    let (login, place) = address.rsplit_once('@').unwrap_or(("", address));
+    let (user, password) = login.split_once(':').unwrap_or((login, ""));
+    let (authority, database) = place.split_once('/').unwrap_or((place, ""));
+    let split_port = |host| match str::rsplit_once(host, ':') {
+        Some((name, port)) if !port.ends_with(']') => (name.trim_matches(['[', ']', ' ']), port),
+        _ => (host.trim_matches(['[', ']', ' ']), ""),
+    };
+    let (hosts, ports): (Vec<_>, Vec<_>) = authority.split(',').map(split_port).unzip();
+    let (hosts, ports) = (hosts.join(","), ports.join(","));
+    let mut settings = vec![
+        ("application_name", "lead-exec"),
+        ("user", user),
+        ("password", password),
+        ("host", &hosts),
+        ("port", &ports),
+        ("dbname", database.trim_end_matches('/')),
+    ];
+    for pair in query.split('&').filter(|pair| !pair.is_empty()) {
+        let is_name = |name: &str| {
+            !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_')
+        };
+        settings.push(
+            pair.split_once('=')
+                .filter(|(name, _)| is_name(name))
+                .context("each parameter must be name=value")?,
+        );
+    }
+    let given = settings.into_iter().filter(|(_, value)| !value.is_empty());
+    Ok(given
+        .map(|(name, value)| {
+            (name.to_owned(), percent_decode_str(value).decode_utf8_lossy().into_owned())
+        })
+        .collect())
 }

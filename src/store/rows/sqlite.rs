@@ -6,7 +6,7 @@ use crate::sys::clock::{self, HostClock};
 use crate::sys::files::{self, Identity};
 use crate::sys::readable::Readable;
 use crate::time::WallTime;
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use async_trait::async_trait;
 use nix::fcntl::AT_FDCWD;
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
@@ -62,6 +62,12 @@ impl Sqlite {
                 path.display()
             );
         }
+        // Each name would get side files of its own, and so an election of its own.
+        ensure!(
+            !files::has_other_names(&path),
+            "{} is hard-linked or mounted by itself; share its whole folder instead",
+            path.display()
+        );
         let boot = format!("'{}'", clock::boot_id()?);
         Ok(Self {
             path,

@@ -1,0 +1,38 @@
+//! Failover among the servers of one store.
+
+use crate::store::{Answer, FailureKind, within};
+use std::cell::Cell;
+use std::time::Duration;
+
+/// With others to try, one server gets this long.
+const PATIENCE: Duration = Duration::from_millis(1500);
+
+pub struct Rotation<Server> {
+    /// Never empty.
+    servers: Vec<Server>,
+    /// It moves on before each try, and back after an answer, so a renewal that overlaps a silent
+    /// one goes elsewhere.
+    next: Cell<usize>,
+}
+
+impl<Server> Rotation<Server> {
+    pub fn new(servers: Vec<Server>) -> Self {
+        Self { servers, next: Cell::new(0) }
+    }
+
+    /// `attempt` must be safe to repeat.
+    pub async fn on_any<T>(&self, attempt: impl AsyncFn(&Server) -> Answer<T>) -> Answer<T> {
+        let (first, count) = (self.next.get(), self.servers.len());
+        let mut tried = 0;
+        loop {
+            let index = (first + tried) % count;
+            tried += 1;
+            self.next.set((index + 1) % count);
+            let patience = if tried < count { PATIENCE } else { Duration::MAX };
+            match within(patience, attempt(&self.servers[index])).await {
+                Err(failure) if failure.kind != FailureKind::Denied && tried < count => {}
+                answer => return answer.inspect(|_| self.next.set(index)),
+            }
+        }
+    }
+}
