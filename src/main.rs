@@ -18,3 +18,13 @@ fn main() {
     });
     sys::signals::exit(exit)
 }
+
+// These tests need the inner modules, which no library exposes.
+#[cfg(test)]
+#[macro_use]
+#[path = "../tests/support/mod.rs"]
+mod support;
+
+#[cfg(test)]
+#[path = "../tests/internal/mod.rs"]
+mod tests;

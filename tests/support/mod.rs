@@ -1,0 +1,99 @@
+//! Servers, faulty links and certificates for the tests and the benchmark. All of it is on loopback.
+#![allow(dead_code, reason = "each of its users needs a different part")]
+
+pub mod http;
+pub mod link;
+pub mod pki;
+pub mod servers;
+
+use std::net::TcpListener;
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::{Duration, Instant};
+
+/// Only a test that fails waits this long.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+#[track_caller]
+pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    let began = Instant::now();
+    loop {
+        if let Some(found) = probe() {
+            return found;
+        }
+        assert!(began.elapsed() < PATIENCE, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+#[track_caller]
+pub fn until(what: &str, mut condition: impl FnMut() -> bool) {
+    wait_for(what, || condition().then_some(()));
+}
+
+/// Below the ephemeral range, so that no outgoing connection takes it while its server restarts.
+pub fn free_port() -> u16 {
+    static NEXT: LazyLock<AtomicU32> = LazyLock::new(|| fastrand::u32(0..20_000).into());
+    loop {
+        let port = (10_000 + NEXT.fetch_add(1, Ordering::Relaxed) % 20_000) as u16;
+        // A probe that listened could be inherited by another thread's child, and keep the port.
+        let probe = tokio::net::TcpSocket::new_v4().unwrap();
+        if probe
+            .set_reuseaddr(true)
+            .and_then(|()| probe.bind(([127, 0, 0, 1], port).into()))
+            .is_ok()
+        {
+            return port;
+        }
+    }
+}
+
+pub fn listen() -> (TcpListener, u16) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = listener.local_addr().unwrap().port();
+    (listener, port)
+}
+
+pub fn repository(path: &str) -> PathBuf {
+    PathBuf::from(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+pub fn fresh_name() -> String {
+    format!("room-{:016x}", fastrand::u64(..))
+}
+
+/// Runs a helper program that must succeed, and gives its output.
+#[track_caller]
+pub fn output_of(command: &mut Command) -> String {
+    let output = command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
+    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8_lossy(&output.stdout).trim().to_owned()
+}
+
+/// Makes a module of tests for each store, from functions that take its `Kind`.
+macro_rules! on_every_store {
+    ($($test:ident),* $(,)?) => {
+        mod local {
+            $(#[test] fn $test() { super::$test(super::Kind::Local) })*
+        }
+        on_network_stores!($($test),*);
+    };
+}
+
+macro_rules! on_network_stores {
+    ($($test:ident),* $(,)?) => {
+        on_network_stores!(@ octostore OctoStore $($test)*);
+        on_network_stores!(@ etcd Etcd $($test)*);
+        on_network_stores!(@ kubernetes Kubernetes $($test)*);
+        on_network_stores!(@ d1 D1 $($test)*);
+        #[cfg(feature = "postgres")]
+        on_network_stores!(@ postgres Postgres $($test)*);
+    };
+    (@ $module:ident $kind:ident $($test:ident)*) => {
+        mod $module {
+            $(#[test] #[ignore = "needs tests/with-servers.sh"] fn $test() { super::$test(super::Kind::$kind) })*
+        }
+    };
+}

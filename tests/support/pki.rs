@@ -1,0 +1,66 @@
+//! A throw-away certificate authority.
+
+use rcgen::{
+    BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType, IsCa, KeyPair,
+};
+use rustls::ServerConfig;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use tempfile::TempDir;
+
+/// Holds `ca`, `server` (for `localhost` only), `client` (no CN), `named` (with one), and the
+/// self-signed `own` and `expired`, each as `.crt` and `.key`.
+pub struct Pki(TempDir);
+
+impl Pki {
+    pub fn new() -> Self {
+        let pki = Self(TempDir::new().unwrap());
+        fs::set_permissions(pki.0.path(), PermissionsExt::from_mode(0o755)).unwrap();
+        let params = |field: DnType, name: &str| {
+            let mut params = CertificateParams::new(["localhost".to_owned()]).unwrap();
+            params.distinguished_name = DistinguishedName::new();
+            params.distinguished_name.push(field, name);
+            params
+        };
+        let save = |name: &str, certificate: String, key: &KeyPair| {
+            fs::write(pki.path(&format!("{name}.crt")), certificate).unwrap();
+            fs::write(pki.path(&format!("{name}.key")), key.serialize_pem()).unwrap();
+        };
+        let self_signed = |name: &str, year: i32| {
+            let mut params = params(DnType::CommonName, name);
+            params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+            params.not_after = rcgen::date_time_ymd(year, 1, 1);
+            let issuer =
+                CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap();
+            save(name, issuer.pem(), issuer.key());
+            issuer
+        };
+        let ca = self_signed("ca", 2200);
+        self_signed("own", 2200);
+        self_signed("expired", 2001);
+        for (name, field) in [
+            ("server", DnType::OrganizationName),
+            ("client", DnType::OrganizationName),
+            ("named", DnType::CommonName),
+        ] {
+            let key = KeyPair::generate().unwrap();
+            save(name, params(field, name).signed_by(&key, &ca).unwrap().pem(), &key);
+        }
+        pki
+    }
+
+    pub fn path(&self, file: &str) -> String {
+        self.0.path().join(file).display().to_string()
+    }
+
+    #[allow(deprecated, reason = "see src/store/net/tls.rs")]
+    pub fn server_config(&self, name: &str) -> ServerConfig {
+        let certificate = CertificateDer::from_pem_file(self.path(&format!("{name}.crt"))).unwrap();
+        let key = PrivateKeyDer::from_pem_file(self.path(&format!("{name}.key"))).unwrap();
+        ServerConfig::builder()
+            .with_no_client_auth()
+            .with_single_cert(vec![certificate], key)
+            .unwrap()
+    }
+}

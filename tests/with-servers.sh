@@ -1,0 +1,70 @@
+#!/usr/bin/env bash
+# Installs the real servers and tools (once), then runs every test. The tests start the servers
+# themselves, on loopback.
+#
+#   tests/with-servers.sh              all tests
+#   tests/with-servers.sh etcd         those whose name holds a word
+#   tests/with-servers.sh -- COMMAND   another command that needs the servers
+#
+# It needs Debian or a relative, and root or sudo for apt-get. The rest goes into $LEAD_EXEC_SERVERS.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+export LEAD_EXEC_SERVERS=${LEAD_EXEC_SERVERS:-${XDG_CACHE_HOME:-$HOME/.cache}/lead-exec-servers}
+cache=$LEAD_EXEC_SERVERS
+mkdir -p "$cache"
+
+need() {
+    command -v "$1" >/dev/null || {
+        echo "$0: $1 is missing; $2" >&2
+        exit 1
+    }
+}
+
+need apt-get "on other systems, install the packages that this script lists by hand"
+missing=()
+for package in busybox-static ca-certificates curl etcd-client etcd-server fish iproute2 man-db openssl \
+    pgbouncer postgresql shellcheck sqlite3 systemd zsh; do
+    [[ $(dpkg-query -Wf '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+done
+command -v npm >/dev/null || missing+=(npm)
+if ((${#missing[@]})); then
+    as_root=(env DEBIAN_FRONTEND=noninteractive)
+    ((EUID == 0)) || as_root=(sudo "${as_root[@]}")
+    "${as_root[@]}" apt-get update
+    "${as_root[@]}" apt-get install -y --no-install-recommends "${missing[@]}"
+fi
+
+[[ -x $cache/octostore/bin/octostore ]] ||
+    cargo install octostore --version 0.14.4 --locked --bin octostore --root "$cache/octostore"
+
+# Later versions need Node.js 22.
+[[ -d $cache/d1/node_modules/miniflare ]] ||
+    npm install --prefix "$cache/d1" --ignore-scripts --save-exact miniflare@4.20260426.0
+
+from_conda_forge() {
+    local folder=$cache/$1 program=$2
+    shift 2
+    [[ -x $folder/bin/$program ]] && return
+    need micromamba "install it, or put conda-forge's $* into $folder some other way"
+    micromamba create -y -q -p "$folder" -c conda-forge "$@"
+}
+from_conda_forge kubernetes kube-apiserver kubernetes-server=1.34 kubernetes-client=1.34
+if [[ $* == *bench* ]]; then
+    from_conda_forge consul consul consul
+fi
+
+postgres=(/usr/lib/postgresql/*/bin)
+export PATH=$cache/octostore/bin:$cache/kubernetes/bin:$cache/consul/bin:${postgres[-1]}:$PATH:/usr/sbin
+# Most tests only wait, so run many more than there are cores.
+export RUST_TEST_THREADS=${RUST_TEST_THREADS:-16}
+ulimit -n "$(ulimit -Hn)"
+
+if [[ ${1:-} == -- ]]; then
+    exec "${@:2}"
+fi
+skip=()
+if ((EUID != 0)); then
+    echo "$0: not root, so the tests named as_root are left out" >&2
+    skip=(--skip as_root)
+fi
+exec cargo test --locked --no-fail-fast -- --include-ignored "${skip[@]}" "$@"
