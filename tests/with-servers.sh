@@ -22,8 +22,8 @@ need() {
 
 need apt-get "on other systems, install the packages that this script lists by hand"
 missing=()
-for package in busybox-static ca-certificates curl etcd-client etcd-server fish iproute2 man-db openssl \
-    pgbouncer postgresql shellcheck sqlite3 systemd zsh; do
+for package in busybox-static ca-certificates curl etcd-client etcd-server fish iproute2 jq man-db \
+    openssl pgbouncer postgresql shellcheck systemd zsh; do
     [[ $(dpkg-query -Wf '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
 done
 command -v npm >/dev/null || missing+=(npm)
@@ -51,6 +51,9 @@ from_conda_forge() {
 from_conda_forge kubernetes kube-apiserver kubernetes-server=1.34 kubernetes-client=1.34
 if [[ $* == *bench* ]]; then
     from_conda_forge consul consul consul
+    supervisor=$cache/octostore/bin/octostore-supervisor
+    [[ -x $supervisor ]] ||
+        install "${CARGO_HOME:-$HOME/.cargo}"/registry/src/*/octostore-0.14.4/scripts/reference-supervisor.sh "$supervisor"
 fi
 
 postgres=(/usr/lib/postgresql/*/bin)
@@ -67,4 +70,4 @@ if ((EUID != 0)); then
     echo "$0: not root, so the tests named as_root are left out" >&2
     skip=(--skip as_root)
 fi
-exec cargo test --locked --no-fail-fast -- --include-ignored "${skip[@]}" "$@"
+exec cargo test --locked --no-fail-fast --bins --test cli -- --include-ignored "${skip[@]}" "$@"

@@ -1,1 +1,118 @@
+//! What released versions stored. Every later version must open it, so never change `fixtures/v1`.
 
+use super::{bid, block_on};
+use crate::cli::fence;
+use crate::report::state_file::State;
+use crate::store::endpoint::Endpoint;
+use crate::store::net::{Credentials, Token};
+use crate::store::receipts::Round;
+use crate::store::{Bid, Campaign, Store, Term, names};
+use crate::support::http::{Scripted, respond};
+use crate::support::repository;
+use crate::time::WallTime;
+use serde_json::Value;
+use std::fs;
+use std::time::Duration;
+
+const TICK: WallTime = WallTime(1_798_167_600_000);
+
+fn fixture(name: &str) -> Vec<u8> {
+    fs::read(repository("tests/fixtures/v1").join(name)).unwrap()
+}
+
+fn open(endpoint: Endpoint) -> Box<dyn Store> {
+    let round = Some(Round { tick: TICK, period: Duration::from_secs(3600) });
+    let credentials =
+        Credentials { token: Some(Token::Value("t".into())), ..Credentials::default() };
+    endpoint
+        .open(credentials, Bid { round, ..bid("nightly-cleanup", "new", Duration::from_secs(30)) })
+        .unwrap()
+}
+
+async fn assert_has_the_receipt(store: &dyn Store) {
+    let receipt = store.receipts().await.unwrap().remove(0);
+    assert_eq!(
+        (
+            receipt.tick,
+            receipt.term,
+            receipt.candidate.as_str(),
+            receipt.status,
+            receipt.duration_ms
+        ),
+        (TICK, Term(1842), "web-2", 3, 1500)
+    );
+}
+
+#[test]
+fn room_names_map_as_released() {
+    // The hashes are the first 40 digits from sha256sum.
+    assert_eq!(names::for_octostore("X"), "lxh-4b68ab3847feda7d6c62c1fbcbeebfa35eab7351");
+    assert_eq!(names::for_etcd("db/backup"), "lxh-e84d5207da00eaef3c9d9f79c53cf46eb2b05fd3");
+    assert_eq!(names::for_kubernetes("Nächtlich"), "lxh-8b89bd5a090c6192a7d505b0e189e40df0622ead");
+    assert_eq!(names::for_rows("lxh-a"), "lxh-379eaa661000ef09ae111eb959bb94d13172d52c");
+    assert_eq!(
+        [
+            names::for_rows("db/backup"),
+            names::for_etcd("X"),
+            names::for_kubernetes("a.b-c"),
+            names::for_octostore("-Eight_8")
+        ],
+        ["db/backup", "X", "a.b-c", "-Eight_8"]
+    );
+}
+
+#[test]
+fn fence_and_state_files_open() {
+    assert_eq!(fence::read_term(&fixture("fence")[..]).unwrap(), Term(1843));
+    let state = State::parse(str::from_utf8(&fixture("state.json")).unwrap()).unwrap();
+    assert_eq!(
+        [(129_449, true), (129_450, true), (129_450, false), (130_000, false)]
+            .map(|(now, leader)| state.judge(now, leader).is_ok()),
+        [true, false, true, false]
+    );
+}
+
+#[test]
+fn the_embedded_database_opens_and_a_lease_of_an_earlier_boot_is_over() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("db"), fixture("leases.db")).unwrap();
+    let store = open(Endpoint::Sqlite(folder.path().join("db")));
+    block_on(async {
+        assert_has_the_receipt(&*store).await;
+        // Its term is far ahead of the clock.
+        assert!(
+            matches!(store.campaign().await.unwrap(), Campaign::Won(grant) if grant.term == Term(9_000_000_000_000_001))
+        );
+    });
+}
+
+/// Each fixture lists words of a request, and the reply that a store holding our data gives to it.
+#[test]
+fn what_the_network_stores_hold_opens() {
+    type At = fn(reqwest::Url) -> Endpoint;
+    let endpoints: [(&str, At); 4] = [
+        ("octostore.json", Endpoint::OctoStore),
+        ("etcd.json", |url| Endpoint::Etcd { members: vec![url], user: None }),
+        ("kubernetes.json", |api| Endpoint::Kubernetes { api, in_cluster: false, namespace: None }),
+        ("d1.json", |api| Endpoint::D1 { api, account: "a".into(), database: "d".into() }),
+    ];
+    for (file, endpoint) in endpoints {
+        let replies: Vec<(String, Value)> = serde_json::from_slice(&fixture(file)).unwrap();
+        let server = Scripted::new(move |request, out| {
+            let reply = replies
+                .iter()
+                .find(|(words, _)| request.head.contains(words) || request.body.contains(words));
+            respond(out, 200, "", &reply.unwrap().1.to_string());
+        });
+        let store = open(endpoint(server.url().parse().unwrap()));
+        block_on(async {
+            let leader = store.leader().await.unwrap().unwrap();
+            assert_eq!(
+                (leader.id.as_str(), leader.term, leader.tick),
+                ("web-1", Some(Term(1843)), Some(TICK)),
+                "{file}"
+            );
+            assert_has_the_receipt(&*store).await;
+        });
+    }
+}

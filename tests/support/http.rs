@@ -11,15 +11,22 @@ pub fn call(port: u16, method_and_path: &str, body: &Value) -> Option<(u16, Valu
     let mut stream = TcpStream::connect(("127.0.0.1", port)).ok()?;
     stream.set_read_timeout(Some(super::PATIENCE)).ok()?;
     let body = if body.is_null() { String::new() } else { body.to_string() };
+    let login = if method_and_path.contains("/d1/") { "Authorization: Bearer t\r\n" } else { "" };
     let head = format!(
-        "{method_and_path} HTTP/1.0\r\nHost: localhost\r\nAuthorization: Bearer t\r\nContent-Type: application/json\r\nContent-Length: {}",
+        "{method_and_path} HTTP/1.0\r\nHost: localhost\r\nConnection: close\r\n{login}Content-Type: application/json\r\nContent-Length: {}",
         body.len()
     );
     stream.write_all(format!("{head}\r\n\r\n{body}").as_bytes()).ok()?;
-    let mut reply = String::new();
-    stream.read_to_string(&mut reply).ok()?;
-    let (head, body) = reply.split_once("\r\n\r\n")?;
-    Some((head.split(' ').nth(1)?.parse().ok()?, serde_json::from_str(body).unwrap_or_default()))
+    // workerd keeps the connection open, so the reply is over when its JSON is whole.
+    let (mut reply, mut bytes) = (String::new(), [0; 65536]);
+    loop {
+        let length = stream.read(&mut bytes).ok()?;
+        reply.push_str(&String::from_utf8_lossy(&bytes[..length]));
+        let json = reply.find('{').and_then(|start| serde_json::Deserializer::from_str(&reply[start..]).into_iter().next()?.ok());
+        if json.is_some() || length == 0 {
+            return Some((reply.split(' ').nth(1)?.parse().ok()?, json.unwrap_or_default()));
+        }
+    }
 }
 
 #[derive(Clone)]

@@ -1,0 +1,53 @@
+//! D1's own traps.
+
+use crate::harness::*;
+use crate::support::http::{Scripted, respond};
+use crate::support::servers::d1_query;
+
+#[test]
+#[ignore = "needs tests/with-servers.sh"]
+fn refusals_name_their_cause() {
+    let room = Room::new(Kind::D1);
+    room.command("-- echo ran").env("LEAD_EXEC_TOKEN", "wrong").run().refuses(77, "D1 Edit");
+    room.run("-e d1://other/database -- echo ran").refuses(77, "D1 Edit");
+    room.run("-e d1://account/other -- echo ran").refuses(69, "database ids");
+}
+
+#[test]
+#[ignore = "needs tests/with-servers.sh"]
+fn terms_rise_after_the_table_is_dropped() {
+    let room = Room::on(Server::start(Kind::D1));
+    room.run("status").exits(1);
+    room.job("a", "", "beat").run().exits(0);
+    d1_query(room.server.port, "DROP TABLE lead_exec_leases").unwrap();
+    room.job("b", "", "beat").run().exits(0);
+    assert_eq!(room.history(), ["a", "b"]);
+}
+
+#[test]
+#[ignore = "needs tests/with-servers.sh"]
+fn a_standby_polls_by_the_lease_and_yields_when_the_budget_is_low() {
+    let room = Room::new(Kind::D1);
+    let _leader = room.lead(room.job("a", "", "work").env_remove("LEAD_EXEC_TTL"));
+    let first_retry = |left: u32| {
+        let port = room.server.port;
+        let api = Scripted::new(move |request, out| {
+            respond(
+                out,
+                200,
+                &format!("Ratelimit: \"default\";r={left};t=200\r\n"),
+                &request.forward(port).1.to_string(),
+            )
+        });
+        let said = room
+            .job("b", "--log-format json", "work")
+            .env("LEAD_EXEC_D1_API", api.url())
+            .waiting()
+            .terminate()
+            .stderr;
+        assert_eq!(api.requests().len(), 2);
+        serde_json::from_str::<Value>(&said).unwrap()["retry_in_ms"].as_u64().unwrap()
+    };
+    assert!((35_000..=60_500).contains(&first_retry(900)));
+    assert!((190_000..=200_500).contains(&first_retry(50)));
+}

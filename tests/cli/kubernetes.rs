@@ -1,0 +1,143 @@
+//! The Kubernetes Lease's own traps.
+
+use crate::harness::*;
+
+fn kubectl(room: &Room, arguments: &str) -> String {
+    output_of(room.server.kubectl().args(arguments.replace("ROOM", &room.name).split(' ')))
+}
+
+#[test]
+#[ignore = "needs tests/with-servers.sh"]
+fn a_label_is_no_loss_but_a_deletion_is_and_the_term_still_rises() {
+    let room = Room::new(Kind::Kubernetes);
+    let mut leader = room.leader("", "work");
+    assert_eq!(kubectl(&room, "get lease ROOM --no-headers").split_whitespace().nth(1), Some("a"));
+    kubectl(&room, "label lease ROOM team=ops");
+    room.assert_survives(&mut leader, Kind::Kubernetes.ttl());
+    assert_eq!(kubectl(&room, "get lease ROOM -o jsonpath={.metadata.labels.team}"), "ops");
+    let _standby = room.standby();
+    kubectl(&room, "delete lease ROOM --wait=false");
+    leader.end().exits(122).says("no longer ours");
+    room.assert_takeover();
+}
+
+#[test]
+#[ignore = "needs tests/with-servers.sh"]
+fn no_wait_goes_by_the_servers_clock() {
+    let room = Room::new(Kind::Kubernetes);
+    let leader = room.lead(room.job("a", "", "work").clock_off_by(-1_800_000));
+    let attempt = || room.job("b", "-n", "beat").clock_off_by(86_400_000).run().status.code();
+    assert_eq!(attempt(), Some(75));
+    leader.signal(Signal::SIGKILL);
+    until("a one-shot candidate takes over", || {
+        std::thread::sleep(Duration::from_millis(500));
+        attempt() == Some(0)
+    });
+    assert_eq!(room.history(), ["a", "b"]);
+}
+
+#[test]
+#[ignore = "needs tests/with-servers.sh"]
+fn another_programs_takeover_is_a_loss() {
+    let room = Room::new(Kind::Kubernetes);
+    let leader = room.leader("", "work");
+    kubectl(
+        &room,
+        r#"patch lease ROOM -p {"spec":{"holderIdentity":"client-go","leaseDurationSeconds":300}}"#,
+    );
+    leader.end().exits(122).says("no longer ours");
+    room.run("-n -- echo ran").refuses(75, "client-go leads");
+}
+
+#[test]
+#[ignore = "needs tests/with-servers.sh"]
+fn refusals_name_their_cause() {
+    let room = Room::new(Kind::Kubernetes);
+    let run = |token, options: &str| {
+        room.command(&format!("{options} -- echo ran")).env("LEAD_EXEC_TOKEN", token).run()
+    };
+    run("wrong", "").refuses(77, "401");
+    run("t", "-e kubernetes://kube-system").refuses(77, "verb 'get'");
+    run("admin-token", "-e kubernetes://missing").refuses(69, "namespaces \"missing\" not found");
+    kubectl(&room, "create role ROOM --verb=get --resource=leases");
+    kubectl(&room, "create rolebinding ROOM --role=ROOM --user=reader");
+    room.server.await_kubernetes_rights("reader");
+    run("reader-token", "").refuses(77, "verb 'create'");
+    run("t", "").exits(0);
+    run("reader-token", "").refuses(77, "verb 'update'");
+}
+
+#[test]
+#[ignore = "needs tests/with-servers.sh"]
+fn a_watch_survives_a_restart_of_the_api_server() {
+    let room = Room::on(Server::start(Kind::Kubernetes));
+    let leader = room.leader("--ttl 300", "hold go");
+    let standby = room.job("b", "--ttl 300 -v", "work").waiting();
+    // Another Lease is written, so the version of ours will be too old to watch from.
+    room.run("-r other -- true").exits(0);
+    room.server.restart();
+    standby.await_message("answers again");
+    room.write("go", "");
+    leader.end().exits(0);
+    room.assert_takeover();
+}
+
+#[test]
+#[ignore = "needs root and tests/with-servers.sh"]
+fn the_shipped_manifests_work_in_a_pod_with_a_rotating_token_as_root() {
+    let room = Room::new(Kind::Kubernetes);
+    kubectl(&room, "create namespace ROOM");
+    kubectl(
+        &room,
+        &format!(
+            "apply -n ROOM --validate=strict -f {}",
+            repository("examples/kubernetes").display()
+        ),
+    );
+    until("RBAC applies", || {
+        room.server
+            .kubectl()
+            .args([
+                "auth",
+                "can-i",
+                "get",
+                "leases",
+                "-n",
+                &room.name,
+                &format!("--as=system:serviceaccount:{}:lead-exec", room.name),
+            ])
+            .output()
+            .unwrap()
+            .status
+            .success()
+    });
+    let rotate = |secret: &str| {
+        kubectl(&room, &format!("create secret generic {secret} -n ROOM"));
+        room.write("next", &kubectl(&room, &format!("create token lead-exec -n ROOM --bound-object-kind=Secret --bound-object-name={secret}")));
+        fs::rename(room.path("next"), room.path("token")).unwrap();
+    };
+    rotate("first");
+    room.write("namespace", &room.name);
+    fs::copy(room.server.path("apiserver.crt"), room.path("ca.crt")).unwrap();
+    room.write("pod", "mount -t tmpfs none /run; mkdir -p /run/secrets/kubernetes.io; ln -s $PWD /run/secrets/kubernetes.io/serviceaccount; exec \"$@\"");
+    let mut command = room.job_under("unshare -m sh pod", "a", "-e kubernetes://", "work");
+    command
+        .env_remove("LEAD_EXEC_KUBERNETES_API")
+        .env_remove("LEAD_EXEC_TOKEN")
+        .env_remove("LEAD_EXEC_CA_FILE");
+    let mut leader = room.lead(
+        command
+            .env("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+            .env("KUBERNETES_SERVICE_PORT", room.server.port.to_string()),
+    );
+    assert_eq!(kubectl(&room, "get lease ROOM -n ROOM -o jsonpath={.spec.holderIdentity}"), "a");
+
+    let old_token = room.read("token");
+    rotate("second");
+    kubectl(&room, "delete secret first -n ROOM --wait=false");
+    until("the old token is refused", || {
+        std::thread::sleep(Duration::from_millis(500));
+        room.command("status").env("LEAD_EXEC_TOKEN", &old_token).run().stderr.contains("401")
+    });
+    room.assert_survives(&mut leader, Kind::Kubernetes.ttl());
+}

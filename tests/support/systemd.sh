@@ -1,0 +1,87 @@
+#!/usr/bin/env bash
+# Runs the example units under a systemd of their own, and prints each step that passes.
+# usage, as root in a scratch folder: systemd.sh EMPTY_CGROUP FOLDER_OF_UNITS
+set -euo pipefail
+
+if (($$ != 1)); then
+    mkdir units bin
+    cp "$2"/* units
+    cp "$(command -v lead-exec)" bin
+    chown -R nobody . "$1"
+    echo $$ >"$1/cgroup.procs"
+    exec unshare -Cmpniuf --mount-proc --kill-child "$0"
+fi
+
+mount -t cgroup2 none /sys/fs/cgroup
+mount -t tmpfs none /run
+mount --bind bin /usr/local/bin
+ip link set lo up
+install -d -o nobody /run/systemd/system /run/user
+for target in default basic shutdown timers sockets; do
+    printf '[Unit]\nDefaultDependencies=no\n' >"units/$target.target"
+done
+# Two copies of the unit stand for two hosts.
+cp units/worker.service units/a.service
+cp units/worker.service units/b.service
+mkdir units/cleanup.timer.d
+printf '[Timer]\nOnCalendar=*:*:*\n' >units/cleanup.timer.d/now.conf
+cat >bin/worker <<'JOB'
+#!/bin/bash
+note() { echo "$1" >>"$ROOM_DIR/notes"; }
+trap 'note reload' HUP
+trap 'note term; left=5' TERM
+note start
+for ((left = 9999; left > 0; left--)); do sleep 0.05; done
+JOB
+cat >bin/cleanup <<'JOB'
+#!/bin/sh
+echo cleanup >>"$ROOM_DIR/cleanups"
+JOB
+chmod 755 bin/*
+
+export XDG_RUNTIME_DIR=/run/user SYSTEMD_UNIT_PATH=$PWD/units LEAD_EXEC_ENDPOINT=sqlite:$PWD/leases.db
+export SYSTEMD_GENERATOR_PATH=/missing SYSTEMD_ENVIRONMENT_GENERATOR_PATH=/missing
+as_nobody() { setpriv --reuid nobody --regid nogroup --clear-groups "$@"; }
+control() { as_nobody systemctl --user "$@"; }
+shows() { [[ $(control show --value -p "$2" "$1") == "$3"* ]]; }
+noted() { [[ $(xargs <notes) == "$1" ]]; }
+await() {
+    for _ in {1..400}; do
+        "$@" 2>/dev/null && return
+        sleep 0.1
+    done
+    echo "never: $*; notes: $(xargs <notes)" >&2
+    exit 1
+}
+as_nobody /lib/systemd/systemd --user >&2 &
+
+await control start a
+await shows a StatusText leader
+await noted start
+echo "a leads"
+
+control start b
+await shows b StatusText standby
+shows b ActiveState active
+echo "b is active, and stands by"
+
+standby=$(control show --value -p MainPID b)
+control reload a b
+await noted "start reload"
+shows b MainPID "$standby"
+echo "a reload reaches only the job"
+
+control stop a
+await noted "start reload term start"
+shows a Result success
+echo "a stop sends one TERM, and b takes over"
+
+control start a
+await shows a StatusText standby
+control kill --signal KILL --kill-who main b
+await shows a StatusText leader
+echo "a takes over from a killed b"
+
+control start cleanup.timer
+await test -s cleanups
+echo "the timer runs its job"
