@@ -26,7 +26,7 @@ mutate() {
     cp original "$file"
 }
 
-mutate "the tripwire" both_are_killed src/job/warden.rs 's/guards.tripwire.arm_to_kill_own_group()/Ok(())/'
+mutate "the tripwire" both_are_killed src/job/warden.rs 's/tripwire.arm_to_kill_own_group()/Ok(())/'
 mutate "the doorbell" the_candidate_is_stopped_and_the_warden_killed src/job/warden.rs '/doorbell.arm_to_continue/d'
 mutate "the SIGCONT timer" both_are_stopped src/sys/timers.rs 's/timer(Signal::SIGCONT)/timer(Signal::SIGWINCH)/'
 mutate "the SIGKILL timer" the_warden_hangs src/sys/timers.rs 's/timer(Signal::SIGKILL)/timer(Signal::SIGWINCH)/'

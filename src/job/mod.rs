@@ -232,7 +232,6 @@ impl Job {
         }
         self.terminal.iter_mut().for_each(Terminal::take_back);
         self.state = State::Idle;
-        self.channel = None;
         self.news.push_back(News::Progress(Progress::Gone(outcome)));
     }
 

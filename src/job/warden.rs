@@ -1,7 +1,7 @@
 //! The warden: the job's parent, which owns its deadline.
 //!
 //! It has no network, no threads and no log, so nothing that can hang stands between a deadline
-//! and the kill. One warden runs one job. [`Vigil`] decides; this file acts.
+//! and the kill. [`Vigil`] decides; this file acts.
 
 use super::program::Program;
 use super::protocol::{Deadline, Incoming, Notice, Order, Outcome, Progress, ToCandidate};
@@ -24,42 +24,46 @@ pub struct Plan {
     pub limits: Limits,
 }
 
-/// The whole life of a freshly forked warden.
+/// The whole life of a freshly forked warden: one job after another, until the candidate is gone.
 pub fn run(plan: &Plan, channel: &ToCandidate) -> Exit {
-    let guards = Guards::prepare(channel);
-    let (term, deadline, with_terminal) = loop {
+    let cannot_guard = |error: &anyhow::Error| {
+        Outcome::FailedToStart(Fatal::internal(format!("cannot guard the job: {error:#}")))
+    };
+    let mut guards = Guards::prepare(channel);
+    loop {
         wait_for_input(&[channel], None);
-        match channel.receive() {
+        let (term, deadline, with_terminal) = match channel.receive() {
             Incoming::Message(Order::Start { term, deadline, with_terminal }) => {
-                break (term, deadline, with_terminal);
+                (term, deadline, with_terminal)
             }
-            Incoming::Message(_) | Incoming::Nothing => {}
+            // What was meant for the last job.
+            Incoming::Message(_) | Incoming::Nothing => continue,
             Incoming::Closed => return Exit::SUCCESS,
+        };
+        let outcome = match &mut guards {
+            Ok(guards) => {
+                let outcome =
+                    match Warden::start(plan, channel, guards, term, deadline, with_terminal) {
+                        Ok(Some(warden)) => warden.keep_watch().ok(),
+                        Ok(None) => Some(Outcome::TooLate),
+                        Err(error) => Some(cannot_guard(&error)),
+                    };
+                outcome.filter(|_| guards.stand_down().is_ok())
+            }
+            Err(error) => Some(cannot_guard(error)),
+        };
+        // If anything fails we exit: that kills the job's group, and the candidate sweeps up the rest.
+        if !outcome.is_some_and(|outcome| channel.send(&Notice::Progress(Progress::Gone(outcome))))
+        {
+            return Exit::INTERNAL;
         }
-    };
-    let outcome = match guards
-        .and_then(|guards| Warden::start(plan, channel, guards, term, deadline, with_terminal))
-    {
-        Ok(Some(warden)) => match warden.keep_watch() {
-            Ok(outcome) => outcome,
-            // Our exit kills the job's group, and the candidate sweeps up the rest.
-            Err(_) => return Exit::INTERNAL,
-        },
-        Ok(None) => Outcome::TooLate,
-        Err(error) => {
-            Outcome::FailedToStart(Fatal::internal(error.context("cannot guard the job")))
-        }
-    };
-    channel.send(&Notice::Progress(Progress::Gone(outcome)));
-    Exit::SUCCESS
+    }
 }
 
 /// Everything that can be set up before the win.
 struct Guards {
     inbox: Inbox,
     timers: WardenTimers,
-    /// Kills the job's group if we die.
-    tripwire: Tripwire,
     /// Continues a stopped candidate if we die, so that it kills the rest.
     doorbell: Tripwire,
 }
@@ -78,9 +82,12 @@ impl Guards {
         Ok(Self {
             inbox: Inbox::open(SignalSet::of([Signal::CONT]))?,
             timers: WardenTimers::new().context("cannot create timers")?,
-            tripwire: Tripwire::new()?,
             doorbell: Tripwire::new()?,
         })
+    }
+
+    fn stand_down(&mut self) -> nix::Result<()> {
+        self.timers.clear().and(self.doorbell.disarm())
     }
 }
 
@@ -91,7 +98,9 @@ fn start_own_group() -> nix::Result<()> {
 struct Warden<'a> {
     channel: &'a ToCandidate,
     candidate_alive: bool,
-    guards: Guards,
+    guards: &'a mut Guards,
+    /// Kills the job's group if we die.
+    tripwire: Tripwire,
     vigil: Vigil,
     stop_signal: Signal,
     /// The main process, whose id is also its group's. `None` once reaped, as it may be reused.
@@ -105,7 +114,7 @@ impl<'a> Warden<'a> {
     fn start(
         plan: &Plan,
         channel: &'a ToCandidate,
-        mut guards: Guards,
+        guards: &'a mut Guards,
         term: Term,
         deadline: Deadline,
         with_terminal: bool,
@@ -115,18 +124,18 @@ impl<'a> Warden<'a> {
         };
         guards.timers.set(vigil.wake_at(), vigil.backstop_at())?;
         guards.doorbell.arm_to_continue(getppid())?;
+        let tripwire = Tripwire::new()?;
         let (exec_failure, mut failure_pipe) = std::io::pipe()?;
         let main = process::fork(|| {
-            let failure =
-                match start_own_group().and_then(|()| guards.tripwire.arm_to_kill_own_group()) {
-                    Ok(()) => {
-                        if let Some(tty) = with_terminal.then(Tty::controlling).flatten() {
-                            tty.give_to(getpid());
-                        }
-                        plan.program.exec(term)
+            let failure = match start_own_group().and_then(|()| tripwire.arm_to_kill_own_group()) {
+                Ok(()) => {
+                    if let Some(tty) = with_terminal.then(Tty::controlling).flatten() {
+                        tty.give_to(getpid());
                     }
-                    Err(error) => Fatal::internal(format!("cannot arm the tripwire: {error}")),
-                };
+                    plan.program.exec(term)
+                }
+                Err(error) => Fatal::internal(format!("cannot arm the tripwire: {error}")),
+            };
             let _ = failure_pipe.write_all(&serde_json::to_vec(&failure).unwrap_or_default());
             failure.exit
         })?;
@@ -137,6 +146,7 @@ impl<'a> Warden<'a> {
             channel,
             candidate_alive: true,
             guards,
+            tripwire,
             vigil,
             stop_signal: plan.stop_signal,
             main: Some(main),
@@ -151,7 +161,6 @@ impl<'a> Warden<'a> {
             while self.guards.inbox.next().is_some() {}
             self.reap();
             if let Some(outcome) = self.outcome {
-                self.guards.doorbell.disarm();
                 return Ok(serde_json::from_reader(self.exec_failure)
                     .map_or(outcome, Outcome::FailedToStart));
             }
@@ -215,7 +224,7 @@ impl<'a> Warden<'a> {
                 Output::Stop if tree::is_visible() => tree::signal_descendants(&stop, &[]),
                 Output::Stop => stop.into_iter().for_each(|signal| self.signal_group(signal)),
                 Output::Kill => {
-                    self.guards.tripwire.trip();
+                    self.tripwire.trip();
                     tree::signal_descendants(&[Signal::KILL], &[]);
                 }
                 Output::Tell(Progress::Gone(outcome)) => self.outcome = Some(outcome),

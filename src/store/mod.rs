@@ -20,6 +20,9 @@ use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::time::Duration;
 
+/// A new leader puts off its chores this long, so that they do not compete with the job's start.
+const SETTLE: Duration = Duration::from_millis(200);
+
 /// One candidate's handle on one room. It keeps the secret that proves ownership to itself.
 ///
 /// Any call may be dropped before it answers, and renewals may overlap. A failure means "outcome

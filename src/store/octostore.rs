@@ -4,8 +4,8 @@ use super::net::http::{Http, Reply, Stream};
 use super::net::{Credentials, Token, lines::Events};
 use super::receipts::Receipt;
 use super::{
-    Answer, Bid, Campaign, Failure, FailureKind, Grant, Leader, Note, Renewal, Store, Term, names,
-    whole_seconds, within,
+    Answer, Bid, Campaign, Failure, FailureKind, Grant, Leader, Note, Renewal, SETTLE, Store, Term,
+    names, whole_seconds, within,
 };
 use crate::sys::clock;
 use crate::time::{Moment, WallTime, brief, millis};
@@ -241,6 +241,7 @@ impl Store for OctoStore {
 
     /// A leader needs no stream, and its address has few.
     async fn doubt(&self) {
+        tokio::time::sleep(SETTLE).await;
         self.watch.take();
         std::future::pending().await
     }

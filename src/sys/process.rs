@@ -15,7 +15,7 @@ use std::time::Duration;
 
 /// Runs `child` in a new process, which exits with what it returns.
 ///
-/// If we have threads, as we may when a second job needs a warden, `child` must not print, log or
+/// If we have threads, as we may when a warden that died is replaced, `child` must not print, log or
 /// use the async runtime: another thread may have held those locks.
 pub fn fork(child: impl FnOnce() -> Exit) -> Result<Pid, Errno> {
     // SAFETY: beyond system calls, the children only allocate, which glibc and musl keep working

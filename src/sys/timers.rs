@@ -31,6 +31,11 @@ impl WardenTimers {
         Ok(Self { waker: timer(Signal::SIGCONT)?, backstop: timer(Signal::SIGKILL)? })
     }
 
+    pub fn clear(&mut self) -> Result<(), Errno> {
+        let never = Expiration::OneShot(Duration::ZERO.into());
+        self.backstop.set(never, ABSOLUTE).and(self.waker.set(never, ABSOLUTE))
+    }
+
     /// Continues us at `wake_at` and again and again after it, and kills us at `backstop_at`.
     pub fn set(&mut self, wake_at: Moment, backstop_at: Moment) -> Result<(), Errno> {
         const AGAIN: Duration = Duration::from_millis(10);

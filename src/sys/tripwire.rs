@@ -36,8 +36,8 @@ impl Tripwire {
         self.set(libc::F_SETFL, libc::O_ASYNC)
     }
 
-    pub fn disarm(&self) {
-        let _ = self.set(libc::F_SETFL, 0);
+    pub fn disarm(&self) -> Result<(), Errno> {
+        self.set(libc::F_SETFL, 0)
     }
 
     /// Sends the signal now. The kernel holds the target itself, so a reused id is never hit.

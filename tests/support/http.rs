@@ -22,7 +22,9 @@ pub fn call(port: u16, method_and_path: &str, body: &Value) -> Option<(u16, Valu
     loop {
         let length = stream.read(&mut bytes).ok()?;
         reply.push_str(&String::from_utf8_lossy(&bytes[..length]));
-        let json = reply.find('{').and_then(|start| serde_json::Deserializer::from_str(&reply[start..]).into_iter().next()?.ok());
+        let json = reply.find('{').and_then(|start| {
+            serde_json::Deserializer::from_str(&reply[start..]).into_iter().next()?.ok()
+        });
         if json.is_some() || length == 0 {
             return Some((reply.split(' ').nth(1)?.parse().ok()?, json.unwrap_or_default()));
         }

@@ -9,7 +9,8 @@ mod wire;
 use super::net::Credentials;
 use super::receipts::{self, Receipt};
 use super::{
-    Answer, Bid, Campaign, Failure, Grant, Leader, Note, Renewal, Store, Term, names, whole_seconds,
+    Answer, Bid, Campaign, Failure, Grant, Leader, Note, Renewal, SETTLE, Store, Term, names,
+    whole_seconds,
 };
 use crate::sys::clock;
 use crate::time::Moment;
@@ -24,8 +25,6 @@ use wire::{Entry, Int, Lease, Range, Streamed, Txn, decode, encode};
 
 /// How much of the head of the queue a standby follows without asking again.
 const FRONT: usize = 32;
-/// A job shorter than this is spared the leader's watch and its extra write.
-const SETTLE: Duration = Duration::from_millis(200);
 
 pub struct Etcd {
     gateway: Gateway,
@@ -219,13 +218,13 @@ impl Etcd {
 #[async_trait(?Send)]
 impl Store for Etcd {
     async fn campaign(&self) -> Answer<Campaign> {
-        self.watch.take();
         let old = self.live_ticket();
         if let Some(grant) =
             old.filter(|ticket| !ticket.upkeep_in().is_zero()).and_then(|ticket| self.turn(ticket))
         {
             return Ok(Campaign::Won(grant));
         }
+        self.watch.take();
         let kept = match old {
             Some(ticket) => self.keep_alive(ticket, self.look(ticket)).await?,
             None => None,
@@ -330,6 +329,7 @@ impl Store for Etcd {
     async fn doubt(&self) {
         let Some(ticket) = self.live_ticket() else { return };
         tokio::time::sleep(SETTLE).await;
+        self.watch.take();
         if ticket.unannounced {
             return;
         }

@@ -15,25 +15,33 @@ use std::time::{Duration, SystemTime};
 pub const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(300);
 
 pub struct Http {
-    client: Client,
+    /// Keeps one connection, so that a second try never draws a second one that has gone silent.
+    calls: Client,
+    /// Leaves that connection free, and so warm for the hand-over.
+    streams: Client,
     /// Has no trailing slash.
     base: String,
 }
 
 impl Http {
     pub fn new(base: &Url, files: &tls::Files) -> Result<Self> {
-        let mut builder = Client::builder()
-            .tls_backend_preconfigured(tls::config(files, tls::Check::Full)?)
-            .user_agent(concat!("lead-exec/", env!("CARGO_PKG_VERSION")))
-            // A redirect would carry our tokens to wherever it points.
-            .redirect(redirect::Policy::none())
-            // So a second try never draws a second connection that has gone silent.
-            .pool_max_idle_per_host(1)
-            .pool_idle_timeout(None);
-        if base.host_str().is_some_and(is_loopback) {
-            builder = builder.no_proxy();
-        }
-        Ok(Self { client: builder.build()?, base: base.as_str().trim_end_matches('/').to_owned() })
+        let tls = tls::config(files, tls::Check::Full)?;
+        let client = |idle_connections| {
+            let builder = Client::builder()
+                .tls_backend_preconfigured(tls.clone())
+                .user_agent(concat!("lead-exec/", env!("CARGO_PKG_VERSION")))
+                // A redirect would carry our tokens to wherever it points.
+                .redirect(redirect::Policy::none())
+                .pool_max_idle_per_host(idle_connections)
+                .pool_idle_timeout(None);
+            if base.host_str().is_some_and(is_loopback) { builder.no_proxy() } else { builder }
+                .build()
+        };
+        Ok(Self {
+            calls: client(1)?,
+            streams: client(0)?,
+            base: base.as_str().trim_end_matches('/').to_owned(),
+        })
     }
 
     pub fn request(
@@ -43,7 +51,7 @@ impl Http {
         body: Option<&Value>,
         authorization: Option<String>,
     ) -> Answer<RequestBuilder> {
-        let mut request = self.client.request(method, format!("{}{path}", self.base));
+        let mut request = self.calls.request(method, format!("{}{path}", self.base));
         if let Some(body) = body {
             request = request.header(CONTENT_TYPE, "application/json").body(body.to_string());
         }
@@ -56,13 +64,17 @@ impl Http {
     }
 
     pub async fn open(&self, request: RequestBuilder) -> Answer<Stream> {
-        let response =
-            request.send().await.map_err(|error| connection_failure(&self.base, &error))?;
-        Ok(Stream { server: self.base.clone(), response, lines: Lines::default() })
+        self.execute(&self.streams, request).await
     }
 
     pub async fn send(&self, request: RequestBuilder) -> Answer<Reply> {
-        self.open(request).await?.into_reply().await
+        self.execute(&self.calls, request).await?.into_reply().await
+    }
+
+    async fn execute(&self, client: &Client, request: RequestBuilder) -> Answer<Stream> {
+        let response = async { client.execute(request.build()?).await }.await;
+        let response = response.map_err(|error| connection_failure(&self.base, &error))?;
+        Ok(Stream { server: self.base.clone(), response, lines: Lines::default() })
     }
 }
 
