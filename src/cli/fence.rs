@@ -32,7 +32,7 @@ pub fn run(Fence { term, file: path, words }: Fence) -> Result<Exit, Fatal> {
                 path.display()
             ),
         )),
-        Admission::Granted(lock) => Err(exec_holding(&lock, &program, term)),
+        Admission::Granted(lock) => Err(exec_holding(&lock, program, term)),
     }
 }
 
@@ -94,13 +94,16 @@ fn admit(path: &Path, term: Term) -> Result<Admission> {
 }
 
 /// Becomes the command, which so gets its signals as without us, and inherits the lock.
-fn exec_holding(lock: &File, program: &Program, term: Term) -> Fatal {
+fn exec_holding(lock: &File, mut program: Program, term: Term) -> Fatal {
     // A second holder, in case the command closes what it inherits, as `ssh` and `sudo` do. It also
     // ends the lock with the command, not with what that leaves in the background.
     let shared = process::outlive_us(|| _ = lock.unlock())
         .and_then(|()| fcntl(lock, FcntlArg::F_SETFD(FdFlag::empty())));
     match shared {
-        Ok(_) => program.exec(term),
+        Ok(_) => {
+            let error = program.exec(term);
+            program.explain(error)
+        }
         Err(error) => Fatal::internal(format!(
             "cannot keep the fence locked: {error}; it needs Linux 5.3 or later"
         )),

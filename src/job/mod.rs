@@ -76,7 +76,7 @@ impl Job {
 
     fn fork_warden(&mut self) -> Result<()> {
         let (ours, theirs) = protocol::channel()?;
-        let forked = process::fork(|| warden::run(&self.plan, &theirs));
+        let forked = process::fork(|| warden::run(&mut self.plan, &theirs));
         self.warden = Some(forked.context("cannot fork the warden")?);
         self.channel = Some(Readable::new(ours)?);
         Ok(())

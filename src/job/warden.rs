@@ -10,14 +10,12 @@ use crate::exit::{Exit, Fatal};
 use crate::store::Term;
 use crate::sys::process::{self, Reaped, wait_for_input};
 use crate::sys::signals::{Inbox, Signal, SignalSet};
-use crate::sys::{clock, timers::WardenTimers, tree, tripwire::Tripwire, tty::Tty};
+use crate::sys::{clock, spawn::spawn, timers::WardenTimers, tree, tripwire::Tripwire, tty::Tty};
 use anyhow::{Context, Result, ensure};
 use nix::sys::prctl;
 use nix::unistd::{Pid, getpid, getppid, setpgid};
-use std::io::{PipeReader, Write};
 use std::os::fd::{AsFd, AsRawFd};
 
-#[derive(Clone)]
 pub struct Plan {
     pub program: Program,
     pub stop_signal: Signal,
@@ -25,7 +23,7 @@ pub struct Plan {
 }
 
 /// The whole life of a freshly forked warden: one job after another, until the candidate is gone.
-pub fn run(plan: &Plan, channel: &ToCandidate) -> Exit {
+pub fn run(plan: &mut Plan, channel: &ToCandidate) -> Exit {
     let cannot_guard = |error: &anyhow::Error| {
         Outcome::FailedToStart(Fatal::internal(format!("cannot guard the job: {error:#}")))
     };
@@ -105,14 +103,13 @@ struct Warden<'a> {
     stop_signal: Signal,
     /// The main process, whose id is also its group's. `None` once reaped, as it may be reused.
     main: Option<Pid>,
-    /// Read only when the job is gone, so that an `exec` that hangs cannot block us.
-    exec_failure: PipeReader,
+    failure: Option<Fatal>,
     outcome: Option<Outcome>,
 }
 
 impl<'a> Warden<'a> {
     fn start(
-        plan: &Plan,
+        plan: &mut Plan,
         channel: &'a ToCandidate,
         guards: &'a mut Guards,
         term: Term,
@@ -125,22 +122,17 @@ impl<'a> Warden<'a> {
         guards.timers.set(vigil.wake_at(), vigil.backstop_at())?;
         guards.doorbell.arm_to_continue(getppid())?;
         let tripwire = Tripwire::new()?;
-        let (exec_failure, mut failure_pipe) = std::io::pipe()?;
-        let main = process::fork(|| {
-            let failure = match start_own_group().and_then(|()| tripwire.arm_to_kill_own_group()) {
-                Ok(()) => {
-                    if let Some(tty) = with_terminal.then(Tty::controlling).flatten() {
-                        tty.give_to(getpid());
-                    }
-                    plan.program.exec(term)
-                }
-                Err(error) => Fatal::internal(format!("cannot arm the tripwire: {error}")),
-            };
-            let _ = failure_pipe.write_all(&serde_json::to_vec(&failure).unwrap_or_default());
-            failure.exit
+        let tty = with_terminal.then(Tty::controlling).flatten();
+        // While this waits for the `exec`, no code of the job runs, and the backstop is set.
+        let (main, failure) = spawn(plan.program.stack_size(), || {
+            start_own_group().and_then(|()| tripwire.arm_to_kill_own_group())?;
+            tty.iter().for_each(|tty| tty.give_to(getpid()));
+            nix::Result::Ok(plan.program.exec(term))
         })?;
-        // As a shell does, so that the group exists whichever of us runs first.
-        let _ = setpgid(main, main);
+        let failure = failure.map(|failure| match failure {
+            Ok(exec_error) => plan.program.explain(exec_error),
+            Err(error) => Fatal::internal(format!("cannot arm the tripwire: {error}")),
+        });
         channel.send(&Notice::Started { pid: main.as_raw() });
         Ok(Some(Self {
             channel,
@@ -150,7 +142,7 @@ impl<'a> Warden<'a> {
             vigil,
             stop_signal: plan.stop_signal,
             main: Some(main),
-            exec_failure,
+            failure,
             outcome: None,
         }))
     }
@@ -161,8 +153,7 @@ impl<'a> Warden<'a> {
             while self.guards.inbox.next().is_some() {}
             self.reap();
             if let Some(outcome) = self.outcome {
-                return Ok(serde_json::from_reader(self.exec_failure)
-                    .map_or(outcome, Outcome::FailedToStart));
+                return Ok(self.failure.map_or(outcome, Outcome::FailedToStart));
             }
             // Orders come before the clock: if we were stopped, renewals are waiting there.
             self.take_orders();

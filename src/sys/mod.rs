@@ -7,6 +7,7 @@ pub mod inherited;
 pub mod process;
 pub mod readable;
 pub mod signals;
+pub mod spawn;
 pub mod timers;
 pub mod tree;
 pub mod tripwire;

@@ -1,16 +1,12 @@
-//! Forking, executing, waiting and reaping.
+//! Forking, waiting and reaping.
 
-use super::inherited;
 use super::signals::{Signal, SignalSet};
 use crate::exit::Exit;
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::unistd::{ForkResult, Pid};
-use std::io;
 use std::os::fd::{AsFd, FromRawFd, OwnedFd, RawFd};
-use std::os::unix::process::CommandExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::process::Command;
 use std::time::Duration;
 
 /// Runs `child` in a new process, which exits with what it returns.
@@ -33,19 +29,6 @@ pub fn fork(child: impl FnOnce() -> Exit) -> Result<Pid, Errno> {
 pub(super) fn exit_now(code: u8) -> ! {
     // SAFETY: `_exit` takes no pointers and runs none of our code.
     unsafe { libc::_exit(code.into()) }
-}
-
-/// Becomes `command`, with the signal state and streams that we were started with.
-pub fn exec(command: &mut Command) -> io::Error {
-    // SAFETY: `exec` does not fork, so the hook runs in this very process. It must be a hook,
-    // because `exec` itself resets SIGPIPE first.
-    unsafe {
-        command.pre_exec(|| {
-            inherited::restore();
-            Ok(())
-        })
-    }
-    .exec()
 }
 
 /// For a forked child that will not exec: closes what its parent opened, except `keep`.

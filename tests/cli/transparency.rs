@@ -32,6 +32,14 @@ fn arguments_arrive_byte_for_byte() {
 }
 
 #[test]
+fn a_script_without_an_interpreter_line_gets_its_many_arguments() {
+    assert_eq!(
+        assert_invisible("echo 'echo $#' >script; chmod +x script; $WRAP ./script $(seq 60000)"),
+        "60000\n"
+    );
+}
+
+#[test]
 fn streams_and_descriptors_are_the_callers() {
     assert_eq!(
         assert_invisible(
