@@ -51,9 +51,7 @@ pub fn read(source: impl Read, limit: u64) -> Result<String> {
 
 pub fn read_file(path: &Path, limit: u64) -> Result<String> {
     let opened = std::fs::File::open(path).map_err(Into::into);
-    opened
-        .and_then(|file| read(file, limit))
-        .with_context(|| format!("cannot read {}", path.display()))
+    opened.and_then(|file| read(file, limit)).with_context(|| format!("cannot read {}", path.display()))
 }
 
 pub fn hex(bytes: &[u8]) -> String {

@@ -58,8 +58,6 @@ fi
 
 postgres=(/usr/lib/postgresql/*/bin)
 export PATH=$cache/octostore/bin:$cache/kubernetes/bin:$cache/consul/bin:${postgres[-1]}:$PATH:/usr/sbin
-# Most tests only wait, so run many more than there are cores.
-export RUST_TEST_THREADS=${RUST_TEST_THREADS:-16}
 ulimit -n "$(ulimit -Hn)"
 
 if [[ ${1:-} == -- ]]; then

@@ -14,9 +14,7 @@ fn requests_per_vacancy(kind: Kind, marker: &str, standbys: usize) -> String {
     let room = Room::on(server);
     let link = room.link();
     let candidate = |id: usize| {
-        room.job(&id.to_string(), "--ttl 300", "beat; read -r -u 9; beat")
-            .envs(room.variables(&link))
-            .start()
+        room.job(&id.to_string(), "--ttl 300", "beat; read -r -u 9; beat").envs(room.variables(&link)).start()
     };
     let _leader = candidate(0);
     until("one leads", || room.history().len() == 1);
@@ -36,11 +34,7 @@ fn requests_per_vacancy(kind: Kind, marker: &str, standbys: usize) -> String {
         once_quiet();
         assert_eq!(room.history().len(), vacancy + 1);
     }
-    if kind == Kind::Local {
-        "no requests".to_owned()
-    } else {
-        ((once_quiet() - before) / VACANCIES).to_string()
-    }
+    if kind == Kind::Local { "no requests".to_owned() } else { ((once_quiet() - before) / VACANCIES).to_string() }
 }
 
 pub fn run() {

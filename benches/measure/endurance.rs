@@ -14,11 +14,7 @@ fn footprint(candidate: &Running) -> (u64, usize) {
         let processes = [candidate.pid(), candidate.warden()];
         (
             memory(&processes, "Anonymous"),
-            processes
-                .iter()
-                .flat_map(|pid| fs::read_dir(format!("/proc/{pid}/fd")))
-                .flatten()
-                .count(),
+            processes.iter().flat_map(|pid| fs::read_dir(format!("/proc/{pid}/fd"))).flatten().count(),
         )
     };
     (0..9).map(look).reduce(|one, other| (one.0.min(other.0), one.1.min(other.1))).unwrap()
@@ -39,11 +35,9 @@ fn renewals(kind: Kind, ttl: u64) {
     let options = format!("--ttl {ttl} --grace 0");
     let leader = room.leader(&options, "beat; nap 9999");
     let standby = room.job("b", &options, "work").waiting();
-    compare(
-        &format!("{COUNT} renewals on {kind:?}"),
-        &[("leader", &leader), ("standby", &standby)],
-        |count| std::thread::sleep(Duration::from_secs(ttl) * count / 3),
-    );
+    compare(&format!("{COUNT} renewals on {kind:?}"), &[("leader", &leader), ("standby", &standby)], |count| {
+        std::thread::sleep(Duration::from_secs(ttl) * count / 3)
+    });
     assert_eq!(room.history(), ["a"]);
 }
 

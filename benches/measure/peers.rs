@@ -67,8 +67,7 @@ impl Wrapper {
         };
         let mut words = line.split(' ');
         // A full path, so that no tool pays for a search of PATH.
-        let mut command =
-            room.program(&output_of(Command::new("which").arg(words.next().unwrap())));
+        let mut command = room.program(&output_of(Command::new("which").arg(words.next().unwrap())));
         command.args(words).envs(self.server.variables(port)).env("WRAPPER", id);
         command
     }
@@ -89,10 +88,7 @@ impl Wrapper {
 pub fn wrapper_processes(room: &Room, id: &str) -> Vec<Pid> {
     let main = Pid::from_raw(room.read(&format!("{id}.pid")).trim().parse().unwrap());
     let job = [vec![main], children(main), room.job_processes(id)].concat();
-    room.processes(&format!("WRAPPER={id}\0"))
-        .into_iter()
-        .filter(|pid| !job.contains(pid))
-        .collect()
+    room.processes(&format!("WRAPPER={id}\0")).into_iter().filter(|pid| !job.contains(pid)).collect()
 }
 
 fn start_consul(server: &Server) -> Daemon {
@@ -107,12 +103,11 @@ fn start_consul(server: &Server) -> Daemon {
         "-grpc-port=-1",
         "-hcl=disable_update_check=true",
     ]);
-    command.arg(format!("-http-port={port}")).args(
-        ["serf-lan", "serf-wan", "server"].map(|name| format!("-{name}-port={}", free_port())),
-    );
+    command
+        .arg(format!("-http-port={port}"))
+        .args(["serf-lan", "serf-wan", "server"].map(|name| format!("-{name}-port={}", free_port())));
     Daemon::start(command, server.path("log"), move || {
-        http::call(port, "PUT /v1/session/create", &json!({}))
-            .is_some_and(|(status, _)| status == 200)
+        http::call(port, "PUT /v1/session/create", &json!({})).is_some_and(|(status, _)| status == 200)
     })
 }
 
@@ -126,12 +121,7 @@ pub fn memory(processes: &[Pid], field: &str) -> u64 {
     let of = |pid| {
         let rollup = fs::read_to_string(format!("/proc/{pid}/smaps_rollup")).ok()?;
         rollup.lines().find_map(|line| {
-            line.strip_prefix(field)?
-                .strip_prefix(':')?
-                .trim_end_matches("kB")
-                .trim()
-                .parse::<u64>()
-                .ok()
+            line.strip_prefix(field)?.strip_prefix(':')?.trim_end_matches("kB").trim().parse::<u64>().ok()
         })
     };
     processes.iter().filter_map(of).sum()

@@ -25,11 +25,7 @@ refused, 122 lease lost, 124 timed out, 125 internal failure, 126 cannot execute
 /// Run a program only while it is the elected leader
 #[derive(Parser)]
 #[command(name = "lead-exec", version, override_usage = USAGE, after_help = NOTES)]
-#[command(
-    args_conflicts_with_subcommands = true,
-    args_override_self = true,
-    disable_help_subcommand = true
-)]
+#[command(args_conflicts_with_subcommands = true, args_override_self = true, disable_help_subcommand = true)]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Option<Command>,

@@ -29,17 +29,15 @@ struct Setup {
 
 pub fn run(options: Run) -> Result<Exit, Fatal> {
     let (born, tick) = (clock::now(), WallTime::now());
-    let Setup { config, plan, store, mut reporter, warnings } =
-        set_up(options, tick).map_err(Fatal::usage)?;
+    let Setup { config, plan, store, mut reporter, warnings } = set_up(options, tick).map_err(Fatal::usage)?;
     block_on(async move {
         let mut job = Job::prepare(plan).map_err(Fatal::internal)?;
         warnings.iter().for_each(|warning| reporter.report(warning));
         let election = Election::new(config, born, fastrand::u64(..));
-        let exit =
-            driver::run(election, &*store, &mut job, &mut reporter).await.unwrap_or_else(|error| {
-                reporter.report(&Report::Failed(format!("cannot wait for events: {error}")));
-                Exit::INTERNAL
-            });
+        let exit = driver::run(election, &*store, &mut job, &mut reporter).await.unwrap_or_else(|error| {
+            reporter.report(&Report::Failed(format!("cannot wait for events: {error}")));
+            Exit::INTERNAL
+        });
         reporter.close();
         job.close();
         Ok(exit)
@@ -48,13 +46,9 @@ pub fn run(options: Run) -> Result<Exit, Fatal> {
 
 fn set_up(options: Run, tick: WallTime) -> Result<Setup> {
     let venue = Venue::resolve(options.connection)?;
-    ensure!(
-        options.room.room.as_deref() != Some("--"),
-        "--room has no value; give it a name, before the --"
-    );
+    ensure!(options.room.room.as_deref() != Some("--"), "--room has no value; give it a name, before the --");
     let room = settings::room(options.room)?;
-    let candidate =
-        values::name("--id", &or_variable(options.id, "LEAD_EXEC_ID")?.unwrap_or_else(default_id))?;
+    let candidate = values::name("--id", &or_variable(options.id, "LEAD_EXEC_ID")?.unwrap_or_else(default_id))?;
     let ttl = match options.ttl {
         Some(ttl) => Some(ttl),
         None => variable("LEAD_EXEC_TTL")?
@@ -65,11 +59,8 @@ fn set_up(options: Run, tick: WallTime) -> Result<Setup> {
     let wait = if options.no_wait { Some(Duration::ZERO) } else { options.wait };
     let round = options.once_per.map(|period| Round { tick, period });
 
-    let mut environment =
-        vec![("LEASE_ROOM", Some(room.clone())), ("LEASE_CANDIDATE", Some(candidate.clone()))];
-    if let Some(endpoint) =
-        variable("LEAD_EXEC_ENDPOINT")?.filter(|endpoint| without_password(endpoint) != *endpoint)
-    {
+    let mut environment = vec![("LEASE_ROOM", Some(room.clone())), ("LEASE_CANDIDATE", Some(candidate.clone()))];
+    if let Some(endpoint) = variable("LEAD_EXEC_ENDPOINT")?.filter(|endpoint| without_password(endpoint) != *endpoint) {
         environment.push(("LEAD_EXEC_ENDPOINT", Some(without_password(&endpoint))));
     }
     let program = Program::new(options.words.command, environment)
@@ -81,13 +72,8 @@ fn set_up(options: Run, tick: WallTime) -> Result<Setup> {
     };
 
     let hurried = wait.into_iter().chain(options.once_per).any(|stay| stay < timing.ttl * 2);
-    let store = venue.open(Bid {
-        room: room.clone(),
-        candidate: candidate.clone(),
-        ttl: timing.ttl,
-        round,
-        hurried,
-    })?;
+    let store =
+        venue.open(Bid { room: room.clone(), candidate: candidate.clone(), ttl: timing.ttl, round, hurried })?;
 
     let log = Log::open(log::Settings {
         room: room.clone(),
@@ -104,10 +90,7 @@ fn set_up(options: Run, tick: WallTime) -> Result<Setup> {
         skip_is_success: options.busy_code == 0,
     })?;
     let state_file = options.state_file.map(|path| {
-        let cure = format!(
-            "cannot write --state-file {}; choose a new file in a writable folder",
-            path.display()
-        );
+        let cure = format!("cannot write --state-file {}; choose a new file in a writable folder", path.display());
         StateFile::create(path, &room, &candidate, timing.ttl).context(cure)
     });
     let reporter = Reporter::new(log, state_file.transpose()?, timing.ttl);
@@ -140,7 +123,10 @@ fn log_format_from_variable() -> Result<Format> {
 fn warnings(venue: &Venue, room: &str) -> Vec<Report> {
     let mut warnings = venue.endpoint.warnings(room);
     if !tree::is_visible() {
-        warnings.push("/proc is not mounted, so processes that leave the job's process group cannot be stopped; mount it".to_owned());
+        warnings.push(
+            "/proc is not mounted, so processes that leave the job's process group cannot be stopped; mount it"
+                .to_owned(),
+        );
     }
     let no_endpoint = venue.is_default.then_some(Report::NoEndpoint);
     no_endpoint.into_iter().chain(warnings.into_iter().map(Report::Warning)).collect()

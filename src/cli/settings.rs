@@ -15,10 +15,7 @@ const ENDPOINT_FILE: &str = "/etc/lead-exec/endpoint";
 
 pub fn room(option: Room) -> Result<String> {
     let room = or_variable(option.room, "LEAD_EXEC_ROOM")?;
-    values::name(
-        "--room",
-        &room.context("no room is named; give --room NAME or set LEAD_EXEC_ROOM")?,
-    )
+    values::name("--room", &room.context("no room is named; give --room NAME or set LEAD_EXEC_ROOM")?)
 }
 
 pub fn or_variable<T: From<String>>(option: Option<T>, name: &str) -> Result<Option<T>> {
@@ -72,13 +69,7 @@ impl Venue {
 
     /// For commands that never campaign.
     pub fn visit(&self, room: String) -> Result<Box<dyn Store>> {
-        self.open(Bid {
-            room,
-            candidate: String::new(),
-            ttl: self.endpoint.default_ttl(),
-            round: None,
-            hurried: true,
-        })
+        self.open(Bid { room, candidate: String::new(), ttl: self.endpoint.default_ttl(), round: None, hurried: true })
     }
 }
 
@@ -88,19 +79,11 @@ fn endpoint_from_file(path: &Path) -> Result<Option<Endpoint>> {
         return Ok(None);
     }
     let text = text::read_file(path, 64 * 1024)?;
-    let lines: Vec<_> = text
-        .lines()
-        .map(str::trim)
-        .filter(|line| !line.is_empty() && !line.starts_with('#'))
-        .collect();
+    let lines: Vec<_> = text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#')).collect();
     match lines[..] {
         [] => Ok(None),
         [line] => Endpoint::parse(line).map(Some).with_context(|| format!("in {}", path.display())),
-        _ => bail!(
-            "{} has {} lines; keep only the one with the endpoint",
-            path.display(),
-            lines.len()
-        ),
+        _ => bail!("{} has {} lines; keep only the one with the endpoint", path.display(), lines.len()),
     }
 }
 

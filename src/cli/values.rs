@@ -17,9 +17,7 @@ pub fn duration(text: &str) -> Result<Duration> {
     let is_bare = text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
     let spelled = if is_bare { format!("{text}s") } else { text.to_lowercase() };
     let spelled = if spelled.starts_with('.') { format!("0{spelled}") } else { spelled };
-    let duration = humantime::parse_duration(&spelled)
-        .ok()
-        .context("write a duration like 90, 500ms or 1h30m")?;
+    let duration = humantime::parse_duration(&spelled).ok().context("write a duration like 90, 500ms or 1h30m")?;
     ensure!(duration <= LONGEST_DURATION, "the longest duration is 100 years");
     Ok(duration)
 }
@@ -45,12 +43,10 @@ pub fn term(text: &str) -> Result<Term> {
 pub fn stop_signal(text: &str) -> Result<Signal> {
     let name = tidy(text).to_uppercase();
     let name = name.strip_prefix("SIG").unwrap_or(&name);
-    let is_named = |signal: &Signal| {
-        signal.number().to_string() == name || signal.to_string().strip_prefix("SIG") == Some(name)
-    };
+    let is_named =
+        |signal: &Signal| signal.number().to_string() == name || signal.to_string().strip_prefix("SIG") == Some(name);
     let signal = Signal::all().find(is_named).context("write a signal like TERM, SIGINT or 3")?;
-    let only_pauses =
-        Signal::JOB_CONTROL.contains(&signal) || matches!(signal, Signal::STOP | Signal::CONT);
+    let only_pauses = Signal::JOB_CONTROL.contains(&signal) || matches!(signal, Signal::STOP | Signal::CONT);
     ensure!(!only_pauses, "{signal} does not ask a job to end; use one like TERM or INT");
     Ok(signal)
 }
@@ -63,10 +59,6 @@ pub fn name(option: &str, text: &str) -> Result<String> {
         "{option} must be 1 to {LONGEST_NAME} bytes long, not {}",
         name.len()
     );
-    ensure!(
-        !name.contains(char::is_control),
-        "{option} '{}' must not hold control characters",
-        excerpt(name)
-    );
+    ensure!(!name.contains(char::is_control), "{option} '{}' must not hold control characters", excerpt(name));
     Ok(name.to_owned())
 }

@@ -46,9 +46,7 @@ pub async fn run(
         };
         for action in election.handle(clock::now(), event) {
             match action {
-                Action::Ask { request, give_up_at } => {
-                    requests.push(perform(store, request, give_up_at))
-                }
+                Action::Ask { request, give_up_at } => requests.push(perform(store, request, give_up_at)),
                 Action::Cancel => {
                     requests.clear();
                     answer = None;

@@ -63,9 +63,7 @@ impl Leaving {
     pub(super) fn handle(mut self, turn: &mut Turn, event: Event) -> State {
         match event {
             Event::Timer | Event::Campaigned(_) => match self.step {
-                Step::AwaitingCampaign { .. } | Step::Withdrawing => {
-                    Self::withdraw(turn, self.then)
-                }
+                Step::AwaitingCampaign { .. } | Step::Withdrawing => Self::withdraw(turn, self.then),
                 Step::Resigning { until, .. } => {
                     self.step = Step::Resigning { until, retry_at: None };
                     self.send(turn, until)
@@ -77,10 +75,9 @@ impl Leaving {
                     State::Leaving(self)
                 }
                 (Step::Resigning { .. }, answer) => {
-                    turn.report(answer.map_or_else(
-                        |failure| Report::ResignFailed(failure.message),
-                        |()| Report::Resigned,
-                    ));
+                    turn.report(
+                        answer.map_or_else(|failure| Report::ResignFailed(failure.message), |()| Report::Resigned),
+                    );
                     self.finish(turn)
                 }
                 (Step::AwaitingCampaign { .. } | Step::Withdrawing, _) => self.finish(turn),

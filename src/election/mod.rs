@@ -79,13 +79,7 @@ impl Election {
         if matches!(event, Event::Timer) && self.wake_at().is_none_or(|at| now < at) {
             return vec![];
         }
-        let mut turn = Turn {
-            now,
-            born: self.born,
-            config: &self.config,
-            random: &mut self.random,
-            actions: vec![],
-        };
+        let mut turn = Turn { now, born: self.born, config: &self.config, random: &mut self.random, actions: vec![] };
         self.state = match std::mem::replace(&mut self.state, State::Done) {
             State::Standby(standby) => standby.handle(&mut turn, event),
             State::Leading(leading) => leading.handle(&mut turn, event),

@@ -71,15 +71,13 @@ impl Standby {
             }
             Event::Campaigned(Ok(Campaign::Won(grant))) => self.start(turn, grant),
             Event::ReceiptsRead(Ok(receipts)) => self.on_receipts(turn, receipts),
-            Event::Campaigned(Err(failure)) | Event::ReceiptsRead(Err(failure)) => {
-                match self.step {
-                    Step::Reading { won: Some(_), .. } => self.give_back(turn, failure),
-                    Step::Reading { won: None, .. } | Step::Campaigning | Step::Resting { .. } => {
-                        let verdict = self.search.on_failure(turn, failure);
-                        self.rest(turn, verdict)
-                    }
+            Event::Campaigned(Err(failure)) | Event::ReceiptsRead(Err(failure)) => match self.step {
+                Step::Reading { won: Some(_), .. } => self.give_back(turn, failure),
+                Step::Reading { won: None, .. } | Step::Campaigning | Step::Resting { .. } => {
+                    let verdict = self.search.on_failure(turn, failure);
+                    self.rest(turn, verdict)
                 }
-            }
+            },
             Event::Quit(signal) => match self.step {
                 Step::Campaigning => Leaving::after_campaign(turn, Exit::Signal(signal)),
                 Step::Resting { .. } | Step::Reading { .. } => {
@@ -97,11 +95,7 @@ impl Standby {
 
     fn look(self, turn: &mut Turn) -> State {
         turn.act(Action::Cancel);
-        if turn.config.round.is_some() {
-            self.read_receipts(turn, None)
-        } else {
-            self.campaign(turn)
-        }
+        if turn.config.round.is_some() { self.read_receipts(turn, None) } else { self.campaign(turn) }
     }
 
     fn campaign(self, turn: &mut Turn) -> State {
@@ -158,16 +152,13 @@ impl Standby {
         if Search::round_ends_at(turn).is_some_and(|end| turn.now > end) {
             return self.refuse_to_run(
                 turn,
-                "the lease was won after the period of --once-per had passed; not running"
-                    .to_owned(),
+                "the lease was won after the period of --once-per had passed; not running".to_owned(),
             );
         }
         if turn.now >= turn.config.timing.schedule(grant).start_by {
             let late = brief(turn.now - grant.counted_from);
-            let message = format!(
-                "a lease of {} was granted after {late}, too late to use; raise --ttl",
-                brief(grant.ttl)
-            );
+            let message =
+                format!("a lease of {} was granted after {late}, too late to use; raise --ttl", brief(grant.ttl));
             return self.give_back(turn, Failure::passing(message));
         }
         self.search.on_answer(turn);

@@ -96,27 +96,16 @@ mod tests {
     fn the_default_timeline_is_the_documented_one() {
         let at = |ms| Moment::after_boot(Duration::from_millis(ms));
         let ttl = Duration::from_secs(30);
-        let plan = Timing::new(ttl, None).unwrap().schedule(Grant {
-            term: Term(1),
-            ttl,
-            counted_from: at(0),
-        });
+        let plan = Timing::new(ttl, None).unwrap().schedule(Grant { term: Term(1), ttl, counted_from: at(0) });
         assert_eq!(plan.renew_at, at(10_000));
-        assert_eq!(
-            plan.deadline,
-            Deadline { stop_at: at(21_950), kill_at: at(29_450), backstop_at: at(29_725) }
-        );
+        assert_eq!(plan.deadline, Deadline { stop_at: at(21_950), kill_at: at(29_450), backstop_at: at(29_725) });
     }
 
     #[test]
     fn a_shorter_grant_shortens_the_deadline() {
         let timing = Timing::new(Duration::from_secs(30), None).unwrap();
         let sent = Moment::after_boot(Duration::from_secs(100));
-        let plan = timing.schedule(Grant {
-            term: Term(1),
-            ttl: Duration::from_secs(2),
-            counted_from: sent,
-        });
+        let plan = timing.schedule(Grant { term: Term(1), ttl: Duration::from_secs(2), counted_from: sent });
         assert!(plan.deadline.backstop_at < sent + Duration::from_secs(2));
         assert!(plan.start_by <= sent, "the grace no longer fits, so nothing may start");
     }

@@ -129,9 +129,7 @@ impl Job {
         let from_warden = async {
             match (&self.channel, self.state) {
                 (Some(channel), _) => channel.stirred().await?,
-                (None, State::Orphaned(purge)) => {
-                    tokio::time::sleep(purge.next_pass_at - clock::now()).await
-                }
+                (None, State::Orphaned(purge)) => tokio::time::sleep(purge.next_pass_at - clock::now()).await,
                 (None, State::Idle | State::Running) => std::future::pending().await,
             }
             Ok(())
@@ -163,28 +161,21 @@ impl Job {
         let hung_up = signal == Signal::HUP
             && self.terminal.as_ref().is_some_and(|terminal| from_kernel || terminal.has_hung_up());
         let heeded = !signals::is_ignored_by_caller(signal);
-        let quits =
-            heeded && (hung_up || matches!(signal, Signal::TERM | Signal::INT | Signal::QUIT));
+        let quits = heeded && (hung_up || matches!(signal, Signal::TERM | Signal::INT | Signal::QUIT));
         if let State::Running = self.state {
             let order = match (signal, &mut self.terminal) {
-                (Signal::TTIN | Signal::TTOU, Some(terminal))
-                    if from_kernel && terminal.is_with_job() =>
-                {
+                (Signal::TTIN | Signal::TTOU, Some(terminal)) if from_kernel && terminal.is_with_job() => {
                     return terminal.return_to_pipeline();
                 }
                 (Signal::CONT, Some(terminal)) => {
                     terminal.on_continued();
                     Order::SignalGroup(signal)
                 }
-                (
-                    Signal::INT
-                    | Signal::QUIT
-                    | Signal::WINCH
-                    | Signal::TSTP
-                    | Signal::TTIN
-                    | Signal::TTOU,
-                    _,
-                ) if from_kernel => Order::SignalGroup(signal),
+                (Signal::INT | Signal::QUIT | Signal::WINCH | Signal::TSTP | Signal::TTIN | Signal::TTOU, _)
+                    if from_kernel =>
+                {
+                    Order::SignalGroup(signal)
+                }
                 _ if hung_up => Order::SignalGroup(signal),
                 _ => Order::SignalMain(signal),
             };
@@ -207,8 +198,7 @@ impl Job {
                 }
             }
             Notice::Suspended(signal) => {
-                let needed =
-                    self.terminal.as_mut().map(|terminal| terminal.on_job_suspended(signal));
+                let needed = self.terminal.as_mut().map(|terminal| terminal.on_job_suspended(signal));
                 for signal in needed.unwrap_or_default() {
                     self.order(&Order::SignalGroup(*signal));
                 }
@@ -221,9 +211,8 @@ impl Job {
     fn on_gone(&mut self, outcome: Outcome) {
         // A job that traps Ctrl-C exits 130 by convention.
         if let Outcome::Ran { status, stopped: None } = outcome
-            && let Some(signal) = [Signal::INT, Signal::QUIT]
-                .into_iter()
-                .find(|signal| Exit::Signal(*signal).code() == status.code())
+            && let Some(signal) =
+                [Signal::INT, Signal::QUIT].into_iter().find(|signal| Exit::Signal(*signal).code() == status.code())
             && self.terminal.as_ref().is_some_and(Terminal::is_with_job)
             && !self.relayed.contains(signal)
         {
@@ -249,8 +238,7 @@ impl Job {
         let State::Orphaned(mut purge) = self.state else { return };
         tree::signal_descendants(&[Signal::KILL], &self.bystanders);
         let only_bystanders = |bystanders: &[Pid]| {
-            !bystanders.is_empty()
-                && tree::own_children().iter().all(|child| bystanders.contains(child))
+            !bystanders.is_empty() && tree::own_children().iter().all(|child| bystanders.contains(child))
         };
         if !self.reap() || (self.warden.is_none() && only_bystanders(&self.bystanders)) {
             let (status, stopped) = (Exit::Signal(Signal::KILL), Some(StopReason::WardenDied));

@@ -90,9 +90,7 @@ impl Vigil {
                 self.deadline = self.deadline.max(deadline);
                 vec![]
             }
-            Input::Deposed => {
-                self.stop(now, StopReason::LeaseLost, self.grace.min(GRACE_AFTER_LOSS))
-            }
+            Input::Deposed => self.stop(now, StopReason::LeaseLost, self.grace.min(GRACE_AFTER_LOSS)),
             Input::CandidateGone => self.stop(now, StopReason::CandidateDied, self.grace),
             Input::MainEnded(status) => {
                 self.status = Some(status);

@@ -29,15 +29,7 @@ pub struct Reporter {
 impl Reporter {
     pub fn new(log: Log, state_file: Option<StateFile>, ttl: Duration) -> Self {
         let systemd = Systemd::from_environment();
-        Self {
-            log,
-            state_file,
-            systemd,
-            ttl,
-            role: None,
-            waiting_since: clock::now(),
-            refresh_at: None,
-        }
+        Self { log, state_file, systemd, ttl, role: None, waiting_since: clock::now(), refresh_at: None }
     }
 
     pub fn report(&mut self, report: &Report) {

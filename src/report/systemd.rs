@@ -24,32 +24,24 @@ impl Systemd {
         };
         let socket = UnixDatagram::unbound().ok()?;
         socket.set_nonblocking(true).ok()?;
-        let is_for_us =
-            env::var("WATCHDOG_PID").map_or(true, |pid| pid == std::process::id().to_string());
+        let is_for_us = env::var("WATCHDOG_PID").map_or(true, |pid| pid == std::process::id().to_string());
         let micros = env::var("WATCHDOG_USEC").ok().and_then(|micros| micros.parse().ok());
-        let watchdog_interval = micros
-            .filter(|micros| is_for_us && *micros > 0)
-            .map(|micros| Duration::from_micros(micros) / 3);
+        let watchdog_interval =
+            micros.filter(|micros| is_for_us && *micros > 0).map(|micros| Duration::from_micros(micros) / 3);
         Some(Self { socket, address: address.ok()?, status: String::new(), watchdog_interval })
     }
 
     pub fn show(&mut self, role: &Role) {
         let (status, job_runs) = match role {
             Role::Starting => ("campaigning".to_owned(), false),
-            Role::Standby { leader: Some((id, _)) } => {
-                (format!("standby; {} leads", printable(id)), false)
-            }
+            Role::Standby { leader: Some((id, _)) } => (format!("standby; {} leads", printable(id)), false),
             Role::Standby { leader: None } => ("standby".to_owned(), false),
             Role::Leader { term, .. } => (format!("leader, term {term}"), true),
             Role::Leaving => ("giving up the lease".to_owned(), false),
         };
         if status != self.status {
             // A standby is a working service: it must not time out while it waits.
-            let ready = if matches!(role, Role::Standby { .. } | Role::Leader { .. }) {
-                "READY=1\n"
-            } else {
-                ""
-            };
+            let ready = if matches!(role, Role::Standby { .. } | Role::Leader { .. }) { "READY=1\n" } else { "" };
             if self.send(&format!("{ready}STATUS={status}\n")) {
                 self.status = status;
             }

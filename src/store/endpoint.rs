@@ -61,9 +61,7 @@ impl Endpoint {
             ("http" | "https", Some(_)) => web_address(text).map(Self::OctoStore),
             ("d1", Some(ids)) => d1(ids.trim_end_matches('/')),
             #[cfg(feature = "postgres")]
-            ("postgres" | "postgresql", Some(rest)) => {
-                Ok(Self::Postgres(PostgresUrl::parse(rest)?.into()))
-            }
+            ("postgres" | "postgresql", Some(rest)) => Ok(Self::Postgres(PostgresUrl::parse(rest)?.into())),
             #[cfg(not(feature = "postgres"))]
             ("postgres" | "postgresql", Some(_)) => {
                 bail!("this build has no PostgreSQL; install one with the default features")
@@ -83,9 +81,7 @@ impl Endpoint {
             }
             #[cfg(feature = "postgres")]
             Self::Postgres(url) => Box::new(Rows::new(Postgres::new(url, credentials)?, bid)),
-            Self::Etcd { members, user } => {
-                Box::new(Etcd::new(members, user.as_deref(), credentials, bid)?)
-            }
+            Self::Etcd { members, user } => Box::new(Etcd::new(members, user.as_deref(), credentials, bid)?),
             Self::Kubernetes { api, in_cluster, namespace } => {
                 Box::new(Kubernetes::new(api, *in_cluster, namespace.as_deref(), credentials, bid)?)
             }
@@ -99,18 +95,17 @@ impl Endpoint {
 
     pub fn warnings(&self, room: &str) -> Vec<String> {
         let urls = match self {
-            Self::OctoStore(url)
-            | Self::D1 { api: url, .. }
-            | Self::Kubernetes { api: url, .. } => std::slice::from_ref(url),
+            Self::OctoStore(url) | Self::D1 { api: url, .. } | Self::Kubernetes { api: url, .. } => {
+                std::slice::from_ref(url)
+            }
             Self::Etcd { members, user: Some(_) } => members,
             _ => &[],
         };
-        let exposed = urls
-            .iter()
-            .filter(|url| url.scheme() == "http")
-            .filter_map(Url::host_str)
-            .find(|host| !is_loopback(host));
-        let cleartext = exposed.map(|host| format!("secrets go to {host} in cleartext, so anyone on the path can take the lease; use TLS"));
+        let exposed =
+            urls.iter().filter(|url| url.scheme() == "http").filter_map(Url::host_str).find(|host| !is_loopback(host));
+        let cleartext = exposed.map(|host| {
+            format!("secrets go to {host} in cleartext, so anyone on the path can take the lease; use TLS")
+        });
         let is_hosted = matches!(self, Self::OctoStore(url) if url.host_str().is_some_and(|host| host.trim_end_matches('.') == "api.octostore.io"));
         let guessable = (is_hosted && room.chars().count() < 20)
             .then(|| format!("anyone who guesses the name '{room}' shares this room on the hosted service; get a private one from 'lead-exec new-room'"));
@@ -120,12 +115,9 @@ impl Endpoint {
 
 /// Not `XDG_STATE_HOME`, which cron and systemd do not share with a login shell.
 fn home() -> Result<PathBuf> {
-    let from_variable =
-        std::env::var_os("HOME").map(PathBuf::from).filter(|home| home.is_absolute());
+    let from_variable = std::env::var_os("HOME").map(PathBuf::from).filter(|home| home.is_absolute());
     let from_passwd = || Some(User::from_uid(geteuid()).ok()??.dir);
-    from_variable
-        .or_else(from_passwd)
-        .context("this user has no home folder; set HOME, or use sqlite:PATH")
+    from_variable.or_else(from_passwd).context("this user has no home folder; set HOME, or use sqlite:PATH")
 }
 
 fn sqlite(path: &str) -> Result<Endpoint> {
@@ -155,16 +147,12 @@ fn web_address(text: &str) -> Result<Url> {
 }
 
 fn address_from(name: &str) -> Result<Option<Url>> {
-    variable(name)?
-        .map(|address| web_address(&address).with_context(|| format!("bad {name}")))
-        .transpose()
+    variable(name)?.map(|address| web_address(&address).with_context(|| format!("bad {name}"))).transpose()
 }
 
 fn d1(ids: &str) -> Result<Endpoint> {
-    let is_id = |id: &str| {
-        !id.is_empty()
-            && id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
-    };
+    let is_id =
+        |id: &str| !id.is_empty() && id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
     let (account, database) = ids
         .split_once('/')
         .filter(|(account, database)| is_id(account) && is_id(database))
@@ -178,36 +166,25 @@ fn d1(ids: &str) -> Result<Endpoint> {
 }
 
 fn etcd(scheme: &str, rest: &str) -> Result<Endpoint> {
-    let (user, hosts) =
-        rest.rsplit_once('@').map_or((None, rest), |(user, hosts)| (Some(user), hosts));
+    let (user, hosts) = rest.rsplit_once('@').map_or((None, rest), |(user, hosts)| (Some(user), hosts));
     ensure!(
         !user.is_some_and(|user| user.contains(':')),
         "leave the password out of it; give --token-file or LEAD_EXEC_TOKEN"
     );
     let member = |host: &str| {
         let host = host.trim().trim_start_matches(&format!("{scheme}://")).trim_end_matches('/');
-        ensure!(
-            !host.is_empty() && !host.contains('/'),
-            "write it as {scheme}://HOST:PORT,HOST:PORT"
-        );
+        ensure!(!host.is_empty() && !host.contains('/'), "write it as {scheme}://HOST:PORT,HOST:PORT");
         let port = if host.contains(':') && !host.ends_with(']') { "" } else { ":2379" };
         web_address(&format!("{}://{host}{port}", if scheme == "etcds" { "https" } else { "http" }))
     };
-    let user = user
-        .filter(|user| !user.is_empty())
-        .map(|user| percent_decode_str(user).decode_utf8_lossy().into_owned());
-    Ok(Endpoint::Etcd {
-        members: hosts.trim_end_matches(',').split(',').map(member).collect::<Result<_>>()?,
-        user,
-    })
+    let user =
+        user.filter(|user| !user.is_empty()).map(|user| percent_decode_str(user).decode_utf8_lossy().into_owned());
+    Ok(Endpoint::Etcd { members: hosts.trim_end_matches(',').split(',').map(member).collect::<Result<_>>()?, user })
 }
 
 fn kubernetes(namespace: &str) -> Result<Endpoint> {
     let namespace = (!namespace.is_empty()).then(|| namespace.to_lowercase());
-    ensure!(
-        namespace.as_deref().is_none_or(names::is_dns_label),
-        "write it as kubernetes://NAMESPACE"
-    );
+    ensure!(namespace.as_deref().is_none_or(names::is_dns_label), "write it as kubernetes://NAMESPACE");
     if let Some(api) = address_from("LEAD_EXEC_KUBERNETES_API")? {
         return Ok(Endpoint::Kubernetes { api, in_cluster: false, namespace });
     }
@@ -215,11 +192,7 @@ fn kubernetes(namespace: &str) -> Result<Endpoint> {
         .context("this is not a pod; set LEAD_EXEC_KUBERNETES_API to the API server's URL")?;
     let host = if host.contains(':') { format!("[{host}]") } else { host };
     let port = variable("KUBERNETES_SERVICE_PORT")?.unwrap_or("443".to_owned());
-    Ok(Endpoint::Kubernetes {
-        api: web_address(&format!("https://{host}:{port}"))?,
-        in_cluster: true,
-        namespace,
-    })
+    Ok(Endpoint::Kubernetes { api: web_address(&format!("https://{host}:{port}"))?, in_cluster: true, namespace })
 }
 
 /// Splits a URL at its query. A `?` that is not followed by a name may be part of a password.
@@ -227,8 +200,7 @@ pub fn split_query(text: &str) -> (&str, &str) {
     let starts_query = |at: &usize| {
         let name = text[at + 1..].split_once('=').map_or("", |(name, _)| name);
         !text[*at..].contains('@')
-            || (name.len() >= 4
-                && name.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_'))
+            || (name.len() >= 4 && name.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_'))
     };
     let start = text.match_indices('?').map(|(at, _)| at).find(starts_query);
     start.map_or((text, ""), |at| (&text[..at], &text[at + 1..]))
@@ -249,15 +221,9 @@ pub fn without_password(text: &str) -> String {
     }
     let [scheme, login, place, query] = split_login(text);
     let user = login.split_once(':').map_or(login, |(user, _)| user);
-    let harmless: Vec<_> = query
-        .split('&')
-        .filter(|pair| !pair.is_empty() && !pair.to_ascii_lowercase().contains("password="))
-        .collect();
-    format!(
-        "{scheme}{user}{place}{}{}",
-        if harmless.is_empty() { "" } else { "?" },
-        harmless.join("&")
-    )
+    let harmless: Vec<_> =
+        query.split('&').filter(|pair| !pair.is_empty() && !pair.to_ascii_lowercase().contains("password=")).collect();
+    format!("{scheme}{user}{place}{}{}", if harmless.is_empty() { "" } else { "?" }, harmless.join("&"))
 }
 
 /// For a message about an endpoint that is malformed, and so could hold a secret anywhere.

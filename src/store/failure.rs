@@ -57,10 +57,7 @@ impl From<Failure> for Fatal {
 
 pub async fn within<T>(limit: Duration, request: impl Future<Output = Answer<T>>) -> Answer<T> {
     let silence = |_| {
-        Failure::passing(format!(
-            "the store did not answer within {}; check that it is up and reachable",
-            brief(limit)
-        ))
+        Failure::passing(format!("the store did not answer within {}; check that it is up and reachable", brief(limit)))
     };
     tokio::time::timeout(limit, request).await.map_err(silence)?
 }

@@ -120,15 +120,7 @@ pub struct Leader {
 impl Leader {
     fn new(note: Note, term: Option<Term>, remaining: Duration) -> Self {
         let Note { id, since, tick, .. } = note;
-        Self {
-            id: excerpt(&id),
-            term,
-            since,
-            tick,
-            remaining,
-            retry_after: remaining,
-            is_our_ghost: false,
-        }
+        Self { id: excerpt(&id), term, since, tick, remaining, retry_after: remaining, is_our_ghost: false }
     }
 }
 

@@ -21,8 +21,7 @@ pub fn for_rows(room: &str) -> String {
 }
 
 pub fn is_octostore_id(name: &str) -> bool {
-    (8..=64).contains(&name.len())
-        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
+    (8..=64).contains(&name.len()) && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
 }
 
 pub fn for_octostore(room: &str) -> String {
@@ -41,10 +40,7 @@ pub fn for_etcd(room: &str) -> String {
 
 pub fn is_dns_label(label: &str) -> bool {
     let is_allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
-    !label.is_empty()
-        && label.bytes().all(is_allowed)
-        && !label.starts_with('-')
-        && !label.ends_with('-')
+    !label.is_empty() && label.bytes().all(is_allowed) && !label.starts_with('-') && !label.ends_with('-')
 }
 
 pub fn for_kubernetes(room: &str) -> String {
@@ -53,9 +49,7 @@ pub fn for_kubernetes(room: &str) -> String {
 
 /// 128 random bits, spelled so that every store takes them as a name.
 pub fn random_token() -> String {
-    hex(&generate::<[u8; 16]>(&SystemRandom::new())
-        .expect("the kernel has random numbers")
-        .expose())
+    hex(&generate::<[u8; 16]>(&SystemRandom::new()).expect("the kernel has random numbers").expose())
 }
 
 /// The secret by which a retry recognises its own win.

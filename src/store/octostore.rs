@@ -4,8 +4,8 @@ use super::net::http::{Http, Reply, Stream};
 use super::net::{Credentials, Token, lines::Events};
 use super::receipts::Receipt;
 use super::{
-    Answer, Bid, Campaign, Failure, FailureKind, Grant, Leader, Note, Renewal, SETTLE, Store, Term,
-    names, whole_seconds, within,
+    Answer, Bid, Campaign, Failure, FailureKind, Grant, Leader, Note, Renewal, SETTLE, Store, Term, names,
+    whole_seconds, within,
 };
 use crate::sys::clock;
 use crate::time::{Moment, WallTime, brief, millis};
@@ -85,12 +85,7 @@ impl OctoStore {
     fn request(&self, path: &str, body: Option<&Value>) -> Answer<RequestBuilder> {
         let bearer = self.bearer.as_ref().map(Token::current).transpose()?;
         let method = if body.is_some() { Method::POST } else { Method::GET };
-        self.http.request(
-            method,
-            &format!("/elections{path}"),
-            body,
-            bearer.map(|token| format!("Bearer {token}")),
-        )
+        self.http.request(method, &format!("/elections{path}"), body, bearer.map(|token| format!("Bearer {token}")))
     }
 
     async fn call(&self, path: &str, body: Option<&Value>) -> Answer<Reply> {
@@ -100,29 +95,22 @@ impl OctoStore {
         }
         let error = reply.value();
         Err(match error["code"].as_str() {
-            Some("forbidden") => reply.failure_as(
-                FailureKind::Denied,
-                Some("forbidden"),
-                "switch on public elections on the server",
-            ),
+            Some("forbidden") => {
+                reply.failure_as(FailureKind::Denied, Some("forbidden"), "switch on public elections on the server")
+            }
             code => reply.failure(code),
         })
     }
 
     async fn campaign_in(&self, room: &str, ttl: Duration, metadata: String) -> Answer<Reply> {
-        let allowed =
-            |c: char| if c.is_ascii_alphanumeric() || "_-.:@".contains(c) { c } else { '_' };
+        let allowed = |c: char| if c.is_ascii_alphanumeric() || "_-.:@".contains(c) { c } else { '_' };
         let candidate: String = self.bid.candidate.chars().take(64).map(allowed).collect();
         let body = json!({"candidate_id": candidate, "ttl_seconds": whole_seconds(ttl), "metadata": metadata});
         self.call(&format!("/{room}/campaign"), Some(&body)).await
     }
 
     fn grant(&self, holder: &Holder, sent_at: Moment) -> Grant {
-        Grant {
-            term: holder.term,
-            ttl: Duration::from_secs(whole_seconds(self.bid.ttl)),
-            counted_from: sent_at,
-        }
+        Grant { term: holder.term, ttl: Duration::from_secs(whole_seconds(self.bid.ttl)), counted_from: sent_at }
     }
 
     fn leader_of(&self, room: Room) -> Option<Leader> {
@@ -147,8 +135,8 @@ impl OctoStore {
             if let Some((name, data)) = events.push(&stream.next_line().await?)?
                 && name == "state"
             {
-                let room = serde_json::from_str(&data)
-                    .map_err(|_| Failure::unusable("OctoStore sent a malformed event"))?;
+                let room =
+                    serde_json::from_str(&data).map_err(|_| Failure::unusable("OctoStore sent a malformed event"))?;
                 self.watch.set(Some((stream, events)));
                 return Ok(self.leader_of(room));
             }
@@ -179,12 +167,9 @@ impl Store for OctoStore {
         let sent_at = clock::now();
         let reply = self.campaign_in(&self.room, self.bid.ttl, note.to_json()).await?;
         match reply.parse()? {
-            Room {
-                status: Status::Leader,
-                leader: Some(holder),
-                leader_token: Some(token),
-                ..
-            } if !token.is_empty() => {
+            Room { status: Status::Leader, leader: Some(holder), leader_token: Some(token), .. }
+                if !token.is_empty() =>
+            {
                 self.leader_token.replace(Some(token));
                 Ok(Campaign::Won(self.grant(&holder, sent_at)))
             }
@@ -204,9 +189,9 @@ impl Store for OctoStore {
             return Ok(Renewal::Lost);
         }
         match reply.parse()? {
-            Room {
-                status: Status::Leader, leader: Some(holder), leader_token: Some(echo), ..
-            } if echo == token => Ok(Renewal::Renewed(self.grant(&holder, sent_at))),
+            Room { status: Status::Leader, leader: Some(holder), leader_token: Some(echo), .. } if echo == token => {
+                Ok(Renewal::Renewed(self.grant(&holder, sent_at)))
+            }
             _ => Err(reply.nonsense()),
         }
     }
@@ -230,9 +215,7 @@ impl Store for OctoStore {
             match within(FIRST_EVENT, self.open_watch()).await {
                 Ok(leader) => return Ok(leader),
                 // One address gets eight streams.
-                Err(failure) => self
-                    .poll_until
-                    .set(Some(clock::now() + failure.retry_after.unwrap_or(WATCH_RETRY))),
+                Err(failure) => self.poll_until.set(Some(clock::now() + failure.retry_after.unwrap_or(WATCH_RETRY))),
             }
         }
         tokio::time::sleep(Duration::from_millis(fastrand::u64(400..800))).await;
@@ -254,18 +237,13 @@ impl Store for OctoStore {
         for bucket in bucket.saturating_sub(1)..=bucket + 1 {
             let side_room = names::for_octostore_receipt(&self.bid.room, bucket);
             let room: Room = self.call(&format!("/{side_room}"), None).await?.parse()?;
-            receipts.extend(
-                room.leader
-                    .and_then(|holder| serde_json::from_str::<Receipt>(&holder.metadata?).ok()),
-            );
+            receipts.extend(room.leader.and_then(|holder| serde_json::from_str::<Receipt>(&holder.metadata?).ok()));
         }
         Ok(receipts)
     }
 
     async fn record(&self, receipt: &Receipt) -> Answer<()> {
-        let bucket = self
-            .bucket(receipt.tick)
-            .ok_or_else(|| Failure::unusable("a receipt needs --once-per"))?;
+        let bucket = self.bucket(receipt.tick).ok_or_else(|| Failure::unusable("a receipt needs --once-per"))?;
         let side_room = names::for_octostore_receipt(&self.bid.room, bucket);
         let reply = self.campaign_in(&side_room, LONGEST_TTL, json!(receipt).to_string()).await?;
         // As a follower we have met the receipt of an earlier try, which is as good.

@@ -52,9 +52,7 @@ pub fn parse(json: &str) -> Answer<Vec<Receipt>> {
         return Ok(vec![]);
     }
     serde_json::from_str(json).map_err(|error| {
-        Failure::unusable(format!(
-            "the room's receipts are unreadable ({error}); clear them in the store"
-        ))
+        Failure::unusable(format!("the room's receipts are unreadable ({error}); clear them in the store"))
     })
 }
 
@@ -64,10 +62,7 @@ pub fn appended(mut kept: Vec<Receipt>, receipt: &Receipt) -> String {
     kept.push(receipt.clone());
     let last_success = kept.iter().rposition(|run| run.status == 0);
     let first_kept = kept.len().saturating_sub(KEPT);
-    let survivors = kept
-        .iter()
-        .enumerate()
-        .filter(|(index, _)| *index >= first_kept || Some(*index) == last_success);
+    let survivors = kept.iter().enumerate().filter(|(index, _)| *index >= first_kept || Some(*index) == last_success);
     serde_json::json!(survivors.map(|(_, run)| run).collect::<Vec<_>>()).to_string()
 }
 

@@ -58,8 +58,7 @@ impl Draft {
         let name = TemporaryName(name);
         if let Ok(old) = fs::metadata(path) {
             // Only root can keep the owner, but a member of the group can keep that.
-            let _ = fchown(&file, Some(old.uid()), Some(old.gid()))
-                .or_else(|_| fchown(&file, None, Some(old.gid())));
+            let _ = fchown(&file, Some(old.uid()), Some(old.gid())).or_else(|_| fchown(&file, None, Some(old.gid())));
             file.set_permissions(old.permissions())?;
         }
         file.lock()?;
@@ -86,9 +85,8 @@ pub fn has_other_names(path: &Path) -> bool {
         let info = fs::read_to_string(format!("/proc/self/fdinfo/{}", handle.as_raw_fd())).ok()?;
         info.lines().find(|line| line.starts_with("mnt_id:")).map(str::to_owned)
     };
-    path.metadata().is_ok_and(|file| {
-        file.is_file() && (file.nlink() > 1 || mount_of(path) != mount_of(folder_of(path)))
-    })
+    path.metadata()
+        .is_ok_and(|file| file.is_file() && (file.nlink() > 1 || mount_of(path) != mount_of(folder_of(path))))
 }
 
 /// The name of the file system at `path`, if other machines may share it.

@@ -13,8 +13,7 @@ impl<T: AsFd> Readable<T> {
     pub fn new(source: T) -> io::Result<Self> {
         let duplicate = source.as_fd().try_clone_to_owned()?;
         // SAFETY: an `OwnedFd` keeps its one descriptor open until it is dropped.
-        let registration =
-            unsafe { AsyncFd::register_with_interest(duplicate, Interest::READABLE) }?;
+        let registration = unsafe { AsyncFd::register_with_interest(duplicate, Interest::READABLE) }?;
         Ok(Self { registration, source })
     }
 

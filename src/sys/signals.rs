@@ -109,9 +109,7 @@ impl SignalSet {
     pub(super) fn mask(self, how: libc::c_int) -> Self {
         let mut before = 0u64;
         // SAFETY: both pointers are to live sets of the size that is passed.
-        unsafe {
-            libc::syscall(libc::SYS_rt_sigprocmask, how, &self.0, &mut before, size_of::<u64>())
-        };
+        unsafe { libc::syscall(libc::SYS_rt_sigprocmask, how, &self.0, &mut before, size_of::<u64>()) };
         Self(before)
     }
 

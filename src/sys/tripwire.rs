@@ -47,8 +47,8 @@ impl Tripwire {
 
     fn set(&self, command: libc::c_int, value: libc::c_int) -> Result<(), Errno> {
         // SAFETY: our commands take an integer, and the descriptors are open.
-        self.0.iter().try_for_each(|end| {
-            Errno::result(unsafe { libc::fcntl(end.as_raw_fd(), command, value) }).map(drop)
-        })
+        self.0
+            .iter()
+            .try_for_each(|end| Errno::result(unsafe { libc::fcntl(end.as_raw_fd(), command, value) }).map(drop))
     }
 }

@@ -11,8 +11,7 @@ impl Tty {
     pub fn controlling() -> Option<Self> {
         let opened = File::options().read(true).custom_flags(libc::O_NONBLOCK).open("/dev/tty");
         // A root without `/dev` can still have a terminal on its input.
-        let file =
-            opened.or_else(|_| std::io::stdin().as_fd().try_clone_to_owned().map(File::from));
+        let file = opened.or_else(|_| std::io::stdin().as_fd().try_clone_to_owned().map(File::from));
         Some(Self(file.ok()?)).filter(|tty| !tty.has_hung_up())
     }
 

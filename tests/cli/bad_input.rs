@@ -51,11 +51,9 @@ fn bad_usage() {
         assert!(!room.run(options).refuses(64, words).stderr.contains("hunter2"));
     }
     assert_eq!(room.read("two-lines"), "a\nb");
-    for (name, value, words) in [
-        ("ROOM", "", "--room NAME"),
-        ("TTL", "soon", "LEAD_EXEC_TTL"),
-        ("LOG_FORMAT", "xml", "text or json"),
-    ] {
+    for (name, value, words) in
+        [("ROOM", "", "--room NAME"), ("TTL", "soon", "LEAD_EXEC_TTL"), ("LOG_FORMAT", "xml", "text or json")]
+    {
         room.command("-- echo").env(format!("LEAD_EXEC_{name}"), value).run().refuses(64, words);
     }
 }
@@ -63,12 +61,9 @@ fn bad_usage() {
 /// Runs a candidate of each HTTP store against `server`.
 fn on_each_http_store(server: &Scripted, check: impl Fn(Ended)) {
     let room = Room::local();
-    for endpoint in [
-        server.url(),
-        format!("etcd://127.0.0.1:{}", server.port),
-        "kubernetes://".into(),
-        "d1://a/b".into(),
-    ] {
+    for endpoint in
+        [server.url(), format!("etcd://127.0.0.1:{}", server.port), "kubernetes://".into(), "d1://a/b".into()]
+    {
         let mut command = room.command(&format!("-e {endpoint} --ttl 30 -- echo ran"));
         command
             .env("LEAD_EXEC_D1_API", server.url())
@@ -105,9 +100,6 @@ fn neither_a_redirect_nor_a_proxy_gets_our_token() {
     on_each_http_store(&server, |ended| _ = ended.refuses(69, "redirects are not followed"));
     let room = Room::local();
     let proxies = ["http_proxy", "HTTP_PROXY", "ALL_PROXY"].map(|name| (name, elsewhere.url()));
-    room.command(&format!("-e {} --ttl 5 -- echo", server.url()))
-        .envs(proxies)
-        .run()
-        .refuses(69, "redirects");
+    room.command(&format!("-e {} --ttl 5 -- echo", server.url())).envs(proxies).run().refuses(69, "redirects");
     assert!(elsewhere.requests().is_empty());
 }

@@ -27,9 +27,7 @@ fn drill(script: &str, strike: impl FnOnce(Pid, Pid)) -> (Room, Running) {
 #[test]
 fn the_candidate_is_killed() {
     let (room, _) = drill(
-        &format!(
-            "(trap 'touch warned; exit' TERM; touch ready; work) & until [ -e ready ]; do nap; done; {DETACHED}"
-        ),
+        &format!("(trap 'touch warned; exit' TERM; touch ready; work) & until [ -e ready ]; do nap; done; {DETACHED}"),
         |candidate, _| send(candidate, Signal::SIGKILL),
     );
     assert!(room.path("warned").exists());
@@ -59,11 +57,10 @@ fn both_are_killed() {
 
 #[test]
 fn both_are_stopped() {
-    let (room, _) =
-        drill("trap 'work 3; touch cleaned-up; exit' TERM; work", |candidate, warden| {
-            send(candidate, Signal::SIGSTOP);
-            send(warden, Signal::SIGSTOP);
-        });
+    let (room, _) = drill("trap 'work 3; touch cleaned-up; exit' TERM; work", |candidate, warden| {
+        send(candidate, Signal::SIGSTOP);
+        send(warden, Signal::SIGSTOP);
+    });
     assert!(room.path("cleaned-up").exists());
 }
 
@@ -100,15 +97,10 @@ fn the_warden_hangs() {
 
 #[test]
 fn a_stopped_job_is_woken_to_clean_up() {
-    let (room, _) = drill(
-        "trap 'touch cleaned-up; exit' TERM; beat; kill -STOP $$; work",
-        |candidate, warden| {
-            until("the job has stopped", || {
-                process_field(children(warden)[0], "State").starts_with('T')
-            });
-            send(candidate, Signal::SIGKILL);
-        },
-    );
+    let (room, _) = drill("trap 'touch cleaned-up; exit' TERM; beat; kill -STOP $$; work", |candidate, warden| {
+        until("the job has stopped", || process_field(children(warden)[0], "State").starts_with('T'));
+        send(candidate, Signal::SIGKILL);
+    });
     assert!(room.path("cleaned-up").exists());
 }
 
@@ -149,8 +141,7 @@ fn a_full_or_closed_stderr_delays_neither_renewals_nor_the_kill() {
         writer.write_all(&vec![0; capacity as usize]).unwrap();
         let _reader = (!is_closed).then_some(reader);
         room.write("redirect", "exec \"$@\" 2>&0 </dev/null");
-        let mut leader =
-            room.lead(room.job_under("sh redirect", "a", "-v", DEAF_WORKERS).stdin(writer));
+        let mut leader = room.lead(room.job_under("sh redirect", "a", "-v", DEAF_WORKERS).stdin(writer));
         room.assert_survives(&mut leader, Kind::Local.ttl());
         let _standby = room.standby();
         leader.signal(Signal::SIGSTOP);
@@ -176,9 +167,8 @@ fn what_the_job_leaves_behind_gets_a_moment_and_is_then_stopped() {
 
 #[test]
 fn an_operators_stop_may_outlast_the_ttl() {
-    let (room, leader) = drill("trap 'work 90; touch drained; exit' TERM; work", |candidate, _| {
-        send(candidate, Signal::SIGTERM)
-    });
+    let (room, leader) =
+        drill("trap 'work 90; touch drained; exit' TERM; work", |candidate, _| send(candidate, Signal::SIGTERM));
     leader.end().exits(0).silently();
     assert!(room.path("drained").exists());
 }
@@ -190,10 +180,7 @@ fn children_from_before_the_exec_are_not_the_jobs() {
     let leader = room.lead(&mut room.job_under("sh entrypoint", "a", "", "work"));
     send(leader.warden(), Signal::SIGKILL);
     leader.end().exits(125);
-    assert_eq!(
-        process_field(Pid::from_raw(room.read("helper").trim().parse().unwrap()), "Name"),
-        "sleep"
-    );
+    assert_eq!(process_field(Pid::from_raw(room.read("helper").trim().parse().unwrap()), "Name"), "sleep");
 }
 
 const WITHOUT_THE_RIGHT_TO_KILL: &str = "setpriv --bounding-set -kill";

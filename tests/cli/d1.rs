@@ -39,12 +39,8 @@ fn a_standby_polls_by_the_lease_and_yields_when_the_budget_is_low() {
                 &request.forward(port).1.to_string(),
             )
         });
-        let said = room
-            .job("b", "--log-format json", "work")
-            .env("LEAD_EXEC_D1_API", api.url())
-            .waiting()
-            .terminate()
-            .stderr;
+        let said =
+            room.job("b", "--log-format json", "work").env("LEAD_EXEC_D1_API", api.url()).waiting().terminate().stderr;
         assert_eq!(api.requests().len(), 2);
         serde_json::from_str::<Value>(&said).unwrap()["retry_in_ms"].as_u64().unwrap()
     };

@@ -6,10 +6,7 @@ use crate::harness::*;
 fn fifty_first_runs_race_and_each_gets_its_turn() {
     let room = Room::local();
     let racers: Vec<_> = (0..50)
-        .map(|racer| {
-            room.job(&format!("r{racer}"), "-q --ttl 1h -e sqlite:new/folder/db", "beat; beat")
-                .start()
-        })
+        .map(|racer| room.job(&format!("r{racer}"), "-q --ttl 1h -e sqlite:new/folder/db", "beat; beat").start())
         .collect();
     racers.into_iter().for_each(|racer| _ = racer.end().exits(0).silently());
     assert_eq!(room.history().len(), 50);
@@ -25,9 +22,7 @@ fn a_file_that_cannot_serve_is_left_alone() {
     room.run("-e sqlite:/proc/db -- echo ran").refuses(69, "writable");
     assert_eq!(room.read("notes"), notes);
 
-    let execute = |file, sql| {
-        rusqlite::Connection::open(room.path(file)).unwrap().execute_batch(sql).unwrap()
-    };
+    let execute = |file, sql| rusqlite::Connection::open(room.path(file)).unwrap().execute_batch(sql).unwrap();
     execute("app.db", "CREATE TABLE users (name)");
     room.run("-e sqlite:app.db -- echo ran").refuses(69, "another program's");
     room.run("-e sqlite:ours.db -- true").exits(0);
@@ -45,14 +40,10 @@ fn a_full_disk_or_a_file_mounted_alone_starts_no_job_as_root() {
     let room = Room::local();
     let run = |script: &str| room.program("unshare").args(["-m", "sh", "-c", script]).run();
     let fill = "cat /dev/zero >disk/filler 2>/dev/null; lead-exec -e sqlite:disk/db -- echo ran";
-    run(&format!("mkdir disk; mount -t tmpfs -o size=64k none disk; {fill}"))
+    run(&format!("mkdir disk; mount -t tmpfs -o size=64k none disk; {fill}")).refuses(69, "free some space");
+    run(&format!("mount -t tmpfs -o size=256k none disk; lead-exec -e sqlite:disk/db -- true; {fill}"))
         .refuses(69, "free some space");
-    run(&format!(
-        "mount -t tmpfs -o size=256k none disk; lead-exec -e sqlite:disk/db -- true; {fill}"
-    ))
-    .refuses(69, "free some space");
-    run("touch a b; mount --bind a b; lead-exec -e sqlite:b -- echo ran")
-        .refuses(64, "whole folder");
+    run("touch a b; mount --bind a b; lead-exec -e sqlite:b -- echo ran").refuses(64, "whole folder");
 }
 
 #[test]

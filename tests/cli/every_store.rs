@@ -45,8 +45,7 @@ mod handing_over {
             [&json!(1), &json!("a"), &json!(term)]
         );
         assert!(
-            status["since"].as_str() < status["expires_at"].as_str()
-                && status["retry_after_ms"].as_u64() > Some(0),
+            status["since"].as_str() < status["expires_at"].as_str() && status["retry_after_ms"].as_u64() > Some(0),
             "{status}"
         );
         assert!(room.run("status").exits(0).stdout.contains(&format!("term         {term}")));
@@ -54,11 +53,7 @@ mod handing_over {
         room.write("go", "");
         leader.end().exits(0).silently();
         until("the watch shows the vacancy", || watcher.stdout().contains("\"leader\":null"));
-        assert!(
-            watcher.stdout().lines().count() <= 3,
-            "renewals are no changes: {}",
-            watcher.stdout()
-        );
+        assert!(watcher.stdout().lines().count() <= 3, "renewals are no changes: {}", watcher.stdout());
 
         if kind == Kind::OctoStore {
             room.run("status --max-age 26h").refuses(64, "forgets");
@@ -66,18 +61,10 @@ mod handing_over {
         }
         room.run("status --max-age 26h").exits(0);
         room.job("b", "--once-per 1h", "exit 3").clock_off_by(7_200_000).run().exits(3);
-        room.command("status --max-age 1h")
-            .clock_off_by(7_200_000)
-            .run()
-            .exits(1)
-            .says("last successful run ended");
+        room.command("status --max-age 1h").clock_off_by(7_200_000).run().exits(1).says("last successful run ended");
         let status = room.status();
         assert_eq!(
-            [
-                &status["last_run"]["candidate"],
-                &status["last_run"]["status"],
-                &status["last_success"]["term"]
-            ],
+            [&status["last_run"]["candidate"], &status["last_run"]["status"], &status["last_success"]["term"]],
             [&json!("b"), &json!(3), &json!(term)]
         );
     }
@@ -86,22 +73,14 @@ mod handing_over {
 mod over_a_bad_link {
     use super::*;
 
-    on_network_stores!(
-        a_cut_off_job_is_stopped_in_time,
-        a_healthy_job_outlives_hiccups,
-        a_standby_outlasts_an_outage
-    );
+    on_network_stores!(a_cut_off_job_is_stopped_in_time, a_healthy_job_outlives_hiccups, a_standby_outlasts_an_outage);
 
     fn a_cut_off_job_is_stopped_in_time(kind: Kind) {
         let room = Room::new(kind);
         let link = room.link();
         let leader = room.lead(
-            room.job(
-                "a",
-                "",
-                "trap 'touch warned' TERM; setsid -f bash -c \"trap '' TERM; work\"; work",
-            )
-            .envs(room.variables(&link)),
+            room.job("a", "", "trap 'touch warned' TERM; setsid -f bash -c \"trap '' TERM; work\"; work")
+                .envs(room.variables(&link)),
         );
         let _standby = room.standby();
         link.set(Mode::BlackHole);
@@ -113,8 +92,7 @@ mod over_a_bad_link {
     fn a_healthy_job_outlives_hiccups(kind: Kind) {
         let room = Room::new(kind);
         let link = room.link();
-        let mut leader =
-            room.lead(room.job("a", "--ttl 8 --grace 0", "work").envs(room.variables(&link)));
+        let mut leader = room.lead(room.job("a", "--ttl 8 --grace 0", "work").envs(room.variables(&link)));
         for mode in [Mode::Reset, Mode::Unavailable] {
             let before = link.connections();
             link.set(mode);
@@ -161,9 +139,7 @@ fn a_job_survives_a_quick_restart_of_the_store_but_not_a_long_outage() {
         leader.end().exits(122).says("could not be renewed in time");
         room.run("status").refuses(69, "cannot reach");
     };
-    std::thread::scope(|scope| {
-        kinds.into_iter().for_each(|kind| _ = scope.spawn(move || check(kind)))
-    });
+    std::thread::scope(|scope| kinds.into_iter().for_each(|kind| _ = scope.spawn(move || check(kind))));
 }
 
 #[test]

@@ -21,9 +21,8 @@ fn the_late_write_of_term_1842_is_refused_by_fence() {
 fn the_late_write_of_term_1842_is_refused_by_sql() {
     let database = rusqlite::Connection::open_in_memory().unwrap();
     database.execute_batch(&example("CREATE TABLE reports")).unwrap();
-    let row = database.query_row("SELECT body, term FROM reports", [], |row| {
-        Ok((row.get::<_, String>(0)?, row.get::<_, i64>(1)?))
-    });
+    let row = database
+        .query_row("SELECT body, term FROM reports", [], |row| Ok((row.get::<_, String>(0)?, row.get::<_, i64>(1)?)));
     assert_eq!((row.unwrap(), database.changes()), (("second".to_owned(), 1843), 0));
 }
 
@@ -31,23 +30,15 @@ fn the_late_write_of_term_1842_is_refused_by_sql() {
 fn a_successor_continues_from_the_fenced_checkpoint() {
     let room = Room::local();
     let import = |last: u64| {
-        room.command("--")
-            .arg(repository("examples/fencing/resumable.sh"))
-            .args([".", &last.to_string()])
-            .start()
+        room.command("--").arg(repository("examples/fencing/resumable.sh")).args([".", &last.to_string()]).start()
     };
     let first = import(1_000_000);
-    until("some items are done", || {
-        room.read("checkpoint").trim().parse::<u64>().is_ok_and(|item| item >= 3)
-    });
+    until("some items are done", || room.read("checkpoint").trim().parse::<u64>().is_ok_and(|item| item >= 3));
     first.terminate();
     let last = room.read("checkpoint").trim().parse::<u64>().unwrap() + 3;
     import(last).end().exits(0);
-    let mut items: Vec<u64> = room
-        .read("imported")
-        .lines()
-        .map(|line| line.split(' ').next().unwrap().parse().unwrap())
-        .collect();
+    let mut items: Vec<u64> =
+        room.read("imported").lines().map(|line| line.split(' ').next().unwrap().parse().unwrap()).collect();
     assert!(items.len() as u64 <= last + 1, "it started over");
     items.dedup();
     assert_eq!(items, Vec::from_iter(1..=last));
@@ -71,9 +62,7 @@ fn racing_writers_run_one_at_a_time_and_in_order() {
     // The command closes the lock's descriptor, as ssh would.
     let script = "for fd in {3..20}; do eval \"exec $fd>&-\"; done; echo $LEASE_TERM >>order; sleep 0.02; echo $LEASE_TERM >>order";
     let writers: Vec<_> = (0..24)
-        .map(|n| {
-            room.command(&format!("fence --term {} f -- bash -c", 1 + n / 2)).arg(script).start()
-        })
+        .map(|n| room.command(&format!("fence --term {} f -- bash -c", 1 + n / 2)).arg(script).start())
         .collect();
     let admitted = writers
         .into_iter()
@@ -83,9 +72,7 @@ fn racing_writers_run_one_at_a_time_and_in_order() {
         .count();
     let order: Vec<u64> = room.read("order").lines().map(|term| term.parse().unwrap()).collect();
     assert!(
-        order.is_sorted()
-            && order.len() == admitted * 2
-            && order.chunks(2).all(|pair| pair[0] == pair[1]),
+        order.is_sorted() && order.len() == admitted * 2 && order.chunks(2).all(|pair| pair[0] == pair[1]),
         "{order:?}"
     );
     assert_eq!(room.read("f"), "12\n");
@@ -94,10 +81,8 @@ fn racing_writers_run_one_at_a_time_and_in_order() {
 #[test]
 fn the_lock_lasts_as_long_as_the_command() {
     let room = Room::local();
-    let writer = room
-        .command("fence --term 1 f -- bash -c")
-        .arg("exec 3>&- 4>&-; cat f >recorded; sleep 100 & wait")
-        .start();
+    let writer =
+        room.command("fence --term 1 f -- bash -c").arg("exec 3>&- 4>&-; cat f >recorded; sleep 100 & wait").start();
     until("it runs", || room.read("recorded") == "1\n");
     assert!(fs::File::open(room.path("f")).unwrap().try_lock().is_err());
     writer.terminate().dies_of(Signal::SIGTERM);

@@ -41,10 +41,7 @@ fn no_wait_goes_by_the_servers_clock() {
 fn another_programs_takeover_is_a_loss() {
     let room = Room::new(Kind::Kubernetes);
     let leader = room.leader("", "work");
-    kubectl(
-        &room,
-        r#"patch lease ROOM -p {"spec":{"holderIdentity":"client-go","leaseDurationSeconds":300}}"#,
-    );
+    kubectl(&room, r#"patch lease ROOM -p {"spec":{"holderIdentity":"client-go","leaseDurationSeconds":300}}"#);
     leader.end().exits(122).says("no longer ours");
     room.run("-n -- echo ran").refuses(75, "client-go leads");
 }
@@ -53,9 +50,8 @@ fn another_programs_takeover_is_a_loss() {
 #[ignore = "needs tests/with-servers.sh"]
 fn refusals_name_their_cause() {
     let room = Room::new(Kind::Kubernetes);
-    let run = |token, options: &str| {
-        room.command(&format!("{options} -- echo ran")).env("LEAD_EXEC_TOKEN", token).run()
-    };
+    let run =
+        |token, options: &str| room.command(&format!("{options} -- echo ran")).env("LEAD_EXEC_TOKEN", token).run();
     run("wrong", "").refuses(77, "401");
     run("t", "-e kubernetes://kube-system").refuses(77, "verb 'get'");
     run("admin-token", "-e kubernetes://missing").refuses(69, "namespaces \"missing\" not found");
@@ -87,13 +83,7 @@ fn a_watch_survives_a_restart_of_the_api_server() {
 fn the_shipped_manifests_work_in_a_pod_with_a_rotating_token_as_root() {
     let room = Room::new(Kind::Kubernetes);
     kubectl(&room, "create namespace ROOM");
-    kubectl(
-        &room,
-        &format!(
-            "apply -n ROOM --validate=strict -f {}",
-            repository("examples/kubernetes").display()
-        ),
-    );
+    kubectl(&room, &format!("apply -n ROOM --validate=strict -f {}", repository("examples/kubernetes").display()));
     until("RBAC applies", || {
         room.server
             .kubectl()
@@ -113,7 +103,13 @@ fn the_shipped_manifests_work_in_a_pod_with_a_rotating_token_as_root() {
     });
     let rotate = |secret: &str| {
         kubectl(&room, &format!("create secret generic {secret} -n ROOM"));
-        room.write("next", &kubectl(&room, &format!("create token lead-exec -n ROOM --bound-object-kind=Secret --bound-object-name={secret}")));
+        room.write(
+            "next",
+            &kubectl(
+                &room,
+                &format!("create token lead-exec -n ROOM --bound-object-kind=Secret --bound-object-name={secret}"),
+            ),
+        );
         fs::rename(room.path("next"), room.path("token")).unwrap();
     };
     rotate("first");
@@ -121,10 +117,7 @@ fn the_shipped_manifests_work_in_a_pod_with_a_rotating_token_as_root() {
     fs::copy(room.server.path("apiserver.crt"), room.path("ca.crt")).unwrap();
     room.write("pod", "mount -t tmpfs none /run; mkdir -p /run/secrets/kubernetes.io; ln -s $PWD /run/secrets/kubernetes.io/serviceaccount; exec \"$@\"");
     let mut command = room.job_under("unshare -m sh pod", "a", "-e kubernetes://", "work");
-    command
-        .env_remove("LEAD_EXEC_KUBERNETES_API")
-        .env_remove("LEAD_EXEC_TOKEN")
-        .env_remove("LEAD_EXEC_CA_FILE");
+    command.env_remove("LEAD_EXEC_KUBERNETES_API").env_remove("LEAD_EXEC_TOKEN").env_remove("LEAD_EXEC_CA_FILE");
     let mut leader = room.lead(
         command
             .env("KUBERNETES_SERVICE_HOST", "127.0.0.1")

@@ -41,8 +41,11 @@ fn the_file_gets_every_transition() {
         ],
         [&json!("a"), &term, &json!("lease_expiring"), &term]
     );
-    assert!(log.iter().all(|event| event["room"] == room.name
-        && humantime::parse_rfc3339(event["time"].as_str().unwrap()).is_ok()));
+    assert!(
+        log.iter().all(
+            |event| event["room"] == room.name && humantime::parse_rfc3339(event["time"].as_str().unwrap()).is_ok()
+        )
+    );
 }
 
 #[test]
@@ -50,11 +53,8 @@ fn lines_from_many_processes_stay_whole() {
     let room = Room::local();
     let writers: Vec<_> = (0..20)
         .map(|n| {
-            room.command(&format!(
-                "-r {n}{} --ttl 1m --log-format json --log-file log -- true",
-                "x".repeat(190)
-            ))
-            .start()
+            room.command(&format!("-r {n}{} --ttl 1m --log-format json --log-file log -- true", "x".repeat(190)))
+                .start()
         })
         .collect();
     writers.into_iter().for_each(|writer| _ = writer.end().exits(0).silently());
@@ -66,12 +66,8 @@ fn a_leaders_name_cannot_control_the_terminal() {
     let room = Room::local();
     let _leader = room.leader("--ttl 1h", "work");
     let database = rusqlite::Connection::open(room.server.path("leases.db")).unwrap();
-    database
-        .execute("UPDATE lead_exec_leases SET holder = ?1", ["evil\u{1b}[2J\u{9b}\r\nforged"])
-        .unwrap();
-    for options in
-        ["status", "status --json", "-n --log-file log -- true", "-n --log-format json -- true"]
-    {
+    database.execute("UPDATE lead_exec_leases SET holder = ?1", ["evil\u{1b}[2J\u{9b}\r\nforged"]).unwrap();
+    for options in ["status", "status --json", "-n --log-file log -- true", "-n --log-format json -- true"] {
         let ended = room.run(options);
         let output = ended.stdout + &ended.stderr + &room.read("log");
         assert!(

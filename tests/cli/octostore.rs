@@ -26,10 +26,7 @@ fn a_lease_won_with_curl_keeps_us_waiting() {
     let standby = room.standby();
     assert!(standby.stderr().contains("curl (term") && room.beats().is_empty());
     curl("resign", json!({"leader_token": won["leader_token"]}));
-    assert!(
-        wait_for("it takes over", || room.beats().pop()).term
-            > won["leader"]["term"].as_u64().unwrap()
-    );
+    assert!(wait_for("it takes over", || room.beats().pop()).term > won["leader"]["term"].as_u64().unwrap());
     assert_eq!(curl("campaign", json!({"candidate_id": "curl"}))["leader"]["candidate_id"], "b");
 }
 
@@ -49,10 +46,7 @@ fn new_room_passes_over_an_id_that_looks_like_an_option() {
     let server = Scripted::new(move |_, out| {
         respond(out, 201, "", &json!({"election_id": ids.lock().unwrap().pop()}).to_string())
     });
-    assert_eq!(
-        Room::local().run(&format!("new-room -e {}", server.url())).exits(0).stdout,
-        "second-id\n"
-    );
+    assert_eq!(Room::local().run(&format!("new-room -e {}", server.url())).exits(0).stdout, "second-id\n");
 }
 
 #[test]
@@ -61,15 +55,12 @@ fn both_statuses_of_a_loss_stop_the_job_at_once() {
     for has_successor in [false, true] {
         let room = Room::new(Kind::OctoStore);
         let link = room.link();
-        let leader =
-            room.lead(room.job("a", "-v", "trap '' TERM; work").envs(room.variables(&link)));
+        let leader = room.lead(room.job("a", "-v", "trap '' TERM; work").envs(room.variables(&link)));
         let token = wait_for("a renewal shows the token", || {
             Some(link.sent().split_once("\"leader_token\":\"")?.1.split_once('"')?.0.to_owned())
         });
-        let call = |call, body| {
-            http::call(room.server.port, &format!("POST /elections/{}/{call}", room.name), &body)
-                .unwrap()
-        };
+        let call =
+            |call, body| http::call(room.server.port, &format!("POST /elections/{}/{call}", room.name), &body).unwrap();
         call("resign", json!({"leader_token": token}));
         if has_successor {
             call("campaign", json!({"candidate_id": "other"}));
@@ -108,8 +99,7 @@ fn a_term_during_a_slow_win_gives_the_lease_back() {
 fn slow_replies_keep_a_job_alive_but_never_past_its_lease() {
     let room = Room::new(Kind::OctoStore);
     let link = room.link();
-    let mut leader =
-        room.lead(room.job("a", "--ttl 6 --grace 0.1", "work").envs(room.variables(&link)));
+    let mut leader = room.lead(room.job("a", "--ttl 6 --grace 0.1", "work").envs(room.variables(&link)));
     let _standby = room.standby();
     // Slower than the wait for one renewal, so the first must stay open beside the second.
     link.set(Mode::SlowReplies(Duration::from_millis(1500)));
@@ -123,10 +113,7 @@ fn slow_replies_keep_a_job_alive_but_never_past_its_lease() {
 #[test]
 #[ignore = "needs tests/with-servers.sh"]
 fn a_refused_watch_falls_back_to_polling() {
-    let room = Room::on(Server::start_with(
-        Kind::OctoStore,
-        &["PUBLIC_ELECTION_WATCH_STREAMS_PER_CLIENT=1"],
-    ));
+    let room = Room::on(Server::start_with(Kind::OctoStore, &["PUBLIC_ELECTION_WATCH_STREAMS_PER_CLIENT=1"]));
     let leader = room.leader("--ttl 300", "hold go");
     let (first, second) = (room.link(), room.link());
     let _watcher = room.command("status --watch").envs(room.variables(&first)).start();
@@ -144,19 +131,14 @@ fn a_refused_watch_falls_back_to_polling() {
 fn retry_after_is_obeyed() {
     let room = Room::new(Kind::OctoStore);
     let (port, refused_at) = (room.server.port, Mutex::new(None));
-    let gate = Scripted::new(move |request, out| {
-        match *refused_at.lock().unwrap().get_or_insert(Instant::now()) {
-            at if at.elapsed() < Duration::from_secs(2) => {
-                respond(out, 429, "Retry-After: 2\r\n", r#"{"code":"rate_limited"}"#)
-            }
-            _ => respond(out, 200, "", &request.forward(port).1.to_string()),
+    let gate = Scripted::new(move |request, out| match *refused_at.lock().unwrap().get_or_insert(Instant::now()) {
+        at if at.elapsed() < Duration::from_secs(2) => {
+            respond(out, 429, "Retry-After: 2\r\n", r#"{"code":"rate_limited"}"#)
         }
+        _ => respond(out, 200, "", &request.forward(port).1.to_string()),
     });
     room.run(&format!("-e {} --ttl 60 -- true", gate.url())).exits(0);
-    assert_eq!(
-        gate.requests().iter().filter(|request| request.head.contains("/campaign")).count(),
-        2
-    );
+    assert_eq!(gate.requests().iter().filter(|request| request.head.contains("/campaign")).count(), 2);
 }
 
 #[test]
@@ -165,24 +147,16 @@ fn tls_and_a_bearer_token_work_through_a_proxy() {
     let (room, pki) = (Room::new(Kind::OctoStore), Pki::new());
     room.write("token", "\u{feff}hunter2\r\n");
     let run = |certificate, host, options: &str, variables: &[(&str, String)]| {
-        let proxy = Scripted::tls_proxy(
-            pki.server_config(certificate),
-            "Bearer hunter2\r\n",
-            room.server.port,
-        );
-        room.command(&format!("-e https://{host}:{}/ {options} -- echo ran", proxy.port))
-            .envs(variables.to_vec())
-            .run()
+        let proxy = Scripted::tls_proxy(pki.server_config(certificate), "Bearer hunter2\r\n", room.server.port);
+        room.command(&format!("-e https://{host}:{}/ {options} -- echo ran", proxy.port)).envs(variables.to_vec()).run()
     };
     let trusting = |ca: &str| format!("--token-file token --ca-file {}", pki.path(ca));
     run("server", "localhost", &trusting("ca.crt"), &[]).exits(0).silently();
     run("own", "localhost", &trusting("own.crt"), &[]).exits(0);
-    run("server", "localhost", "--token-file token", &[("SSL_CERT_FILE", pki.path("ca.crt"))])
-        .exits(0);
+    run("server", "localhost", "--token-file token", &[("SSL_CERT_FILE", pki.path("ca.crt"))]).exits(0);
     run("server", "localhost", "--token-file token", &[]).refuses(69, "--ca-file");
     run("server", "127.0.0.1", &trusting("ca.crt"), &[]).refuses(69, "not valid for name");
     run("own", "localhost", &trusting("ca.crt"), &[]).refuses(69, "cannot trust");
     run("expired", "localhost", &trusting("expired.crt"), &[]).refuses(69, "expired");
-    run("server", "localhost", "", &[("LEAD_EXEC_CA_FILE", pki.path("ca.crt"))])
-        .refuses(77, "--token-file");
+    run("server", "localhost", "", &[("LEAD_EXEC_CA_FILE", pki.path("ca.crt"))]).refuses(77, "--token-file");
 }

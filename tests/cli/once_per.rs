@@ -11,8 +11,7 @@ fn a_fleet_shares_each_round(kind: Kind) {
     let room = Room::new(kind);
     let host = |id, offset_ms, script| room.job(id, HOURLY, script).clock_off_by(offset_ms).start();
     // A 10 ms job, on hosts whose clocks disagree by minutes.
-    let together =
-        [0, 420_000, -420_000].map(|offset_ms| host("first", offset_ms, "beat; nap 0.01"));
+    let together = [0, 420_000, -420_000].map(|offset_ms| host("first", offset_ms, "beat; nap 0.01"));
     together.into_iter().for_each(|host| _ = host.end().exits(0).silently());
     host("late", 1_200_000, "beat").end().exits(0).silently();
     // A failure is reported once, where it ran.
@@ -59,13 +58,9 @@ fn only_a_run_that_came_to_its_own_end_earns_a_receipt() {
         room.run("--once-per 1h -- echo ran").exits(0).stdout.is_empty()
     };
     assert!(is_done_after(&|room| _ = room.job("a", HOURLY, "kill -KILL $$").run()));
-    assert!(is_done_after(
-        &|room| _ = room.job("a", "--once-per 1h --timeout 0.1", "work").run().exits(124)
-    ));
+    assert!(is_done_after(&|room| _ = room.job("a", "--once-per 1h --timeout 0.1", "work").run().exits(124)));
     assert!(is_done_after(&|room| _ = room.leader(HOURLY, "trap 'exit 0' TERM; work").terminate()));
-    assert!(
-        !is_done_after(&|room| _ = room.leader(HOURLY, "trap 'exit 1' TERM; work").terminate())
-    );
+    assert!(!is_done_after(&|room| _ = room.leader(HOURLY, "trap 'exit 1' TERM; work").terminate()));
     assert!(!is_done_after(&|room| _ = room.run("--once-per 1h -- ./missing").exits(127)));
     assert!(!is_done_after(&|room| {
         let leader = room.leader(HOURLY, "trap 'exit 0' TERM; work");
@@ -112,19 +107,13 @@ fn fifty_rounds(kind: Kind) {
         );
         let hosts = [(); 5].map(|()| {
             std::thread::sleep(Duration::from_millis(random.u64(..30)));
-            room.job("host", HOURLY, &script)
-                .clock_off_by(round * HOUR_MS + random.i64(0..600_000))
-                .start()
+            room.job("host", HOURLY, &script).clock_off_by(round * HOUR_MS + random.i64(0..600_000)).start()
         });
-        let successes = hosts
-            .map(|host| host.end().silently().status.success())
-            .into_iter()
-            .filter(|success| *success)
-            .count();
+        let successes =
+            hosts.map(|host| host.end().silently().status.success()).into_iter().filter(|success| *success).count();
         assert_eq!(successes, if round % 5 == 4 { 4 } else { 5 });
     }
-    let rounds =
-        |file| room.read(file).lines().map(|round| round.parse().unwrap()).collect::<Vec<i64>>();
+    let rounds = |file| room.read(file).lines().map(|round| round.parse().unwrap()).collect::<Vec<i64>>();
     assert_eq!(rounds("finished"), Vec::from_iter(0..50));
     assert_eq!(
         rounds("started"),

@@ -19,12 +19,7 @@ fn passwords_and_rights() {
     };
     room.server.sql("CREATE ROLE app LOGIN PASSWORD 'hunter@2'");
     run("app", "UNUSED", "").refuses(77, "wants a password");
-    assert!(
-        !run("app:hunter3", "UNUSED", "")
-            .refuses(77, "authentication failed")
-            .stderr
-            .contains("hunter")
-    );
+    assert!(!run("app:hunter3", "UNUSED", "").refuses(77, "authentication failed").stderr.contains("hunter"));
     run("app", "PGPASSWORD", "hunter@2").refuses(77, "permission denied for schema public");
 
     let page = fs::read_to_string(repository("docs/stores.md")).unwrap();
@@ -32,17 +27,10 @@ fn passwords_and_rights() {
     run("app", "PGPASSWORD", "hunter@2").exits(0).silently();
     run("app", "LEAD_EXEC_TOKEN", "hunter@2").exits(0);
     let show = "env; cat /proc/$PPID/cmdline /proc/$(cut -d' ' -f4 /proc/$PPID/stat)/cmdline";
-    let by_argument =
-        room.job("a", &format!("-v --endpoint={}", url("app:hunter%402")), show).run();
-    let by_variable = room
-        .job("a", "-v", show)
-        .env("LEAD_EXEC_ENDPOINT", url("app") + "?password=hunter@2")
-        .run();
+    let by_argument = room.job("a", &format!("-v --endpoint={}", url("app:hunter%402")), show).run();
+    let by_variable = room.job("a", "-v", show).env("LEAD_EXEC_ENDPOINT", url("app") + "?password=hunter@2").run();
     for ended in [by_argument.exits(0), by_variable.exits(0)] {
-        assert!(
-            ended.stdout.contains(&url("app")) && !format!("{ended:?}").contains("hunter"),
-            "{ended:?}"
-        );
+        assert!(ended.stdout.contains(&url("app")) && !format!("{ended:?}").contains("hunter"), "{ended:?}");
     }
     room.server.sql("REVOKE UPDATE ON lead_exec_leases FROM app");
     run("app", "PGPASSWORD", "hunter@2").refuses(77, "UPDATE on lead_exec_leases");
@@ -52,22 +40,16 @@ fn passwords_and_rights() {
 #[ignore = "needs tests/with-servers.sh"]
 fn urls_mean_what_they_do_to_libpq() {
     let room = Room::new(Kind::Postgres);
-    let (port, socket, silent) =
-        (room.server.port, room.server.path("").display().to_string(), room.link());
+    let (port, socket, silent) = (room.server.port, room.server.path("").display().to_string(), room.link());
     silent.set(Mode::BlackHole);
     let urls = [
         format!("postgresql:///postgres?host={socket}&port={port}&user=admin&sslmode=require"),
         format!("postgres://admin@{}:{port}/postgres", socket.replace('/', "%2F")),
         format!("postgres://admin@127.0.0.1/postgres?port={port}&connect_timeout=5"),
-        format!(
-            "postgres://admin@127.0.0.1:{},127.0.0.1:{port}/postgres?target_session_attrs=read-write",
-            silent.port
-        ),
+        format!("postgres://admin@127.0.0.1:{},127.0.0.1:{port}/postgres?target_session_attrs=read-write", silent.port),
     ];
-    urls.iter()
-        .for_each(|url| _ = room.run(&format!("--ttl 30 -e {url} -- true")).exits(0).silently());
-    room.run(&format!("-e postgres://admin@127.0.0.1:{port}/missing -- echo"))
-        .refuses(69, "does not exist");
+    urls.iter().for_each(|url| _ = room.run(&format!("--ttl 30 -e {url} -- true")).exits(0).silently());
+    room.run(&format!("-e postgres://admin@127.0.0.1:{port}/missing -- echo")).refuses(69, "does not exist");
     room.run(&format!("-e postgres://admin@127.0.0.1:{port}/postgres?sslmode=require -- echo"))
         .refuses(69, "does not offer TLS");
     room.run("-e postgres://127.0.0.1/db?sslmode=maybe -- echo").refuses(64, "sslmode must be");
@@ -79,16 +61,11 @@ fn sslmode_means_what_it_does_to_libpq() {
     let pki = Pki::new();
     give_to_server_user(pki.path("server.key").as_ref());
     fs::set_permissions(pki.path("server.key"), PermissionsExt::from_mode(0o600)).unwrap();
-    let files = [
-        format!("--ssl_cert_file={}", pki.path("server.crt")),
-        format!("--ssl_key_file={}", pki.path("server.key")),
-    ];
+    let files =
+        [format!("--ssl_cert_file={}", pki.path("server.crt")), format!("--ssl_key_file={}", pki.path("server.key"))];
     let room = Room::on(Server::start_with(Kind::Postgres, &["--ssl=on", &files[0], &files[1]]));
     room.server.sql("CREATE ROLE tlsonly LOGIN SUPERUSER PASSWORD 'p'");
-    let (ca, other) = (
-        format!("&sslrootcert={}", pki.path("ca.crt")),
-        format!("&sslrootcert={}", pki.path("own.crt")),
-    );
+    let (ca, other) = (format!("&sslrootcert={}", pki.path("ca.crt")), format!("&sslrootcert={}", pki.path("own.crt")));
     let cases = [
         ("127.0.0.1", "disable", "", 77),
         ("127.0.0.1", "allow", "", 0),
@@ -115,13 +92,8 @@ fn sslmode_means_what_it_does_to_libpq() {
 #[test]
 #[ignore = "needs tests/with-servers.sh"]
 fn racers_take_turns_through_pgbouncer_under_a_serializable_default() {
-    let (room, port) = (
-        Room::on(Server::start_with(
-            Kind::Postgres,
-            &["--default_transaction_isolation=serializable"],
-        )),
-        free_port(),
-    );
+    let (room, port) =
+        (Room::on(Server::start_with(Kind::Postgres, &["--default_transaction_isolation=serializable"])), free_port());
     let settings = format!(
         "[databases]\npostgres = host=127.0.0.1 port={} user=admin\n[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\n\
          unix_socket_dir =\nauth_type = any\npool_mode = transaction\ndefault_pool_size = 4\n",
@@ -133,11 +105,7 @@ fn racers_take_turns_through_pgbouncer_under_a_serializable_default() {
     let _pooler = Daemon::start(command, room.path("pgbouncer.log"), listens(port));
     // No notification arrives, and the lease is long, so only polling can hand over.
     let racers: Vec<_> = (0..10)
-        .map(|racer| {
-            room.job(&format!("r{racer}"), "-q --ttl 300", "work 3")
-                .envs(room.server.variables(port))
-                .start()
-        })
+        .map(|racer| room.job(&format!("r{racer}"), "-q --ttl 300", "work 3").envs(room.server.variables(port)).start())
         .collect();
     racers.into_iter().for_each(|racer| _ = racer.end().exits(0).silently());
     assert_eq!(room.history().len(), 10);
@@ -173,10 +141,8 @@ fn statements_do_not_pile_up_behind_a_lock() {
     let room = private_room();
     room.run("-- true").exits(0);
     let url = format!("postgres://admin@127.0.0.1:{}/postgres", room.server.port);
-    let _blocker = room
-        .program("psql")
-        .args([&url, "-c", "BEGIN; LOCK TABLE lead_exec_leases; SELECT pg_sleep(100)"])
-        .start();
+    let _blocker =
+        room.program("psql").args([&url, "-c", "BEGIN; LOCK TABLE lead_exec_leases; SELECT pg_sleep(100)"]).start();
     until("the table is locked", || {
         room.server.sql("SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'") == "1"
     });
@@ -190,16 +156,11 @@ fn statements_do_not_pile_up_behind_a_lock() {
 #[ignore = "needs tests/with-servers.sh"]
 fn a_killed_migration_does_not_run_on() {
     let room = Room::new(Kind::Postgres);
-    let script =
-        format!("beat; psql $LEAD_EXEC_ENDPOINT -c \"SELECT pg_sleep(100), '{}'\"", room.name);
-    let leader = room.lead(
-        room.job("a", "", &script).env("PGOPTIONS", "-c client_connection_check_interval=1s"),
-    );
+    let script = format!("beat; psql $LEAD_EXEC_ENDPOINT -c \"SELECT pg_sleep(100), '{}'\"", room.name);
+    let leader = room.lead(room.job("a", "", &script).env("PGOPTIONS", "-c client_connection_check_interval=1s"));
     let running = || {
-        room.server.sql(&format!(
-            "SELECT count(*) FROM pg_stat_activity WHERE query LIKE 'SELECT pg_sleep%{}%'",
-            room.name
-        ))
+        room.server
+            .sql(&format!("SELECT count(*) FROM pg_stat_activity WHERE query LIKE 'SELECT pg_sleep%{}%'", room.name))
     };
     until("the statement runs", || running() == "1");
     leader.signal(Signal::SIGKILL);

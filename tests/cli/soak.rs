@@ -49,17 +49,13 @@ struct Fleet<'a> {
 
 impl<'a> Fleet<'a> {
     fn new(room: &'a Room) -> Self {
-        let mut fleet =
-            Self { room, links: (0..HOSTS).map(|_| room.link()).collect(), candidates: vec![] };
+        let mut fleet = Self { room, links: (0..HOSTS).map(|_| room.link()).collect(), candidates: vec![] };
         fleet.candidates = (0..HOSTS).map(|host| fleet.launch(host)).collect();
         fleet
     }
 
     fn launch(&self, host: usize) -> Running {
-        self.room
-            .job(&host.to_string(), "--rejoin", JOB)
-            .envs(self.room.variables(&self.links[host]))
-            .start()
+        self.room.job(&host.to_string(), "--rejoin", JOB).envs(self.room.variables(&self.links[host])).start()
     }
 
     /// Restarts candidates that end, as systemd would, until a job does work that `counts`.
@@ -122,17 +118,12 @@ fn jobs_never_overlap(kind: Kind) {
             // Mostly the leader, but a standby's troubles must do no harm either.
             let leader_host = leader.candidate.parse().unwrap();
             let host = if random.u8(..6) == 0 { random.usize(..HOSTS) } else { leader_host };
-            strikes.push(Strike {
-                at: now(),
-                host: (fault != Fault::RestartStore).then_some(host),
-                label,
-            });
+            strikes.push(Strike { at: now(), host: (fault != Fault::RestartStore).then_some(host), label });
             fleet.strike(host, fault);
             let struck_at = now();
             let must_hand_over = host == leader_host && fault != Fault::RestartStore;
-            let next = fleet.await_work(|beat| {
-                if must_hand_over { beat.term != leader.term } else { beat.at > struck_at + 1.0 }
-            });
+            let next = fleet
+                .await_work(|beat| if must_hand_over { beat.term != leader.term } else { beat.at > struck_at + 1.0 });
             fleet.heal(host);
             handovers += usize::from(next.term != leader.term);
             if handovers == goal {
@@ -150,10 +141,7 @@ fn jobs_never_overlap(kind: Kind) {
     )
     .unwrap();
     let jobs = room.history().len();
-    let gaps = beats
-        .windows(2)
-        .filter(|pair| pair[0].term != pair[1].term)
-        .map(|pair| pair[1].at - pair[0].at);
+    let gaps = beats.windows(2).filter(|pair| pair[0].term != pair[1].term).map(|pair| pair[1].at - pair[0].at);
     let least_gap = gaps.fold(f64::MAX, f64::min);
     assert!(jobs > goal && least_gap > 0.0);
     println!(

@@ -8,9 +8,8 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::process::CommandExt;
 use std::process::Child;
 
-/// Counts each Ctrl-C, and ends on the line `end`.
-const COUNTER: &str =
-    "trap 'echo INT >>ints' INT; touch ready; until [ -e end ]; do sleep 0.05; done";
+/// Counts each Ctrl-C, and ends when the file `end` exists.
+const COUNTER: &str = "trap 'echo INT >>ints' INT; touch ready; until [ -e end ]; do sleep 0.05; done";
 
 struct Session {
     master: Option<nix::pty::PtyMaster>,
@@ -22,30 +21,20 @@ struct Session {
 
 impl Session {
     fn new(room: &Room) -> Self {
-        let master = nix::pty::posix_openpt(
-            OFlag::O_RDWR | OFlag::O_NOCTTY | OFlag::O_CLOEXEC | OFlag::O_NONBLOCK,
-        )
-        .unwrap();
+        let master =
+            nix::pty::posix_openpt(OFlag::O_RDWR | OFlag::O_NOCTTY | OFlag::O_CLOEXEC | OFlag::O_NONBLOCK).unwrap();
         nix::pty::unlockpt(&master).unwrap();
         let name = nix::pty::ptsname_r(&master).unwrap();
-        let slave = || {
-            File::options().read(true).write(true).custom_flags(libc::O_NOCTTY).open(&name).unwrap()
-        };
+        let slave = || File::options().read(true).write(true).custom_flags(libc::O_NOCTTY).open(&name).unwrap();
         let mut command = room.program("bash");
-        command
-            .args(["--norc", "--noediting", "-i"])
-            .envs([("PS1", "PROMPT> "), ("TERM", "xterm")]);
+        command.args(["--norc", "--noediting", "-i"]).envs([("PS1", "PROMPT> "), ("TERM", "xterm")]);
         let take_terminal = || {
             nix::unistd::setsid()?;
             unsafe { libc::ioctl(0, libc::TIOCSCTTY, 0) };
             Ok(())
         };
-        let shell = unsafe { command.pre_exec(take_terminal) }
-            .stdin(slave())
-            .stdout(slave())
-            .stderr(slave())
-            .spawn()
-            .unwrap();
+        let shell =
+            unsafe { command.pre_exec(take_terminal) }.stdin(slave()).stdout(slave()).stderr(slave()).spawn().unwrap();
         let mut session = Self { master: Some(master), shell, screen: String::new(), seen: 0 };
         session.expect("PROMPT> ").type_in("stty -echo\n").expect("PROMPT> ");
         session
@@ -83,14 +72,8 @@ fn the_job_can_read_the_terminal() {
     room.write("ask", "echo asking >&2; read -r answer </dev/tty; echo \"got $answer\"");
     room.write("script", "lead-exec -- sh ask && read -r more && echo \"script got $more\"");
     let mut session = Session::new(&room);
-    for line in ["lead-exec -- sh ask", "lead-exec -- sh ask | cat", "echo $(lead-exec -- sh ask)"]
-    {
-        session
-            .type_in(&format!("{line}\n"))
-            .expect("asking")
-            .type_in("this\n")
-            .expect("got this")
-            .expect("PROMPT> ");
+    for line in ["lead-exec -- sh ask", "lead-exec -- sh ask | cat", "echo $(lead-exec -- sh ask)"] {
+        session.type_in(&format!("{line}\n")).expect("asking").type_in("this\n").expect("got this").expect("PROMPT> ");
     }
     session
         .type_in("sh script\n")
@@ -152,17 +135,10 @@ fn ctrl_z_returns_the_prompt_and_fg_continues() {
         session.type_in(&format!("{line}\n")).expect("asking");
         // Asleep in its read, so it has the terminal by now.
         until("the job reads", || {
-            room.processes("LEASE_TERM=")
-                .iter()
-                .any(|job| process_field(*job, "State").starts_with('S'))
+            room.processes("LEASE_TERM=").iter().any(|job| process_field(*job, "State").starts_with('S'))
         });
         session.type_in("\x1a").expect("Stopped").expect("PROMPT> ");
-        session
-            .type_in("fg\n")
-            .expect("sh ask")
-            .type_in("more\n")
-            .expect("got more")
-            .expect("PROMPT> ");
+        session.type_in("fg\n").expect("sh ask").type_in("more\n").expect("got more").expect("PROMPT> ");
     }
 }
 
@@ -170,9 +146,7 @@ fn ctrl_z_returns_the_prompt_and_fg_continues() {
 fn the_deadline_holds_after_ctrl_z() {
     let room = Room::local();
     let mut session = Session::new(&room);
-    session
-        .type_in("lead-exec --id a -- sh -c 'setsid -f sleep 100; echo ready; exec sleep 100'\n")
-        .expect("ready");
+    session.type_in("lead-exec --id a -- sh -c 'setsid -f sleep 100; echo ready; exec sleep 100'\n").expect("ready");
     session.type_in("\x1a").expect("Stopped").expect("PROMPT> ");
     let _successor = room.lead(&mut room.job("b", "", "work"));
     assert_eq!(room.job_processes("a"), []);
@@ -194,7 +168,9 @@ fn the_shell_keeps_its_terminal_when_a_background_job_ends() {
 fn a_job_that_can_never_get_the_terminal_does_not_hold_the_lease() {
     let room = Room::local();
     let mut session = Session::new(&room);
-    session.type_in("(lead-exec -- sh -c 'touch ready; until [ -e go ]; do sleep 0.05; done; head -1 /dev/tty' &)\n").expect("PROMPT> ");
+    session
+        .type_in("(lead-exec -- sh -c 'touch ready; until [ -e go ]; do sleep 0.05; done; head -1 /dev/tty' &)\n")
+        .expect("PROMPT> ");
     room.await_file("ready");
     room.write("go", "");
     room.run("-- true").exits(0);

@@ -25,19 +25,14 @@ on_every_store!(
 
 fn open(server: &Server, bid: Bid) -> Box<dyn Store> {
     let variables = server.variables(server.port);
-    let variable = |name: &str| {
-        variables.iter().find(|(key, _)| key.ends_with(name)).map(|(_, value)| value.clone())
-    };
+    let variable = |name: &str| variables.iter().find(|(key, _)| key.ends_with(name)).map(|(_, value)| value.clone());
     let api = || variable("_API").unwrap().parse().unwrap();
     let endpoint = match server.kind {
-        Kind::D1 => {
-            Endpoint::D1 { api: api(), account: "account".into(), database: "database".into() }
-        }
+        Kind::D1 => Endpoint::D1 { api: api(), account: "account".into(), database: "database".into() },
         Kind::Kubernetes => Endpoint::Kubernetes { api: api(), in_cluster: false, namespace: None },
         _ => Endpoint::parse(&variable("ENDPOINT").unwrap()).unwrap(),
     };
-    let mut credentials =
-        Credentials { token: variable("TOKEN").map(Token::Value), ..Credentials::default() };
+    let mut credentials = Credentials { token: variable("TOKEN").map(Token::Value), ..Credentials::default() };
     credentials.tls.ca = variable("CA_FILE").map(Into::into);
     endpoint.open(credentials, bid).unwrap()
 }
@@ -69,11 +64,7 @@ async fn win_eventually(store: &dyn Store) -> Grant {
 
 fn one_of_thirty_racers_wins_an_empty_store(kind: Kind) {
     // A new SQL server has no table yet. The others need no set-up, and are slower to start.
-    let server = if matches!(kind, Kind::D1 | Kind::Postgres) {
-        Server::start(kind)
-    } else {
-        Server::shared(kind)
-    };
+    let server = if matches!(kind, Kind::D1 | Kind::Postgres) { Server::start(kind) } else { Server::shared(kind) };
     let (room, start) = (fresh_name(), std::sync::Barrier::new(30));
     let race = |racer: usize| {
         let store = open(&server, bid(&room, &format!("racer-{racer}"), LONG));
@@ -84,8 +75,7 @@ fn one_of_thirty_racers_wins_an_empty_store(kind: Kind) {
         let racers: Vec<_> = (0..30).map(|racer| scope.spawn(move || race(racer))).collect();
         racers.into_iter().map(|racer| racer.join().unwrap()).collect()
     });
-    let winners: Vec<_> =
-        (0..30).filter(|racer| matches!(results[*racer], Campaign::Won(_))).collect();
+    let winners: Vec<_> = (0..30).filter(|racer| matches!(results[*racer], Campaign::Won(_))).collect();
     assert_eq!(winners.len(), 1, "{results:?}");
     for result in &results {
         if let Campaign::Held(leader) = result {
@@ -116,11 +106,7 @@ fn terms_rise_across_resign_expiry_and_restart(kind: Kind) {
 
         server.restart();
         let third = candidate(kind.ttl());
-        assert_eq!(
-            lose(&*third).await.term,
-            Some(after_expiry.term),
-            "a late resign or the restart freed the room"
-        );
+        assert_eq!(lose(&*third).await.term, Some(after_expiry.term), "a late resign or the restart freed the room");
         while second.resign().await.is_err() {}
         let after_restart = win_eventually(&*third).await;
         assert!(after_restart.term > after_expiry.term);
@@ -145,23 +131,17 @@ fn a_stranger_can_neither_renew_nor_resign(kind: Kind) {
         assert!(matches!(stranger.renew().await.unwrap(), Renewal::Lost));
         stranger.resign().await.unwrap();
         let seen = lose(&*stranger).await;
-        assert!(
-            seen.term == Some(grant.term) && seen.remaining > LONG / 4 && !seen.is_our_ghost,
-            "{seen:?}"
-        );
+        assert!(seen.term == Some(grant.term) && seen.remaining > LONG / 4 && !seen.is_our_ghost, "{seen:?}");
         stranger.resign().await.unwrap();
         // Renewals may overlap.
         for renewal in join_all([leader.renew(), leader.renew(), leader.renew()]).await {
-            assert!(
-                matches!(renewal.unwrap(), Renewal::Renewed(renewed) if renewed.term == grant.term)
-            );
+            assert!(matches!(renewal.unwrap(), Renewal::Renewed(renewed) if renewed.term == grant.term));
         }
         leader.resign().await.unwrap();
         assert!(stranger.leader().await.unwrap().is_none());
     });
 }
 
-/// Each poll of the call is noted, so that "before the first wait" needs no stopwatch.
 fn a_lease_is_counted_from_before_the_reply(kind: Kind) {
     let server = Server::shared(kind);
     let store = open(&server, bid(&fresh_name(), "a", LONG));
@@ -173,6 +153,7 @@ fn a_lease_is_counted_from_before_the_reply(kind: Kind) {
         let expiry = clock::now() + leader.remaining + Duration::from_millis(2);
         assert!(grant.counted_from + grant.ttl <= expiry, "we count on more than the store gives");
 
+        // The first poll sends the request, and cannot yet have its reply.
         let mut renewal = store.renew();
         let mut first_wait = None;
         let renewed = std::future::poll_fn(|context| {
@@ -200,12 +181,7 @@ fn similar_names_are_separate_rooms(kind: Kind) {
 fn receipts_outlive_their_lease(kind: Kind) {
     let (server, room) = (Server::shared(kind), fresh_name());
     let period = Duration::from_secs(60);
-    let at = |tick| {
-        open(
-            &server,
-            Bid { round: Some(Round { tick: WallTime(tick), period }), ..bid(&room, "a", LONG) },
-        )
-    };
+    let at = |tick| open(&server, Bid { round: Some(Round { tick: WallTime(tick), period }), ..bid(&room, "a", LONG) });
     let receipt = |tick| Receipt {
         tick: WallTime(tick),
         term: Term(7),
@@ -226,11 +202,7 @@ fn receipts_outlive_their_lease(kind: Kind) {
         }
         for tick in [570_001, 600_000, 629_999] {
             let found = at(tick).receipts().await.unwrap();
-            assert_eq!(
-                found.iter().filter(|kept| **kept == receipt(600_000)).count(),
-                1,
-                "{found:?}"
-            );
+            assert_eq!(found.iter().filter(|kept| **kept == receipt(600_000)).count(), 1, "{found:?}");
         }
     });
 }

@@ -22,23 +22,14 @@ fn fixture(name: &str) -> Vec<u8> {
 
 fn open(endpoint: Endpoint) -> Box<dyn Store> {
     let round = Some(Round { tick: TICK, period: Duration::from_secs(3600) });
-    let credentials =
-        Credentials { token: Some(Token::Value("t".into())), ..Credentials::default() };
-    endpoint
-        .open(credentials, Bid { round, ..bid("nightly-cleanup", "new", Duration::from_secs(30)) })
-        .unwrap()
+    let credentials = Credentials { token: Some(Token::Value("t".into())), ..Credentials::default() };
+    endpoint.open(credentials, Bid { round, ..bid("nightly-cleanup", "new", Duration::from_secs(30)) }).unwrap()
 }
 
 async fn assert_has_the_receipt(store: &dyn Store) {
     let receipt = store.receipts().await.unwrap().remove(0);
     assert_eq!(
-        (
-            receipt.tick,
-            receipt.term,
-            receipt.candidate.as_str(),
-            receipt.status,
-            receipt.duration_ms
-        ),
+        (receipt.tick, receipt.term, receipt.candidate.as_str(), receipt.status, receipt.duration_ms),
         (TICK, Term(1842), "web-2", 3, 1500)
     );
 }
@@ -99,9 +90,7 @@ fn what_the_network_stores_hold_opens() {
     for (file, endpoint) in endpoints {
         let replies: Vec<(String, Value)> = serde_json::from_slice(&fixture(file)).unwrap();
         let server = Scripted::new(move |request, out| {
-            let reply = replies
-                .iter()
-                .find(|(words, _)| request.head.contains(words) || request.body.contains(words));
+            let reply = replies.iter().find(|(words, _)| request.head.contains(words) || request.body.contains(words));
             respond(out, 200, "", &reply.unwrap().1.to_string());
         });
         let store = open(endpoint(server.url().parse().unwrap()));

@@ -79,10 +79,9 @@ fn any_endpoint_is_read_or_refused_without_showing_its_password() {
         let _ = Endpoint::parse(&format!("{scheme}{before}{after}"));
         let _ = Endpoint::parse(&format!("sqlite:{before}"));
         let secret = format!("{}SECRET{}", before.replace('&', ""), after.replace('&', ""));
-        for text in [
-            format!("{scheme}user:{secret}@host/db"),
-            format!("{scheme}host/db?password={secret}&sslmode=disable"),
-        ] {
+        for text in
+            [format!("{scheme}user:{secret}@host/db"), format!("{scheme}host/db?password={secret}&sslmode=disable")]
+        {
             assert!(!without_password(&text).contains("SECRET"), "{text:?}");
             if let Err(error) = Endpoint::parse(&text) {
                 assert!(!format!("{error:#}").contains("SECRET"), "{text:?}: {error:#}");
@@ -104,10 +103,7 @@ fn endpoints_work_as_people_type_them() {
         ("postgres://u@h/db?sslmode=require", "PostgreSQL://u@h/db/?sslmode=REQUIRE"),
     ];
     for (plain, typed) in same {
-        assert_eq!(
-            format!("{:?}", Endpoint::parse(plain).unwrap()),
-            format!("{:?}", Endpoint::parse(typed).unwrap())
-        );
+        assert_eq!(format!("{:?}", Endpoint::parse(plain).unwrap()), format!("{:?}", Endpoint::parse(typed).unwrap()));
     }
 }
 
@@ -117,8 +113,7 @@ fn risky_endpoints_draw_a_warning() {
     assert!(warnings("https://api.octostore.io", "backup").contains("new-room"));
     assert!(warnings("http://store.example", "backup").contains("cleartext"));
     assert!(warnings("etcd://user@store.example", "backup").contains("cleartext"));
-    for quiet in ["https://store.example", "http://localhost:1", "http://[::1]", "http://127.9.9.9"]
-    {
+    for quiet in ["https://store.example", "http://localhost:1", "http://[::1]", "http://127.9.9.9"] {
         assert_eq!(warnings(quiet, "backup"), "");
     }
     assert_eq!(warnings("https://api.octostore.io", "twenty-characters-20"), "");
@@ -137,9 +132,7 @@ fn durations_mean_what_they_say() {
     ] {
         assert_eq!(values::duration(text).unwrap(), Duration::from_millis(ms), "{text}");
     }
-    for text in
-        ["", "-1", "5M", "1e3", "1,5", "NaN", "soon", "101years", "18446744073709551615s 1s"]
-    {
+    for text in ["", "-1", "5M", "1e3", "1,5", "NaN", "soon", "101years", "18446744073709551615s 1s"] {
         assert!(values::duration(text).is_err(), "{text}");
     }
     cases(|random| {
@@ -147,27 +140,10 @@ fn durations_mean_what_they_say() {
         assert_eq!(values::duration(&brief(duration)).unwrap(), duration);
         let text = join_some(
             random,
-            &[
-                "1",
-                "0",
-                "999999999",
-                "18446744073709551615",
-                ".",
-                " ",
-                "s",
-                "ns",
-                "ms",
-                "y",
-                "µ",
-                "-",
-            ],
+            &["1", "0", "999999999", "18446744073709551615", ".", " ", "s", "ns", "ms", "y", "µ", "-"],
             6,
         );
-        assert!(
-            values::duration(&text)
-                .map_or(true, |duration| duration.as_secs() <= 100 * 365 * 86_400),
-            "{text}"
-        );
+        assert!(values::duration(&text).map_or(true, |duration| duration.as_secs() <= 100 * 365 * 86_400), "{text}");
     });
 }
 
@@ -185,10 +161,7 @@ fn rooms_get_names_that_are_valid_and_their_own() {
                 names::for_kubernetes(&room),
             ];
             assert!(names::is_octostore_id(&mapped[1]) && !mapped[2].contains('/'), "{room}");
-            assert!(
-                mapped[3].len() <= 253 && mapped[3].split('.').all(names::is_dns_label),
-                "{room}"
-            );
+            assert!(mapped[3].len() <= 253 && mapped[3].split('.').all(names::is_dns_label), "{room}");
             assert!(names::is_octostore_id(&names::for_octostore_receipt(&room, random.u64(..))));
             for name in mapped {
                 assert_eq!(*owners.entry(name).or_insert(room.clone()), room);
@@ -211,19 +184,14 @@ fn events_in<'a>(chunks: impl IntoIterator<Item = &'a [u8]>) -> Option<Vec<(Stri
 #[test]
 fn an_event_stream_can_be_cut_at_any_byte() {
     let stream = ": keepalive\n\nevent: state\r\nretry:1000\r\ndata: {\"ä\":\r\ndata:1}\r\n\r\ndata: 🦀\n\nevent: cut\ndata: short".as_bytes();
-    let expected =
-        vec![("state".to_owned(), "{\"ä\":\n1}\n".to_owned()), (String::new(), "🦀\n".to_owned())];
+    let expected = vec![("state".to_owned(), "{\"ä\":\n1}\n".to_owned()), (String::new(), "🦀\n".to_owned())];
     for cut in 0..=stream.len() {
         assert_eq!(events_in([&stream[..cut], &stream[cut..]]).unwrap(), expected);
         assert!(expected.starts_with(&events_in([&stream[..cut]]).unwrap()));
     }
     cases(|random| {
-        let stream =
-            join_some(random, &["data:", "event:", "\n", "\n\n", "\r\n", " ", ":", "ä"], 30);
-        assert_eq!(
-            events_in(stream.as_bytes().chunks(random.usize(1..9))),
-            events_in([stream.as_bytes()])
-        );
+        let stream = join_some(random, &["data:", "event:", "\n", "\n\n", "\r\n", " ", ":", "ä"], 30);
+        assert_eq!(events_in(stream.as_bytes().chunks(random.usize(1..9))), events_in([stream.as_bytes()]));
     });
 }
 
@@ -243,11 +211,7 @@ fn a_fence_file_gives_its_term_or_an_error() {
     assert!(fence::read_term(std::io::repeat(b'0')).is_err());
     cases(|random| {
         let text = noise(random);
-        assert_eq!(
-            fence::read_term(text.as_bytes()).ok(),
-            text.trim().parse().ok().map(Term),
-            "{text:?}"
-        );
+        assert_eq!(fence::read_term(text.as_bytes()).ok(), text.trim().parse().ok().map(Term), "{text:?}");
     });
 }
 
@@ -259,10 +223,7 @@ fn a_damaged_state_file_never_passes_for_a_leader() {
     cases(|random| {
         let mut damaged = standby.clone();
         damaged.insert_str(random.usize(..standby.len()), &noise(random));
-        assert!(
-            State::parse(&damaged).and_then(|state| state.judge(0, true)).is_err(),
-            "{damaged}"
-        );
+        assert!(State::parse(&damaged).and_then(|state| state.judge(0, true)).is_err(), "{damaged}");
     });
 }
 
@@ -282,10 +243,7 @@ fn receipts_are_bounded_and_keep_the_last_success() {
         stored = receipts::appended(receipts::parse(&stored).unwrap(), &receipt);
         last_success = (status == 0).then(|| receipt.clone()).or(last_success);
         let kept = receipts::parse(&stored).unwrap();
-        assert!(
-            ((run as usize + 1).min(32)..=33).contains(&kept.len())
-                && kept.last() == Some(&receipt)
-        );
+        assert!(((run as usize + 1).min(32)..=33).contains(&kept.len()) && kept.last() == Some(&receipt));
         assert_eq!(kept.iter().rfind(|kept| kept.status == 0), last_success.as_ref());
     }
     assert!(receipts::parse("[{\"tick\":").is_err());

@@ -22,9 +22,9 @@ pub fn call(port: u16, method_and_path: &str, body: &Value) -> Option<(u16, Valu
     loop {
         let length = stream.read(&mut bytes).ok()?;
         reply.push_str(&String::from_utf8_lossy(&bytes[..length]));
-        let json = reply.find('{').and_then(|start| {
-            serde_json::Deserializer::from_str(&reply[start..]).into_iter().next()?.ok()
-        });
+        let json = reply
+            .find('{')
+            .and_then(|start| serde_json::Deserializer::from_str(&reply[start..]).into_iter().next()?.ok());
         if json.is_some() || length == 0 {
             return Some((reply.split(' ').nth(1)?.parse().ok()?, json.unwrap_or_default()));
         }
@@ -43,10 +43,8 @@ pub struct Scripted {
 }
 
 pub fn respond(out: &mut dyn Write, status: u16, headers: &str, body: &str) {
-    let reply = format!(
-        "HTTP/1.1 {status} X\r\nConnection: close\r\n{headers}Content-Length: {}\r\n\r\n{body}",
-        body.len()
-    );
+    let reply =
+        format!("HTTP/1.1 {status} X\r\nConnection: close\r\n{headers}Content-Length: {}\r\n\r\n{body}", body.len());
     let _ = out.write_all(reply.as_bytes());
 }
 
@@ -88,9 +86,7 @@ impl Scripted {
             for mut stream in listener.incoming().flatten() {
                 let (answer, tls) = (answer.clone(), tls.clone());
                 std::thread::spawn(move || match tls {
-                    Some(tls) => {
-                        answer(&mut StreamOwned::new(ServerConnection::new(tls).unwrap(), stream))
-                    }
+                    Some(tls) => answer(&mut StreamOwned::new(ServerConnection::new(tls).unwrap(), stream)),
                     None => answer(&mut stream),
                 });
             }
@@ -110,8 +106,7 @@ impl Scripted {
 impl Request {
     pub fn forward(&self, port: u16) -> (u16, Value) {
         let method_and_path = self.head.split(" HTTP/").next().unwrap();
-        call(port, method_and_path, &serde_json::from_str(&self.body).unwrap_or_default())
-            .unwrap_or((502, Value::Null))
+        call(port, method_and_path, &serde_json::from_str(&self.body).unwrap_or_default()).unwrap_or((502, Value::Null))
     }
 }
 

@@ -49,9 +49,7 @@ impl Link {
                 }
                 state.accepted += 1;
                 let (number, refuse) = (state.accepted, state.mode == Mode::Reset);
-                let Some(server) =
-                    (!refuse).then(|| TcpStream::connect(("127.0.0.1", target)).ok()).flatten()
-                else {
+                let Some(server) = (!refuse).then(|| TcpStream::connect(("127.0.0.1", target)).ok()).flatten() else {
                     continue;
                 };
                 let doomed = Arc::new(Mutex::new(false));
@@ -59,8 +57,7 @@ impl Link {
                     from.set_nodelay(true).unwrap();
                     state.sockets.push(from.try_clone().unwrap());
                     let (from, to) = (from.try_clone().unwrap(), to.try_clone().unwrap());
-                    let pump =
-                        Pump { state: shared.clone(), number, is_reply, doomed: doomed.clone() };
+                    let pump = Pump { state: shared.clone(), number, is_reply, doomed: doomed.clone() };
                     thread::spawn(move || pump.run(from, to));
                 }
                 // Keeps a long-lived link within the limit on descriptors.
@@ -134,11 +131,7 @@ impl Pump {
             if !self.is_reply {
                 let mut state = self.state.lock().unwrap();
                 state.sent.extend(data);
-                if state
-                    .lose_reply_to
-                    .take_if(|words| String::from_utf8_lossy(data).contains(*words))
-                    .is_some()
-                {
+                if state.lose_reply_to.take_if(|words| String::from_utf8_lossy(data).contains(*words)).is_some() {
                     *self.doomed.lock().unwrap() = true;
                 }
             }
@@ -151,7 +144,9 @@ impl Pump {
                 }
                 Mode::Reset => break,
                 Mode::Unavailable => {
-                    let _ = from.write_all(b"HTTP/1.1 503 Service Unavailable\r\nConnection: close\r\nContent-Length: 6\r\n\r\n<html>");
+                    let _ = from.write_all(
+                        b"HTTP/1.1 503 Service Unavailable\r\nConnection: close\r\nContent-Length: 6\r\n\r\n<html>",
+                    );
                     break;
                 }
                 Mode::SlowReplies(delay) if self.is_reply => thread::sleep(delay),

@@ -40,11 +40,7 @@ pub fn free_port() -> u16 {
         let port = (10_000 + NEXT.fetch_add(1, Ordering::Relaxed) % 20_000) as u16;
         // A probe that listened could be inherited by another thread's child, and keep the port.
         let probe = tokio::net::TcpSocket::new_v4().unwrap();
-        if probe
-            .set_reuseaddr(true)
-            .and_then(|()| probe.bind(([127, 0, 0, 1], port).into()))
-            .is_ok()
-        {
+        if probe.set_reuseaddr(true).and_then(|()| probe.bind(([127, 0, 0, 1], port).into())).is_ok() {
             return port;
         }
     }

@@ -33,9 +33,7 @@ impl Kind {
 
 /// Where `tests/with-servers.sh` puts what it installs.
 pub fn cache() -> PathBuf {
-    std::env::var_os("LEAD_EXEC_SERVERS")
-        .expect("run this test through tests/with-servers.sh")
-        .into()
+    std::env::var_os("LEAD_EXEC_SERVERS").expect("run this test through tests/with-servers.sh").into()
 }
 
 type Probe = Box<dyn Fn() -> bool + Send + Sync>;
@@ -50,44 +48,25 @@ pub struct Daemon {
 }
 
 impl Daemon {
-    pub fn start(
-        mut command: Command,
-        log: PathBuf,
-        is_ready: impl Fn() -> bool + Send + Sync + 'static,
-    ) -> Self {
+    pub fn start(mut command: Command, log: PathBuf, is_ready: impl Fn() -> bool + Send + Sync + 'static) -> Self {
         let output = File::options().append(true).create(true).open(&log).unwrap();
-        command
-            .process_group(0)
-            .stdin(Stdio::null())
-            .stdout(output.try_clone().unwrap())
-            .stderr(output);
+        command.process_group(0).stdin(Stdio::null()).stdout(output.try_clone().unwrap()).stderr(output);
         // PostgreSQL's children leave its group, so it must end them itself.
-        let stop_signal =
-            if command.get_program() == "postgres" { Signal::SIGQUIT } else { Signal::SIGKILL };
-        let daemon = Self {
-            command: command.into(),
-            child: Mutex::default(),
-            is_ready: Box::new(is_ready),
-            log,
-            stop_signal,
-        };
+        let stop_signal = if command.get_program() == "postgres" { Signal::SIGQUIT } else { Signal::SIGKILL };
+        let daemon =
+            Self { command: command.into(), child: Mutex::default(), is_ready: Box::new(is_ready), log, stop_signal };
         daemon.revive();
         daemon
     }
 
     pub fn revive(&self) {
         let mut command = self.command.lock().unwrap();
-        let child =
-            command.spawn().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
+        let child = command.spawn().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
         *self.child.lock().unwrap() = Some(child);
         let began = Instant::now();
         while !(self.is_ready)() {
             let ended = self.child.lock().unwrap().as_mut().unwrap().try_wait().unwrap().is_some();
-            assert!(
-                !ended && began.elapsed() < PATIENCE * 2,
-                "{command:?} did not start:\n{}",
-                self.log()
-            );
+            assert!(!ended && began.elapsed() < PATIENCE * 2, "{command:?} did not start:\n{}", self.log());
             std::thread::sleep(Duration::from_millis(100));
         }
     }
@@ -150,17 +129,13 @@ impl Server {
 
     pub fn start(kind: Kind) -> Arc<Self> {
         // All tests come from one address.
-        let generous = [
-            "PUBLIC_ELECTION_REQUESTS_PER_MINUTE=1000000",
-            "PUBLIC_ELECTION_WATCH_STREAMS_PER_CLIENT=1000",
-        ];
+        let generous = ["PUBLIC_ELECTION_REQUESTS_PER_MINUTE=1000000", "PUBLIC_ELECTION_WATCH_STREAMS_PER_CLIENT=1000"];
         Self::start_with(kind, if kind == Kind::OctoStore { &generous } else { &[] })
     }
 
     /// `settings` are variables for OctoStore, and arguments for the others.
     pub fn start_with(kind: Kind, settings: &[&str]) -> Arc<Self> {
-        let mut server =
-            Self { kind, port: free_port(), daemons: vec![], folder: TempDir::new().unwrap() };
+        let mut server = Self { kind, port: free_port(), daemons: vec![], folder: TempDir::new().unwrap() };
         let (port, log) = (server.port, server.path("log"));
         let daemon = match kind {
             Kind::Local => return server.into(),
@@ -175,12 +150,7 @@ impl Server {
                 Daemon::start(command, log, is_healthy(port))
             }
             Kind::Etcd => {
-                let mut command = etcd(
-                    &server.path("etcd"),
-                    &format!("http://127.0.0.1:{port}"),
-                    &[free_port()],
-                    0,
-                );
+                let mut command = etcd(&server.path("etcd"), &format!("http://127.0.0.1:{port}"), &[free_port()], 0);
                 command.args(settings);
                 Daemon::start(command, log, is_healthy(port))
             }
@@ -199,19 +169,8 @@ impl Server {
         };
         server.daemons.push(daemon);
         if kind == Kind::Kubernetes {
-            output_of(
-                server
-                    .kubectl()
-                    .args(["apply", "-f"])
-                    .arg(repository("examples/kubernetes/role.yaml")),
-            );
-            output_of(server.kubectl().args([
-                "create",
-                "rolebinding",
-                "tests",
-                "--role=lead-exec",
-                "--user=lead",
-            ]));
+            output_of(server.kubectl().args(["apply", "-f"]).arg(repository("examples/kubernetes/role.yaml")));
+            output_of(server.kubectl().args(["create", "rolebinding", "tests", "--role=lead-exec", "--user=lead"]));
             server.await_kubernetes_rights("lead");
         }
         server.into()
@@ -264,31 +223,24 @@ impl Server {
             .current_dir(self.path(""))
             .arg(format!("--etcd-servers={etcd_url}"))
             .arg(format!("--secure-port={port}"));
-        command.args("--bind-address=127.0.0.1 --advertise-address=127.0.0.1 --endpoint-reconciler-type=none --cert-dir=. \
+        command.args(
+            "--bind-address=127.0.0.1 --advertise-address=127.0.0.1 --endpoint-reconciler-type=none --cert-dir=. \
             --token-auth-file=tokens.csv --authorization-mode=RBAC --service-account-key-file=accounts.key \
             --service-account-signing-key-file=accounts.key --service-account-issuer=https://localhost \
-            --service-cluster-ip-range=10.0.0.0/24 --feature-gates=WatchList=false".split_whitespace());
+            --service-cluster-ip-range=10.0.0.0/24 --feature-gates=WatchList=false"
+                .split_whitespace(),
+        );
         let folder = self.path("");
         Daemon::start(command, self.path("log"), move || {
             listens(port)()
-                && kubectl(&folder, port)
-                    .args(["get", "--raw", "/readyz"])
-                    .output()
-                    .unwrap()
-                    .status
-                    .success()
+                && kubectl(&folder, port).args(["get", "--raw", "/readyz"]).output().unwrap().status.success()
         })
     }
 
     /// A new binding takes a moment to apply.
     pub fn await_kubernetes_rights(&self, user: &str) {
         super::until("RBAC applies", || {
-            self.kubectl()
-                .args(["auth", "can-i", "get", "leases", "--as", user])
-                .output()
-                .unwrap()
-                .status
-                .success()
+            self.kubectl().args(["auth", "can-i", "get", "leases", "--as", user]).output().unwrap().status.success()
         });
     }
 
@@ -350,22 +302,11 @@ impl Server {
 /// Member `index` of a cluster whose members talk on the `peers` ports.
 pub fn etcd(data: &Path, client_url: &str, peers: &[u16], index: usize) -> Command {
     let peer_url = |index: usize| format!("http://127.0.0.1:{}", peers[index]);
-    let cluster: Vec<_> =
-        (0..peers.len()).map(|index| format!("m{index}={}", peer_url(index))).collect();
+    let cluster: Vec<_> = (0..peers.len()).map(|index| format!("m{index}={}", peer_url(index))).collect();
     let mut command = Command::new("etcd");
-    command.arg("--data-dir").arg(data).args([
-        "--name",
-        &format!("m{index}"),
-        "--initial-cluster",
-        &cluster.join(","),
-    ]);
+    command.arg("--data-dir").arg(data).args(["--name", &format!("m{index}"), "--initial-cluster", &cluster.join(",")]);
     command.args(["--listen-client-urls", client_url, "--advertise-client-urls", client_url]);
-    command.args([
-        "--listen-peer-urls",
-        &peer_url(index),
-        "--initial-advertise-peer-urls",
-        &peer_url(index),
-    ]);
+    command.args(["--listen-peer-urls", &peer_url(index), "--initial-advertise-peer-urls", &peer_url(index)]);
     command
 }
 

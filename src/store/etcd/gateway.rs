@@ -53,21 +53,15 @@ fn check(reply: Reply) -> Answer<Reply> {
             "the client certificate has a CN",
             "the gateway needs one without a CN, and a user and password",
         ),
-        None if reply.status == 404 => (
-            FailureKind::Unusable,
-            "no v3 JSON gateway",
-            "check the endpoint, and etcd's enable-grpc-gateway",
-        ),
+        None if reply.status == 404 => {
+            (FailureKind::Unusable, "no v3 JSON gateway", "check the endpoint, and etcd's enable-grpc-gateway")
+        }
         None => return Err(reply.failure(None)),
-        Some((PERMISSION_DENIED, words)) => (
-            FailureKind::Denied,
-            words,
-            "the user needs readwrite on keys that begin with the room's name",
-        ),
+        Some((PERMISSION_DENIED, words)) => {
+            (FailureKind::Denied, words, "the user needs readwrite on keys that begin with the room's name")
+        }
         Some((code @ (UNAUTHENTICATED | INVALID_ARGUMENT), words))
-            if code == UNAUTHENTICATED
-                || words.contains("authentication failed")
-                || words.contains("user name") =>
+            if code == UNAUTHENTICATED || words.contains("authentication failed") || words.contains("user name") =>
         {
             (
                 FailureKind::Denied,
@@ -87,22 +81,14 @@ impl Gateway {
             "the etcd user needs a password; give --token-file or LEAD_EXEC_TOKEN"
         );
         Ok(Self {
-            members: Rotation::new(
-                members
-                    .iter()
-                    .map(|url| Http::new(url, &credentials.tls))
-                    .collect::<Result<_>>()?,
-            ),
+            members: Rotation::new(members.iter().map(|url| Http::new(url, &credentials.tls)).collect::<Result<_>>()?),
             login: user.map(str::to_owned).zip(credentials.token),
             session: RefCell::default(),
         })
     }
 
     pub async fn call<T: DeserializeOwned>(&self, path: &str, body: Value) -> Answer<T> {
-        let reply = self
-            .members
-            .on_any(async |member| check(self.send(member, path, &body).await?))
-            .await?;
+        let reply = self.members.on_any(async |member| check(self.send(member, path, &body).await?)).await?;
         reply.parse()
     }
 
@@ -110,10 +96,9 @@ impl Gateway {
     pub async fn revoke(&self, lease: i64) -> Answer<()> {
         self.members
             .on_any(async |member| {
-                let reply =
-                    self.send(member, "lease/revoke", &json!({"ID": lease.to_string()})).await?;
-                let is_gone = error_in(&reply.value())
-                    .is_some_and(|(code, words)| code == NOT_FOUND && words.contains("lease"));
+                let reply = self.send(member, "lease/revoke", &json!({"ID": lease.to_string()})).await?;
+                let is_gone =
+                    error_in(&reply.value()).is_some_and(|(code, words)| code == NOT_FOUND && words.contains("lease"));
                 if is_gone { Ok(()) } else { check(reply).map(drop) }
             })
             .await
@@ -124,11 +109,7 @@ impl Gateway {
         self.members
             .on_any(async |member| {
                 let stream = member.open(self.authorized(member, "watch", &body).await?).await?;
-                if stream.is_ok() {
-                    Ok(Watch(stream))
-                } else {
-                    Err(stream.into_reply().await?.failure(None))
-                }
+                if stream.is_ok() { Ok(Watch(stream)) } else { Err(stream.into_reply().await?.failure(None)) }
             })
             .await
     }
@@ -155,12 +136,7 @@ impl Gateway {
     }
 }
 
-fn request(
-    member: &Http,
-    path: &str,
-    body: &Value,
-    token: Option<String>,
-) -> Answer<RequestBuilder> {
+fn request(member: &Http, path: &str, body: &Value, token: Option<String>) -> Answer<RequestBuilder> {
     // A member that has no leader then fails at once, instead of hanging.
     Ok(member
         .request(Method::POST, &format!("/v3/{path}"), Some(body), token)?
@@ -189,8 +165,7 @@ impl Watch {
             let result = &line["result"];
             // A cancelled watch keeps its connection open, and would be silent for ever.
             if !result.is_object() || result["canceled"] == true {
-                let reason =
-                    error_in(&line).map(|(_, words)| words).or(result["cancel_reason"].as_str());
+                let reason = error_in(&line).map(|(_, words)| words).or(result["cancel_reason"].as_str());
                 return Err(Failure::passing(format!(
                     "etcd ended the watch: {}",
                     excerpt(reason.unwrap_or("no reason given"))

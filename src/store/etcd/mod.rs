@@ -4,19 +4,18 @@
 //! create revision is the term. Standbys so form a queue, and a hand-over takes a single write.
 
 mod gateway;
+mod layout;
 mod wire;
 
 use super::net::Credentials;
 use super::receipts::{self, Receipt};
-use super::{
-    Answer, Bid, Campaign, Failure, Grant, Leader, Note, Renewal, SETTLE, Store, Term, names,
-    whole_seconds,
-};
+use super::{Answer, Bid, Campaign, Failure, Grant, Leader, Note, Renewal, SETTLE, Store, Term, whole_seconds};
 use crate::sys::clock;
 use crate::time::Moment;
 use anyhow::Result;
 use async_trait::async_trait;
 use gateway::{Gateway, Watch};
+use layout::Layout;
 use reqwest::Url;
 use serde_json::{Value, json};
 use std::cell::{Cell, RefCell};
@@ -29,7 +28,7 @@ const FRONT: usize = 32;
 pub struct Etcd {
     gateway: Gateway,
     bid: Bid,
-    room: String,
+    layout: Layout,
     ticket: Cell<Option<Ticket>>,
     front: RefCell<Front>,
     /// Taken out while in use, so that dropping a silent watch closes it.
@@ -71,72 +70,21 @@ fn term_of(revision: Int) -> Option<Term> {
     u64::try_from(revision.0).ok().filter(|term| *term > 0).map(Term)
 }
 
-fn created_at(key: &str, revision: Int) -> Value {
-    json!([{"key": key, "target": "CREATE", "result": "EQUAL", "create_revision": revision.0.to_string()}])
-}
-
 impl Etcd {
-    pub fn new(
-        members: &[Url],
-        user: Option<&str>,
-        credentials: Credentials,
-        bid: Bid,
-    ) -> Result<Self> {
-        let (gateway, room) =
-            (Gateway::new(members, user, credentials)?, names::for_etcd(&bid.room));
-        Ok(Self {
-            gateway,
-            bid,
-            room,
-            ticket: Cell::default(),
-            front: RefCell::default(),
-            watch: Cell::default(),
-        })
+    pub fn new(members: &[Url], user: Option<&str>, credentials: Credentials, bid: Bid) -> Result<Self> {
+        let (gateway, layout) = (Gateway::new(members, user, credentials)?, Layout::new(&bid.room));
+        Ok(Self { gateway, bid, layout, ticket: Cell::default(), front: RefCell::default(), watch: Cell::default() })
     }
 
     fn live_ticket(&self) -> Option<Ticket> {
         self.ticket.get().filter(|ticket| !ticket.spent)
     }
 
-    fn key(&self, ticket: Ticket) -> String {
-        encode(&format!("{}/{:x}", self.room, ticket.lease))
-    }
-
-    /// Without a slash, so that it is in no room's queue.
-    fn receipts_key(&self) -> String {
-        encode(&format!("{}.lead-exec-receipts", self.room))
-    }
-
-    /// `0` is the byte after `/`.
-    fn queue(&self) -> Value {
-        json!({"key": encode(&format!("{}/", self.room)), "range_end": encode(&format!("{}0", self.room))})
-    }
-
-    fn oldest(&self, count: usize) -> Value {
-        let mut range = self.queue();
-        (range["sort_target"], range["sort_order"], range["limit"]) =
-            ("CREATE".into(), "ASCEND".into(), count.into());
-        range
-    }
-
-    fn put(&self, ticket: Ticket, note: &Note) -> Value {
-        json!({"request_put": {"key": self.key(ticket), "value": encode(&note.to_json()), "lease": ticket.lease.to_string()}})
-    }
-
     async fn take_ticket(&self) -> Answer<Ticket> {
         let counted_from = clock::now();
-        let lease: Lease =
-            self.gateway.call("lease/grant", json!({"TTL": whole_seconds(self.bid.ttl)})).await?;
-        let ttl =
-            lease.ttl().ok_or_else(|| Failure::unusable("etcd granted a lease without a TTL"))?;
-        let ticket = Ticket {
-            lease: lease.id.0,
-            ttl,
-            counted_from,
-            place: None,
-            unannounced: true,
-            spent: false,
-        };
+        let lease: Lease = self.gateway.call("lease/grant", json!({"TTL": whole_seconds(self.bid.ttl)})).await?;
+        let ttl = lease.ttl().ok_or_else(|| Failure::unusable("etcd granted a lease without a TTL"))?;
+        let ticket = Ticket { lease: lease.id.0, ttl, counted_from, place: None, unannounced: true, spent: false };
         self.ticket.set(Some(ticket));
         Ok(ticket)
     }
@@ -159,19 +107,16 @@ impl Etcd {
 
     /// Reads our key and the front of the queue, after joining it if we are not in it.
     fn look(&self, ticket: Ticket) -> Value {
-        let reads = [
-            json!({"request_range": {"key": self.key(ticket)}}),
-            json!({"request_range": self.oldest(FRONT)}),
-        ];
+        let reads = [self.layout.get(ticket.lease), json!({"request_range": self.layout.oldest(FRONT)})];
         if ticket.place.is_some() {
             return json!({"success": reads});
         }
         let join = [
-            self.put(ticket, &Note { since: None, ..Note::of(&self.bid) }),
+            self.layout.put(ticket.lease, &Note { since: None, ..Note::of(&self.bid) }),
             reads[0].clone(),
             reads[1].clone(),
         ];
-        json!({"compare": created_at(&self.key(ticket), Int(0)), "success": join, "failure": reads})
+        json!({"compare": self.layout.created_at(ticket.lease, Int(0)), "success": join, "failure": reads})
     }
 
     /// Our grant, if nobody is ahead of us.
@@ -180,33 +125,27 @@ impl Etcd {
         let head = front.entries.first()?;
         ticket
             .grant()
-            .filter(|_| head.key == self.key(ticket) && Some(head.create_revision) == ticket.place)
+            .filter(|_| head.key == self.layout.key(ticket.lease) && Some(head.create_revision) == ticket.place)
     }
 
     async fn remaining(&self, head: &Entry) -> Answer<Duration> {
         if head.lease == Int(0) {
             return Ok(self.bid.ttl);
         }
-        let lease: Lease =
-            self.gateway.call("lease/timetolive", json!({"ID": head.lease.0.to_string()})).await?;
+        let lease: Lease = self.gateway.call("lease/timetolive", json!({"ID": head.lease.0.to_string()})).await?;
         // etcd rounds down.
         Ok(lease.ttl().unwrap_or_default() + Duration::from_secs(1))
     }
 
     fn describe(&self, head: &Entry, remaining: Duration) -> Leader {
-        let note = Note::parse_or(
-            &decode(&head.value).unwrap_or_default(),
-            &decode(&head.key).unwrap_or_default(),
-        );
+        let note = Note::parse_or(&decode(&head.value).unwrap_or_default(), &decode(&head.key).unwrap_or_default());
         // Our own place in the queue needs its lease kept alive, and each campaign does that.
-        let retry_after =
-            self.live_ticket().map_or(remaining, |ticket| remaining.min(ticket.upkeep_in()));
+        let retry_after = self.live_ticket().map_or(remaining, |ticket| remaining.min(ticket.upkeep_in()));
         Leader { retry_after, ..Leader::new(note, term_of(head.create_revision), remaining) }
     }
 
     async fn open_watch(&self, mut range: Value) -> Answer<Watch> {
-        range["start_revision"] =
-            self.front.borrow().revision.0.saturating_add(1).to_string().into();
+        range["start_revision"] = self.front.borrow().revision.0.saturating_add(1).to_string().into();
         // One who queues cares only for those who leave.
         if self.live_ticket().is_some() {
             range["filters"] = json!(["NOPUT"]);
@@ -219,9 +158,7 @@ impl Etcd {
 impl Store for Etcd {
     async fn campaign(&self) -> Answer<Campaign> {
         let old = self.live_ticket();
-        if let Some(grant) =
-            old.filter(|ticket| !ticket.upkeep_in().is_zero()).and_then(|ticket| self.turn(ticket))
-        {
+        if let Some(grant) = old.filter(|ticket| !ticket.upkeep_in().is_zero()).and_then(|ticket| self.turn(ticket)) {
             return Ok(Campaign::Won(grant));
         }
         self.watch.take();
@@ -236,11 +173,8 @@ impl Store for Etcd {
                 (ticket, self.gateway.call("kv/txn", self.look(ticket)).await?)
             }
         };
-        let reads: Vec<_> = txn
-            .responses
-            .into_iter()
-            .filter_map(|response| Some(response.response_range?.kvs))
-            .collect();
+        let reads: Vec<_> =
+            txn.responses.into_iter().filter_map(|response| Some(response.response_range?.kvs)).collect();
         let [ours, entries] = <[_; 2]>::try_from(reads)
             .map_err(|_| Failure::unusable("etcd sent a malformed reply; check the endpoint"))?;
         let ticket = Ticket { place: ours.first().map(|entry| entry.create_revision), ..ticket };
@@ -249,9 +183,7 @@ impl Store for Etcd {
         self.ticket.set(Some(ticket));
         match (self.turn(ticket), head) {
             (Some(grant), _) => Ok(Campaign::Won(grant)),
-            (None, Some(head)) => {
-                Ok(Campaign::Held(self.describe(&head, self.remaining(&head).await?)))
-            }
+            (None, Some(head)) => Ok(Campaign::Held(self.describe(&head, self.remaining(&head).await?))),
             (None, None) => Err(Failure::passing("our key in etcd was deleted")),
         }
     }
@@ -262,14 +194,12 @@ impl Store for Etcd {
         };
         // With nothing to do, a transaction would be answered without a quorum.
         let step = match ticket.unannounced {
-            true => self.put(ticket, &Note::of(&self.bid)),
-            false => json!({"request_range": {"key": self.key(ticket)}}),
+            true => self.layout.put(ticket.lease, &Note::of(&self.bid)),
+            false => self.layout.get(ticket.lease),
         };
         // A keepalive succeeds even after the key was deleted.
-        let proof = json!({"compare": created_at(&self.key(ticket), place), "success": [step]});
-        let Some((ticket, Txn { succeeded: true, header, .. })) =
-            self.keep_alive(ticket, proof).await?
-        else {
+        let proof = json!({"compare": self.layout.created_at(ticket.lease, place), "success": [step]});
+        let Some((ticket, Txn { succeeded: true, header, .. })) = self.keep_alive(ticket, proof).await? else {
             return Ok(Renewal::Lost);
         };
         self.ticket.set(Some(Ticket { unannounced: false, ..ticket }));
@@ -286,7 +216,7 @@ impl Store for Etcd {
     }
 
     async fn leader(&self) -> Answer<Option<Leader>> {
-        let Range { header, kvs } = self.gateway.call("kv/range", self.oldest(1)).await?;
+        let Range { header, kvs } = self.gateway.call("kv/range", self.layout.oldest(1)).await?;
         self.front.borrow_mut().revision = header.revision;
         let Some(head) = kvs.first() else { return Ok(None) };
         Ok(Some(self.describe(head, self.remaining(head).await?)))
@@ -295,7 +225,7 @@ impl Store for Etcd {
     async fn watch(&self) -> Answer<Option<Leader>> {
         let mut watch = match self.watch.take() {
             Some(watch) => watch,
-            None => self.open_watch(self.queue()).await?,
+            None => self.open_watch(self.layout.queue()).await?,
         };
         loop {
             let changes = watch.next().await?;
@@ -303,9 +233,8 @@ impl Store for Etcd {
                 self.watch.set(Some(watch));
                 return self.leader().await;
             };
-            let ours = self.key(ticket);
-            let is_deleted =
-                |key: &str| changes.iter().any(|change| change.deleted_key() == Some(key));
+            let ours = self.layout.key(ticket.lease);
+            let is_deleted = |key: &str| changes.iter().any(|change| change.deleted_key() == Some(key));
             let mut front = self.front.borrow_mut();
             let new_head = front.entries.first().is_none_or(|head| is_deleted(&head.key));
             front.entries.retain(|entry| !is_deleted(&entry.key));
@@ -333,21 +262,20 @@ impl Store for Etcd {
         if ticket.unannounced {
             return;
         }
-        if async { self.open_watch(json!({"key": self.key(ticket)})).await?.next().await }
-            .await
-            .is_err()
-        {
+        let watch = self.open_watch(json!({"key": self.layout.key(ticket.lease)}));
+        let change = async { watch.await?.next().await };
+        if change.await.is_err() {
             // The next renewal opens a new watch.
             std::future::pending::<()>().await;
         }
     }
 
     async fn receipts(&self) -> Answer<Vec<Receipt>> {
-        let range: Range =
-            self.gateway.call("kv/range", json!({"key": self.receipts_key()})).await?;
-        range.kvs.first().map_or(Ok(vec![]), |entry| {
-            receipts::parse(&decode(&entry.value).unwrap_or_else(|| entry.value.clone()))
-        })
+        let range: Range = self.gateway.call("kv/range", json!({"key": self.layout.receipts_key()})).await?;
+        range
+            .kvs
+            .first()
+            .map_or(Ok(vec![]), |entry| receipts::parse(&decode(&entry.value).unwrap_or_else(|| entry.value.clone())))
     }
 
     async fn record(&self, receipt: &Receipt) -> Answer<()> {
@@ -355,13 +283,10 @@ impl Store for Etcd {
             return Err(receipts::lease_is_gone());
         };
         let list = receipts::appended(self.receipts().await?, receipt);
-        let put = json!({"request_put": {"key": self.receipts_key(), "value": encode(&list)}});
+        let put = json!({"request_put": {"key": self.layout.receipts_key(), "value": encode(&list)}});
         let txn: Txn = self
             .gateway
-            .call(
-                "kv/txn",
-                json!({"compare": created_at(&self.key(ticket), place), "success": [put]}),
-            )
+            .call("kv/txn", json!({"compare": self.layout.created_at(ticket.lease, place), "success": [put]}))
             .await?;
         txn.succeeded.then_some(()).ok_or_else(receipts::lease_is_gone)
     }

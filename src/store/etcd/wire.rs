@@ -86,10 +86,7 @@ pub struct Streamed {
 
 impl Lease {
     pub fn ttl(&self) -> Option<Duration> {
-        u32::try_from(self.ttl.0)
-            .ok()
-            .filter(|ttl| *ttl > 0)
-            .map(|ttl| Duration::from_secs(ttl.into()))
+        u32::try_from(self.ttl.0).ok().filter(|ttl| *ttl > 0).map(|ttl| Duration::from_secs(ttl.into()))
     }
 }
 

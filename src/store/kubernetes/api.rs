@@ -52,8 +52,7 @@ impl Api {
     }
 
     fn request(&self, method: Method, rest: &str, body: Option<&Value>) -> Answer<RequestBuilder> {
-        let path =
-            format!("/apis/coordination.k8s.io/v1/namespaces/{}/leases{rest}", self.namespace);
+        let path = format!("/apis/coordination.k8s.io/v1/namespaces/{}/leases{rest}", self.namespace);
         let token = self.token.as_ref().map(Token::current).transpose()?;
         self.http.request(method, &path, body, token.map(|token| format!("Bearer {token}")))
     }
@@ -63,17 +62,13 @@ impl Api {
         let words = status["message"].as_str();
         match reply.status.as_u16() {
             403 => {
-                let cure = format!(
-                    "grant the verb '{verb}' on leases.coordination.k8s.io in namespace {}",
-                    self.namespace
-                );
+                let cure =
+                    format!("grant the verb '{verb}' on leases.coordination.k8s.io in namespace {}", self.namespace);
                 reply.failure_as(FailureKind::Denied, words, &cure)
             }
-            404 if status["details"]["kind"] == "namespaces" => reply.failure_as(
-                FailureKind::Unusable,
-                words,
-                "create it, or name another in kubernetes://NAMESPACE",
-            ),
+            404 if status["details"]["kind"] == "namespaces" => {
+                reply.failure_as(FailureKind::Unusable, words, "create it, or name another in kubernetes://NAMESPACE")
+            }
             _ => reply.failure(words),
         }
     }
@@ -95,8 +90,7 @@ impl Api {
 
     /// The Lease if there is one, and the server's clock.
     pub async fn get(&self) -> Answer<(Option<Lease>, Option<WallTime>)> {
-        let reply =
-            self.http.send(self.request(Method::GET, &format!("/{}", self.name), None)?).await?;
+        let reply = self.http.send(self.request(Method::GET, &format!("/{}", self.name), None)?).await?;
         let date = reply.header("date").and_then(|date| httpdate::parse_http_date(date).ok());
         Ok((self.lease_unless(&reply, "get", &["NotFound"])?, date.map(Into::into)))
     }
@@ -121,14 +115,9 @@ impl Api {
 
     /// Version 0 opens with the current state, so it cannot be too old, even after a restart.
     pub async fn watch(&self) -> Answer<Watch> {
-        let query =
-            format!("?watch=1&resourceVersion=0&fieldSelector=metadata.name%3D{}", self.name);
+        let query = format!("?watch=1&resourceVersion=0&fieldSelector=metadata.name%3D{}", self.name);
         let stream = self.http.open(self.request(Method::GET, &query, None)?).await?;
-        if stream.is_ok() {
-            Ok(Watch(stream))
-        } else {
-            Err(self.failure(&stream.into_reply().await?, "watch"))
-        }
+        if stream.is_ok() { Ok(Watch(stream)) } else { Err(self.failure(&stream.into_reply().await?, "watch")) }
     }
 }
 
@@ -138,8 +127,7 @@ impl Watch {
     /// The Lease as it now is, or `None` if it was deleted.
     pub async fn next(&mut self) -> Answer<Option<Lease>> {
         loop {
-            let mut event: Value =
-                serde_json::from_str(&self.0.next_line().await?).unwrap_or_default();
+            let mut event: Value = serde_json::from_str(&self.0.next_line().await?).unwrap_or_default();
             match event["type"].as_str() {
                 Some("ADDED" | "MODIFIED") => {
                     return Lease::parse(event["object"].take()).map(Some);
@@ -148,10 +136,7 @@ impl Watch {
                 Some("BOOKMARK") => {}
                 _ => {
                     let words = event["object"]["message"].as_str().unwrap_or("a malformed event");
-                    return Err(Failure::passing(format!(
-                        "the Kubernetes API ended the watch: {}",
-                        excerpt(words)
-                    )));
+                    return Err(Failure::passing(format!("the Kubernetes API ended the watch: {}", excerpt(words))));
                 }
             }
         }

@@ -24,9 +24,7 @@ impl Lease {
             && is_map(&metadata["annotations"])
             && (spec["holderIdentity"].is_string() || spec["holderIdentity"].is_null());
         if !well_formed {
-            return Err(Failure::unusable(
-                "the Kubernetes API sent something that is not a Lease; check the endpoint",
-            ));
+            return Err(Failure::unusable("the Kubernetes API sent something that is not a Lease; check the endpoint"));
         }
         if metadata["annotations"].is_null() {
             object["metadata"]["annotations"] = json!({});
@@ -71,9 +69,8 @@ impl Lease {
     /// `None` if nobody holds it.
     pub fn duration(&self, default: Duration) -> Option<Duration> {
         let seconds = self.0["spec"]["leaseDurationSeconds"].as_u64();
-        (!self.holder().is_empty()).then(|| {
-            seconds.map_or(default, |seconds| Duration::from_secs(seconds.min(u32::MAX.into())))
-        })
+        (!self.holder().is_empty())
+            .then(|| seconds.map_or(default, |seconds| Duration::from_secs(seconds.min(u32::MAX.into()))))
     }
 
     pub fn is_same_object(&self, other: &Self) -> bool {
@@ -93,10 +90,7 @@ impl Lease {
             .as_array()?
             .iter()
             .filter(|write| write["fieldsV1"]["f:spec"].is_object());
-        writes
-            .filter_map(|write| humantime::parse_rfc3339(write["time"].as_str()?).ok())
-            .max()
-            .map(Into::into)
+        writes.filter_map(|write| humantime::parse_rfc3339(write["time"].as_str()?).ok()).max().map(Into::into)
     }
 
     pub fn leader(&self, remaining: Duration) -> Leader {
@@ -109,17 +103,18 @@ impl Lease {
     /// The term is the version that this write replaces. Unlike `leaseTransitions`, it rises even
     /// when the Lease is deleted.
     pub fn acquire(&mut self, bid: &Bid, claim: &str) -> Answer<()> {
-        let version = self.0["metadata"]["resourceVersion"]
-            .as_str()
-            .and_then(|version| version.parse::<u64>().ok());
-        let term = version.ok_or_else(|| Failure::unusable("this API server's resourceVersion is not a number, so it gives no terms; use another store"))?;
+        let version = self.0["metadata"]["resourceVersion"].as_str().and_then(|version| version.parse::<u64>().ok());
+        let term = version.ok_or_else(|| {
+            Failure::unusable(
+                "this API server's resourceVersion is not a number, so it gives no terms; use another store",
+            )
+        })?;
         self.annotate(TERM, Some(term.to_string()));
         self.annotate(CLAIM, Some(claim.to_owned()));
         self.annotate(HOLDER, Some(Note::of(bid).to_json()));
         let spec = &mut self.0["spec"];
-        let transitions = spec["leaseTransitions"]
-            .as_i64()
-            .map_or(0, |count| count.saturating_add(1).min(i32::MAX.into()));
+        let transitions =
+            spec["leaseTransitions"].as_i64().map_or(0, |count| count.saturating_add(1).min(i32::MAX.into()));
         spec["holderIdentity"] = bid.candidate.clone().into();
         spec["acquireTime"] = micro_time(SystemTime::now());
         spec["renewTime"] = Value::Null;
@@ -130,10 +125,8 @@ impl Lease {
     /// Standbys go by whether the spec changes, so it must change even if our clock has not.
     pub fn renew(&mut self, bid: &Bid) {
         let spec = &mut self.0["spec"];
-        let (now, before) = (
-            SystemTime::now(),
-            spec["renewTime"].as_str().and_then(|time| humantime::parse_rfc3339(time).ok()),
-        );
+        let (now, before) =
+            (SystemTime::now(), spec["renewTime"].as_str().and_then(|time| humantime::parse_rfc3339(time).ok()));
         let just_after = before.map(|time| time + Duration::from_micros(1));
         spec["renewTime"] = micro_time(just_after.map_or(now, |earliest| now.max(earliest)));
         spec["leaseDurationSeconds"] = whole_seconds(bid.ttl).into();

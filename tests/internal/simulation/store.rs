@@ -73,20 +73,12 @@ impl Model {
                 None => {
                     self.last_term += 1;
                     let Call { process, token, tick, .. } = *call;
-                    self.lease = Some(Lease {
-                        process,
-                        token,
-                        tick,
-                        term: Term(self.last_term),
-                        won_at: now,
-                        expires_at: now,
-                    });
+                    self.lease =
+                        Some(Lease { process, token, tick, term: Term(self.last_term), won_at: now, expires_at: now });
                     Campaign::Won(self.extend(now, call))
                 }
             })),
-            Request::Renew if is_holder => {
-                Event::Renewed(Ok(Renewal::Renewed(self.extend(now, call))))
-            }
+            Request::Renew if is_holder => Event::Renewed(Ok(Renewal::Renewed(self.extend(now, call)))),
             Request::Renew => Event::Renewed(Ok(Renewal::Lost)),
             Request::Resign => {
                 self.lease.take_if(|lease| lease.token == call.token);
@@ -95,13 +87,10 @@ impl Model {
             Request::Watch => Event::Watched(Ok(self.leader(now, call.process))),
             Request::Doubt => Event::Doubted,
             Request::Receipts => {
-                let kept =
-                    self.receipts.iter().filter(|(written_at, _)| self.keeps(*written_at, now));
+                let kept = self.receipts.iter().filter(|(written_at, _)| self.keeps(*written_at, now));
                 Event::ReceiptsRead(Ok(kept.map(|(_, receipt)| receipt.clone()).collect()))
             }
-            Request::Record(_)
-                if is_row && self.lease.as_ref().is_none_or(|lease| lease.token != call.token) =>
-            {
+            Request::Record(_) if is_row && self.lease.as_ref().is_none_or(|lease| lease.token != call.token) => {
                 Event::Recorded(Err(lease_is_gone()))
             }
             Request::Record(receipt) => {

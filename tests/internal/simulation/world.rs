@@ -78,10 +78,7 @@ impl World {
         let receipt_lifetime = random.bool().then_some(ttl * 2);
         let host = |random: &mut Rng| Host {
             // Within 0.5% of the store's clock.
-            clock: Clock {
-                at_zero: Moment::after_boot(ttl + up_to(random, ttl * 100)),
-                rate: random.u64(995..=1005),
-            },
+            clock: Clock { at_zero: Moment::after_boot(ttl + up_to(random, ttl * 100)), rate: random.u64(995..=1005) },
             wall_offset_ms: random.u64(..millis(ttl)),
             suspended_until: Duration::ZERO,
             cut_off_until: Duration::ZERO,
@@ -89,10 +86,7 @@ impl World {
         };
         Self {
             hosts: (0..random.usize(2..=4)).map(|_| host(&mut random)).collect(),
-            limits: Limits {
-                grace: timing.grace,
-                timeout: (random.u8(..4) == 0).then_some(ttl * 2),
-            },
+            limits: Limits { grace: timing.grace, timeout: (random.u8(..4) == 0).then_some(ttl * 2) },
             loss: [0, 5, 30][random.usize(..3)],
             config: Config {
                 candidate: String::new(),
@@ -138,11 +132,7 @@ impl World {
             let (at, step) = self.next();
             self.now = self.now.max(at);
             if led || self.now > healed_at + bound {
-                return if led {
-                    Ok(self.jobs)
-                } else {
-                    Err("nobody leads, long after the last fault".into())
-                };
+                return if led { Ok(self.jobs) } else { Err("nobody leads, long after the last fault".into()) };
             }
             match step {
                 Step::Fault => self.strike(),
@@ -152,19 +142,14 @@ impl World {
                 Step::Warden(index) => self.step_warden(index),
                 Step::Candidate(index) => self.step_candidate(index)?,
             }
-            self.processes.retain(|process| {
-                process.election.is_some() || process.job.is_some() || !process.orders.is_empty()
-            });
+            self.processes
+                .retain(|process| process.election.is_some() || process.job.is_some() || !process.orders.is_empty());
             self.check_exclusion()?;
             let runs = |process: &Process| {
                 process.job.is_some()
-                    && matches!(
-                        process.election.as_ref().map(Election::role),
-                        Some(Role::Leader { .. })
-                    )
+                    && matches!(process.election.as_ref().map(Election::role), Some(Role::Leader { .. }))
             };
-            led = self.now >= healed_at + ttl
-                && (self.last_start_at >= healed_at || self.processes.iter().any(runs));
+            led = self.now >= healed_at + ttl && (self.last_start_at >= healed_at || self.processes.iter().any(runs));
         }
         Err("a busy loop".into())
     }
@@ -182,27 +167,14 @@ impl World {
         }
         for (index, process) in self.processes.iter().enumerate() {
             let Host { clock, suspended_until: awake_at, .. } = self.hosts[process.host];
-            let thawed_at =
-                process.job.as_ref().map_or(awake_at, |job| job.frozen_until.max(awake_at));
-            consider(
-                process.orders.front().map_or(NEVER, |(at, _)| thawed_at.max(*at)),
-                Step::Order(index),
-            );
-            consider(
-                process.job.as_ref().map_or(NEVER, |job| job.next_due(clock)).max(awake_at),
-                Step::Warden(index),
-            );
+            let thawed_at = process.job.as_ref().map_or(awake_at, |job| job.frozen_until.max(awake_at));
+            consider(process.orders.front().map_or(NEVER, |(at, _)| thawed_at.max(*at)), Step::Order(index));
+            consider(process.job.as_ref().map_or(NEVER, |job| job.next_due(clock)).max(awake_at), Step::Warden(index));
             if let Some(election) = &process.election {
                 let timer = election.wake_at().map_or(NEVER, |at| clock.when(at));
-                let answers = process
-                    .open
-                    .iter()
-                    .map(|open| if open.answer.is_some() { self.now } else { open.give_up_at });
-                let due = if process.news.is_empty() {
-                    answers.fold(timer, Duration::min)
-                } else {
-                    self.now
-                };
+                let answers =
+                    process.open.iter().map(|open| if open.answer.is_some() { self.now } else { open.give_up_at });
+                let due = if process.news.is_empty() { answers.fold(timer, Duration::min) } else { self.now };
                 consider(due.max(process.paused_until).max(awake_at), Step::Candidate(index));
             }
         }
@@ -211,15 +183,10 @@ impl World {
 
     fn strike(&mut self) {
         let (now, ttl) = (self.now, self.store.ttl);
-        self.next_fault = Some(now + up_to(&mut self.random, ttl * 2))
-            .filter(|at| *at < self.calm_at)
-            .unwrap_or(NEVER);
+        self.next_fault = Some(now + up_to(&mut self.random, ttl * 2)).filter(|at| *at < self.calm_at).unwrap_or(NEVER);
         let until = now + up_to(&mut self.random, ttl * 2);
-        let leader = self
-            .processes
-            .iter()
-            .position(|process| process.job.is_some())
-            .filter(|_| self.random.u8(..4) > 0);
+        let leader =
+            self.processes.iter().position(|process| process.job.is_some()).filter(|_| self.random.u8(..4) > 0);
         let Some(index) = leader.or_else(|| self.random.choice(0..self.processes.len())) else {
             return;
         };
@@ -238,11 +205,8 @@ impl World {
                 self.store_down_until = until;
                 self.watches.clear();
                 // etcd restarts every lease.
-                if let Some(lease) = self
-                    .store
-                    .lease
-                    .as_mut()
-                    .filter(|lease| now < lease.expires_at && self.random.bool())
+                if let Some(lease) =
+                    self.store.lease.as_mut().filter(|lease| now < lease.expires_at && self.random.bool())
                 {
                     lease.expires_at = until + ttl;
                 }
@@ -286,15 +250,9 @@ impl World {
         let (host, ttl) = (&mut self.hosts[index], self.store.ttl);
         let tick = WallTime(millis(self.now) + host.wall_offset_ms);
         let round = self.period.map(|period| Round { tick, period });
-        let until_next =
-            self.period.map_or(ttl / 2, |period| period - MS * (tick.0 % millis(period)) as u32);
+        let until_next = self.period.map_or(ttl / 2, |period| period - MS * (tick.0 % millis(period)) as u32);
         host.next_launch = self.now + until_next + up_to(&mut self.random, ttl / 20);
-        if round.is_none()
-            && self
-                .processes
-                .iter()
-                .any(|process| process.host == index && process.election.is_some())
-        {
+        if round.is_none() && self.processes.iter().any(|process| process.host == index && process.election.is_some()) {
             return;
         }
         self.serial += 1;
@@ -322,9 +280,7 @@ impl World {
     fn transmit(&mut self, packet: Packet) {
         let (Packet::Call { host, .. } | Packet::Reply { host, .. }) = packet;
         let is_rough = self.now < self.calm_at;
-        if self.now < self.hosts[host].cut_off_until
-            || (is_rough && self.random.u8(..100) < self.loss)
-        {
+        if self.now < self.hosts[host].cut_off_until || (is_rough && self.random.u8(..100) < self.loss) {
             return;
         }
         let slow = [self.store.ttl / 4, self.store.ttl * 2][usize::from(self.random.u8(..4) == 0)];
@@ -336,34 +292,25 @@ impl World {
     fn deliver(&mut self) {
         match self.packets.pop_first().unwrap().1 {
             Packet::Reply { id, event, .. } => {
-                if let Some(open) = self
-                    .processes
-                    .iter_mut()
-                    .flat_map(|process| &mut process.open)
-                    .find(|open| open.id == id)
+                if let Some(open) =
+                    self.processes.iter_mut().flat_map(|process| &mut process.open).find(|open| open.id == id)
                 {
                     open.answer = Some(event);
                 }
             }
             Packet::Call { host, id, call } if self.now < self.store_down_until => {
-                self.transmit(Packet::Reply {
-                    host,
-                    id,
-                    event: failed(&call.request, "connection refused"),
-                });
+                self.transmit(Packet::Reply { host, id, event: failed(&call.request, "connection refused") });
             }
             watch @ Packet::Call { call: Call { request: Request::Watch, .. }, .. }
                 if self.store.current(self.now).is_some() =>
             {
                 self.watches.push(watch)
             }
-            Packet::Call { call: Call { request: Request::Doubt, .. }, .. }
-                if self.random.u8(..20) > 0 => {}
+            Packet::Call { call: Call { request: Request::Doubt, .. }, .. } if self.random.u8(..20) > 0 => {}
             Packet::Call { host, id, call } => {
                 let event = self.store.serve(self.now, &call);
                 note!(self, "store: {:?} of p{} -> {event:?}", call.request, call.process);
-                let is_news =
-                    matches!(event, Event::Resigned(_) | Event::Campaigned(Ok(Campaign::Won(_))));
+                let is_news = matches!(event, Event::Resigned(_) | Event::Campaigned(Ok(Campaign::Won(_))));
                 let is_lost = self.now < self.calm_at && self.random.u8(..100) < self.loss / 2;
                 self.transmit(Packet::Reply {
                     host,
@@ -384,18 +331,13 @@ impl World {
         let (now, process) = (self.now, &mut self.processes[index]);
         let clock = self.hosts[process.host].clock;
         let mut event = process.news.pop_front().unwrap_or_else(|| {
-            let due = process
-                .open
-                .iter()
-                .position(|open| open.answer.is_some() || now >= open.give_up_at);
-            due.map(|at| process.open.remove(at)).map_or(Event::Timer, |open| {
-                open.answer.unwrap_or_else(|| failed(&open.request, "timed out"))
-            })
+            let due = process.open.iter().position(|open| open.answer.is_some() || now >= open.give_up_at);
+            due.map(|at| process.open.remove(at))
+                .map_or(Event::Timer, |open| open.answer.unwrap_or_else(|| failed(&open.request, "timed out")))
         });
         if let (
             Some(Sabotage::CountFromReply),
-            Event::Campaigned(Ok(Campaign::Won(grant)))
-            | Event::Renewed(Ok(Renewal::Renewed(grant))),
+            Event::Campaigned(Ok(Campaign::Won(grant))) | Event::Renewed(Ok(Renewal::Renewed(grant))),
         ) = (self.sabotage, &mut event)
         {
             grant.counted_from = clock.read(now);
@@ -430,11 +372,7 @@ impl World {
                 Action::Depose => Order::Input(Input::Deposed),
             };
             // Now and then a process stalls between deciding and acting.
-            let longest = if now < self.calm_at && self.random.u8(..30) == 0 {
-                self.store.ttl * 2
-            } else {
-                MS
-            };
+            let longest = if now < self.calm_at && self.random.u8(..30) == 0 { self.store.ttl * 2 } else { MS };
             self.processes[index].orders.push_back((now + up_to(&mut self.random, longest), order));
         }
         Ok(())
@@ -442,25 +380,16 @@ impl World {
 
     fn tampered(&self, deadline: Deadline) -> Deadline {
         let Deadline { stop_at, kill_at, backstop_at } = deadline;
-        let margin = if self.sabotage == Some(Sabotage::DropMargin) {
-            (backstop_at - kill_at) * 2
-        } else {
-            Duration::ZERO
-        };
-        Deadline {
-            stop_at: stop_at + margin,
-            kill_at: kill_at + margin,
-            backstop_at: backstop_at + margin,
-        }
+        let margin =
+            if self.sabotage == Some(Sabotage::DropMargin) { (backstop_at - kill_at) * 2 } else { Duration::ZERO };
+        Deadline { stop_at: stop_at + margin, kill_at: kill_at + margin, backstop_at: backstop_at + margin }
     }
 
     fn ask(&mut self, index: usize, request: Request, give_up_at: Duration) -> Checked {
         self.serial += 1;
         let (id, process) = (self.serial, &mut self.processes[index]);
         match request {
-            Request::Resign
-                if process.job.as_ref().is_some_and(|job| self.now < job.tree_ends_at) =>
-            {
+            Request::Resign if process.job.as_ref().is_some_and(|job| self.now < job.tree_ends_at) => {
                 return Err(format!("p{} resigned before its tree was gone", process.id));
             }
             Request::Resign => process.token_spent = true,
@@ -484,24 +413,15 @@ impl World {
         let (now, process) = (self.now, &mut self.processes[index]);
         let clock = self.hosts[process.host].clock;
         let told = match (process.orders.pop_front().unwrap().1, &mut process.job) {
-            (Order::Start(term, deadline), _) => {
-                match Vigil::begin(clock.read(now), deadline, self.limits) {
-                    Some(vigil) => {
-                        let cheats = self.sabotage == Some(Sabotage::ResignEarly);
-                        process.job = Some(Job::start(
-                            now,
-                            term,
-                            vigil,
-                            self.limits,
-                            cheats,
-                            &mut self.random,
-                        ));
-                        note!(self, "p{} JOB STARTS with term {term}", process.id);
-                        return self.check_start(index, term);
-                    }
-                    None => vec![Progress::Gone(Outcome::TooLate)],
+            (Order::Start(term, deadline), _) => match Vigil::begin(clock.read(now), deadline, self.limits) {
+                Some(vigil) => {
+                    let cheats = self.sabotage == Some(Sabotage::ResignEarly);
+                    process.job = Some(Job::start(now, term, vigil, self.limits, cheats, &mut self.random));
+                    note!(self, "p{} JOB STARTS with term {term}", process.id);
+                    return self.check_start(index, term);
                 }
-            }
+                None => vec![Progress::Gone(Outcome::TooLate)],
+            },
             (Order::Input(input), Some(job)) => job.feed(now, clock, input, &mut self.random),
             (Order::Terminate, Some(job)) => {
                 job.terminate(now);
@@ -515,34 +435,24 @@ impl World {
 
     fn step_warden(&mut self, index: usize) {
         let process = &mut self.processes[index];
-        let told = process.job.as_mut().unwrap().step(
-            self.now,
-            self.hosts[process.host].clock,
-            &mut self.random,
-        );
+        let told = process.job.as_mut().unwrap().step(self.now, self.hosts[process.host].clock, &mut self.random);
         for progress in told {
             note!(self, "p{} warden: {progress:?}", process.id);
-            process.job.take_if(|job| {
-                matches!(progress, Progress::Gone(_)) && self.now >= job.tree_ends_at
-            });
+            process.job.take_if(|job| matches!(progress, Progress::Gone(_)) && self.now >= job.tree_ends_at);
             process.news.push_back(Event::Job(progress));
         }
     }
 
     fn check_start(&mut self, index: usize, term: Term) -> Checked {
         let process = &self.processes[index];
-        let lease = self
-            .store
-            .current(self.now)
-            .filter(|lease| lease.process == process.id && lease.term == term);
+        let lease = self.store.current(self.now).filter(|lease| lease.process == process.id && lease.term == term);
         let lease = lease.ok_or(format!("p{} started a job without a win", process.id))?;
         if term <= self.last_started {
             return Err(format!("term {term} follows term {}", self.last_started));
         }
         for (written_at, receipt) in &self.store.receipts {
             // A store that forgets receipts bounds how late a host may fire.
-            let came_too_late =
-                *written_at < process.born_at && !self.store.keeps(*written_at, self.now);
+            let came_too_late = *written_at < process.born_at && !self.store.keeps(*written_at, self.now);
             if *written_at < lease.won_at
                 && !came_too_late
                 && process.round.is_some_and(|round| round.includes(receipt.tick))
@@ -557,18 +467,12 @@ impl World {
 
     fn check_exclusion(&self) -> Checked {
         // A machine wakes with its job alive, for as long as a kill takes. No lease can help that.
-        let is_running = |host: &Host| {
-            host.suspended_until.is_zero() || self.now > host.suspended_until + KILL_LATENCY
-        };
-        let on_running_machines =
-            self.processes.iter().filter(|process| is_running(&self.hosts[process.host]));
-        let mut alive = on_running_machines
-            .filter_map(|process| process.job.as_ref())
-            .filter(|job| self.now < job.tree_ends_at);
+        let is_running = |host: &Host| host.suspended_until.is_zero() || self.now > host.suspended_until + KILL_LATENCY;
+        let on_running_machines = self.processes.iter().filter(|process| is_running(&self.hosts[process.host]));
+        let mut alive =
+            on_running_machines.filter_map(|process| process.job.as_ref()).filter(|job| self.now < job.tree_ends_at);
         match (alive.next(), alive.next()) {
-            (Some(one), Some(other)) => {
-                Err(format!("two jobs are alive, of terms {} and {}", one.term, other.term))
-            }
+            (Some(one), Some(other)) => Err(format!("two jobs are alive, of terms {} and {}", one.term, other.term)),
             (Some(job), None)
                 if self.sabotage.is_none()
                     && self.store.current(self.now).is_none_or(|lease| lease.term != job.term) =>
