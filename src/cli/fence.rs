@@ -97,6 +97,8 @@ fn exec_holding(lock: &File, mut program: Program, term: Term) -> Fatal {
             let error = program.exec(term);
             program.explain(error)
         }
-        Err(error) => Fatal::internal(format!("cannot keep the fence locked: {error}; it needs Linux 5.3 or later")),
+        Err(error) => Fatal::internal(format!(
+            "cannot keep the fence locked: {error}; that takes two more processes, and Linux 5.3 or later"
+        )),
     }
 }

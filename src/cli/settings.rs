@@ -35,10 +35,9 @@ pub struct Venue {
 
 impl Venue {
     pub fn resolve(options: Connection) -> Result<Self> {
-        if let Some(given) = &options.endpoint
-            && without_password(given) != *given
-        {
-            inherited::conceal_argument(given, &without_password(given));
+        let ours = std::env::args_os().take_while(|word| word != "--").filter_map(|word| word.into_string().ok());
+        for url in ours.filter(|word| word.contains("://") && without_password(word) != *word) {
+            inherited::conceal_argument(&url, &without_password(&url));
         }
         let chosen = match or_variable(options.endpoint, "LEAD_EXEC_ENDPOINT")? {
             Some(text) => Some(Endpoint::parse(&text)?),

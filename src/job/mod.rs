@@ -86,6 +86,7 @@ impl Job {
         let with_terminal = self.terminal.as_mut().is_some_and(Terminal::offer_to_new_job);
         let start = Order::Start { term, deadline, with_terminal };
         self.state = State::Running;
+        self.relayed = SignalSet::default();
         if !self.order(&start) {
             match self.fork_warden() {
                 Ok(()) => _ = self.order(&start),
@@ -115,6 +116,8 @@ impl Job {
             match self.channel.as_ref().map(|channel| channel.source.receive()) {
                 Some(Incoming::Message(notice)) => self.on_notice(notice),
                 Some(Incoming::Closed) => self.on_warden_died(),
+                // A job that hangs in its `exec` keeps a dead warden's channel open.
+                Some(Incoming::Nothing) if self.warden.is_none() => self.on_warden_died(),
                 Some(Incoming::Nothing) | None => {
                     self.purge_orphans();
                     break;

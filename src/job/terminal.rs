@@ -46,6 +46,7 @@ impl Terminal {
         // Inside a shell's `$(...)` the job would get an error, not the stop by which we learn of its need.
         let cannot_ask = signals::is_ignored_by_caller(Signal::TTIN);
         self.job_wants_it = cannot_ask || (getpgrp() == getpid() && !in_pipeline);
+        (self.job, self.hung_up_on_job) = (None, false);
         self.lent = self.job_wants_it && self.tty.is_ours();
         self.lent
     }

@@ -195,12 +195,14 @@ fn kubernetes(namespace: &str) -> Result<Endpoint> {
     Ok(Endpoint::Kubernetes { api: web_address(&format!("https://{host}:{port}"))?, in_cluster: true, namespace })
 }
 
-/// Splits a URL at its query. A `?` that is not followed by a name may be part of a password.
+/// Splits a URL at its query. A `?` before an `@` may instead be part of a password.
 pub fn split_query(text: &str) -> (&str, &str) {
     let starts_query = |at: &usize| {
-        let name = text[at + 1..].split_once('=').map_or("", |(name, _)| name);
-        !text[*at..].contains('@')
-            || (name.len() >= 4 && name.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_'))
+        let (address, query) = (&text[..*at], &text[at + 1..]);
+        let has_path = address.rsplit("://").next().is_some_and(|rest| rest.contains('/'));
+        let name = query.split_once('=').map_or("", |(name, _)| name);
+        let is_name = name.len() >= 4 && name.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_');
+        !query.contains('@') || (is_name && (has_path || name == "password" || name == "user"))
     };
     let start = text.match_indices('?').map(|(at, _)| at).find(starts_query);
     start.map_or((text, ""), |at| (&text[..at], &text[at + 1..]))
@@ -230,5 +232,13 @@ pub fn without_password(text: &str) -> String {
 pub fn redacted(text: &str) -> String {
     let [scheme, _, place, _] = split_login(text);
     let shown = format!("{scheme}{}", place.trim_start_matches('@'));
-    excerpt(&shown[..shown.to_ascii_lowercase().find("password").unwrap_or(shown.len())])
+    // A colon that no port follows may begin a password whose `@` is missing.
+    let hosts_at = shown.find("://").map_or(0, |at| at + 3);
+    let is_port = |rest: &str| rest.split(['/', ',']).next().is_some_and(|port| port.parse::<u16>().is_ok());
+    let mut colons = shown.match_indices(':').map(|(at, _)| at).filter(|at| hosts_at > 0 && *at >= hosts_at);
+    let suspects = [colons.find(|at| !is_port(&shown[at + 1..])), shown.to_ascii_lowercase().find("password")];
+    match suspects.into_iter().flatten().min() {
+        Some(cut) => excerpt(&shown[..cut]) + "...",
+        None => excerpt(&shown),
+    }
 }

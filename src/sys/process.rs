@@ -4,6 +4,7 @@ use super::signals::{Signal, SignalSet};
 use crate::exit::Exit;
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, ppoll};
+use nix::sys::wait::{WaitStatus, waitpid};
 use nix::unistd::{ForkResult, Pid};
 use std::os::fd::{AsFd, FromRawFd, OwnedFd, RawFd};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -67,10 +68,13 @@ pub fn outlive_us(at_end: impl FnOnce()) -> Result<(), Errno> {
         at_end();
         Exit::SUCCESS
     };
+    Signal::CHLD.set_ignored(false);
     // Forked twice, so that what we become has no child that it does not know of.
     let go_between = fork(|| fork(watch).map_or(Exit::INTERNAL, |_| Exit::SUCCESS))?;
-    let _ = nix::sys::wait::waitpid(go_between, None);
-    Ok(())
+    match waitpid(go_between, None)? {
+        WaitStatus::Exited(_, 0) => Ok(()),
+        _ => Err(Errno::EAGAIN),
+    }
 }
 
 pub enum Reaped {

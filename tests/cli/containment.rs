@@ -96,6 +96,21 @@ fn the_warden_hangs() {
 }
 
 #[test]
+fn an_exec_that_hangs_does_not_hold_the_lease() {
+    let room = Room::local();
+    output_of(&mut room.shell("cp /bin/true stuck"));
+    // Opening a file waits for the holder of a file lease, as it would for a dead NFS server.
+    let holder = fs::File::open(room.path("stuck")).unwrap();
+    const F_SETSIG: libc::c_int = 10;
+    assert_eq!(unsafe { libc::fcntl(holder.as_raw_fd(), F_SETSIG, libc::SIGWINCH) }, 0);
+    assert_eq!(unsafe { libc::fcntl(holder.as_raw_fd(), libc::F_SETLEASE, libc::F_WRLCK) }, 0);
+    room.run("-- ./stuck").exits(125).says("warden");
+    // The file lease is still being broken: the kernel has not yet ended it by force, after 45 s.
+    assert!(fs::read_to_string(format!("/proc/self/fdinfo/{}", holder.as_raw_fd())).unwrap().contains("BREAKING"));
+    room.run("-n -- true").exits(0);
+}
+
+#[test]
 fn a_stopped_job_is_woken_to_clean_up() {
     let (room, _) = drill("trap 'touch cleaned-up; exit' TERM; beat; kill -STOP $$; work", |candidate, warden| {
         until("the job has stopped", || process_field(children(warden)[0], "State").starts_with('T'));

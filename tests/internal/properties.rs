@@ -91,6 +91,23 @@ fn any_endpoint_is_read_or_refused_without_showing_its_password() {
 }
 
 #[test]
+fn a_mistyped_endpoint_shows_no_password() {
+    let mistyped = [
+        "postgres://u:SECRET/db",
+        "etcd://root:SECRET",
+        "postgres://u:SECRET%40host:x/db",
+        "postgress://u:SECRET?retx=SECRET@h/db",
+        // With no host beside it, this would pass for a Unix socket, and so go without TLS.
+        "postgres://u:SECRET@/db?hostaddr=127.0.0.1&sslmode=verify-full",
+    ];
+    for text in mistyped {
+        let error = format!("{:#}", Endpoint::parse(text).unwrap_err());
+        assert!(!error.contains("SECRET"), "{error}");
+    }
+    assert_eq!(without_password("postgres://h:1/db?user=me@corp"), "postgres://h:1/db?user=me@corp");
+}
+
+#[test]
 fn endpoints_work_as_people_type_them() {
     let same = [
         ("http://host:1", "\u{feff} HTTP://Host:1/\r\n"),

@@ -51,6 +51,11 @@ impl PostgresUrl {
             settings.iter().map(quote).collect::<String>().parse().map_err(|error| anyhow!(root_cause(&error)))?;
         let (hosts, ports): (Vec<_>, Vec<_>) = (hosts.split(',').collect(), ports.split(',').collect());
         ensure!(ports.len() == 1 || ports.len() == hosts.len(), "give one port, or one for each host");
+        let names_one_server = matches!(hosts[..], [host] if !host.is_empty() && !host.starts_with('/'));
+        ensure!(
+            names_one_server || common.get_hostaddrs().is_empty(),
+            "hostaddr needs exactly one host name beside it"
+        );
         let configure = |(host, port): (&&str, &&str)| {
             let mut config = common.clone();
             let port = if port.is_empty() {
