@@ -41,7 +41,7 @@ fn a_full_disk_or_a_file_mounted_alone_starts_no_job_as_root() {
     let run = |script: &str| room.program("unshare").args(["-m", "sh", "-c", script]).run();
     let fill = "cat /dev/zero >disk/filler 2>/dev/null; lead-exec -e sqlite:disk/db -- echo ran";
     run(&format!("mkdir disk; mount -t tmpfs -o size=64k none disk; {fill}")).refuses(69, "free some space");
-    run(&format!("mount -t tmpfs -o size=256k none disk; lead-exec -e sqlite:disk/db -- true; {fill}"))
+    run(&format!("mount -t tmpfs -o size=256k none disk; lead-exec -e sqlite:disk/db -- true; rm disk/db-*; {fill}"))
         .refuses(69, "free some space");
     run("touch a b; mount --bind a b; lead-exec -e sqlite:b -- echo ran").refuses(64, "whole folder");
 }

@@ -94,6 +94,14 @@ impl Room {
     pub fn program(&self, program: &str) -> Command {
         let path = format!("{}:{}", Path::new(BINARY).parent().unwrap().display(), std::env::var("PATH").unwrap());
         let mut command = Command::new(program);
+        // Tests that are started in the background, or under nohup, inherit these as ignored.
+        let heed = || {
+            for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU] {
+                unsafe { libc::signal(signal, libc::SIG_DFL) };
+            }
+            Ok(())
+        };
+        unsafe { command.pre_exec(heed) };
         command.env_clear().current_dir(self.path("")).stdin(Stdio::null());
         command.envs([("PATH", path), ("LC_ALL", "C".into()), ("LEAD_EXEC_ROOM", self.name.clone())]);
         command.env("HOME", self.path("")).env("ROOM_DIR", self.path(""));
