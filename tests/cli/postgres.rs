@@ -103,7 +103,11 @@ fn racers_take_turns_through_pgbouncer_under_a_serializable_default() {
     let mut command = as_server_user("pgbouncer");
     command.arg(room.server.path("pgbouncer.ini"));
     let _pooler = Daemon::start(command, room.path("pgbouncer.log"), listens(port));
-    // No notification arrives, and the lease is long, so only polling can hand over.
+    // Stray notifications of the room must not be taken for proof that all of them arrive.
+    let stray =
+        format!("for n in {{1..100}}; do echo \"NOTIFY lead_exec, '{}'; SELECT pg_sleep(0.005);\"; done", room.name);
+    let _noise = room.shell(&format!("{stray} | psql $LEAD_EXEC_ENDPOINT")).start();
+    // No other arrives, and the lease is long, so only polling can hand over.
     let racers: Vec<_> = (0..10)
         .map(|racer| room.job(&format!("r{racer}"), "-q --ttl 300", "work 3").envs(room.server.variables(port)).start())
         .collect();

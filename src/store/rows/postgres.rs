@@ -44,11 +44,28 @@ struct Session {
     server: String,
     client: Client,
     task: AbortHandle,
-    /// The payloads of the notifications that we care for.
-    wanted: Arc<OnceLock<[String; 2]>>,
-    /// Rung by those, and by the end of the connection.
-    notified: Arc<Notify>,
+    ears: Arc<Ears>,
     hearing: Hearing,
+}
+
+#[derive(Default)]
+struct Ears {
+    /// Those of the room and of the probe.
+    payloads: OnceLock<[String; 2]>,
+    /// Also rung by the end of the connection.
+    room: Notify,
+    /// Apart, because a pooler lets the odd notification through while a statement of ours runs.
+    probe: Notify,
+}
+
+impl Ears {
+    fn on_notification(&self, payload: &str) {
+        match self.payloads.get() {
+            Some([room, _]) if room == payload => self.room.notify_one(),
+            Some([_, probe]) if probe == payload => self.probe.notify_one(),
+            _ => {}
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -112,29 +129,28 @@ impl Postgres {
             }
         }
         let (client, mut connection) = connected.map_err(|error| explain(&server, &error))?;
-        let (wanted, notified) = (Arc::new(OnceLock::<[String; 2]>::new()), Arc::new(Notify::new()));
-        let (filter, bell) = (Arc::clone(&wanted), Arc::clone(&notified));
+        let ears = Arc::<Ears>::default();
+        let heard = Arc::clone(&ears);
         let task = tokio::spawn(async move {
             while let Some(Ok(message)) = poll_fn(|context| connection.poll_message(context)).await {
-                if matches!(message, AsyncMessage::Notification(news) if filter.get().into_iter().flatten().any(|payload| payload == news.payload()))
-                {
-                    bell.notify_one();
+                if let AsyncMessage::Notification(news) = message {
+                    heard.on_notification(news.payload());
                 }
             }
-            bell.notify_one();
+            heard.room.notify_one();
         });
-        Ok(Session { server, client, task: task.abort_handle(), wanted, notified, hearing: Hearing::Untried })
+        Ok(Session { server, client, task: task.abort_handle(), ears, hearing: Hearing::Untried })
     }
 
     /// Listens, then tests from a second connection that notifications arrive.
     async fn listen(&self, session: &Session, room: &str) -> Answer<Hearing> {
         let probe = names::random_token();
-        session.wanted.get_or_init(|| [room.to_owned(), probe.clone()]);
+        session.ears.payloads.get_or_init(|| [room.to_owned(), probe.clone()]);
         if session.client.batch_execute("LISTEN lead_exec").await.is_err() {
             return Ok(Hearing::Deaf);
         }
         let sent = run(&self.connect().await?.client, "SELECT pg_notify('lead_exec', $1) IS NULL", &[&probe]).await;
-        let heard = sent.is_ok() && tokio::time::timeout(PROBE, session.notified.notified()).await.is_ok();
+        let heard = sent.is_ok() && tokio::time::timeout(PROBE, session.ears.probe.notified()).await.is_ok();
         Ok(if heard { Hearing::Working } else { Hearing::Deaf })
     }
 }
@@ -222,7 +238,7 @@ impl Database for Postgres {
 
     async fn changed(&self, room: &str) -> Answer<()> {
         let mut session = self.session().await?;
-        let (hearing, notified) = (session.hearing, Arc::clone(&session.notified));
+        let (hearing, ears) = (session.hearing, Arc::clone(&session.ears));
         if hearing == Hearing::Untried {
             session.hearing = self.listen(&session, room).await?;
         }
@@ -231,7 +247,7 @@ impl Database for Postgres {
         match hearing {
             // The caller looks at once, for what happened before we listened.
             Hearing::Untried => {}
-            Hearing::Working => notified.notified().await,
+            Hearing::Working => ears.room.notified().await,
             Hearing::Deaf => tokio::time::sleep(Duration::from_millis(fastrand::u64(POLL_MS))).await,
         }
         Ok(())
