@@ -216,7 +216,7 @@ impl Leading {
             Outcome::TooLate => return self.campaign_again(turn),
         };
         let duration = turn.now - self.started_at;
-        self.search = Search::after_loss(turn.now, self.schedule.expires_at - turn.config.timing.ttl);
+        self.search = self.search.after_loss(turn.now);
         turn.report(Report::Finished { status, duration });
         let killed_by_operator = matches!(status, Exit::Signal(signal) if self.relayed.contains(signal));
         let (exit, earns_receipt) = match stopped {

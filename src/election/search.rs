@@ -57,8 +57,9 @@ impl Search {
         }
     }
 
-    pub fn after_loss(now: Moment, last_held_at: Moment) -> Self {
-        Self { reached: true, rejoining: true, unfinished_at: last_held_at, ..Self::first(now) }
+    /// Having held the lease says nothing of receipts: an earlier leader's may have arrived late.
+    pub fn after_loss(&self, now: Moment) -> Self {
+        Self { reached: true, rejoining: true, unfinished_at: self.unfinished_at, ..Self::first(now) }
     }
 
     pub fn role(&self) -> Role {

@@ -4,7 +4,7 @@ use super::{bid, block_on};
 use crate::store::endpoint::Endpoint;
 use crate::store::net::{Credentials, Token};
 use crate::store::receipts::{Receipt, Round};
-use crate::store::{Bid, Campaign, Grant, Leader, Renewal, Store, Term};
+use crate::store::{Answer, Bid, Campaign, FailureKind, Grant, Leader, Renewal, Store, Term};
 use crate::support::servers::{Kind, Server};
 use crate::support::{PATIENCE, fresh_name};
 use crate::sys::clock;
@@ -37,15 +37,27 @@ fn open(server: &Server, bid: Bid) -> Box<dyn Store> {
     endpoint.open(credentials, bid).unwrap()
 }
 
+/// Retries as the election does. A server may close an idle connection just as it is reused.
+async fn answer<T>(ask: impl AsyncFn() -> Answer<T>) -> T {
+    let began = Instant::now();
+    loop {
+        match ask().await {
+            Ok(answer) => return answer,
+            Err(failure) => assert!(failure.kind == FailureKind::Passing && began.elapsed() < PATIENCE, "{failure:?}"),
+        }
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+}
+
 async fn win(store: &dyn Store) -> Grant {
-    match store.campaign().await.unwrap() {
+    match answer(async || store.campaign().await).await {
         Campaign::Won(grant) => grant,
         Campaign::Held(leader) => panic!("{leader} leads"),
     }
 }
 
 async fn lose(store: &dyn Store) -> Leader {
-    match store.campaign().await.unwrap() {
+    match answer(async || store.campaign().await).await {
         Campaign::Won(grant) => panic!("won with {grant:?}"),
         Campaign::Held(leader) => leader,
     }
@@ -69,7 +81,7 @@ fn one_of_thirty_racers_wins_an_empty_store(kind: Kind) {
     let race = |racer: usize| {
         let store = open(&server, bid(&room, &format!("racer-{racer}"), LONG));
         start.wait();
-        block_on(store.campaign()).unwrap()
+        block_on(answer(async || store.campaign().await))
     };
     let results: Vec<_> = std::thread::scope(|scope| {
         let racers: Vec<_> = (0..30).map(|racer| scope.spawn(move || race(racer))).collect();
@@ -90,7 +102,7 @@ fn terms_rise_across_resign_expiry_and_restart(kind: Kind) {
     block_on(async {
         let first = candidate(kind.ttl());
         let before_resign = win(&*first).await;
-        first.resign().await.unwrap();
+        answer(async || first.resign().await).await;
         let expiring = win(&*first).await;
         assert!(expiring.term > before_resign.term);
 
@@ -101,22 +113,22 @@ fn terms_rise_across_resign_expiry_and_restart(kind: Kind) {
             "the lease ended early"
         );
         assert!(after_expiry.term > expiring.term);
-        assert!(matches!(first.renew().await.unwrap(), Renewal::Lost));
-        first.resign().await.unwrap();
+        assert!(matches!(answer(async || first.renew().await).await, Renewal::Lost));
+        answer(async || first.resign().await).await;
 
         server.restart();
         let third = candidate(kind.ttl());
         assert_eq!(lose(&*third).await.term, Some(after_expiry.term), "a late resign or the restart freed the room");
-        while second.resign().await.is_err() {}
+        answer(async || second.resign().await).await;
         let after_restart = win_eventually(&*third).await;
         assert!(after_restart.term > after_expiry.term);
 
         // A late renewal fails even when nobody has taken over. etcd notices an expiry a little late.
         tokio::time::sleep(after_restart.ttl).await;
-        while kind == Kind::Etcd && second.leader().await.unwrap().is_some() {
+        while kind == Kind::Etcd && answer(async || second.leader().await).await.is_some() {
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
-        assert!(matches!(third.renew().await.unwrap(), Renewal::Lost));
+        assert!(matches!(answer(async || third.renew().await).await, Renewal::Lost));
     });
 }
 
@@ -126,19 +138,19 @@ fn a_stranger_can_neither_renew_nor_resign(kind: Kind) {
     block_on(async {
         // The stranger holds the secret of an earlier lease.
         win(&*stranger).await;
-        stranger.resign().await.unwrap();
+        answer(async || stranger.resign().await).await;
         let grant = win(&*leader).await;
-        assert!(matches!(stranger.renew().await.unwrap(), Renewal::Lost));
-        stranger.resign().await.unwrap();
+        assert!(matches!(answer(async || stranger.renew().await).await, Renewal::Lost));
+        answer(async || stranger.resign().await).await;
         let seen = lose(&*stranger).await;
         assert!(seen.term == Some(grant.term) && seen.remaining > LONG / 4 && !seen.is_our_ghost, "{seen:?}");
-        stranger.resign().await.unwrap();
+        answer(async || stranger.resign().await).await;
         // Renewals may overlap.
         for renewal in join_all([leader.renew(), leader.renew(), leader.renew()]).await {
             assert!(matches!(renewal.unwrap(), Renewal::Renewed(renewed) if renewed.term == grant.term));
         }
-        leader.resign().await.unwrap();
-        assert!(stranger.leader().await.unwrap().is_none());
+        answer(async || leader.resign().await).await;
+        assert!(answer(async || stranger.leader().await).await.is_none());
     });
 }
 
@@ -148,7 +160,7 @@ fn a_lease_is_counted_from_before_the_reply(kind: Kind) {
     block_on(async {
         let asked_at = clock::now();
         let grant = win(&*store).await;
-        let leader = store.leader().await.unwrap().unwrap();
+        let leader = answer(async || store.leader().await).await.unwrap();
         assert!(grant.counted_from >= asked_at && grant.ttl == LONG);
         let expiry = clock::now() + leader.remaining + Duration::from_millis(2);
         assert!(grant.counted_from + grant.ttl <= expiry, "we count on more than the store gives");
@@ -191,17 +203,17 @@ fn receipts_outlive_their_lease(kind: Kind) {
         duration_ms: 5,
     };
     block_on(async {
-        assert_eq!(at(600_000).receipts().await.unwrap(), []);
+        assert_eq!(answer(async || at(600_000).receipts().await).await, []);
         for tick in [600_000, 660_000] {
             let leader = at(tick);
             win(&*leader).await;
             // The second is a retry after a lost reply.
-            leader.record(&receipt(tick)).await.unwrap();
-            leader.record(&receipt(tick)).await.unwrap();
-            leader.resign().await.unwrap();
+            answer(async || leader.record(&receipt(tick)).await).await;
+            answer(async || leader.record(&receipt(tick)).await).await;
+            answer(async || leader.resign().await).await;
         }
         for tick in [570_001, 600_000, 629_999] {
-            let found = at(tick).receipts().await.unwrap();
+            let found = answer(async || at(tick).receipts().await).await;
             assert_eq!(found.iter().filter(|kept| **kept == receipt(600_000)).count(), 1, "{found:?}");
         }
     });

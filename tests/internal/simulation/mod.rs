@@ -45,6 +45,11 @@ fn the_promise_holds() {
 }
 
 #[test]
+fn a_receipt_that_arrives_under_the_next_leader_is_not_missed_after_a_rejoin() {
+    World::new(267_653, None, false).run().unwrap();
+}
+
+#[test]
 fn each_known_mistake_is_caught() {
     let mistakes = [
         (Sabotage::CountFromReply, "two jobs"),
