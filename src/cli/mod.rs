@@ -9,7 +9,7 @@ pub mod values;
 
 use crate::exit::{Exit, Fatal};
 use crate::report::state_file;
-use crate::store::{endpoint::redacted, within};
+use crate::store::{redaction::redacted, within};
 use crate::sys::signals::{self, Signal};
 use crate::text::printable;
 use clap::Parser;

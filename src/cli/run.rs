@@ -11,7 +11,7 @@ use crate::job::{Job, program::Program, vigil::Limits, warden::Plan};
 use crate::report::event::{Report, Verbosity};
 use crate::report::log::{self, Format, Log};
 use crate::report::{Reporter, state_file::StateFile};
-use crate::store::{Bid, Store, endpoint::without_password, receipts::Round};
+use crate::store::{Bid, Store, receipts::Round, redaction::without_password};
 use crate::sys::{clock, tree};
 use crate::text::variable;
 use crate::time::WallTime;

@@ -2,8 +2,9 @@
 
 use super::options::{Connection, Room};
 use super::values;
-use crate::store::endpoint::{Endpoint, without_password};
+use crate::store::endpoint::Endpoint;
 use crate::store::net::{Credentials, Token, tls};
+use crate::store::redaction::without_password;
 use crate::store::{Bid, Store};
 use crate::sys::inherited;
 use crate::text::{self, variable};

@@ -8,6 +8,7 @@ pub mod names;
 pub mod net;
 pub mod octostore;
 pub mod receipts;
+pub mod redaction;
 pub mod rows;
 
 pub use failure::{Answer, Failure, FailureKind, within};

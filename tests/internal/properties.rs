@@ -2,9 +2,10 @@
 
 use crate::cli::{fence, values};
 use crate::report::state_file::State;
-use crate::store::endpoint::{Endpoint, without_password};
+use crate::store::endpoint::Endpoint;
 use crate::store::net::lines::{Events, Lines};
 use crate::store::receipts::{self, Receipt, Round};
+use crate::store::redaction::without_password;
 use crate::store::{Term, names};
 use crate::text::printable;
 use crate::time::{WallTime, brief};

@@ -1,8 +1,8 @@
 //! A PostgreSQL URL, read as libpq reads it.
 
-use crate::store::endpoint::split_query;
 use crate::store::net::root_cause;
 use crate::store::net::tls::{self, Check};
+use crate::store::redaction::split_query;
 use crate::text::variable;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use percent_encoding::percent_decode_str;
