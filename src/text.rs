@@ -51,7 +51,9 @@ pub fn read(source: impl Read, limit: u64) -> Result<String> {
 
 pub fn read_file(path: &Path, limit: u64) -> Result<String> {
     let opened = std::fs::File::open(path).map_err(Into::into);
-    opened.and_then(|file| read(file, limit)).with_context(|| format!("cannot read {}", path.display()))
+    opened
+        .and_then(|file| read(file, limit))
+        .with_context(|| format!("cannot read {}", path.display()))
 }
 
 pub fn hex(bytes: &[u8]) -> String {
@@ -61,6 +63,10 @@ pub fn hex(bytes: &[u8]) -> String {
 /// A tidied environment variable. An empty one counts as unset.
 pub fn variable(name: &str) -> Result<Option<String>> {
     let value = std::env::var_os(name).unwrap_or_default();
-    let value = tidy(value.to_str().with_context(|| format!("{name} is not UTF-8; set it again"))?);
+    let value = tidy(
+        value
+            .to_str()
+            .with_context(|| format!("{name} is not UTF-8; set it again"))?,
+    );
     Ok((!value.is_empty()).then(|| value.to_owned()))
 }

@@ -12,9 +12,17 @@ use support::servers::{Kind, Server};
 #[test]
 #[ignore = "needs tests/installs.sh"]
 fn it_resolves_a_name_and_speaks_tls_in_an_empty_root() {
-    let (server, pki, root) = (Server::start(Kind::OctoStore), Pki::new(), tempfile::tempdir().unwrap());
+    let (server, pki, root) = (
+        Server::start(Kind::OctoStore),
+        Pki::new(),
+        tempfile::tempdir().unwrap(),
+    );
     let proxy = Scripted::tls_proxy(pki.server_config("server"), "", server.port);
-    fs::copy(std::env::var("LEAD_EXEC_STATIC").unwrap(), root.path().join("lead-exec")).unwrap();
+    fs::copy(
+        std::env::var("LEAD_EXEC_STATIC").unwrap(),
+        root.path().join("lead-exec"),
+    )
+    .unwrap();
     fs::copy(pki.path("ca.crt"), root.path().join("ca.crt")).unwrap();
     // A container runtime provides this file.
     fs::create_dir(root.path().join("etc")).unwrap();
@@ -28,11 +36,15 @@ fn it_resolves_a_name_and_speaks_tls_in_an_empty_root() {
     command.envs([
         ("LEAD_EXEC_ROOM", "X"),
         ("LEAD_EXEC_CA_FILE", "/ca.crt"),
-        ("LEAD_EXEC_ENDPOINT", &format!("https://localhost:{}", proxy.port)),
+        (
+            "LEAD_EXEC_ENDPOINT",
+            &format!("https://localhost:{}", proxy.port),
+        ),
     ]);
     let output = command.output().unwrap();
     assert!(
-        output.status.success() && String::from_utf8_lossy(&output.stdout).contains("leader       only"),
+        output.status.success()
+            && String::from_utf8_lossy(&output.stdout).contains("leader       only"),
         "{output:?}"
     );
     assert!(String::from_utf8_lossy(&output.stderr).contains("/proc is not mounted"));

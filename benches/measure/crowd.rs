@@ -14,12 +14,16 @@ fn requests_per_vacancy(kind: Kind, marker: &str, standbys: usize) -> String {
     let room = Room::on(server);
     let link = room.link();
     let candidate = |id: usize| {
-        room.job(&id.to_string(), "--ttl 300", "beat; read -r -u 9; beat").envs(room.variables(&link)).start()
+        room.job(&id.to_string(), "--ttl 300", "beat; read -r -u 9; beat")
+            .envs(room.variables(&link))
+            .start()
     };
     let _leader = candidate(0);
     until("one leads", || room.history().len() == 1);
     let crowd: Vec<_> = (1..=standbys).map(candidate).collect();
-    crowd.iter().for_each(|standby| standby.await_message("waiting for room"));
+    crowd
+        .iter()
+        .for_each(|standby| standby.await_message("waiting for room"));
     let once_quiet = || {
         wait_for("the requests die down", || {
             let before = link.count(marker);
@@ -34,7 +38,11 @@ fn requests_per_vacancy(kind: Kind, marker: &str, standbys: usize) -> String {
         once_quiet();
         assert_eq!(room.history().len(), vacancy + 1);
     }
-    if kind == Kind::Local { "no requests".to_owned() } else { ((once_quiet() - before) / VACANCIES).to_string() }
+    if kind == Kind::Local {
+        "no requests".to_owned()
+    } else {
+        ((once_quiet() - before) / VACANCIES).to_string()
+    }
 }
 
 pub fn run() {
@@ -47,7 +55,9 @@ pub fn run() {
     ] {
         println!(
             "| {kind:?} | {} |",
-            [10, 100, 500].map(|standbys| requests_per_vacancy(kind, marker, standbys)).join(" | ")
+            [10, 100, 500]
+                .map(|standbys| requests_per_vacancy(kind, marker, standbys))
+                .join(" | ")
         );
     }
 }

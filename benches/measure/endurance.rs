@@ -14,19 +14,34 @@ fn footprint(candidate: &Running) -> (u64, usize) {
         let processes = [candidate.pid(), candidate.warden()];
         (
             memory(&processes, "Anonymous"),
-            processes.iter().flat_map(|pid| fs::read_dir(format!("/proc/{pid}/fd"))).flatten().count(),
+            processes
+                .iter()
+                .flat_map(|pid| fs::read_dir(format!("/proc/{pid}/fd")))
+                .flatten()
+                .count(),
         )
     };
-    (0..9).map(look).reduce(|one, other| (one.0.min(other.0), one.1.min(other.1))).unwrap()
+    (0..9)
+        .map(look)
+        .reduce(|one, other| (one.0.min(other.0), one.1.min(other.1)))
+        .unwrap()
 }
 
 fn compare(label: &str, candidates: &[(&str, &Running)], mut go_on: impl FnMut(u32)) {
-    let look = || candidates.iter().map(|(_, candidate)| footprint(candidate)).collect::<Vec<_>>();
+    let look = || {
+        candidates
+            .iter()
+            .map(|(_, candidate)| footprint(candidate))
+            .collect::<Vec<_>>()
+    };
     go_on(WARM_UP);
     let before = look();
     go_on(COUNT);
     for (((role, _), before), after) in candidates.iter().zip(before).zip(look()) {
-        println!("| {role}, {label} | {} → {} | {} → {} |", before.0, after.0, before.1, after.1);
+        println!(
+            "| {role}, {label} | {} → {} | {} → {} |",
+            before.0, after.0, before.1, after.1
+        );
     }
 }
 
@@ -35,9 +50,11 @@ fn renewals(kind: Kind, ttl: u64) {
     let options = format!("--ttl {ttl} --grace 0");
     let leader = room.leader(&options, "beat; nap 9999");
     let standby = room.job("b", &options, "work").waiting();
-    compare(&format!("{COUNT} renewals on {kind:?}"), &[("leader", &leader), ("standby", &standby)], |count| {
-        std::thread::sleep(Duration::from_secs(ttl) * count / 3)
-    });
+    compare(
+        &format!("{COUNT} renewals on {kind:?}"),
+        &[("leader", &leader), ("standby", &standby)],
+        |count| std::thread::sleep(Duration::from_secs(ttl) * count / 3),
+    );
     assert_eq!(room.history(), ["a"]);
 }
 
@@ -53,13 +70,17 @@ fn rejoins(kind: Kind, ttl: u64) {
         }
         _ => _ = output_of(room.server.etcdctl().args(["del", "--prefix", &room.name])),
     };
-    compare(&format!("{COUNT} rejoins on {kind:?}"), &[("leader", &leader)], |count| {
-        for _ in 0..count {
-            let before = room.read("beats").len();
-            depose();
-            until("it leads again", || room.read("beats").len() > before);
-        }
-    });
+    compare(
+        &format!("{COUNT} rejoins on {kind:?}"),
+        &[("leader", &leader)],
+        |count| {
+            for _ in 0..count {
+                let before = room.read("beats").len();
+                depose();
+                until("it leads again", || room.read("beats").len() > before);
+            }
+        },
+    );
     assert!(room.history().len() > COUNT as usize);
 }
 

@@ -17,7 +17,11 @@ mod peers;
 mod speed;
 
 fn main() {
-    match std::env::args().skip(1).find(|word| !word.starts_with('-')).as_deref() {
+    match std::env::args()
+        .skip(1)
+        .find(|word| !word.starts_with('-'))
+        .as_deref()
+    {
         None | Some("speed") => speed::run(),
         Some("crowd") => crowd::run(),
         Some("endurance") => endurance::run(),

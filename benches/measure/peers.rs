@@ -32,8 +32,17 @@ impl Wrapper {
             Tool::Etcdctl => Kind::Etcd,
             Tool::Supervisor => Kind::OctoStore,
         });
-        let port = if server.kind == Kind::Local && tool != Tool::Consul { 0 } else { server.port };
-        Self { tool, port, _consul: (tool == Tool::Consul).then(|| start_consul(&server)), server }
+        let port = if server.kind == Kind::Local && tool != Tool::Consul {
+            0
+        } else {
+            server.port
+        };
+        Self {
+            tool,
+            port,
+            _consul: (tool == Tool::Consul).then(|| start_consul(&server)),
+            server,
+        }
     }
 
     pub fn name(&self) -> String {
@@ -67,8 +76,12 @@ impl Wrapper {
         };
         let mut words = line.split(' ');
         // A full path, so that no tool pays for a search of PATH.
-        let mut command = room.program(&output_of(Command::new("which").arg(words.next().unwrap())));
-        command.args(words).envs(self.server.variables(port)).env("WRAPPER", id);
+        let mut command =
+            room.program(&output_of(Command::new("which").arg(words.next().unwrap())));
+        command
+            .args(words)
+            .envs(self.server.variables(port))
+            .env("WRAPPER", id);
         command
     }
 
@@ -88,7 +101,10 @@ impl Wrapper {
 pub fn wrapper_processes(room: &Room, id: &str) -> Vec<Pid> {
     let main = Pid::from_raw(room.read(&format!("{id}.pid")).trim().parse().unwrap());
     let job = [vec![main], children(main), room.job_processes(id)].concat();
-    room.processes(&format!("WRAPPER={id}\0")).into_iter().filter(|pid| !job.contains(pid)).collect()
+    room.processes(&format!("WRAPPER={id}\0"))
+        .into_iter()
+        .filter(|pid| !job.contains(pid))
+        .collect()
 }
 
 fn start_consul(server: &Server) -> Daemon {
@@ -103,11 +119,12 @@ fn start_consul(server: &Server) -> Daemon {
         "-grpc-port=-1",
         "-hcl=disable_update_check=true",
     ]);
-    command
-        .arg(format!("-http-port={port}"))
-        .args(["serf-lan", "serf-wan", "server"].map(|name| format!("-{name}-port={}", free_port())));
+    command.arg(format!("-http-port={port}")).args(
+        ["serf-lan", "serf-wan", "server"].map(|name| format!("-{name}-port={}", free_port())),
+    );
     Daemon::start(command, server.path("log"), move || {
-        http::call(port, "PUT /v1/session/create", &json!({})).is_some_and(|(status, _)| status == 200)
+        http::call(port, "PUT /v1/session/create", &json!({}))
+            .is_some_and(|(status, _)| status == 200)
     })
 }
 
@@ -121,7 +138,12 @@ pub fn memory(processes: &[Pid], field: &str) -> u64 {
     let of = |pid| {
         let rollup = fs::read_to_string(format!("/proc/{pid}/smaps_rollup")).ok()?;
         rollup.lines().find_map(|line| {
-            line.strip_prefix(field)?.strip_prefix(':')?.trim_end_matches("kB").trim().parse::<u64>().ok()
+            line.strip_prefix(field)?
+                .strip_prefix(':')?
+                .trim_end_matches("kB")
+                .trim()
+                .parse::<u64>()
+                .ok()
         })
     };
     processes.iter().filter_map(of).sum()

@@ -14,15 +14,23 @@ fn start_to_exit_ms(wrapper: &Wrapper) -> f64 {
     let output = command.output().unwrap();
     let took = began.elapsed();
     // The supervisor reports any end of its worker as a failure.
-    assert!(output.status.success() || wrapper.tool == Tool::Supervisor, "{output:?}");
+    assert!(
+        output.status.success() || wrapper.tool == Tool::Supervisor,
+        "{output:?}"
+    );
     took.as_secs_f64() * 1000.0
 }
 
 /// From the last line of one bash job to the first of the next, and the memory of a lone leader.
 fn hand_over_ms_and_mib(wrapper: &Wrapper) -> (f64, f64) {
     let room = wrapper.room();
-    let settle =
-        || std::thread::sleep(Duration::from_millis(if wrapper.tool == Tool::Supervisor { 1500 } else { 400 }));
+    let settle = || {
+        std::thread::sleep(Duration::from_millis(if wrapper.tool == Tool::Supervisor {
+            1500
+        } else {
+            400
+        }))
+    };
     let _leader = wrapper.start_job(&room, "a", wrapper.port, "beat; read -r -u 9; beat");
     until("the leader works", || !room.beats().is_empty());
     settle();
@@ -31,7 +39,9 @@ fn hand_over_ms_and_mib(wrapper: &Wrapper) -> (f64, f64) {
     settle();
     room.write("idle", "\n");
     settle();
-    let beats = wait_for("the standby works", || Some(room.beats()).filter(|beats| beats.len() == 3));
+    let beats = wait_for("the standby works", || {
+        Some(room.beats()).filter(|beats| beats.len() == 3)
+    });
     assert_eq!(room.history(), ["a", "b"]);
     ((beats[2].at - beats[1].at) * 1000.0, kib as f64 / 1024.0)
 }
@@ -46,8 +56,10 @@ pub fn run() {
     let mut samples = vec![[vec![], vec![], vec![]]; wrappers.len()];
     for turn in 0..TURNS {
         // The supervisor takes seconds a sample.
-        for (wrapper, [starts, hand_overs, sizes]) in
-            wrappers.iter().zip(&mut samples).filter(|(wrapper, _)| turn < 3 || wrapper.tool != Tool::Supervisor)
+        for (wrapper, [starts, hand_overs, sizes]) in wrappers
+            .iter()
+            .zip(&mut samples)
+            .filter(|(wrapper, _)| turn < 3 || wrapper.tool != Tool::Supervisor)
         {
             starts.push(start_to_exit_ms(wrapper));
             if turn % 2 == 0 {
@@ -57,15 +69,37 @@ pub fn run() {
             }
         }
     }
-    let medians: Vec<_> = samples.into_iter().map(|figures| figures.map(median)).collect();
+    let medians: Vec<_> = samples
+        .into_iter()
+        .map(|figures| figures.map(median))
+        .collect();
     println!("| | {} |\n|---|--:|--:|--:|", HEADINGS.join(" | "));
     for (wrapper, figures) in wrappers.iter().zip(&medians) {
-        println!("| {} | {} |", wrapper.name(), figures.map(|figure| format!("{figure:.1}")).join(" | "));
+        println!(
+            "| {} | {} |",
+            wrapper.name(),
+            figures.map(|figure| format!("{figure:.1}")).join(" | ")
+        );
     }
-    let index = |tool| wrappers.iter().position(|wrapper| wrapper.tool == tool).unwrap();
-    for (kind, peer) in [(Kind::Local, Tool::Flock), (Kind::Etcd, Tool::Etcdctl), (Kind::OctoStore, Tool::Etcdctl)] {
+    let index = |tool| {
+        wrappers
+            .iter()
+            .position(|wrapper| wrapper.tool == tool)
+            .unwrap()
+    };
+    for (kind, peer) in [
+        (Kind::Local, Tool::Flock),
+        (Kind::Etcd, Tool::Etcdctl),
+        (Kind::OctoStore, Tool::Etcdctl),
+    ] {
         let (ours, peer) = (index(Tool::LeadExec(kind)), index(peer));
-        let ratios = [0, 1, 2].map(|figure| format!("{:.2}×", medians[ours][figure] / medians[peer][figure]));
-        println!("| {} ÷ {} | {} |", wrappers[ours].name(), wrappers[peer].name(), ratios.join(" | "));
+        let ratios = [0, 1, 2]
+            .map(|figure| format!("{:.2}×", medians[ours][figure] / medians[peer][figure]));
+        println!(
+            "| {} ÷ {} | {} |",
+            wrappers[ours].name(),
+            wrappers[peer].name(),
+            ratios.join(" | ")
+        );
     }
 }

@@ -17,23 +17,37 @@ use std::fs::File;
 use std::io::{ErrorKind, Read};
 use std::path::Path;
 
-pub fn run(Fence { term, file: path, words }: Fence) -> Result<Exit, Fatal> {
-    let term = term.map_or_else(term_from_variable, Ok).map_err(Fatal::usage)?;
-    let program = Program::new(words.command, vec![])
-        .ok_or_else(|| Fatal::usage("no command is given; write 'lead-exec fence FILE -- COMMAND'"))?;
-    let admitted = admit(&path, term).with_context(|| format!("cannot use the fence {}", path.display()));
+pub fn run(
+    Fence {
+        term,
+        file: path,
+        words,
+    }: Fence,
+) -> Result<Exit, Fatal> {
+    let term = term
+        .map_or_else(term_from_variable, Ok)
+        .map_err(Fatal::usage)?;
+    let program = Program::new(words.command, vec![]).ok_or_else(|| {
+        Fatal::usage("no command is given; write 'lead-exec fence FILE -- COMMAND'")
+    })?;
+    let admitted =
+        admit(&path, term).with_context(|| format!("cannot use the fence {}", path.display()));
     match admitted.map_err(Fatal::internal)? {
         Admission::Stale(highest) => Err(Fatal::new(
             Exit::LOST,
-            format!("term {term} is stale: {} has seen term {highest}; not running", path.display()),
+            format!(
+                "term {term} is stale: {} has seen term {highest}; not running",
+                path.display()
+            ),
         )),
         Admission::Granted(lock) => Err(exec_holding(&lock, program, term)),
     }
 }
 
 fn term_from_variable() -> Result<Term> {
-    let term = variable("LEASE_TERM")?
-        .context("no term is given; give --term N, or run under lead-exec, which sets LEASE_TERM")?;
+    let term = variable("LEASE_TERM")?.context(
+        "no term is given; give --term N, or run under lead-exec, which sets LEASE_TERM",
+    )?;
     values::term(&term).with_context(|| format!("bad LEASE_TERM '{term}'"))
 }
 
@@ -48,20 +62,26 @@ pub fn read_term(file: impl Read) -> Result<Term> {
     text::read(file, 128)
         .and_then(|text| values::term(&text))
         .ok()
-        .context("it is corrupt; write the highest term that it may have held into it (0 if it is new)")
+        .context(
+            "it is corrupt; write the highest term that it may have held into it (0 if it is new)",
+        )
 }
 
 fn admit(path: &Path, term: Term) -> Result<Admission> {
     // All names of the file must mean one file, even after it is replaced.
     let path = &path.canonicalize().unwrap_or_else(|_| path.to_owned());
     let draft = || {
-        let draft = Draft::beside(path, &format!("{term}\n")).context("its folder must exist and be writable")?;
+        let draft = Draft::beside(path, &format!("{term}\n"))
+            .context("its folder must exist and be writable")?;
         draft.file.sync_all()?;
         anyhow::Ok(draft)
     };
     let lock = loop {
         if !path.try_exists()? {
-            ensure!(!path.is_symlink(), "it is a link to nothing; create its target, holding 0");
+            ensure!(
+                !path.is_symlink(),
+                "it is a link to nothing; create its target, holding 0"
+            );
             match draft()?.create(path) {
                 Err(error) if error.kind() == ErrorKind::AlreadyExists => continue,
                 created => break created?,
@@ -69,7 +89,11 @@ fn admit(path: &Path, term: Term) -> Result<Admission> {
         }
         ensure!(path.is_file(), "it is not a file; name one");
         // NFS locks only files that are open for writing.
-        let file = File::options().read(true).write(true).open(path).or_else(|_| File::open(path))?;
+        let file = File::options()
+            .read(true)
+            .write(true)
+            .open(path)
+            .or_else(|_| File::open(path))?;
         file.lock()?;
         if !files::is_still_at(&file, path)? {
             continue;
@@ -90,8 +114,8 @@ fn admit(path: &Path, term: Term) -> Result<Admission> {
 fn exec_holding(lock: &File, mut program: Program, term: Term) -> Fatal {
     // A second holder, in case the command closes what it inherits, as `ssh` and `sudo` do. It also
     // ends the lock with the command, not with what that leaves in the background.
-    let shared =
-        process::outlive_us(|| _ = lock.unlock()).and_then(|()| fcntl(lock, FcntlArg::F_SETFD(FdFlag::empty())));
+    let shared = process::outlive_us(|| _ = lock.unlock())
+        .and_then(|()| fcntl(lock, FcntlArg::F_SETFD(FdFlag::empty())));
     match shared {
         Ok(_) => {
             let error = program.exec(term);

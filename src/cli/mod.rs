@@ -39,10 +39,14 @@ pub fn dispatch() -> Result<Exit, Fatal> {
 
 /// clap's error as one line.
 fn explain(error: &clap::Error) -> String {
-    let stray =
-        error.get(ContextKind::InvalidArg).or(error.get(ContextKind::InvalidSubcommand)).map(ToString::to_string);
-    let is_stray =
-        matches!(error.kind(), ErrorKind::UnknownArgument | ErrorKind::InvalidSubcommand | ErrorKind::ArgumentConflict);
+    let stray = error
+        .get(ContextKind::InvalidArg)
+        .or(error.get(ContextKind::InvalidSubcommand))
+        .map(ToString::to_string);
+    let is_stray = matches!(
+        error.kind(),
+        ErrorKind::UnknownArgument | ErrorKind::InvalidSubcommand | ErrorKind::ArgumentConflict
+    );
     if let Some(word) = stray.filter(|word| is_stray && !word.starts_with('-')) {
         let word = redacted(&word);
         return format!(
@@ -50,9 +54,21 @@ fn explain(error: &clap::Error) -> String {
         );
     }
     let text = error.to_string();
-    let is_needed = |line: &&str| !line.starts_with("Usage:") && !line.starts_with("For more information");
-    let lines: Vec<_> = text.lines().take_while(is_needed).map(str::trim).filter(|line| !line.is_empty()).collect();
-    format!("{}; see 'lead-exec --help'", lines.join(" ").trim_start_matches("error: ").replace(" tip: ", "; "))
+    let is_needed =
+        |line: &&str| !line.starts_with("Usage:") && !line.starts_with("For more information");
+    let lines: Vec<_> = text
+        .lines()
+        .take_while(is_needed)
+        .map(str::trim)
+        .filter(|line| !line.is_empty())
+        .collect();
+    format!(
+        "{}; see 'lead-exec --help'",
+        lines
+            .join(" ")
+            .trim_start_matches("error: ")
+            .replace(" tip: ", "; ")
+    )
 }
 
 pub fn complain(message: &str) {
@@ -61,15 +77,25 @@ pub fn complain(message: &str) {
 
 fn print(text: &str) -> Result<(), Fatal> {
     let mut stdout = std::io::stdout();
-    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+    match stdout
+        .write_all(text.as_bytes())
+        .and_then(|()| stdout.flush())
+    {
         // As any filter does when its reader has had enough.
-        Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => signals::exit(Exit::Signal(Signal::PIPE)),
-        written => written.map_err(|error| Fatal::internal(format!("cannot write the output: {error}"))),
+        Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => {
+            signals::exit(Exit::Signal(Signal::PIPE))
+        }
+        written => {
+            written.map_err(|error| Fatal::internal(format!("cannot write the output: {error}")))
+        }
     }
 }
 
 fn block_on(command: impl Future<Output = Result<Exit, Fatal>>) -> Result<Exit, Fatal> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Fatal::internal)?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .map_err(Fatal::internal)?;
     let result = runtime.block_on(command);
     // A name look-up that hangs must not hold up the exit.
     runtime.shutdown_background();
@@ -77,7 +103,9 @@ fn block_on(command: impl Future<Output = Result<Exit, Fatal>>) -> Result<Exit, 
 }
 
 fn new_room(options: Connection) -> Result<Exit, Fatal> {
-    let store = Venue::resolve(options).and_then(|venue| venue.visit(String::new())).map_err(Fatal::usage)?;
+    let store = Venue::resolve(options)
+        .and_then(|venue| venue.visit(String::new()))
+        .map_err(Fatal::usage)?;
     block_on(async {
         print(&(within(PATIENCE, store.new_room()).await? + "\n"))?;
         Ok(Exit::SUCCESS)
@@ -87,6 +115,9 @@ fn new_room(options: Connection) -> Result<Exit, Fatal> {
 fn check(Check { state_file, leader }: &Check) -> Result<Exit, Fatal> {
     match state_file::check(state_file, *leader) {
         Ok(()) => Ok(Exit::SUCCESS),
-        Err(cause) => Err(Fatal::new(Exit::NO, cause.context(state_file.display().to_string()))),
+        Err(cause) => Err(Fatal::new(
+            Exit::NO,
+            cause.context(state_file.display().to_string()),
+        )),
     }
 }

@@ -25,7 +25,11 @@ refused, 122 lease lost, 124 timed out, 125 internal failure, 126 cannot execute
 /// Run a program only while it is the elected leader
 #[derive(Parser)]
 #[command(name = "lead-exec", version, override_usage = USAGE, after_help = NOTES)]
-#[command(args_conflicts_with_subcommands = true, args_override_self = true, disable_help_subcommand = true)]
+#[command(
+    args_conflicts_with_subcommands = true,
+    args_override_self = true,
+    disable_help_subcommand = true
+)]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Option<Command>,
@@ -118,7 +122,12 @@ pub struct Run {
     #[arg(short, long, help_heading = "Output")]
     pub verbose: bool,
     /// The form of events [default: text] [env: LEAD_EXEC_LOG_FORMAT]
-    #[arg(long, value_name = "FORMAT", ignore_case = true, help_heading = "Output")]
+    #[arg(
+        long,
+        value_name = "FORMAT",
+        ignore_case = true,
+        help_heading = "Output"
+    )]
     pub log_format: Option<Format>,
     /// Append every event to this file [env: LEAD_EXEC_LOG_FILE]
     #[arg(long, value_name = "PATH", help_heading = "Output")]

@@ -29,15 +29,23 @@ struct Setup {
 
 pub fn run(options: Run) -> Result<Exit, Fatal> {
     let (born, tick) = (clock::now(), WallTime::now());
-    let Setup { config, plan, store, mut reporter, warnings } = set_up(options, tick).map_err(Fatal::usage)?;
+    let Setup {
+        config,
+        plan,
+        store,
+        mut reporter,
+        warnings,
+    } = set_up(options, tick).map_err(Fatal::usage)?;
     block_on(async move {
         let mut job = Job::prepare(plan).map_err(Fatal::internal)?;
         warnings.iter().for_each(|warning| reporter.report(warning));
         let election = Election::new(config, born, fastrand::u64(..));
-        let exit = driver::run(election, &*store, &mut job, &mut reporter).await.unwrap_or_else(|error| {
-            reporter.report(&Report::Failed(format!("cannot wait for events: {error}")));
-            Exit::INTERNAL
-        });
+        let exit = driver::run(election, &*store, &mut job, &mut reporter)
+            .await
+            .unwrap_or_else(|error| {
+                reporter.report(&Report::Failed(format!("cannot wait for events: {error}")));
+                Exit::INTERNAL
+            });
         reporter.close();
         job.close();
         Ok(exit)
@@ -46,9 +54,15 @@ pub fn run(options: Run) -> Result<Exit, Fatal> {
 
 fn set_up(options: Run, tick: WallTime) -> Result<Setup> {
     let venue = Venue::resolve(options.connection)?;
-    ensure!(options.room.room.as_deref() != Some("--"), "--room has no value; give it a name, before the --");
+    ensure!(
+        options.room.room.as_deref() != Some("--"),
+        "--room has no value; give it a name, before the --"
+    );
     let room = settings::room(options.room)?;
-    let candidate = values::name("--id", &or_variable(options.id, "LEAD_EXEC_ID")?.unwrap_or_else(default_id))?;
+    let candidate = values::name(
+        "--id",
+        &or_variable(options.id, "LEAD_EXEC_ID")?.unwrap_or_else(default_id),
+    )?;
     let ttl = match options.ttl {
         Some(ttl) => Some(ttl),
         None => variable("LEAD_EXEC_TTL")?
@@ -56,11 +70,20 @@ fn set_up(options: Run, tick: WallTime) -> Result<Setup> {
             .transpose()?,
     };
     let timing = Timing::new(ttl.unwrap_or(venue.endpoint.default_ttl()), options.grace)?;
-    let wait = if options.no_wait { Some(Duration::ZERO) } else { options.wait };
+    let wait = if options.no_wait {
+        Some(Duration::ZERO)
+    } else {
+        options.wait
+    };
     let round = options.once_per.map(|period| Round { tick, period });
 
-    let mut environment = vec![("LEASE_ROOM", Some(room.clone())), ("LEASE_CANDIDATE", Some(candidate.clone()))];
-    if let Some(endpoint) = variable("LEAD_EXEC_ENDPOINT")?.filter(|endpoint| without_password(endpoint) != *endpoint) {
+    let mut environment = vec![
+        ("LEASE_ROOM", Some(room.clone())),
+        ("LEASE_CANDIDATE", Some(candidate.clone())),
+    ];
+    if let Some(endpoint) =
+        variable("LEAD_EXEC_ENDPOINT")?.filter(|endpoint| without_password(endpoint) != *endpoint)
+    {
         environment.push(("LEAD_EXEC_ENDPOINT", Some(without_password(&endpoint))));
     }
     let program = Program::new(options.words.command, environment)
@@ -68,12 +91,23 @@ fn set_up(options: Run, tick: WallTime) -> Result<Setup> {
     let plan = Plan {
         program,
         stop_signal: options.stop_signal,
-        limits: Limits { grace: timing.grace, timeout: options.timeout },
+        limits: Limits {
+            grace: timing.grace,
+            timeout: options.timeout,
+        },
     };
 
-    let hurried = wait.into_iter().chain(options.once_per).any(|stay| stay < timing.ttl * 2);
-    let store =
-        venue.open(Bid { room: room.clone(), candidate: candidate.clone(), ttl: timing.ttl, round, hurried })?;
+    let hurried = wait
+        .into_iter()
+        .chain(options.once_per)
+        .any(|stay| stay < timing.ttl * 2);
+    let store = venue.open(Bid {
+        room: room.clone(),
+        candidate: candidate.clone(),
+        ttl: timing.ttl,
+        round,
+        hurried,
+    })?;
 
     let log = Log::open(log::Settings {
         room: room.clone(),
@@ -83,14 +117,19 @@ fn set_up(options: Run, tick: WallTime) -> Result<Setup> {
             (false, false) => Verbosity::Normal,
             (false, true) => Verbosity::Verbose,
         },
-        format: options.log_format.map_or_else(log_format_from_variable, Ok)?,
+        format: options
+            .log_format
+            .map_or_else(log_format_from_variable, Ok)?,
         file: or_variable(options.log_file, "LEAD_EXEC_LOG_FILE")?,
         waits_for_ever: wait.is_none() && round.is_none(),
         once_per: round.is_some(),
         skip_is_success: options.busy_code == 0,
     })?;
     let state_file = options.state_file.map(|path| {
-        let cure = format!("cannot write --state-file {}; choose a new file in a writable folder", path.display());
+        let cure = format!(
+            "cannot write --state-file {}; choose a new file in a writable folder",
+            path.display()
+        );
         StateFile::create(path, &room, &candidate, timing.ttl).context(cure)
     });
     let reporter = Reporter::new(log, state_file.transpose()?, timing.ttl);
@@ -105,7 +144,13 @@ fn set_up(options: Run, tick: WallTime) -> Result<Setup> {
         round,
         receipt_lifetime,
     };
-    Ok(Setup { config, plan, store, reporter, warnings: warnings(&venue, &room) })
+    Ok(Setup {
+        config,
+        plan,
+        store,
+        reporter,
+        warnings: warnings(&venue, &room),
+    })
 }
 
 fn default_id() -> String {
@@ -114,7 +159,9 @@ fn default_id() -> String {
 }
 
 fn log_format_from_variable() -> Result<Format> {
-    let Some(name) = variable("LEAD_EXEC_LOG_FORMAT")? else { return Ok(Format::Text) };
+    let Some(name) = variable("LEAD_EXEC_LOG_FORMAT")? else {
+        return Ok(Format::Text);
+    };
     Format::from_str(&name, true)
         .ok()
         .with_context(|| format!("LEAD_EXEC_LOG_FORMAT must be text or json, not '{name}'"))
@@ -129,5 +176,8 @@ fn warnings(venue: &Venue, room: &str) -> Vec<Report> {
         );
     }
     let no_endpoint = venue.is_default.then_some(Report::NoEndpoint);
-    no_endpoint.into_iter().chain(warnings.into_iter().map(Report::Warning)).collect()
+    no_endpoint
+        .into_iter()
+        .chain(warnings.into_iter().map(Report::Warning))
+        .collect()
 }

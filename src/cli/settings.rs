@@ -16,7 +16,10 @@ const ENDPOINT_FILE: &str = "/etc/lead-exec/endpoint";
 
 pub fn room(option: Room) -> Result<String> {
     let room = or_variable(option.room, "LEAD_EXEC_ROOM")?;
-    values::name("--room", &room.context("no room is named; give --room NAME or set LEAD_EXEC_ROOM")?)
+    values::name(
+        "--room",
+        &room.context("no room is named; give --room NAME or set LEAD_EXEC_ROOM")?,
+    )
 }
 
 pub fn or_variable<T: From<String>>(option: Option<T>, name: &str) -> Result<Option<T>> {
@@ -36,7 +39,9 @@ pub struct Venue {
 
 impl Venue {
     pub fn resolve(options: Connection) -> Result<Self> {
-        let ours = std::env::args_os().take_while(|word| word != "--").filter_map(|word| word.into_string().ok());
+        let ours = std::env::args_os()
+            .take_while(|word| word != "--")
+            .filter_map(|word| word.into_string().ok());
         for url in ours.filter(|word| word.contains("://") && without_password(word) != *word) {
             inherited::conceal_argument(&url, &without_password(&url));
         }
@@ -60,7 +65,11 @@ impl Venue {
             key: or_variable(options.key_file, "LEAD_EXEC_KEY_FILE")?,
         };
         let endpoint = chosen.map_or_else(|| Endpoint::parse("local"), Ok)?;
-        Ok(Self { endpoint, is_default, credentials: Credentials { token, tls } })
+        Ok(Self {
+            endpoint,
+            is_default,
+            credentials: Credentials { token, tls },
+        })
     }
 
     pub fn open(&self, bid: Bid) -> Result<Box<dyn Store>> {
@@ -69,25 +78,48 @@ impl Venue {
 
     /// For commands that never campaign.
     pub fn visit(&self, room: String) -> Result<Box<dyn Store>> {
-        self.open(Bid { room, candidate: String::new(), ttl: self.endpoint.default_ttl(), round: None, hurried: true })
+        self.open(Bid {
+            room,
+            candidate: String::new(),
+            ttl: self.endpoint.default_ttl(),
+            round: None,
+            hurried: true,
+        })
     }
 }
 
 /// A file that is there but cannot be read is an error: the default would split the fleet.
 fn endpoint_from_file(path: &Path) -> Result<Option<Endpoint>> {
-    if path.symlink_metadata().is_err_and(|error| error.kind() == std::io::ErrorKind::NotFound) {
+    if path
+        .symlink_metadata()
+        .is_err_and(|error| error.kind() == std::io::ErrorKind::NotFound)
+    {
         return Ok(None);
     }
     let text = text::read_file(path, 64 * 1024)?;
-    let lines: Vec<_> = text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#')).collect();
+    let lines: Vec<_> = text
+        .lines()
+        .map(str::trim)
+        .filter(|line| !line.is_empty() && !line.starts_with('#'))
+        .collect();
     match lines[..] {
         [] => Ok(None),
-        [line] => Endpoint::parse(line).map(Some).with_context(|| format!("in {}", path.display())),
-        _ => bail!("{} has {} lines; keep only the one with the endpoint", path.display(), lines.len()),
+        [line] => Endpoint::parse(line)
+            .map(Some)
+            .with_context(|| format!("in {}", path.display())),
+        _ => bail!(
+            "{} has {} lines; keep only the one with the endpoint",
+            path.display(),
+            lines.len()
+        ),
     }
 }
 
 /// A pipe, as from `<(command)`, can be read only once.
 fn token_from_file(path: PathBuf) -> Result<Token> {
-    if path.is_file() { Ok(Token::File(path)) } else { Token::File(path).load().map(Token::Value) }
+    if path.is_file() {
+        Ok(Token::File(path))
+    } else {
+        Token::File(path).load().map(Token::Value)
+    }
 }

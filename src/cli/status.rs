@@ -42,7 +42,11 @@ pub fn run(options: Status) -> Result<Exit, Fatal> {
         if options.watch {
             return follow(&*store, view, options.json).await;
         }
-        print(&if options.json { json_line(&view.json()) } else { view.table() })?;
+        print(&if options.json {
+            json_line(&view.json())
+        } else {
+            view.table()
+        })?;
         match options.max_age {
             Some(max_age) => view.judge_age(max_age),
             None if view.leader.is_some() => Ok(Exit::SUCCESS),
@@ -57,11 +61,16 @@ async fn follow(store: &dyn Store, mut view: View, json: bool) -> Result<Exit, F
     loop {
         let gist = view.gist();
         if shown.as_ref() != Some(&gist) {
-            print(&if json { json_line(&view.json()) } else { printable(&format!("{} {gist}", view.at)) + "\n" })?;
+            print(&if json {
+                json_line(&view.json())
+            } else {
+                printable(&format!("{} {gist}", view.at)) + "\n"
+            })?;
             shown = Some(gist);
         }
-        let look_in =
-            view.leader.as_ref().map_or(VACANT_POLL, |leader| leader.retry_after.max(Duration::from_millis(50)));
+        let look_in = view.leader.as_ref().map_or(VACANT_POLL, |leader| {
+            leader.retry_after.max(Duration::from_millis(50))
+        });
         let next = match tokio::time::timeout(look_in, store.watch()).await {
             Ok(Ok(leader)) => within(PATIENCE, View::with(store, &view.room, leader)).await,
             unwatched => {
@@ -78,7 +87,13 @@ async fn follow(store: &dyn Store, mut view: View, json: bool) -> Result<Exit, F
                 if !was_failing {
                     complain(&Report::Unreachable(failure.message).message(&view.room));
                 }
-                tokio::time::sleep(failure.retry_after.unwrap_or_default().max(Duration::from_secs(1))).await;
+                tokio::time::sleep(
+                    failure
+                        .retry_after
+                        .unwrap_or_default()
+                        .max(Duration::from_secs(1)),
+                )
+                .await;
             }
         }
     }
@@ -91,8 +106,17 @@ impl View {
 
     async fn with(store: &dyn Store, room: &str, leader: Option<Leader>) -> Answer<Self> {
         let at = WallTime::now();
-        let runs = if store.receipt_lifetime().is_none() { Some(store.receipts().await?) } else { None };
-        Ok(Self { room: room.to_owned(), at, leader, runs })
+        let runs = if store.receipt_lifetime().is_none() {
+            Some(store.receipts().await?)
+        } else {
+            None
+        };
+        Ok(Self {
+            room: room.to_owned(),
+            at,
+            leader,
+            runs,
+        })
     }
 
     fn last_run(&self) -> Option<&Receipt> {
@@ -107,7 +131,11 @@ impl View {
         let cause = match self.last_success().map(|run| self.at.since(run.finished())) {
             Some(age) if age <= max_age => return Ok(Exit::SUCCESS),
             Some(age) => {
-                format!("the last successful run ended {} ago, and --max-age is {}", brief(age), brief(max_age))
+                format!(
+                    "the last successful run ended {} ago, and --max-age is {}",
+                    brief(age),
+                    brief(max_age)
+                )
             }
             None => "no successful run is recorded; only runs with --once-per are".to_owned(),
         };
@@ -116,8 +144,12 @@ impl View {
 
     /// All that a renewal does not change.
     fn gist(&self) -> String {
-        let leader = self.leader.as_ref().map_or("vacant".to_owned(), |leader| format!("{leader} leads"));
-        self.last_run().map_or(leader.clone(), |run| format!("{leader}; last run by {run}"))
+        let leader = self
+            .leader
+            .as_ref()
+            .map_or("vacant".to_owned(), |leader| format!("{leader} leads"));
+        self.last_run()
+            .map_or(leader.clone(), |run| format!("{leader}; last run by {run}"))
     }
 
     fn table(&self) -> String {
@@ -127,25 +159,41 @@ impl View {
             Some(leader) => {
                 rows.push(("leader", leader.id.clone()));
                 rows.extend(leader.term.map(|term| ("term", term.to_string())));
-                rows.extend(
-                    leader.since.map(|since| ("since", format!("{since} ({} ago)", brief(self.at.since(since))))),
-                );
+                rows.extend(leader.since.map(|since| {
+                    (
+                        "since",
+                        format!("{since} ({} ago)", brief(self.at.since(since))),
+                    )
+                }));
                 rows.push((
                     "expires",
-                    format!("{} (in {}, unless renewed)", self.at + leader.remaining, brief(leader.remaining)),
+                    format!(
+                        "{} (in {}, unless renewed)",
+                        self.at + leader.remaining,
+                        brief(leader.remaining)
+                    ),
                 ));
                 rows.push(("retry after", brief(leader.retry_after)));
             }
         }
-        let no_run =
-            if self.runs.is_some() { "none recorded (--once-per records runs)" } else { "not kept by this store" };
-        rows.push(("last run", self.last_run().map_or(no_run.to_owned(), Receipt::to_string)));
+        let no_run = if self.runs.is_some() {
+            "none recorded (--once-per records runs)"
+        } else {
+            "not kept by this store"
+        };
+        rows.push((
+            "last run",
+            self.last_run()
+                .map_or(no_run.to_owned(), Receipt::to_string),
+        ));
         rows.extend(
             self.last_success()
                 .filter(|run| Some(*run) != self.last_run())
                 .map(|run| ("last success", run.to_string())),
         );
-        rows.iter().map(|(label, value)| format!("{label:<13}{}\n", printable(value))).collect()
+        rows.iter()
+            .map(|(label, value)| format!("{label:<13}{}\n", printable(value)))
+            .collect()
     }
 
     fn json(&self) -> Value {

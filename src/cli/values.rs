@@ -12,13 +12,33 @@ const LONGEST_NAME: usize = 200;
 pub fn duration(text: &str) -> Result<Duration> {
     let text = tidy(text);
     // To humantime `5M` is five months, which nobody who types it here means.
-    let is_ambiguous = text.split(|c: char| !c.is_alphabetic()).any(|unit| unit == "M");
-    ensure!(!is_ambiguous, "M could be minutes or months; write m or month");
-    let is_bare = text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
-    let spelled = if is_bare { format!("{text}s") } else { text.to_lowercase() };
-    let spelled = if spelled.starts_with('.') { format!("0{spelled}") } else { spelled };
-    let duration = humantime::parse_duration(&spelled).ok().context("write a duration like 90, 500ms or 1h30m")?;
-    ensure!(duration <= LONGEST_DURATION, "the longest duration is 100 years");
+    let is_ambiguous = text
+        .split(|c: char| !c.is_alphabetic())
+        .any(|unit| unit == "M");
+    ensure!(
+        !is_ambiguous,
+        "M could be minutes or months; write m or month"
+    );
+    let is_bare = text
+        .bytes()
+        .all(|byte| byte.is_ascii_digit() || byte == b'.');
+    let spelled = if is_bare {
+        format!("{text}s")
+    } else {
+        text.to_lowercase()
+    };
+    let spelled = if spelled.starts_with('.') {
+        format!("0{spelled}")
+    } else {
+        spelled
+    };
+    let duration = humantime::parse_duration(&spelled)
+        .ok()
+        .context("write a duration like 90, 500ms or 1h30m")?;
+    ensure!(
+        duration <= LONGEST_DURATION,
+        "the longest duration is 100 years"
+    );
     Ok(duration)
 }
 
@@ -29,25 +49,41 @@ pub fn positive_duration(text: &str) -> Result<Duration> {
 }
 
 pub fn period(text: &str) -> Result<Duration> {
-    Some(duration(text)?).filter(|period| period.as_secs() >= 1).context("it must be 1s or more")
+    Some(duration(text)?)
+        .filter(|period| period.as_secs() >= 1)
+        .context("it must be 1s or more")
 }
 
 pub fn exit_code(text: &str) -> Result<u8> {
-    tidy(text).parse().ok().context("write a number from 0 to 255")
+    tidy(text)
+        .parse()
+        .ok()
+        .context("write a number from 0 to 255")
 }
 
 pub fn term(text: &str) -> Result<Term> {
-    tidy(text).parse().ok().map(Term).context("a term is a whole number of at most 64 bits")
+    tidy(text)
+        .parse()
+        .ok()
+        .map(Term)
+        .context("a term is a whole number of at most 64 bits")
 }
 
 pub fn stop_signal(text: &str) -> Result<Signal> {
     let name = tidy(text).to_uppercase();
     let name = name.strip_prefix("SIG").unwrap_or(&name);
-    let is_named =
-        |signal: &Signal| signal.number().to_string() == name || signal.to_string().strip_prefix("SIG") == Some(name);
-    let signal = Signal::all().find(is_named).context("write a signal like TERM, SIGINT or 3")?;
-    let only_pauses = Signal::JOB_CONTROL.contains(&signal) || matches!(signal, Signal::STOP | Signal::CONT);
-    ensure!(!only_pauses, "{signal} does not ask a job to end; use one like TERM or INT");
+    let is_named = |signal: &Signal| {
+        signal.number().to_string() == name || signal.to_string().strip_prefix("SIG") == Some(name)
+    };
+    let signal = Signal::all()
+        .find(is_named)
+        .context("write a signal like TERM, SIGINT or 3")?;
+    let only_pauses =
+        Signal::JOB_CONTROL.contains(&signal) || matches!(signal, Signal::STOP | Signal::CONT);
+    ensure!(
+        !only_pauses,
+        "{signal} does not ask a job to end; use one like TERM or INT"
+    );
     Ok(signal)
 }
 
@@ -59,6 +95,10 @@ pub fn name(option: &str, text: &str) -> Result<String> {
         "{option} must be 1 to {LONGEST_NAME} bytes long, not {}",
         name.len()
     );
-    ensure!(!name.contains(char::is_control), "{option} '{}' must not hold control characters", excerpt(name));
+    ensure!(
+        !name.contains(char::is_control),
+        "{option} '{}' must not hold control characters",
+        excerpt(name)
+    );
     Ok(name.to_owned())
 }

@@ -33,7 +33,11 @@ pub async fn run(
                 None if election.wake_at().is_some_and(is_due) => Event::Timer,
                 None => {
                     reporter.show(election.role());
-                    let wake_at = election.wake_at().into_iter().chain(reporter.refresh_at()).min();
+                    let wake_at = election
+                        .wake_at()
+                        .into_iter()
+                        .chain(reporter.refresh_at())
+                        .min();
                     tokio::select! {
                         biased;
                         Some(event) = requests.next() => answer = Some(event),
@@ -46,7 +50,10 @@ pub async fn run(
         };
         for action in election.handle(clock::now(), event) {
             match action {
-                Action::Ask { request, give_up_at } => requests.push(perform(store, request, give_up_at)),
+                Action::Ask {
+                    request,
+                    give_up_at,
+                } => requests.push(perform(store, request, give_up_at)),
                 Action::Cancel => {
                     requests.clear();
                     answer = None;

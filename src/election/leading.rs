@@ -52,7 +52,10 @@ impl Leading {
     pub(super) fn begin(turn: &mut Turn, search: Search, grant: Grant) -> State {
         let schedule = turn.config.timing.schedule(grant);
         turn.report(Report::Elected(grant.term));
-        turn.act(Action::Start { term: grant.term, deadline: schedule.deadline });
+        turn.act(Action::Start {
+            term: grant.term,
+            deadline: schedule.deadline,
+        });
         turn.ask(Request::Doubt, None);
         State::Leading(Self {
             search,
@@ -82,7 +85,10 @@ impl Leading {
         if self.lost || self.renew_at.is_none() {
             return Role::Leaving;
         }
-        Role::Leader { term: self.term, until: self.schedule.deadline.kill_at }
+        Role::Leader {
+            term: self.term,
+            until: self.schedule.deadline.kill_at,
+        }
     }
 
     pub(super) fn handle(mut self, turn: &mut Turn, event: Event) -> State {
@@ -90,7 +96,9 @@ impl Leading {
             Event::Timer => self.on_timer(turn),
             Event::Doubted => self.renew_at = self.renew_at.map(|_| turn.now),
             Event::Renewed(_) if self.renew_at.is_none() => {}
-            Event::Renewed(Ok(Renewal::Renewed(grant))) if grant.term == self.term => self.on_renewed(turn, grant),
+            Event::Renewed(Ok(Renewal::Renewed(grant))) if grant.term == self.term => {
+                self.on_renewed(turn, grant)
+            }
             Event::Renewed(Ok(Renewal::Renewed(_) | Renewal::Lost)) => {
                 self.renew_at = None;
                 turn.act(Action::Depose);
@@ -103,7 +111,11 @@ impl Leading {
             }
             Event::Quit(signal) => {
                 // A job that outlives QUIT took it as a request for a thread dump.
-                let counts_for = if signal == Signal::QUIT { turn.config.timing.ttl } else { Duration::MAX };
+                let counts_for = if signal == Signal::QUIT {
+                    turn.config.timing.ttl
+                } else {
+                    Duration::MAX
+                };
                 self.quitting_until = self.quitting_until.max(Some(turn.now + counts_for));
             }
             Event::Relayed(signal) => self.relayed = self.relayed.with(signal),
@@ -113,12 +125,16 @@ impl Leading {
                 turn.report(Report::Stuck);
             }
             Event::Job(Progress::Gone(outcome)) => return self.on_gone(turn, outcome),
-            Event::Campaigned(_) | Event::Watched(_) | Event::ReceiptsRead(_) | Event::Resigned(_) => {}
+            Event::Campaigned(_)
+            | Event::Watched(_)
+            | Event::ReceiptsRead(_)
+            | Event::Resigned(_) => {}
         }
         // While something of the job lives we hold the lease. Without one, nothing is left to do.
         if self.stuck && self.renew_at.is_none() {
             turn.report(Report::Failed(
-                "the lease is gone and a process of the job still lives; kill it by hand".to_owned(),
+                "the lease is gone and a process of the job still lives; kill it by hand"
+                    .to_owned(),
             ));
             turn.act(Action::Exit(Exit::LOST));
             return State::Done;
@@ -176,7 +192,9 @@ impl Leading {
                 let last_chance = self.schedule.deadline.stop_at - patience / 2;
                 Some((now + pause).min(last_chance).max(now + patience / 2))
             }
-            None => self.renew_at.min(Some(now + backoff(self.failures, patience / 3))),
+            None => self
+                .renew_at
+                .min(Some(now + backoff(self.failures, patience / 3))),
         };
         if self.last_failure.replace(failure.message.clone()).is_none() {
             turn.report(Report::RenewalFailing(failure.message));
@@ -188,8 +206,13 @@ impl Leading {
         match reason {
             StopReason::LeaseExpiring | StopReason::LeaseLost => self.lose(turn),
             // That late, it was the warden's own timer, as after a suspend.
-            StopReason::WardenDied if turn.now >= self.schedule.deadline.backstop_at => self.lose(turn),
-            StopReason::WardenDied | StopReason::Timeout | StopReason::Leftovers | StopReason::CandidateDied => {}
+            StopReason::WardenDied if turn.now >= self.schedule.deadline.backstop_at => {
+                self.lose(turn)
+            }
+            StopReason::WardenDied
+            | StopReason::Timeout
+            | StopReason::Leftovers
+            | StopReason::CandidateDied => {}
         }
     }
 
@@ -218,15 +241,22 @@ impl Leading {
         let duration = turn.now - self.started_at;
         self.search = self.search.after_loss(turn.now);
         turn.report(Report::Finished { status, duration });
-        let killed_by_operator = matches!(status, Exit::Signal(signal) if self.relayed.contains(signal));
+        let killed_by_operator =
+            matches!(status, Exit::Signal(signal) if self.relayed.contains(signal));
         let (exit, earns_receipt) = match stopped {
-            None | Some(StopReason::Leftovers) => {
-                (status, status == Exit::SUCCESS || !(self.is_quitting(turn) || killed_by_operator))
-            }
+            None | Some(StopReason::Leftovers) => (
+                status,
+                status == Exit::SUCCESS || !(self.is_quitting(turn) || killed_by_operator),
+            ),
             Some(StopReason::Timeout) => (Exit::TIMED_OUT, true),
-            Some(StopReason::WardenDied | StopReason::CandidateDied) if !self.lost => (Exit::INTERNAL, false),
+            Some(StopReason::WardenDied | StopReason::CandidateDied) if !self.lost => {
+                (Exit::INTERNAL, false)
+            }
             Some(
-                StopReason::LeaseExpiring | StopReason::LeaseLost | StopReason::WardenDied | StopReason::CandidateDied,
+                StopReason::LeaseExpiring
+                | StopReason::LeaseLost
+                | StopReason::WardenDied
+                | StopReason::CandidateDied,
             ) => {
                 return if turn.config.rejoin {
                     self.campaign_again(turn)
@@ -247,7 +277,12 @@ impl Leading {
             duration_ms: millis(duration),
         };
         let until = turn.now + turn.config.timing.ttl;
-        self.stage = Stage::Recording(Recording { receipt, exit, until, retry_at: Some(turn.now) });
+        self.stage = Stage::Recording(Recording {
+            receipt,
+            exit,
+            until,
+            retry_at: Some(turn.now),
+        });
         State::Leading(self)
     }
 
@@ -262,16 +297,24 @@ impl Leading {
     /// The exit, if there is no more to try.
     fn on_recorded(&mut self, turn: &mut Turn, failure: Option<Failure>) -> Option<Exit> {
         let is_quitting = self.is_quitting(turn);
-        let Stage::Recording(recording) = &mut self.stage else { return None };
-        let is_hopeless = |failure: &Failure| self.renew_at.is_none() && failure.kind == FailureKind::Unusable;
+        let Stage::Recording(recording) = &mut self.stage else {
+            return None;
+        };
+        let is_hopeless =
+            |failure: &Failure| self.renew_at.is_none() && failure.kind == FailureKind::Unusable;
         match failure {
             None => Some(recording.exit),
-            Some(failure) if turn.now >= recording.until || is_quitting || is_hopeless(&failure) => {
+            Some(failure)
+                if turn.now >= recording.until || is_quitting || is_hopeless(&failure) =>
+            {
                 turn.report(Report::ReceiptFailed(failure.message));
                 Some(recording.exit)
             }
             Some(failure) => {
-                let pause = failure.retry_after.unwrap_or_default().max(turn.config.timing.ttl / 30);
+                let pause = failure
+                    .retry_after
+                    .unwrap_or_default()
+                    .max(turn.config.timing.ttl / 30);
                 recording.retry_at = Some(recording.until.min(turn.now + pause));
                 None
             }

@@ -21,9 +21,7 @@ pub enum Then {
 #[derive(Clone, Copy)]
 enum Step {
     /// A campaign is under way, and only its answer tells the store's client what to give back.
-    AwaitingCampaign {
-        until: Moment,
-    },
+    AwaitingCampaign { until: Moment },
     /// One try, as there may be nothing to give back.
     Withdrawing,
     Resigning {
@@ -39,17 +37,29 @@ pub struct Leaving {
 
 impl Leaving {
     pub(super) fn resign(turn: &mut Turn, then: Then) -> State {
-        let step = Step::Resigning { until: turn.now + PATIENCE, retry_at: None };
+        let step = Step::Resigning {
+            until: turn.now + PATIENCE,
+            retry_at: None,
+        };
         Self { step, then }.send(turn, turn.now + FIRST_TRY)
     }
 
     pub(super) fn withdraw(turn: &mut Turn, then: Then) -> State {
-        Self { step: Step::Withdrawing, then }.send(turn, turn.now + FIRST_TRY)
+        Self {
+            step: Step::Withdrawing,
+            then,
+        }
+        .send(turn, turn.now + FIRST_TRY)
     }
 
     pub(super) fn after_campaign(turn: &Turn, exit: Exit) -> State {
-        let step = Step::AwaitingCampaign { until: turn.now + PATIENCE };
-        State::Leaving(Self { step, then: Then::Exit(exit) })
+        let step = Step::AwaitingCampaign {
+            until: turn.now + PATIENCE,
+        };
+        State::Leaving(Self {
+            step,
+            then: Then::Exit(exit),
+        })
     }
 
     pub fn wake_at(&self) -> Option<Moment> {
@@ -63,21 +73,30 @@ impl Leaving {
     pub(super) fn handle(mut self, turn: &mut Turn, event: Event) -> State {
         match event {
             Event::Timer | Event::Campaigned(_) => match self.step {
-                Step::AwaitingCampaign { .. } | Step::Withdrawing => Self::withdraw(turn, self.then),
+                Step::AwaitingCampaign { .. } | Step::Withdrawing => {
+                    Self::withdraw(turn, self.then)
+                }
                 Step::Resigning { until, .. } => {
-                    self.step = Step::Resigning { until, retry_at: None };
+                    self.step = Step::Resigning {
+                        until,
+                        retry_at: None,
+                    };
                     self.send(turn, until)
                 }
             },
             Event::Resigned(answer) => match (self.step, answer) {
                 (Step::Resigning { until, .. }, Err(_)) if turn.now + PAUSE < until => {
-                    self.step = Step::Resigning { until, retry_at: Some(turn.now + PAUSE) };
+                    self.step = Step::Resigning {
+                        until,
+                        retry_at: Some(turn.now + PAUSE),
+                    };
                     State::Leaving(self)
                 }
                 (Step::Resigning { .. }, answer) => {
-                    turn.report(
-                        answer.map_or_else(|failure| Report::ResignFailed(failure.message), |()| Report::Resigned),
-                    );
+                    turn.report(answer.map_or_else(
+                        |failure| Report::ResignFailed(failure.message),
+                        |()| Report::Resigned,
+                    ));
                     self.finish(turn)
                 }
                 (Step::AwaitingCampaign { .. } | Step::Withdrawing, _) => self.finish(turn),

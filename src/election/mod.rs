@@ -48,7 +48,10 @@ impl Turn<'_> {
     }
 
     fn ask(&mut self, request: Request, give_up_at: Option<Moment>) {
-        self.act(Action::Ask { request, give_up_at });
+        self.act(Action::Ask {
+            request,
+            give_up_at,
+        });
     }
 
     fn report(&mut self, report: Report) {
@@ -72,14 +75,25 @@ impl Election {
     /// Its first wake-up is due at once.
     pub fn new(config: Config, now: Moment, seed: u64) -> Self {
         let state = State::Standby(Standby::new(search::Search::first(now), now));
-        Self { config, born: now, random: fastrand::Rng::with_seed(seed), state }
+        Self {
+            config,
+            born: now,
+            random: fastrand::Rng::with_seed(seed),
+            state,
+        }
     }
 
     pub fn handle(&mut self, now: Moment, event: Event) -> Vec<Action> {
         if matches!(event, Event::Timer) && self.wake_at().is_none_or(|at| now < at) {
             return vec![];
         }
-        let mut turn = Turn { now, born: self.born, config: &self.config, random: &mut self.random, actions: vec![] };
+        let mut turn = Turn {
+            now,
+            born: self.born,
+            config: &self.config,
+            random: &mut self.random,
+            actions: vec![],
+        };
         self.state = match std::mem::replace(&mut self.state, State::Done) {
             State::Standby(standby) => standby.handle(&mut turn, event),
             State::Leading(leading) => leading.handle(&mut turn, event),

@@ -59,12 +59,24 @@ impl Search {
 
     /// Having held the lease says nothing of receipts: an earlier leader's may have arrived late.
     pub fn after_loss(&self, now: Moment) -> Self {
-        Self { reached: true, rejoining: true, unfinished_at: self.unfinished_at, ..Self::first(now) }
+        Self {
+            reached: true,
+            rejoining: true,
+            unfinished_at: self.unfinished_at,
+            ..Self::first(now)
+        }
     }
 
     pub fn role(&self) -> Role {
-        let leader = self.sighting.as_ref().map(|Sighting { leader, .. }| (leader.id.clone(), leader.term));
-        if self.reached { Role::Standby { leader } } else { Role::Starting }
+        let leader = self
+            .sighting
+            .as_ref()
+            .map(|Sighting { leader, .. }| (leader.id.clone(), leader.term));
+        if self.reached {
+            Role::Standby { leader }
+        } else {
+            Role::Starting
+        }
     }
 
     /// Nothing starts after this: the next firing's candidates have the job by then.
@@ -75,7 +87,10 @@ impl Search {
     /// When to stop waiting for a leader to go.
     fn busy_limit(&self, turn: &Turn) -> Option<Moment> {
         let wait_ends_at = turn.config.wait.map(|wait| self.began + wait);
-        wait_ends_at.into_iter().chain(Self::round_ends_at(turn)).min()
+        wait_ends_at
+            .into_iter()
+            .chain(Self::round_ends_at(turn))
+            .min()
     }
 
     /// When to stop waiting for the store to answer.
@@ -94,7 +109,9 @@ impl Search {
 
     pub fn request_limit(&self, turn: &Turn) -> Moment {
         let useful = turn.now + turn.config.timing.useful_for().min(LONGEST_REQUEST);
-        self.outage_limit(turn).map_or(useful, |limit| useful.min(limit.max(turn.now + SHORTEST_REQUEST)))
+        self.outage_limit(turn).map_or(useful, |limit| {
+            useful.min(limit.max(turn.now + SHORTEST_REQUEST))
+        })
     }
 
     /// The codes that say "the job did not run" would be false after a rejoin.
@@ -118,19 +135,26 @@ impl Search {
     pub fn on_leader(&mut self, turn: &mut Turn, leader: Leader) -> Verdict {
         self.on_answer(turn);
         let expiry = turn.now + leader.remaining;
-        let known =
-            self.sighting.take().filter(|seen| (seen.leader.term, &seen.leader.id) == (leader.term, &leader.id));
+        let known = self
+            .sighting
+            .take()
+            .filter(|seen| (seen.leader.term, &seen.leader.id) == (leader.term, &leader.id));
         let first_expiry = known.as_ref().map_or(expiry, |seen| seen.first_expiry);
-        let of_another_round =
-            turn.config.round.is_some_and(|round| !leader.tick.is_some_and(|tick| round.includes(tick)));
+        let of_another_round = turn
+            .config
+            .round
+            .is_some_and(|round| !leader.tick.is_some_and(|tick| round.includes(tick)));
         let busy_limit = self.busy_limit(turn);
 
         let skip = if of_another_round && expiry > first_expiry + EXPIRY_SLACK {
             Some(Skip::Overrun(leader.clone()))
-        } else if !of_another_round && Self::round_ends_at(turn).is_some_and(|end| turn.now >= end) {
+        } else if !of_another_round && Self::round_ends_at(turn).is_some_and(|end| turn.now >= end)
+        {
             Some(Skip::Running(leader.clone()))
         } else {
-            busy_limit.filter(|limit| turn.now >= *limit).map(|_| Skip::Busy(leader.clone()))
+            busy_limit
+                .filter(|limit| turn.now >= *limit)
+                .map(|_| Skip::Busy(leader.clone()))
         };
         if let Some(skip) = skip {
             if leader.is_our_ghost {
@@ -142,32 +166,56 @@ impl Search {
         }
 
         // A receipt that expires must be looked for often enough not to be missed.
-        let receipt_due =
-            turn.config.round.and(turn.config.receipt_lifetime).map(|lifetime| self.unfinished_at + lifetime / 3);
+        let receipt_due = turn
+            .config
+            .round
+            .and(turn.config.receipt_lifetime)
+            .map(|lifetime| self.unfinished_at + lifetime / 3);
         let retry_after = leader.retry_after.max(Duration::from_millis(10));
-        let retry_at = turn.now + retry_after + turn.jitter((retry_after / 50).min(Duration::from_millis(500)));
-        let look_at = [busy_limit, receipt_due].into_iter().flatten().fold(retry_at, Moment::min);
+        let retry_at = turn.now
+            + retry_after
+            + turn.jitter((retry_after / 50).min(Duration::from_millis(500)));
+        let look_at = [busy_limit, receipt_due]
+            .into_iter()
+            .flatten()
+            .fold(retry_at, Moment::min);
         if known.is_none() {
-            turn.report(Report::Waiting { leader: leader.clone(), retry_in: look_at - turn.now });
+            turn.report(Report::Waiting {
+                leader: leader.clone(),
+                retry_in: look_at - turn.now,
+            });
         }
-        self.sighting = Some(Sighting { leader, first_expiry });
+        self.sighting = Some(Sighting {
+            leader,
+            first_expiry,
+        });
         Continue(look_at)
     }
 
     pub fn on_failure(&mut self, turn: &mut Turn, failure: Failure) -> Verdict {
         let now = turn.now;
-        self.refused_since = (failure.kind == FailureKind::Denied).then(|| self.refused_since.unwrap_or(now));
-        let refused_for_good = self.refused_since.is_some_and(|since| now - since >= REFUSAL_PATIENCE);
+        self.refused_since =
+            (failure.kind == FailureKind::Denied).then(|| self.refused_since.unwrap_or(now));
+        let refused_for_good = self
+            .refused_since
+            .is_some_and(|since| now - since >= REFUSAL_PATIENCE);
         if refused_for_good || (!self.reached && failure.kind != FailureKind::Passing) {
             return Break(self.fail(turn, failure.exit(), failure.message));
         }
         let limit = self.outage_limit(turn);
         if limit.is_some_and(|limit| now >= limit) {
-            let message = format!("gave up after {}: {}", brief(now - self.began), failure.message);
+            let message = format!(
+                "gave up after {}: {}",
+                brief(now - self.began),
+                failure.message
+            );
             return Break(self.fail(turn, failure.exit(), message));
         }
         self.failures = self.failures.saturating_add(1);
-        let pause = backoff(self.failures, (turn.config.timing.ttl / 6).min(Duration::from_secs(10)));
+        let pause = backoff(
+            self.failures,
+            (turn.config.timing.ttl / 6).min(Duration::from_secs(10)),
+        );
         let pause = pause.max(failure.retry_after.unwrap_or_default());
         let look_at = now + pause + turn.jitter(pause / 4);
         if self.failures == 1 {

@@ -35,7 +35,10 @@ pub struct Standby {
 
 impl Standby {
     pub fn new(search: Search, look_at: Moment) -> Self {
-        Self { search, step: Step::Resting { until: look_at } }
+        Self {
+            search,
+            step: Step::Resting { until: look_at },
+        }
     }
 
     pub fn wake_at(&self) -> Option<Moment> {
@@ -59,7 +62,9 @@ impl Standby {
             }
             Event::Watched(Err(failure)) => {
                 let poll_at = self.search.on_watch_failure(turn, failure);
-                let look_at = self.wake_at().map_or(poll_at, |planned| planned.min(poll_at));
+                let look_at = self
+                    .wake_at()
+                    .map_or(poll_at, |planned| planned.min(poll_at));
                 self.rest(turn, Continue(look_at))
             }
             Event::Campaigned(Ok(Campaign::Held(leader))) => {
@@ -71,13 +76,15 @@ impl Standby {
             }
             Event::Campaigned(Ok(Campaign::Won(grant))) => self.start(turn, grant),
             Event::ReceiptsRead(Ok(receipts)) => self.on_receipts(turn, receipts),
-            Event::Campaigned(Err(failure)) | Event::ReceiptsRead(Err(failure)) => match self.step {
-                Step::Reading { won: Some(_), .. } => self.give_back(turn, failure),
-                Step::Reading { won: None, .. } | Step::Campaigning | Step::Resting { .. } => {
-                    let verdict = self.search.on_failure(turn, failure);
-                    self.rest(turn, verdict)
+            Event::Campaigned(Err(failure)) | Event::ReceiptsRead(Err(failure)) => {
+                match self.step {
+                    Step::Reading { won: Some(_), .. } => self.give_back(turn, failure),
+                    Step::Reading { won: None, .. } | Step::Campaigning | Step::Resting { .. } => {
+                        let verdict = self.search.on_failure(turn, failure);
+                        self.rest(turn, verdict)
+                    }
                 }
-            },
+            }
             Event::Quit(signal) => match self.step {
                 Step::Campaigning => Leaving::after_campaign(turn, Exit::Signal(signal)),
                 Step::Resting { .. } | Step::Reading { .. } => {
@@ -95,7 +102,11 @@ impl Standby {
 
     fn look(self, turn: &mut Turn) -> State {
         turn.act(Action::Cancel);
-        if turn.config.round.is_some() { self.read_receipts(turn, None) } else { self.campaign(turn) }
+        if turn.config.round.is_some() {
+            self.read_receipts(turn, None)
+        } else {
+            self.campaign(turn)
+        }
     }
 
     fn campaign(self, turn: &mut Turn) -> State {
@@ -103,7 +114,14 @@ impl Standby {
     }
 
     fn read_receipts(self, turn: &mut Turn, won: Option<Grant>) -> State {
-        self.ask(turn, Request::Receipts, Step::Reading { sent_at: turn.now, won })
+        self.ask(
+            turn,
+            Request::Receipts,
+            Step::Reading {
+                sent_at: turn.now,
+                won,
+            },
+        )
     }
 
     fn ask(self, turn: &mut Turn, request: Request, step: Step) -> State {
@@ -129,12 +147,19 @@ impl Standby {
         let (Step::Reading { sent_at, won }, Some(round)) = (self.step, turn.config.round) else {
             return State::Standby(self);
         };
-        if let Some(receipt) = receipts.into_iter().find(|receipt| round.includes(receipt.tick)) {
+        if let Some(receipt) = receipts
+            .into_iter()
+            .find(|receipt| round.includes(receipt.tick))
+        {
             turn.report(Report::Skipped(Skip::Done(receipt)));
             return self.rest(turn, Break(Exit::SUCCESS));
         }
         let blind_for = turn.now - self.search.unfinished_at;
-        if turn.config.receipt_lifetime.is_some_and(|lifetime| blind_for >= lifetime) {
+        if turn
+            .config
+            .receipt_lifetime
+            .is_some_and(|lifetime| blind_for >= lifetime)
+        {
             let message = format!(
                 "out of touch for {}, longer than the store keeps receipts, so this round may be done; not running",
                 brief(blind_for)
@@ -152,13 +177,16 @@ impl Standby {
         if Search::round_ends_at(turn).is_some_and(|end| turn.now > end) {
             return self.refuse_to_run(
                 turn,
-                "the lease was won after the period of --once-per had passed; not running".to_owned(),
+                "the lease was won after the period of --once-per had passed; not running"
+                    .to_owned(),
             );
         }
         if turn.now >= turn.config.timing.schedule(grant).start_by {
             let late = brief(turn.now - grant.counted_from);
-            let message =
-                format!("a lease of {} was granted after {late}, too late to use; raise --ttl", brief(grant.ttl));
+            let message = format!(
+                "a lease of {} was granted after {late}, too late to use; raise --ttl",
+                brief(grant.ttl)
+            );
             return self.give_back(turn, Failure::passing(message));
         }
         self.search.on_answer(turn);

@@ -27,9 +27,17 @@ impl Timing {
             "--ttl {} is over 24h; lower it, as renewals let a job run for any length of time",
             brief(ttl)
         );
-        let timing = Self { ttl, grace: grace.unwrap_or(ttl / 4) };
+        let timing = Self {
+            ttl,
+            grace: grace.unwrap_or(ttl / 4),
+        };
         let needed = (ttl / 10).max(Duration::from_millis(100));
-        let room_for_grace = Self { ttl, grace: Duration::ZERO }.window().saturating_sub(needed);
+        let room_for_grace = Self {
+            ttl,
+            grace: Duration::ZERO,
+        }
+        .window()
+        .saturating_sub(needed);
         let cure = if grace.is_some() && !room_for_grace.is_zero() {
             format!("raise --ttl, or lower --grace to {}", brief(room_for_grace))
         } else {
@@ -61,7 +69,10 @@ impl Timing {
 
     /// The store's word on the TTL counts, not what we asked for.
     pub fn schedule(self, grant: Grant) -> Schedule {
-        let granted = Self { ttl: grant.ttl, ..self };
+        let granted = Self {
+            ttl: grant.ttl,
+            ..self
+        };
         let expires_at = grant.counted_from + grant.ttl;
         let kill_at = expires_at - granted.margin();
         let stop_at = kill_at - self.grace;
@@ -69,7 +80,11 @@ impl Timing {
             expires_at,
             renew_at: grant.counted_from + grant.ttl / 3,
             start_by: stop_at.min(grant.counted_from + granted.useful_for()),
-            deadline: Deadline { stop_at, kill_at, backstop_at: kill_at + granted.margin() / 2 },
+            deadline: Deadline {
+                stop_at,
+                kill_at,
+                backstop_at: kill_at + granted.margin() / 2,
+            },
         }
     }
 }
@@ -96,17 +111,35 @@ mod tests {
     fn the_default_timeline_is_the_documented_one() {
         let at = |ms| Moment::after_boot(Duration::from_millis(ms));
         let ttl = Duration::from_secs(30);
-        let plan = Timing::new(ttl, None).unwrap().schedule(Grant { term: Term(1), ttl, counted_from: at(0) });
+        let plan = Timing::new(ttl, None).unwrap().schedule(Grant {
+            term: Term(1),
+            ttl,
+            counted_from: at(0),
+        });
         assert_eq!(plan.renew_at, at(10_000));
-        assert_eq!(plan.deadline, Deadline { stop_at: at(21_950), kill_at: at(29_450), backstop_at: at(29_725) });
+        assert_eq!(
+            plan.deadline,
+            Deadline {
+                stop_at: at(21_950),
+                kill_at: at(29_450),
+                backstop_at: at(29_725)
+            }
+        );
     }
 
     #[test]
     fn a_shorter_grant_shortens_the_deadline() {
         let timing = Timing::new(Duration::from_secs(30), None).unwrap();
         let sent = Moment::after_boot(Duration::from_secs(100));
-        let plan = timing.schedule(Grant { term: Term(1), ttl: Duration::from_secs(2), counted_from: sent });
+        let plan = timing.schedule(Grant {
+            term: Term(1),
+            ttl: Duration::from_secs(2),
+            counted_from: sent,
+        });
         assert!(plan.deadline.backstop_at < sent + Duration::from_secs(2));
-        assert!(plan.start_by <= sent, "the grace no longer fits, so nothing may start");
+        assert!(
+            plan.start_by <= sent,
+            "the grace no longer fits, so nothing may start"
+        );
     }
 }

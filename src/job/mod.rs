@@ -64,7 +64,11 @@ impl Job {
             inbox: Readable::new(inbox)?,
             channel: None,
             warden: None,
-            bystanders: if childless { vec![] } else { tree::own_children() },
+            bystanders: if childless {
+                vec![]
+            } else {
+                tree::own_children()
+            },
             terminal: Terminal::controlling(),
             relayed: SignalSet::default(),
             missed_interrupt: None,
@@ -83,8 +87,15 @@ impl Job {
     }
 
     pub fn start(&mut self, term: Term, deadline: Deadline) {
-        let with_terminal = self.terminal.as_mut().is_some_and(Terminal::offer_to_new_job);
-        let start = Order::Start { term, deadline, with_terminal };
+        let with_terminal = self
+            .terminal
+            .as_mut()
+            .is_some_and(Terminal::offer_to_new_job);
+        let start = Order::Start {
+            term,
+            deadline,
+            with_terminal,
+        };
         self.state = State::Running;
         self.relayed = SignalSet::default();
         if !self.order(&start) {
@@ -97,7 +108,10 @@ impl Job {
 
     /// Says whether a warden was there to take it.
     pub fn order(&self, order: &Order) -> bool {
-        let sent = self.channel.as_ref().is_some_and(|channel| channel.source.send(order));
+        let sent = self
+            .channel
+            .as_ref()
+            .is_some_and(|channel| channel.source.send(order));
         // If someone stopped the warden, its timer would wake it only at the deadline.
         if let (true, Some(warden)) = (sent, self.warden) {
             Signal::CONT.send(warden);
@@ -113,7 +127,11 @@ impl Job {
                 self.on_signal(received);
                 continue;
             }
-            match self.channel.as_ref().map(|channel| channel.source.receive()) {
+            match self
+                .channel
+                .as_ref()
+                .map(|channel| channel.source.receive())
+            {
                 Some(Incoming::Message(notice)) => self.on_notice(notice),
                 Some(Incoming::Closed) => self.on_warden_died(),
                 // A job that hangs in its `exec` keeps a dead warden's channel open.
@@ -132,7 +150,9 @@ impl Job {
         let from_warden = async {
             match (&self.channel, self.state) {
                 (Some(channel), _) => channel.stirred().await?,
-                (None, State::Orphaned(purge)) => tokio::time::sleep(purge.next_pass_at - clock::now()).await,
+                (None, State::Orphaned(purge)) => {
+                    tokio::time::sleep(purge.next_pass_at - clock::now()).await
+                }
                 (None, State::Idle | State::Running) => std::future::pending().await,
             }
             Ok(())
@@ -156,29 +176,45 @@ impl Job {
         }
     }
 
-    fn on_signal(&mut self, Received { signal, from_kernel }: Received) {
+    fn on_signal(
+        &mut self,
+        Received {
+            signal,
+            from_kernel,
+        }: Received,
+    ) {
         if signal == Signal::CHLD {
             self.reap();
             return;
         }
         let hung_up = signal == Signal::HUP
-            && self.terminal.as_ref().is_some_and(|terminal| from_kernel || terminal.has_hung_up());
+            && self
+                .terminal
+                .as_ref()
+                .is_some_and(|terminal| from_kernel || terminal.has_hung_up());
         let heeded = !signals::is_ignored_by_caller(signal);
-        let quits = heeded && (hung_up || matches!(signal, Signal::TERM | Signal::INT | Signal::QUIT));
+        let quits =
+            heeded && (hung_up || matches!(signal, Signal::TERM | Signal::INT | Signal::QUIT));
         if let State::Running = self.state {
             let order = match (signal, &mut self.terminal) {
-                (Signal::TTIN | Signal::TTOU, Some(terminal)) if from_kernel && terminal.is_with_job() => {
+                (Signal::TTIN | Signal::TTOU, Some(terminal))
+                    if from_kernel && terminal.is_with_job() =>
+                {
                     return terminal.return_to_pipeline();
                 }
                 (Signal::CONT, Some(terminal)) => {
                     terminal.on_continued();
                     Order::SignalGroup(signal)
                 }
-                (Signal::INT | Signal::QUIT | Signal::WINCH | Signal::TSTP | Signal::TTIN | Signal::TTOU, _)
-                    if from_kernel =>
-                {
-                    Order::SignalGroup(signal)
-                }
+                (
+                    Signal::INT
+                    | Signal::QUIT
+                    | Signal::WINCH
+                    | Signal::TSTP
+                    | Signal::TTIN
+                    | Signal::TTOU,
+                    _,
+                ) if from_kernel => Order::SignalGroup(signal),
                 _ if hung_up => Order::SignalGroup(signal),
                 _ => Order::SignalMain(signal),
             };
@@ -201,7 +237,10 @@ impl Job {
                 }
             }
             Notice::Suspended(signal) => {
-                let needed = self.terminal.as_mut().map(|terminal| terminal.on_job_suspended(signal));
+                let needed = self
+                    .terminal
+                    .as_mut()
+                    .map(|terminal| terminal.on_job_suspended(signal));
                 for signal in needed.unwrap_or_default() {
                     self.order(&Order::SignalGroup(*signal));
                 }
@@ -213,9 +252,13 @@ impl Job {
 
     fn on_gone(&mut self, outcome: Outcome) {
         // A job that traps Ctrl-C exits 130 by convention.
-        if let Outcome::Ran { status, stopped: None } = outcome
-            && let Some(signal) =
-                [Signal::INT, Signal::QUIT].into_iter().find(|signal| Exit::Signal(*signal).code() == status.code())
+        if let Outcome::Ran {
+            status,
+            stopped: None,
+        } = outcome
+            && let Some(signal) = [Signal::INT, Signal::QUIT]
+                .into_iter()
+                .find(|signal| Exit::Signal(*signal).code() == status.code())
             && self.terminal.as_ref().is_some_and(Terminal::is_with_job)
             && !self.relayed.contains(signal)
         {
@@ -231,23 +274,30 @@ impl Job {
         self.channel = None;
         if let State::Running = self.state {
             self.state = State::Orphaned(Purge::begin(clock::now()));
-            self.news.push_back(News::Progress(Progress::Stopping(StopReason::WardenDied)));
+            self.news
+                .push_back(News::Progress(Progress::Stopping(StopReason::WardenDied)));
             self.purge_orphans();
         }
     }
 
     /// The tripwire has killed the job's group. This kills whatever had left it.
     fn purge_orphans(&mut self) {
-        let State::Orphaned(mut purge) = self.state else { return };
+        let State::Orphaned(mut purge) = self.state else {
+            return;
+        };
         tree::signal_descendants(&[Signal::KILL], &self.bystanders);
         let only_bystanders = |bystanders: &[Pid]| {
-            !bystanders.is_empty() && tree::own_children().iter().all(|child| bystanders.contains(child))
+            !bystanders.is_empty()
+                && tree::own_children()
+                    .iter()
+                    .all(|child| bystanders.contains(child))
         };
         if !self.reap() || (self.warden.is_none() && only_bystanders(&self.bystanders)) {
             let (status, stopped) = (Exit::Signal(Signal::KILL), Some(StopReason::WardenDied));
             return self.on_gone(Outcome::Ran { status, stopped });
         }
-        self.news.extend(purge.pass(clock::now()).map(News::Progress));
+        self.news
+            .extend(purge.pass(clock::now()).map(News::Progress));
         self.state = State::Orphaned(purge);
     }
 

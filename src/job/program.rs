@@ -20,11 +20,19 @@ impl Program {
         // systemd's variables that name us must name the job.
         let us = std::process::id().to_string();
         let names_us = |name: &&str| std::env::var(name).is_ok_and(|pid| pid == us);
-        let pid_variables: Vec<_> = ["LISTEN_PID", "WATCHDOG_PID"].into_iter().filter(names_us).collect();
-        let stale_pidfd = pid_variables.contains(&"LISTEN_PID").then_some("LISTEN_PIDFDID");
+        let pid_variables: Vec<_> = ["LISTEN_PID", "WATCHDOG_PID"]
+            .into_iter()
+            .filter(names_us)
+            .collect();
+        let stale_pidfd = pid_variables
+            .contains(&"LISTEN_PID")
+            .then_some("LISTEN_PIDFDID");
 
         let mut environment: BTreeMap<_, _> = std::env::vars_os().collect();
-        let removed = ["LEAD_EXEC_TOKEN", "LEASE_TERM"].into_iter().chain(pid_variables.clone()).chain(stale_pidfd);
+        let removed = ["LEAD_EXEC_TOKEN", "LEASE_TERM"]
+            .into_iter()
+            .chain(pid_variables.clone())
+            .chain(stale_pidfd);
         for (name, value) in removed.map(|name| (name, None)).chain(changes) {
             match value {
                 Some(value) => environment.insert(name.into(), value.into()),
@@ -32,7 +40,10 @@ impl Program {
             };
         }
         let numbers = [&["LEASE_TERM"], &pid_variables[..]].concat();
-        Some(Self { name, invocation: Invocation::new(words, environment, &numbers) })
+        Some(Self {
+            name,
+            invocation: Invocation::new(words, environment, &numbers),
+        })
     }
 
     /// Returns only if it fails. It does not allocate.
@@ -47,9 +58,15 @@ impl Program {
 
     pub fn explain(&self, error: Errno) -> Fatal {
         let (exit, cure) = match error {
-            Errno::ENOENT => (Exit::NOT_FOUND, "check its path, PATH, and a script's #! line and line ends"),
+            Errno::ENOENT => (
+                Exit::NOT_FOUND,
+                "check its path, PATH, and a script's #! line and line ends",
+            ),
             _ => (Exit::CANNOT_EXECUTE, "check that it is an executable file"),
         };
-        Fatal::new(exit, format!("cannot run '{}': {}; {cure}", self.name, error.desc()))
+        Fatal::new(
+            exit,
+            format!("cannot run '{}': {}; {cure}", self.name, error.desc()),
+        )
     }
 }

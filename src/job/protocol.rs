@@ -92,20 +92,32 @@ pub type ToCandidate = Channel<Notice, Order>;
 pub fn channel() -> Result<(ToWarden, ToCandidate), Errno> {
     let flags = SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK;
     let (one, other) = socketpair(AddressFamily::Unix, SockType::SeqPacket, None, flags)?;
-    Ok((Channel { socket: one, messages: PhantomData }, Channel { socket: other, messages: PhantomData }))
+    Ok((
+        Channel {
+            socket: one,
+            messages: PhantomData,
+        },
+        Channel {
+            socket: other,
+            messages: PhantomData,
+        },
+    ))
 }
 
 impl<Out: Serialize, In: DeserializeOwned> Channel<Out, In> {
     /// Says whether it was sent. A dropped message is safe: the last deadline still stands.
     pub fn send(&self, message: &Out) -> bool {
-        serde_json::to_vec(message)
-            .is_ok_and(|bytes| send(self.socket.as_raw_fd(), &bytes, MsgFlags::MSG_NOSIGNAL).is_ok())
+        serde_json::to_vec(message).is_ok_and(|bytes| {
+            send(self.socket.as_raw_fd(), &bytes, MsgFlags::MSG_NOSIGNAL).is_ok()
+        })
     }
 
     pub fn receive(&self) -> Incoming<In> {
         let mut bytes = [0; 4096];
         match recv(self.socket.as_raw_fd(), &mut bytes, MsgFlags::empty()) {
-            Ok(length) => serde_json::from_slice(&bytes[..length]).map_or(Incoming::Closed, Incoming::Message),
+            Ok(length) => {
+                serde_json::from_slice(&bytes[..length]).map_or(Incoming::Closed, Incoming::Message)
+            }
             Err(Errno::EAGAIN) => Incoming::Nothing,
             // A peer that exits with unread messages causes one reset, ahead of its last words.
             Err(Errno::ECONNRESET | Errno::EINTR) => self.receive(),

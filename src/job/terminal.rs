@@ -21,7 +21,13 @@ pub struct Terminal {
 
 impl Terminal {
     pub fn controlling() -> Option<Self> {
-        Tty::controlling().map(|tty| Self { tty, job: None, job_wants_it: false, lent: false, hung_up_on_job: false })
+        Tty::controlling().map(|tty| Self {
+            tty,
+            job: None,
+            job_wants_it: false,
+            lent: false,
+            hung_up_on_job: false,
+        })
     }
 
     pub fn has_hung_up(&self) -> bool {
@@ -39,10 +45,15 @@ impl Terminal {
     pub fn offer_to_new_job(&mut self) -> bool {
         let is_pipe = |fd| {
             fstat(fd).is_ok_and(|file| {
-                matches!(SFlag::from_bits_truncate(file.st_mode) & SFlag::S_IFMT, SFlag::S_IFIFO | SFlag::S_IFSOCK)
+                matches!(
+                    SFlag::from_bits_truncate(file.st_mode) & SFlag::S_IFMT,
+                    SFlag::S_IFIFO | SFlag::S_IFSOCK
+                )
             })
         };
-        let in_pipeline = [stdin().as_fd(), stdout().as_fd(), stderr().as_fd()].into_iter().any(is_pipe);
+        let in_pipeline = [stdin().as_fd(), stdout().as_fd(), stderr().as_fd()]
+            .into_iter()
+            .any(is_pipe);
         // Inside a shell's `$(...)` the job would get an error, not the stop by which we learn of its need.
         let cannot_ask = signals::is_ignored_by_caller(Signal::TTIN);
         self.job_wants_it = cannot_ask || (getpgrp() == getpid() && !in_pipeline);

@@ -61,7 +61,9 @@ impl Vigil {
         (now < deadline.stop_at).then(|| Self {
             grace: limits.grace,
             deadline,
-            phase: Phase::Running { timeout_at: limits.timeout.map(|timeout| now + timeout) },
+            phase: Phase::Running {
+                timeout_at: limits.timeout.map(|timeout| now + timeout),
+            },
             stopped: None,
             status: None,
         })
@@ -90,12 +92,16 @@ impl Vigil {
                 self.deadline = self.deadline.max(deadline);
                 vec![]
             }
-            Input::Deposed => self.stop(now, StopReason::LeaseLost, self.grace.min(GRACE_AFTER_LOSS)),
+            Input::Deposed => {
+                self.stop(now, StopReason::LeaseLost, self.grace.min(GRACE_AFTER_LOSS))
+            }
             Input::CandidateGone => self.stop(now, StopReason::CandidateDied, self.grace),
             Input::MainEnded(status) => {
                 self.status = Some(status);
                 if let Phase::Running { .. } = self.phase {
-                    self.phase = Phase::Lingering { until: now + LINGER };
+                    self.phase = Phase::Lingering {
+                        until: now + LINGER,
+                    };
                 }
                 vec![]
             }
@@ -142,7 +148,11 @@ impl Vigil {
         self.phase = Phase::Stopping { kill_at };
         // With no time left, a stop signal would only wake a suspended job.
         let overdue = now >= self.deadline.kill_at;
-        let mut outputs = if overdue { self.on_due(now) } else { vec![Output::Stop] };
+        let mut outputs = if overdue {
+            self.on_due(now)
+        } else {
+            vec![Output::Stop]
+        };
         outputs.push(Output::Tell(Progress::Stopping(reason)));
         outputs
     }
@@ -158,7 +168,11 @@ pub struct Purge {
 
 impl Purge {
     pub fn begin(now: Moment) -> Self {
-        Self { began: now, next_pass_at: now, reported: false }
+        Self {
+            began: now,
+            next_pass_at: now,
+            reported: false,
+        }
     }
 
     pub fn pass(&mut self, now: Moment) -> Option<Progress> {

@@ -24,30 +24,37 @@ pub struct Plan {
 
 /// The whole life of a freshly forked warden: one job after another, until the candidate is gone.
 pub fn run(plan: &mut Plan, channel: &ToCandidate) -> Exit {
-    let cannot_guard =
-        |error: &anyhow::Error| Outcome::FailedToStart(Fatal::internal(format!("cannot guard the job: {error:#}")));
+    let cannot_guard = |error: &anyhow::Error| {
+        Outcome::FailedToStart(Fatal::internal(format!("cannot guard the job: {error:#}")))
+    };
     let mut guards = Guards::prepare(channel);
     loop {
         wait_for_input(&[channel], None);
         let (term, deadline, with_terminal) = match channel.receive() {
-            Incoming::Message(Order::Start { term, deadline, with_terminal }) => (term, deadline, with_terminal),
+            Incoming::Message(Order::Start {
+                term,
+                deadline,
+                with_terminal,
+            }) => (term, deadline, with_terminal),
             // What was meant for the last job.
             Incoming::Message(_) | Incoming::Nothing => continue,
             Incoming::Closed => return Exit::SUCCESS,
         };
         let outcome = match &mut guards {
             Ok(guards) => {
-                let outcome = match Warden::start(plan, channel, guards, term, deadline, with_terminal) {
-                    Ok(Some(warden)) => warden.keep_watch().ok(),
-                    Ok(None) => Some(Outcome::TooLate),
-                    Err(error) => Some(cannot_guard(&error)),
-                };
+                let outcome =
+                    match Warden::start(plan, channel, guards, term, deadline, with_terminal) {
+                        Ok(Some(warden)) => warden.keep_watch().ok(),
+                        Ok(None) => Some(Outcome::TooLate),
+                        Err(error) => Some(cannot_guard(&error)),
+                    };
                 outcome.filter(|_| guards.stand_down().is_ok())
             }
             Err(error) => Some(cannot_guard(error)),
         };
         // If anything fails we exit: that kills the job's group, and the candidate sweeps up the rest.
-        if !outcome.is_some_and(|outcome| channel.send(&Notice::Progress(Progress::Gone(outcome)))) {
+        if !outcome.is_some_and(|outcome| channel.send(&Notice::Progress(Progress::Gone(outcome))))
+        {
             return Exit::INTERNAL;
         }
     }
@@ -153,7 +160,9 @@ impl<'a> Warden<'a> {
             // Orders come before the clock: if we were stopped, renewals are waiting there.
             self.take_orders();
             self.feed(Input::Timer);
-            self.guards.timers.set(self.vigil.wake_at(), self.vigil.backstop_at())?;
+            self.guards
+                .timers
+                .set(self.vigil.wake_at(), self.vigil.backstop_at())?;
             let sources: [&dyn AsFd; 2] = [&self.guards.inbox, self.channel];
             let open = if self.candidate_alive { 2 } else { 1 };
             wait_for_input(&sources[..open], Some(self.vigil.wake_at() - clock::now()));
@@ -208,7 +217,9 @@ impl<'a> Warden<'a> {
             let stop = [self.stop_signal, Signal::CONT];
             match output {
                 Output::Stop if tree::is_visible() => tree::signal_descendants(&stop, &[]),
-                Output::Stop => stop.into_iter().for_each(|signal| self.signal_group(signal)),
+                Output::Stop => stop
+                    .into_iter()
+                    .for_each(|signal| self.signal_group(signal)),
                 Output::Kill => {
                     self.tripwire.trip();
                     tree::signal_descendants(&[Signal::KILL], &[]);

@@ -86,10 +86,15 @@ impl Report {
             | Self::Stuck
             | Self::NoEndpoint
             | Self::ReceiptFailed(_)
-            | Self::Stopping(StopReason::Timeout | StopReason::Leftovers | StopReason::WardenDied) => Verbosity::Quiet,
+            | Self::Stopping(
+                StopReason::Timeout | StopReason::Leftovers | StopReason::WardenDied,
+            ) => Verbosity::Quiet,
             Self::Waiting { .. }
             | Self::Unreachable(_)
-            | Self::WatchFailing(Failure { kind: FailureKind::Denied, .. })
+            | Self::WatchFailing(Failure {
+                kind: FailureKind::Denied,
+                ..
+            })
             | Self::Skipped(Skip::Busy(_) | Skip::Overrun(_))
             | Self::ResignFailed(_)
             | Self::Warning(_) => Verbosity::Normal,
@@ -99,7 +104,9 @@ impl Report {
             | Self::Elected(_)
             | Self::RenewalFailing(_)
             | Self::RenewalRecovered
-            | Self::Stopping(StopReason::LeaseExpiring | StopReason::LeaseLost | StopReason::CandidateDied)
+            | Self::Stopping(
+                StopReason::LeaseExpiring | StopReason::LeaseLost | StopReason::CandidateDied,
+            )
             | Self::Finished { .. }
             | Self::Resigned => Verbosity::Verbose,
         }
@@ -147,8 +154,7 @@ impl Report {
 
     /// The JSON fields that only this event has.
     pub fn details(&self) -> Value {
-        let skipped =
-            |reason, id: &str, term: Option<Term>| json!({"reason": reason, "leader": id, "leader_term": term});
+        let skipped = |reason, id: &str, term: Option<Term>| json!({"reason": reason, "leader": id, "leader_term": term});
         match self {
             Self::Waiting { leader, retry_in } => json!({
                 "leader": leader.id,
@@ -159,7 +165,9 @@ impl Report {
             Self::Skipped(Skip::Busy(leader)) => skipped("busy", &leader.id, leader.term),
             Self::Skipped(Skip::Running(leader)) => skipped("running", &leader.id, leader.term),
             Self::Skipped(Skip::Overrun(leader)) => skipped("overrun", &leader.id, leader.term),
-            Self::Skipped(Skip::Done(receipt)) => skipped("done", &receipt.candidate, Some(receipt.term)),
+            Self::Skipped(Skip::Done(receipt)) => {
+                skipped("done", &receipt.candidate, Some(receipt.term))
+            }
             Self::Stopping(reason) => json!({"reason": reason}),
             Self::Finished { status, duration } => {
                 json!({"status": status.code(), "duration_ms": millis(*duration)})

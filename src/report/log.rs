@@ -52,15 +52,25 @@ impl Log {
     pub fn open(settings: Settings) -> Result<Self> {
         let file = match settings.file.clone() {
             Some(path) => {
-                append_to(&path)
-                    .with_context(|| format!("cannot write --log-file {}; choose a writable path", path.display()))?;
+                append_to(&path).with_context(|| {
+                    format!(
+                        "cannot write --log-file {}; choose a writable path",
+                        path.display()
+                    )
+                })?;
                 // Opened for each line, which follows a rotation. One append keeps the line whole.
-                Some(Outbox::new(move |line| _ = append_to(&path).and_then(|mut file| file.write_all(line.as_bytes()))))
+                Some(Outbox::new(move |line| {
+                    _ = append_to(&path).and_then(|mut file| file.write_all(line.as_bytes()))
+                }))
             }
             None => None,
         };
-        let plain = settings.format == Format::Text && settings.verbosity == Verbosity::Normal && !settings.once_per;
-        let is_live = plain && stderr().is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb");
+        let plain = settings.format == Format::Text
+            && settings.verbosity == Verbosity::Normal
+            && !settings.once_per;
+        let is_live = plain
+            && stderr().is_terminal()
+            && std::env::var_os("TERM").is_none_or(|term| term != "dumb");
         Ok(Self {
             settings,
             term: None,
@@ -80,9 +90,12 @@ impl Log {
             _ => {}
         }
         let mut message = report.message(&self.settings.room);
-        let as_json = (self.settings.format == Format::Json).then(|| json_line(&self.json(report, &message)));
+        let as_json =
+            (self.settings.format == Format::Json).then(|| json_line(&self.json(report, &message)));
         if let Some(file) = &mut self.file {
-            let Settings { room, candidate, .. } = &self.settings;
+            let Settings {
+                room, candidate, ..
+            } = &self.settings;
             let term = self.term.map_or("-".to_owned(), |term| term.to_string());
             let text = format!(
                 "{} {} room={room:?} candidate={candidate:?} term={term} {message}",
@@ -96,7 +109,8 @@ impl Log {
                 message.push_str(" (--once-per or --no-wait would skip instead)");
             }
             self.clear_live_line();
-            self.stderr.send(as_json.unwrap_or_else(|| format!("lead-exec: {}\n", printable(&message))));
+            self.stderr
+                .send(as_json.unwrap_or_else(|| format!("lead-exec: {}\n", printable(&message))));
         }
     }
 
@@ -104,9 +118,13 @@ impl Log {
     fn verbosity_of(&mut self, report: &Report) -> Verbosity {
         let hushed = match report {
             Report::Waiting { .. } => {
-                std::mem::replace(&mut self.told_waiting, true) || self.settings.once_per || self.has_live_line()
+                std::mem::replace(&mut self.told_waiting, true)
+                    || self.settings.once_per
+                    || self.has_live_line()
             }
-            Report::Unreachable(_) => std::mem::replace(&mut self.told_outage, true) || !self.settings.waits_for_ever,
+            Report::Unreachable(_) => {
+                std::mem::replace(&mut self.told_outage, true) || !self.settings.waits_for_ever
+            }
             Report::Skipped(Skip::Busy(_)) => self.settings.skip_is_success,
             Report::Elected(_) => {
                 (self.told_waiting, self.told_outage) = (false, false);
@@ -114,7 +132,11 @@ impl Log {
             }
             _ => false,
         };
-        if hushed { Verbosity::Verbose } else { report.verbosity() }
+        if hushed {
+            Verbosity::Verbose
+        } else {
+            report.verbosity()
+        }
     }
 
     fn json(&self, report: &Report, message: &str) -> Value {
@@ -138,16 +160,26 @@ impl Log {
     }
 
     pub fn show_live_line(&mut self, leader: &str, waited: Duration) {
-        let Some(tty) = self.tty.as_ref().filter(|tty| tty.is_ours()) else { return };
+        let Some(tty) = self.tty.as_ref().filter(|tty| tty.is_ours()) else {
+            return;
+        };
         let waited = brief(Duration::from_secs(waited.as_secs()));
-        let line = printable(&format!("lead-exec: waiting {waited}: {leader} leads room {}", self.settings.room));
+        let line = printable(&format!(
+            "lead-exec: waiting {waited}: {leader} leads room {}",
+            self.settings.room
+        ));
         // A line that wrapped could not be redrawn. Any character beyond ASCII may be two cells wide.
         let mut room_left = tty.columns().unwrap_or(80);
         let fits = |c: &char| {
             room_left = room_left.saturating_sub(if c.is_ascii() { 1 } else { 2 });
             room_left > 0
         };
-        self.stderr.send(ERASE_LINE.chars().chain(line.chars().take_while(fits)).collect());
+        self.stderr.send(
+            ERASE_LINE
+                .chars()
+                .chain(line.chars().take_while(fits))
+                .collect(),
+        );
         self.live_line_shown = true;
     }
 
@@ -164,5 +196,9 @@ impl Log {
 
 fn append_to(path: &Path) -> std::io::Result<File> {
     // A named pipe that nobody reads would otherwise hang the start.
-    File::options().append(true).create(true).custom_flags(OFlag::O_NONBLOCK.bits()).open(path)
+    File::options()
+        .append(true)
+        .create(true)
+        .custom_flags(OFlag::O_NONBLOCK.bits())
+        .open(path)
 }

@@ -29,7 +29,15 @@ pub struct Reporter {
 impl Reporter {
     pub fn new(log: Log, state_file: Option<StateFile>, ttl: Duration) -> Self {
         let systemd = Systemd::from_environment();
-        Self { log, state_file, systemd, ttl, role: None, waiting_since: clock::now(), refresh_at: None }
+        Self {
+            log,
+            state_file,
+            systemd,
+            ttl,
+            role: None,
+            waiting_since: clock::now(),
+            refresh_at: None,
+        }
     }
 
     pub fn report(&mut self, report: &Report) {
@@ -55,7 +63,9 @@ impl Reporter {
             intervals.extend(systemd.watchdog_interval);
         }
         match &role {
-            Role::Standby { leader: Some((leader, _)) } if self.log.is_on_terminal() => {
+            Role::Standby {
+                leader: Some((leader, _)),
+            } if self.log.is_on_terminal() => {
                 self.log.show_live_line(leader, now - self.waiting_since);
                 intervals.push(Duration::from_secs(1));
             }
@@ -72,7 +82,10 @@ impl Reporter {
     pub fn flush(&mut self, longest: Duration) {
         let until = Instant::now() + longest;
         let state_file = self.state_file.as_mut().map(StateFile::outbox);
-        state_file.into_iter().chain(self.log.outboxes()).for_each(|outbox| outbox.flush(until));
+        state_file
+            .into_iter()
+            .chain(self.log.outboxes())
+            .for_each(|outbox| outbox.flush(until));
     }
 
     pub fn close(mut self) {

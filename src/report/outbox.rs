@@ -24,7 +24,11 @@ pub struct Outbox {
 impl Outbox {
     pub fn new(write: impl FnMut(&str) + Send + 'static) -> Self {
         let (queue, messages) = mpsc::sync_channel(BACKLOG);
-        Self { queue, unstarted: Some((messages, Box::new(write))), unflushed: false }
+        Self {
+            queue,
+            unstarted: Some((messages, Box::new(write))),
+            unflushed: false,
+        }
     }
 
     pub fn send(&mut self, text: String) {
@@ -34,7 +38,9 @@ impl Outbox {
             let (hand_over, take_over) = mpsc::channel::<(Receiver<Message>, Writer)>();
             let spawned = std::thread::Builder::new().spawn(move || {
                 if let Ok((messages, mut write)) = take_over.recv() {
-                    messages.iter().for_each(|message| deliver(message, &mut write));
+                    messages
+                        .iter()
+                        .for_each(|message| deliver(message, &mut write));
                 }
             });
             match spawned {
@@ -60,7 +66,9 @@ impl Outbox {
 impl Drop for Outbox {
     fn drop(&mut self) {
         if let Some((messages, write)) = &mut self.unstarted {
-            messages.try_iter().for_each(|message| deliver(message, write));
+            messages
+                .try_iter()
+                .for_each(|message| deliver(message, write));
         }
     }
 }

@@ -36,16 +36,25 @@ pub struct State {
 impl State {
     pub fn parse(text: &str) -> Result<Self> {
         let state: Self = serde_json::from_str(text).context("it is not a state file")?;
-        ensure!(state.version == VERSION, "it has format {}; check it with the lead-exec that wrote it", state.version);
+        ensure!(
+            state.version == VERSION,
+            "it has format {}; check it with the lead-exec that wrote it",
+            state.version
+        );
         Ok(state)
     }
 
     pub fn judge(&self, now_ms: i64, must_lead: bool) -> Result<()> {
         ensure!(self.role != "stopped", "the candidate has ended");
-        ensure!(now_ms < self.fresh_until_boot_ms, "it is stale: last written at {}", self.updated_at);
+        ensure!(
+            now_ms < self.fresh_until_boot_ms,
+            "it is stale: last written at {}",
+            self.updated_at
+        );
         if must_lead {
-            let until =
-                self.lease_until_boot_ms.with_context(|| format!("the candidate is {}, not leader", self.role))?;
+            let until = self
+                .lease_until_boot_ms
+                .with_context(|| format!("the candidate is {}, not leader", self.role))?;
             ensure!(now_ms < until, "the candidate's lease has expired");
         }
         Ok(())
@@ -63,10 +72,19 @@ impl StateFile {
     /// The first write happens here and now, so that a bad path stops us before any campaign.
     pub fn create(path: PathBuf, room: &str, candidate: &str, fresh_for: Duration) -> Result<Self> {
         if let Ok(old) = path.metadata() {
-            let is_ours = || text::read_file(&path, LIMIT).is_ok_and(|text| text.contains("\"fresh_until_boot_ms\""));
-            ensure!(old.is_file() && (old.len() == 0 || is_ours()), "it exists and is not a state file");
+            let is_ours = || {
+                text::read_file(&path, LIMIT)
+                    .is_ok_and(|text| text.contains("\"fresh_until_boot_ms\""))
+            };
             ensure!(
-                !matches!(File::open(&path)?.try_lock_shared(), Err(TryLockError::WouldBlock)),
+                old.is_file() && (old.len() == 0 || is_ours()),
+                "it exists and is not a state file"
+            );
+            ensure!(
+                !matches!(
+                    File::open(&path)?.try_lock_shared(),
+                    Err(TryLockError::WouldBlock)
+                ),
                 "another candidate is using it"
             );
         }
@@ -91,7 +109,12 @@ impl StateFile {
                 drop(std::mem::replace(&mut locked, file));
             }
         });
-        Ok(Self { state, fresh_for, clock, outbox })
+        Ok(Self {
+            state,
+            fresh_for,
+            clock,
+            outbox,
+        })
     }
 
     /// No `role` means that we are exiting.
@@ -100,9 +123,11 @@ impl StateFile {
         let (name, leader, lease_until) = match role {
             Some(Role::Starting) => ("starting", None, None),
             Some(Role::Standby { leader }) => ("standby", leader.clone(), None),
-            Some(Role::Leader { term, until }) => {
-                ("leader", Some((state.candidate.clone(), Some(*term))), Some(*until))
-            }
+            Some(Role::Leader { term, until }) => (
+                "leader",
+                Some((state.candidate.clone(), Some(*term))),
+                Some(*until),
+            ),
             Some(Role::Leaving) => ("leaving", None, None),
             None => ("stopped", None, None),
         };

@@ -17,31 +17,48 @@ pub struct Systemd {
 
 impl Systemd {
     pub fn from_environment() -> Option<Self> {
-        let name = env::var("NOTIFY_SOCKET").ok().filter(|name| !name.is_empty())?;
+        let name = env::var("NOTIFY_SOCKET")
+            .ok()
+            .filter(|name| !name.is_empty())?;
         let address = match name.strip_prefix('@') {
             Some(name) => SocketAddr::from_abstract_name(name),
             None => SocketAddr::from_pathname(name),
         };
         let socket = UnixDatagram::unbound().ok()?;
         socket.set_nonblocking(true).ok()?;
-        let is_for_us = env::var("WATCHDOG_PID").map_or(true, |pid| pid == std::process::id().to_string());
-        let micros = env::var("WATCHDOG_USEC").ok().and_then(|micros| micros.parse().ok());
-        let watchdog_interval =
-            micros.filter(|micros| is_for_us && *micros > 0).map(|micros| Duration::from_micros(micros) / 3);
-        Some(Self { socket, address: address.ok()?, status: String::new(), watchdog_interval })
+        let is_for_us =
+            env::var("WATCHDOG_PID").map_or(true, |pid| pid == std::process::id().to_string());
+        let micros = env::var("WATCHDOG_USEC")
+            .ok()
+            .and_then(|micros| micros.parse().ok());
+        let watchdog_interval = micros
+            .filter(|micros| is_for_us && *micros > 0)
+            .map(|micros| Duration::from_micros(micros) / 3);
+        Some(Self {
+            socket,
+            address: address.ok()?,
+            status: String::new(),
+            watchdog_interval,
+        })
     }
 
     pub fn show(&mut self, role: &Role) {
         let (status, job_runs) = match role {
             Role::Starting => ("campaigning".to_owned(), false),
-            Role::Standby { leader: Some((id, _)) } => (format!("standby; {} leads", printable(id)), false),
+            Role::Standby {
+                leader: Some((id, _)),
+            } => (format!("standby; {} leads", printable(id)), false),
             Role::Standby { leader: None } => ("standby".to_owned(), false),
             Role::Leader { term, .. } => (format!("leader, term {term}"), true),
             Role::Leaving => ("giving up the lease".to_owned(), false),
         };
         if status != self.status {
             // A standby is a working service: it must not time out while it waits.
-            let ready = if matches!(role, Role::Standby { .. } | Role::Leader { .. }) { "READY=1\n" } else { "" };
+            let ready = if matches!(role, Role::Standby { .. } | Role::Leader { .. }) {
+                "READY=1\n"
+            } else {
+                ""
+            };
             if self.send(&format!("{ready}STATUS={status}\n")) {
                 self.status = status;
             }
@@ -53,6 +70,8 @@ impl Systemd {
     }
 
     fn send(&self, message: &str) -> bool {
-        self.socket.send_to_addr(message.as_bytes(), &self.address).is_ok()
+        self.socket
+            .send_to_addr(message.as_bytes(), &self.address)
+            .is_ok()
     }
 }

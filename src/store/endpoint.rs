@@ -53,7 +53,9 @@ impl Endpoint {
             "it must be one line of at most {LONGEST} bytes"
         );
         if text.eq_ignore_ascii_case("local") {
-            return Ok(Self::Sqlite(home()?.join(".local/state/lead-exec/leases.db")));
+            return Ok(Self::Sqlite(
+                home()?.join(".local/state/lead-exec/leases.db"),
+            ));
         }
         let (scheme, rest) = text.split_once(':').context(FORMS)?;
         match (scheme.to_lowercase().as_str(), rest.strip_prefix("//")) {
@@ -61,7 +63,9 @@ impl Endpoint {
             ("http" | "https", Some(_)) => web_address(text).map(Self::OctoStore),
             ("d1", Some(ids)) => d1(ids.trim_end_matches('/')),
             #[cfg(feature = "postgres")]
-            ("postgres" | "postgresql", Some(rest)) => Ok(Self::Postgres(PostgresUrl::parse(rest)?.into())),
+            ("postgres" | "postgresql", Some(rest)) => {
+                Ok(Self::Postgres(PostgresUrl::parse(rest)?.into()))
+            }
             #[cfg(not(feature = "postgres"))]
             ("postgres" | "postgresql", Some(_)) => {
                 bail!("this build has no PostgreSQL; install one with the default features")
@@ -76,33 +80,58 @@ impl Endpoint {
         Ok(match self {
             Self::Sqlite(path) => Box::new(Rows::new(Sqlite::new(path)?, bid)),
             Self::OctoStore(url) => Box::new(OctoStore::new(url, credentials, bid)?),
-            Self::D1 { api, account, database } => {
-                Box::new(Rows::new(D1::new(api, account, database, credentials)?, bid))
-            }
+            Self::D1 {
+                api,
+                account,
+                database,
+            } => Box::new(Rows::new(
+                D1::new(api, account, database, credentials)?,
+                bid,
+            )),
             #[cfg(feature = "postgres")]
             Self::Postgres(url) => Box::new(Rows::new(Postgres::new(url, credentials)?, bid)),
-            Self::Etcd { members, user } => Box::new(Etcd::new(members, user.as_deref(), credentials, bid)?),
-            Self::Kubernetes { api, in_cluster, namespace } => {
-                Box::new(Kubernetes::new(api, *in_cluster, namespace.as_deref(), credentials, bid)?)
+            Self::Etcd { members, user } => {
+                Box::new(Etcd::new(members, user.as_deref(), credentials, bid)?)
             }
+            Self::Kubernetes {
+                api,
+                in_cluster,
+                namespace,
+            } => Box::new(Kubernetes::new(
+                api,
+                *in_cluster,
+                namespace.as_deref(),
+                credentials,
+                bid,
+            )?),
         })
     }
 
     /// D1's is longer, to spare its rate limit.
     pub fn default_ttl(&self) -> Duration {
-        Duration::from_secs(if matches!(self, Self::D1 { .. }) { 60 } else { 30 })
+        Duration::from_secs(if matches!(self, Self::D1 { .. }) {
+            60
+        } else {
+            30
+        })
     }
 
     pub fn warnings(&self, room: &str) -> Vec<String> {
         let urls = match self {
-            Self::OctoStore(url) | Self::D1 { api: url, .. } | Self::Kubernetes { api: url, .. } => {
-                std::slice::from_ref(url)
-            }
-            Self::Etcd { members, user: Some(_) } => members,
+            Self::OctoStore(url)
+            | Self::D1 { api: url, .. }
+            | Self::Kubernetes { api: url, .. } => std::slice::from_ref(url),
+            Self::Etcd {
+                members,
+                user: Some(_),
+            } => members,
             _ => &[],
         };
-        let exposed =
-            urls.iter().filter(|url| url.scheme() == "http").filter_map(Url::host_str).find(|host| !is_loopback(host));
+        let exposed = urls
+            .iter()
+            .filter(|url| url.scheme() == "http")
+            .filter_map(Url::host_str)
+            .find(|host| !is_loopback(host));
         let cleartext = exposed.map(|host| {
             format!("secrets go to {host} in cleartext, so anyone on the path can take the lease; use TLS")
         });
@@ -115,9 +144,13 @@ impl Endpoint {
 
 /// Not `XDG_STATE_HOME`, which cron and systemd do not share with a login shell.
 fn home() -> Result<PathBuf> {
-    let from_variable = std::env::var_os("HOME").map(PathBuf::from).filter(|home| home.is_absolute());
+    let from_variable = std::env::var_os("HOME")
+        .map(PathBuf::from)
+        .filter(|home| home.is_absolute());
     let from_passwd = || Some(User::from_uid(geteuid()).ok()??.dir);
-    from_variable.or_else(from_passwd).context("this user has no home folder; set HOME, or use sqlite:PATH")
+    from_variable
+        .or_else(from_passwd)
+        .context("this user has no home folder; set HOME, or use sqlite:PATH")
 }
 
 fn sqlite(path: &str) -> Result<Endpoint> {
@@ -134,7 +167,10 @@ fn sqlite(path: &str) -> Result<Endpoint> {
 
 fn web_address(text: &str) -> Result<Url> {
     let url = Url::parse(text).context("it is not a URL like https://HOST:PORT")?;
-    ensure!(matches!(url.scheme(), "http" | "https"), "it must begin with http:// or https://");
+    ensure!(
+        matches!(url.scheme(), "http" | "https"),
+        "it must begin with http:// or https://"
+    );
     ensure!(
         url.username().is_empty() && url.password().is_none(),
         "leave credentials out of it; give --token-file or LEAD_EXEC_TOKEN"
@@ -147,12 +183,18 @@ fn web_address(text: &str) -> Result<Url> {
 }
 
 fn address_from(name: &str) -> Result<Option<Url>> {
-    variable(name)?.map(|address| web_address(&address).with_context(|| format!("bad {name}"))).transpose()
+    variable(name)?
+        .map(|address| web_address(&address).with_context(|| format!("bad {name}")))
+        .transpose()
 }
 
 fn d1(ids: &str) -> Result<Endpoint> {
-    let is_id =
-        |id: &str| !id.is_empty() && id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+    let is_id = |id: &str| {
+        !id.is_empty()
+            && id
+                .bytes()
+                .all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
+    };
     let (account, database) = ids
         .split_once('/')
         .filter(|(account, database)| is_id(account) && is_id(database))
@@ -162,35 +204,77 @@ fn d1(ids: &str) -> Result<Endpoint> {
         Some(api) => api,
         None => Url::parse("https://api.cloudflare.com/client/v4")?,
     };
-    Ok(Endpoint::D1 { api, account: account.to_lowercase(), database: database.to_lowercase() })
+    Ok(Endpoint::D1 {
+        api,
+        account: account.to_lowercase(),
+        database: database.to_lowercase(),
+    })
 }
 
 fn etcd(scheme: &str, rest: &str) -> Result<Endpoint> {
-    let (user, hosts) = rest.rsplit_once('@').map_or((None, rest), |(user, hosts)| (Some(user), hosts));
+    let (user, hosts) = rest
+        .rsplit_once('@')
+        .map_or((None, rest), |(user, hosts)| (Some(user), hosts));
     ensure!(
         !user.is_some_and(|user| user.contains(':')),
         "leave the password out of it; give --token-file or LEAD_EXEC_TOKEN"
     );
     let member = |host: &str| {
-        let host = host.trim().trim_start_matches(&format!("{scheme}://")).trim_end_matches('/');
-        ensure!(!host.is_empty() && !host.contains('/'), "write it as {scheme}://HOST:PORT,HOST:PORT");
-        let port = if host.contains(':') && !host.ends_with(']') { "" } else { ":2379" };
-        web_address(&format!("{}://{host}{port}", if scheme == "etcds" { "https" } else { "http" }))
+        let host = host
+            .trim()
+            .trim_start_matches(&format!("{scheme}://"))
+            .trim_end_matches('/');
+        ensure!(
+            !host.is_empty() && !host.contains('/'),
+            "write it as {scheme}://HOST:PORT,HOST:PORT"
+        );
+        let port = if host.contains(':') && !host.ends_with(']') {
+            ""
+        } else {
+            ":2379"
+        };
+        web_address(&format!(
+            "{}://{host}{port}",
+            if scheme == "etcds" { "https" } else { "http" }
+        ))
     };
-    let user =
-        user.filter(|user| !user.is_empty()).map(|user| percent_decode_str(user).decode_utf8_lossy().into_owned());
-    Ok(Endpoint::Etcd { members: hosts.trim_end_matches(',').split(',').map(member).collect::<Result<_>>()?, user })
+    let user = user
+        .filter(|user| !user.is_empty())
+        .map(|user| percent_decode_str(user).decode_utf8_lossy().into_owned());
+    Ok(Endpoint::Etcd {
+        members: hosts
+            .trim_end_matches(',')
+            .split(',')
+            .map(member)
+            .collect::<Result<_>>()?,
+        user,
+    })
 }
 
 fn kubernetes(namespace: &str) -> Result<Endpoint> {
     let namespace = (!namespace.is_empty()).then(|| namespace.to_lowercase());
-    ensure!(namespace.as_deref().is_none_or(names::is_dns_label), "write it as kubernetes://NAMESPACE");
+    ensure!(
+        namespace.as_deref().is_none_or(names::is_dns_label),
+        "write it as kubernetes://NAMESPACE"
+    );
     if let Some(api) = address_from("LEAD_EXEC_KUBERNETES_API")? {
-        return Ok(Endpoint::Kubernetes { api, in_cluster: false, namespace });
+        return Ok(Endpoint::Kubernetes {
+            api,
+            in_cluster: false,
+            namespace,
+        });
     }
     let host = variable("KUBERNETES_SERVICE_HOST")?
         .context("this is not a pod; set LEAD_EXEC_KUBERNETES_API to the API server's URL")?;
-    let host = if host.contains(':') { format!("[{host}]") } else { host };
+    let host = if host.contains(':') {
+        format!("[{host}]")
+    } else {
+        host
+    };
     let port = variable("KUBERNETES_SERVICE_PORT")?.unwrap_or("443".to_owned());
-    Ok(Endpoint::Kubernetes { api: web_address(&format!("https://{host}:{port}"))?, in_cluster: true, namespace })
+    Ok(Endpoint::Kubernetes {
+        api: web_address(&format!("https://{host}:{port}"))?,
+        in_cluster: true,
+        namespace,
+    })
 }

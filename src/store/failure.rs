@@ -26,7 +26,11 @@ pub struct Failure {
 
 impl Failure {
     pub fn new(kind: FailureKind, message: impl Display) -> Self {
-        Self { kind, message: format!("{message:#}"), retry_after: None }
+        Self {
+            kind,
+            message: format!("{message:#}"),
+            retry_after: None,
+        }
     }
 
     pub fn passing(message: impl Display) -> Self {
@@ -57,7 +61,12 @@ impl From<Failure> for Fatal {
 
 pub async fn within<T>(limit: Duration, request: impl Future<Output = Answer<T>>) -> Answer<T> {
     let silence = |_| {
-        Failure::passing(format!("the store did not answer within {}; check that it is up and reachable", brief(limit)))
+        Failure::passing(format!(
+            "the store did not answer within {}; check that it is up and reachable",
+            brief(limit)
+        ))
     };
-    tokio::time::timeout(limit, request).await.map_err(silence)?
+    tokio::time::timeout(limit, request)
+        .await
+        .map_err(silence)?
 }

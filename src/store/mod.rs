@@ -120,8 +120,18 @@ pub struct Leader {
 
 impl Leader {
     fn new(note: Note, term: Option<Term>, remaining: Duration) -> Self {
-        let Note { id, since, tick, .. } = note;
-        Self { id: excerpt(&id), term, since, tick, remaining, retry_after: remaining, is_our_ghost: false }
+        let Note {
+            id, since, tick, ..
+        } = note;
+        Self {
+            id: excerpt(&id),
+            term,
+            since,
+            tick,
+            remaining,
+            retry_after: remaining,
+            is_our_ghost: false,
+        }
     }
 }
 
@@ -157,7 +167,10 @@ impl Note {
 
     /// Other programs store other things, or nothing; then the leader is called `id`.
     fn parse_or(text: &str, id: &str) -> Self {
-        serde_json::from_str(text).unwrap_or_else(|_| Self { id: id.to_owned(), ..Self::default() })
+        serde_json::from_str(text).unwrap_or_else(|_| Self {
+            id: id.to_owned(),
+            ..Self::default()
+        })
     }
 
     fn to_json(&self) -> String {

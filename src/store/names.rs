@@ -9,11 +9,18 @@ use std::cell::RefCell;
 const RESERVED_PREFIX: &str = "lxh-";
 
 fn map(room: &str, store_accepts: bool) -> String {
-    if store_accepts && !room.starts_with(RESERVED_PREFIX) { room.to_owned() } else { hashed(room) }
+    if store_accepts && !room.starts_with(RESERVED_PREFIX) {
+        room.to_owned()
+    } else {
+        hashed(room)
+    }
 }
 
 fn hashed(room: &str) -> String {
-    format!("{RESERVED_PREFIX}{}", hex(&digest(&SHA256, room.as_bytes()).as_ref()[..20]))
+    format!(
+        "{RESERVED_PREFIX}{}",
+        hex(&digest(&SHA256, room.as_bytes()).as_ref()[..20])
+    )
 }
 
 pub fn for_rows(room: &str) -> String {
@@ -21,7 +28,10 @@ pub fn for_rows(room: &str) -> String {
 }
 
 pub fn is_octostore_id(name: &str) -> bool {
-    (8..=64).contains(&name.len()) && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
+    (8..=64).contains(&name.len())
+        && name
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
 }
 
 pub fn for_octostore(room: &str) -> String {
@@ -40,7 +50,10 @@ pub fn for_etcd(room: &str) -> String {
 
 pub fn is_dns_label(label: &str) -> bool {
     let is_allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
-    !label.is_empty() && label.bytes().all(is_allowed) && !label.starts_with('-') && !label.ends_with('-')
+    !label.is_empty()
+        && label.bytes().all(is_allowed)
+        && !label.starts_with('-')
+        && !label.ends_with('-')
 }
 
 pub fn for_kubernetes(room: &str) -> String {
@@ -49,7 +62,9 @@ pub fn for_kubernetes(room: &str) -> String {
 
 /// 128 random bits, spelled so that every store takes them as a name.
 pub fn random_token() -> String {
-    hex(&generate::<[u8; 16]>(&SystemRandom::new()).expect("the kernel has random numbers").expose())
+    hex(&generate::<[u8; 16]>(&SystemRandom::new())
+        .expect("the kernel has random numbers")
+        .expose())
 }
 
 /// The secret by which a retry recognises its own win.

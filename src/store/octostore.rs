@@ -4,8 +4,8 @@ use super::net::http::{Http, Reply, Stream};
 use super::net::{Credentials, Token, lines::Events};
 use super::receipts::Receipt;
 use super::{
-    Answer, Bid, Campaign, Failure, FailureKind, Grant, Leader, Note, Renewal, SETTLE, Store, Term, names,
-    whole_seconds, within,
+    Answer, Bid, Campaign, Failure, FailureKind, Grant, Leader, Note, Renewal, SETTLE, Store, Term,
+    names, whole_seconds, within,
 };
 use crate::sys::clock;
 use crate::time::{Moment, WallTime, brief, millis};
@@ -84,8 +84,17 @@ impl OctoStore {
 
     fn request(&self, path: &str, body: Option<&Value>) -> Answer<RequestBuilder> {
         let bearer = self.bearer.as_ref().map(Token::current).transpose()?;
-        let method = if body.is_some() { Method::POST } else { Method::GET };
-        self.http.request(method, &format!("/elections{path}"), body, bearer.map(|token| format!("Bearer {token}")))
+        let method = if body.is_some() {
+            Method::POST
+        } else {
+            Method::GET
+        };
+        self.http.request(
+            method,
+            &format!("/elections{path}"),
+            body,
+            bearer.map(|token| format!("Bearer {token}")),
+        )
     }
 
     async fn call(&self, path: &str, body: Option<&Value>) -> Answer<Reply> {
@@ -95,22 +104,34 @@ impl OctoStore {
         }
         let error = reply.value();
         Err(match error["code"].as_str() {
-            Some("forbidden") => {
-                reply.failure_as(FailureKind::Denied, Some("forbidden"), "switch on public elections on the server")
-            }
+            Some("forbidden") => reply.failure_as(
+                FailureKind::Denied,
+                Some("forbidden"),
+                "switch on public elections on the server",
+            ),
             code => reply.failure(code),
         })
     }
 
     async fn campaign_in(&self, room: &str, ttl: Duration, metadata: String) -> Answer<Reply> {
-        let allowed = |c: char| if c.is_ascii_alphanumeric() || "_-.:@".contains(c) { c } else { '_' };
+        let allowed = |c: char| {
+            if c.is_ascii_alphanumeric() || "_-.:@".contains(c) {
+                c
+            } else {
+                '_'
+            }
+        };
         let candidate: String = self.bid.candidate.chars().take(64).map(allowed).collect();
         let body = json!({"candidate_id": candidate, "ttl_seconds": whole_seconds(ttl), "metadata": metadata});
         self.call(&format!("/{room}/campaign"), Some(&body)).await
     }
 
     fn grant(&self, holder: &Holder, sent_at: Moment) -> Grant {
-        Grant { term: holder.term, ttl: Duration::from_secs(whole_seconds(self.bid.ttl)), counted_from: sent_at }
+        Grant {
+            term: holder.term,
+            ttl: Duration::from_secs(whole_seconds(self.bid.ttl)),
+            counted_from: sent_at,
+        }
     }
 
     fn leader_of(&self, room: Room) -> Option<Leader> {
@@ -119,11 +140,17 @@ impl OctoStore {
         let note = Note::parse_or(&holder.metadata.unwrap_or_default(), &holder.candidate_id);
         let is_our_ghost = note.bid.as_ref() == Some(&self.nonce);
         let remaining = Duration::from_millis(room.retry_after_ms).min(LONGEST_TTL);
-        Some(Leader { is_our_ghost, ..Leader::new(note, Some(holder.term), remaining) })
+        Some(Leader {
+            is_our_ghost,
+            ..Leader::new(note, Some(holder.term), remaining)
+        })
     }
 
     async fn open_watch(&self) -> Answer<Option<Leader>> {
-        let stream = self.http.open(self.request(&format!("/{}/watch", self.room), None)?).await?;
+        let stream = self
+            .http
+            .open(self.request(&format!("/{}/watch", self.room), None)?)
+            .await?;
         if !stream.is_ok() {
             return Err(stream.into_reply().await?.failure(None));
         }
@@ -135,8 +162,8 @@ impl OctoStore {
             if let Some((name, data)) = events.push(&stream.next_line().await?)?
                 && name == "state"
             {
-                let room =
-                    serde_json::from_str(&data).map_err(|_| Failure::unusable("OctoStore sent a malformed event"))?;
+                let room = serde_json::from_str(&data)
+                    .map_err(|_| Failure::unusable("OctoStore sent a malformed event"))?;
                 self.watch.set(Some((stream, events)));
                 return Ok(self.leader_of(room));
             }
@@ -146,7 +173,9 @@ impl OctoStore {
     /// Nothing outlives a lease here, so a receipt is the metadata of an unrenewed lease in a side
     /// room. Ticks in one bucket are of one round, and a round reaches into the buckets beside it.
     fn bucket(&self, tick: WallTime) -> Option<u64> {
-        self.bid.round.map(|round| tick.0 / millis(round.period).div_ceil(2))
+        self.bid
+            .round
+            .map(|round| tick.0 / millis(round.period).div_ceil(2))
     }
 }
 
@@ -163,42 +192,67 @@ impl Store for OctoStore {
         {
             return Ok(Campaign::Held(leader));
         }
-        let note = Note { bid: Some(self.nonce.clone()), ..Note::of(&self.bid) };
+        let note = Note {
+            bid: Some(self.nonce.clone()),
+            ..Note::of(&self.bid)
+        };
         let sent_at = clock::now();
-        let reply = self.campaign_in(&self.room, self.bid.ttl, note.to_json()).await?;
+        let reply = self
+            .campaign_in(&self.room, self.bid.ttl, note.to_json())
+            .await?;
         match reply.parse()? {
-            Room { status: Status::Leader, leader: Some(holder), leader_token: Some(token), .. }
-                if !token.is_empty() =>
-            {
+            Room {
+                status: Status::Leader,
+                leader: Some(holder),
+                leader_token: Some(token),
+                ..
+            } if !token.is_empty() => {
                 self.leader_token.replace(Some(token));
                 Ok(Campaign::Won(self.grant(&holder, sent_at)))
             }
-            room @ Room { status: Status::Follower, .. } => {
-                self.leader_of(room).map(Campaign::Held).ok_or_else(|| reply.nonsense())
-            }
+            room @ Room {
+                status: Status::Follower,
+                ..
+            } => self
+                .leader_of(room)
+                .map(Campaign::Held)
+                .ok_or_else(|| reply.nonsense()),
             _ => Err(reply.nonsense()),
         }
     }
 
     async fn renew(&self) -> Answer<Renewal> {
-        let Some(token) = self.leader_token.borrow().clone() else { return Ok(Renewal::Lost) };
+        let Some(token) = self.leader_token.borrow().clone() else {
+            return Ok(Renewal::Lost);
+        };
         let body = json!({"leader_token": token, "ttl_seconds": whole_seconds(self.bid.ttl)});
         let sent_at = clock::now();
-        let reply = self.call(&format!("/{}/renew", self.room), Some(&body)).await?;
+        let reply = self
+            .call(&format!("/{}/renew", self.room), Some(&body))
+            .await?;
         if is_loss(&reply) {
             return Ok(Renewal::Lost);
         }
         match reply.parse()? {
-            Room { status: Status::Leader, leader: Some(holder), leader_token: Some(echo), .. } if echo == token => {
-                Ok(Renewal::Renewed(self.grant(&holder, sent_at)))
-            }
+            Room {
+                status: Status::Leader,
+                leader: Some(holder),
+                leader_token: Some(echo),
+                ..
+            } if echo == token => Ok(Renewal::Renewed(self.grant(&holder, sent_at))),
             _ => Err(reply.nonsense()),
         }
     }
 
     async fn resign(&self) -> Answer<()> {
-        let Some(token) = self.leader_token.borrow().clone() else { return Ok(()) };
-        self.call(&format!("/{}/resign", self.room), Some(&json!({"leader_token": token}))).await?;
+        let Some(token) = self.leader_token.borrow().clone() else {
+            return Ok(());
+        };
+        self.call(
+            &format!("/{}/resign", self.room),
+            Some(&json!({"leader_token": token})),
+        )
+        .await?;
         self.leader_token.take();
         Ok(())
     }
@@ -211,11 +265,17 @@ impl Store for OctoStore {
         if let Some((stream, events)) = self.watch.take() {
             return self.next_event(stream, events).await;
         }
-        if self.poll_until.get().is_none_or(|until| clock::now() >= until) {
+        if self
+            .poll_until
+            .get()
+            .is_none_or(|until| clock::now() >= until)
+        {
             match within(FIRST_EVENT, self.open_watch()).await {
                 Ok(leader) => return Ok(leader),
                 // One address gets eight streams.
-                Err(failure) => self.poll_until.set(Some(clock::now() + failure.retry_after.unwrap_or(WATCH_RETRY))),
+                Err(failure) => self.poll_until.set(Some(
+                    clock::now() + failure.retry_after.unwrap_or(WATCH_RETRY),
+                )),
             }
         }
         tokio::time::sleep(Duration::from_millis(fastrand::u64(400..800))).await;
@@ -237,17 +297,28 @@ impl Store for OctoStore {
         for bucket in bucket.saturating_sub(1)..=bucket + 1 {
             let side_room = names::for_octostore_receipt(&self.bid.room, bucket);
             let room: Room = self.call(&format!("/{side_room}"), None).await?.parse()?;
-            receipts.extend(room.leader.and_then(|holder| serde_json::from_str::<Receipt>(&holder.metadata?).ok()));
+            receipts.extend(
+                room.leader
+                    .and_then(|holder| serde_json::from_str::<Receipt>(&holder.metadata?).ok()),
+            );
         }
         Ok(receipts)
     }
 
     async fn record(&self, receipt: &Receipt) -> Answer<()> {
-        let bucket = self.bucket(receipt.tick).ok_or_else(|| Failure::unusable("a receipt needs --once-per"))?;
+        let bucket = self
+            .bucket(receipt.tick)
+            .ok_or_else(|| Failure::unusable("a receipt needs --once-per"))?;
         let side_room = names::for_octostore_receipt(&self.bid.room, bucket);
-        let reply = self.campaign_in(&side_room, LONGEST_TTL, json!(receipt).to_string()).await?;
+        let reply = self
+            .campaign_in(&side_room, LONGEST_TTL, json!(receipt).to_string())
+            .await?;
         // As a follower we have met the receipt of an earlier try, which is as good.
-        reply.parse::<Room>()?.leader.map(drop).ok_or_else(|| reply.nonsense())
+        reply
+            .parse::<Room>()?
+            .leader
+            .map(drop)
+            .ok_or_else(|| reply.nonsense())
     }
 
     fn receipt_lifetime(&self) -> Option<Duration> {

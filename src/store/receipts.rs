@@ -40,9 +40,18 @@ impl Receipt {
 
 impl fmt::Display for Receipt {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { candidate, term, started, status, .. } = self;
+        let Self {
+            candidate,
+            term,
+            started,
+            status,
+            ..
+        } = self;
         let took = brief(Duration::from_millis(self.duration_ms));
-        write!(out, "{candidate} (term {term}) at {started}, for {took}, with exit status {status}")
+        write!(
+            out,
+            "{candidate} (term {term}) at {started}, for {took}, with exit status {status}"
+        )
     }
 }
 
@@ -52,7 +61,9 @@ pub fn parse(json: &str) -> Answer<Vec<Receipt>> {
         return Ok(vec![]);
     }
     serde_json::from_str(json).map_err(|error| {
-        Failure::unusable(format!("the room's receipts are unreadable ({error}); clear them in the store"))
+        Failure::unusable(format!(
+            "the room's receipts are unreadable ({error}); clear them in the store"
+        ))
     })
 }
 
@@ -62,7 +73,10 @@ pub fn appended(mut kept: Vec<Receipt>, receipt: &Receipt) -> String {
     kept.push(receipt.clone());
     let last_success = kept.iter().rposition(|run| run.status == 0);
     let first_kept = kept.len().saturating_sub(KEPT);
-    let survivors = kept.iter().enumerate().filter(|(index, _)| *index >= first_kept || Some(*index) == last_success);
+    let survivors = kept
+        .iter()
+        .enumerate()
+        .filter(|(index, _)| *index >= first_kept || Some(*index) == last_success);
     serde_json::json!(survivors.map(|(_, run)| run).collect::<Vec<_>>()).to_string()
 }
 

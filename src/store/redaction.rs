@@ -6,9 +6,15 @@ use crate::text::excerpt;
 pub fn split_query(text: &str) -> (&str, &str) {
     let starts_query = |at: &usize| {
         let (address, query) = (&text[..*at], &text[at + 1..]);
-        let has_path = address.rsplit("://").next().is_some_and(|rest| rest.contains('/'));
+        let has_path = address
+            .rsplit("://")
+            .next()
+            .is_some_and(|rest| rest.contains('/'));
         let name = query.split_once('=').map_or("", |(name, _)| name);
-        let is_name = name.len() >= 4 && name.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_');
+        let is_name = name.len() >= 4
+            && name
+                .bytes()
+                .all(|byte| byte.is_ascii_lowercase() || byte == b'_');
         !query.contains('@') || (is_name && (has_path || name == "password" || name == "user"))
     };
     let start = text.match_indices('?').map(|(at, _)| at).find(starts_query);
@@ -25,14 +31,23 @@ fn split_login(text: &str) -> [&str; 4] {
 
 /// The same endpoint for those who must not learn its password.
 pub fn without_password(text: &str) -> String {
-    if text.get(..7).is_some_and(|scheme| scheme.eq_ignore_ascii_case("sqlite:")) {
+    if text
+        .get(..7)
+        .is_some_and(|scheme| scheme.eq_ignore_ascii_case("sqlite:"))
+    {
         return text.to_owned();
     }
     let [scheme, login, place, query] = split_login(text);
     let user = login.split_once(':').map_or(login, |(user, _)| user);
-    let harmless: Vec<_> =
-        query.split('&').filter(|pair| !pair.is_empty() && !pair.to_ascii_lowercase().contains("password=")).collect();
-    format!("{scheme}{user}{place}{}{}", if harmless.is_empty() { "" } else { "?" }, harmless.join("&"))
+    let harmless: Vec<_> = query
+        .split('&')
+        .filter(|pair| !pair.is_empty() && !pair.to_ascii_lowercase().contains("password="))
+        .collect();
+    format!(
+        "{scheme}{user}{place}{}{}",
+        if harmless.is_empty() { "" } else { "?" },
+        harmless.join("&")
+    )
 }
 
 /// For a message about an endpoint that is malformed, and so could hold a secret anywhere.
@@ -41,9 +56,19 @@ pub fn redacted(text: &str) -> String {
     let shown = format!("{scheme}{}", place.trim_start_matches('@'));
     // A colon that no port follows may begin a password whose `@` is missing.
     let hosts_at = shown.find("://").map_or(0, |at| at + 3);
-    let is_port = |rest: &str| rest.split(['/', ',']).next().is_some_and(|port| port.parse::<u16>().is_ok());
-    let mut colons = shown.match_indices(':').map(|(at, _)| at).filter(|at| hosts_at > 0 && *at >= hosts_at);
-    let suspects = [colons.find(|at| !is_port(&shown[at + 1..])), shown.to_ascii_lowercase().find("password")];
+    let is_port = |rest: &str| {
+        rest.split(['/', ','])
+            .next()
+            .is_some_and(|port| port.parse::<u16>().is_ok())
+    };
+    let mut colons = shown
+        .match_indices(':')
+        .map(|(at, _)| at)
+        .filter(|at| hosts_at > 0 && *at >= hosts_at);
+    let suspects = [
+        colons.find(|at| !is_port(&shown[at + 1..])),
+        shown.to_ascii_lowercase().find("password"),
+    ];
     match suspects.into_iter().flatten().min() {
         Some(cut) => excerpt(&shown[..cut]) + "...",
         None => excerpt(&shown),

@@ -11,8 +11,8 @@ pub fn now() -> Moment {
 
 /// Tells this boot's clock readings from those of another boot. Only hex digits and `-`.
 pub fn boot_id() -> Result<String> {
-    let id =
-        std::fs::read_to_string("/proc/sys/kernel/random/boot_id").context("cannot read the boot id; mount /proc")?;
+    let id = std::fs::read_to_string("/proc/sys/kernel/random/boot_id")
+        .context("cannot read the boot id; mount /proc")?;
     let id = id.trim();
     let well_formed = !id.is_empty() && id.chars().all(|c| c.is_ascii_hexdigit() || c == '-');
     ensure!(well_formed, "the boot id in /proc is malformed");
@@ -34,7 +34,9 @@ impl HostClock {
             let nanos: i64 = fields.next()?.parse().ok()?;
             Some(seconds * 1000 + nanos / 1_000_000)
         });
-        Self { namespace_offset_ms: offset.unwrap_or(0) }
+        Self {
+            namespace_offset_ms: offset.unwrap_or(0),
+        }
     }
 
     pub fn millis(self, moment: Moment) -> i64 {

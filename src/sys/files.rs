@@ -28,7 +28,9 @@ pub fn is_still_at(file: &File, path: &Path) -> io::Result<bool> {
 }
 
 pub fn folder_of(path: &Path) -> &Path {
-    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+    path.parent()
+        .filter(|parent| !parent.as_os_str().is_empty())
+        .unwrap_or(Path::new("."))
 }
 
 pub fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
@@ -58,7 +60,8 @@ impl Draft {
         let name = TemporaryName(name);
         if let Ok(old) = fs::metadata(path) {
             // Only root can keep the owner, but a member of the group can keep that.
-            let _ = fchown(&file, Some(old.uid()), Some(old.gid())).or_else(|_| fchown(&file, None, Some(old.gid())));
+            let _ = fchown(&file, Some(old.uid()), Some(old.gid()))
+                .or_else(|_| fchown(&file, None, Some(old.gid())));
             file.set_permissions(old.permissions())?;
         }
         file.lock()?;
@@ -81,12 +84,19 @@ impl Draft {
 pub fn has_other_names(path: &Path) -> bool {
     let mount_of = |path: &Path| {
         // Only a path, so that closing it drops nobody's locks.
-        let handle = File::options().read(true).custom_flags(libc::O_PATH).open(path).ok()?;
+        let handle = File::options()
+            .read(true)
+            .custom_flags(libc::O_PATH)
+            .open(path)
+            .ok()?;
         let info = fs::read_to_string(format!("/proc/self/fdinfo/{}", handle.as_raw_fd())).ok()?;
-        info.lines().find(|line| line.starts_with("mnt_id:")).map(str::to_owned)
+        info.lines()
+            .find(|line| line.starts_with("mnt_id:"))
+            .map(str::to_owned)
     };
-    path.metadata()
-        .is_ok_and(|file| file.is_file() && (file.nlink() > 1 || mount_of(path) != mount_of(folder_of(path))))
+    path.metadata().is_ok_and(|file| {
+        file.is_file() && (file.nlink() > 1 || mount_of(path) != mount_of(folder_of(path)))
+    })
 }
 
 /// The name of the file system at `path`, if other machines may share it.

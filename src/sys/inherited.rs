@@ -37,7 +37,10 @@ pub(super) fn restore() {
     for signal in Signal::all() {
         signal.set_ignored(state.ignored.contains(signal));
     }
-    for (fd, _) in (0..).zip(state.closed_streams).filter(|(_, closed)| *closed) {
+    for (fd, _) in (0..)
+        .zip(state.closed_streams)
+        .filter(|(_, closed)| *closed)
+    {
         // SAFETY: setting a descriptor's flags touches no memory.
         unsafe { libc::fcntl(fd, libc::F_SETFD, libc::FD_CLOEXEC) };
     }
@@ -60,7 +63,9 @@ pub fn conceal_argument(secret: &str, replacement: &str) {
             if bytes.ends_with(secret.as_bytes()) {
                 let padded = replacement.bytes().chain(std::iter::repeat(b' '));
                 let tail = &mut bytes[length - secret.len()..];
-                tail.iter_mut().zip(padded).for_each(|(old, new)| *old = new);
+                tail.iter_mut()
+                    .zip(padded)
+                    .for_each(|(old, new)| *old = new);
                 return;
             }
             argument = argument.add(length + 1);

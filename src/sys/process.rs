@@ -36,7 +36,9 @@ pub(super) fn exit_now(code: u8) -> ! {
 /// What the parent inherited stays open, since it cannot be marked close-on-exec.
 pub fn close_parents_descriptors(keep: RawFd) {
     let open: Vec<RawFd> = match std::fs::read_dir("/proc/self/fd") {
-        Ok(entries) => entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect(),
+        Ok(entries) => entries
+            .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
+            .collect(),
         Err(_) => (0..1024).collect(),
     };
     for fd in open.into_iter().filter(|fd| *fd != keep) {
@@ -51,7 +53,10 @@ pub fn close_parents_descriptors(keep: RawFd) {
 }
 
 pub fn wait_for_input(sources: &[&dyn AsFd], longest: Option<Duration>) {
-    let mut sources: Vec<_> = sources.iter().map(|source| PollFd::new(source.as_fd(), PollFlags::POLLIN)).collect();
+    let mut sources: Vec<_> = sources
+        .iter()
+        .map(|source| PollFd::new(source.as_fd(), PollFlags::POLLIN))
+        .collect();
     // Callers look at everything again, whatever ended the wait.
     let _ = ppoll(&mut sources, longest.map(Into::into), None);
 }
@@ -60,11 +65,21 @@ pub fn wait_for_input(sources: &[&dyn AsFd], longest: Option<Duration>) {
 pub fn outlive_us(at_end: impl FnOnce()) -> Result<(), Errno> {
     // SAFETY: the call takes no pointers, and what it returns is a new descriptor that nobody owns.
     let us = unsafe {
-        OwnedFd::from_raw_fd(Errno::result(libc::syscall(libc::SYS_pidfd_open, std::process::id(), 0))? as RawFd)
+        OwnedFd::from_raw_fd(Errno::result(libc::syscall(
+            libc::SYS_pidfd_open,
+            std::process::id(),
+            0,
+        ))? as RawFd)
     };
     let watch = || {
         SignalSet::default().block_the_rest();
-        while ppoll(&mut [PollFd::new(us.as_fd(), PollFlags::POLLIN)], None, None).is_err() {}
+        while ppoll(
+            &mut [PollFd::new(us.as_fd(), PollFlags::POLLIN)],
+            None,
+            None,
+        )
+        .is_err()
+        {}
         at_end();
         Exit::SUCCESS
     };
@@ -93,8 +108,13 @@ pub fn reap() -> Reaped {
     match pid.as_raw() {
         -1 if Errno::last() == Errno::ECHILD => Reaped::NoChildren,
         ..=0 => Reaped::NothingYet,
-        _ if libc::WIFSTOPPED(status) => Reaped::Stopped(pid, Signal::from_kernel(libc::WSTOPSIG(status))),
-        _ if libc::WIFSIGNALED(status) => Reaped::Ended(pid, Exit::Signal(Signal::from_kernel(libc::WTERMSIG(status)))),
+        _ if libc::WIFSTOPPED(status) => {
+            Reaped::Stopped(pid, Signal::from_kernel(libc::WSTOPSIG(status)))
+        }
+        _ if libc::WIFSIGNALED(status) => Reaped::Ended(
+            pid,
+            Exit::Signal(Signal::from_kernel(libc::WTERMSIG(status))),
+        ),
         _ => Reaped::Ended(pid, Exit::Code(libc::WEXITSTATUS(status) as u8)),
     }
 }

@@ -13,12 +13,19 @@ impl<T: AsFd> Readable<T> {
     pub fn new(source: T) -> io::Result<Self> {
         let duplicate = source.as_fd().try_clone_to_owned()?;
         // SAFETY: an `OwnedFd` keeps its one descriptor open until it is dropped.
-        let registration = unsafe { AsyncFd::register_with_interest(duplicate, Interest::READABLE) }?;
-        Ok(Self { registration, source })
+        let registration =
+            unsafe { AsyncFd::register_with_interest(duplicate, Interest::READABLE) }?;
+        Ok(Self {
+            registration,
+            source,
+        })
     }
 
     /// Waits for something new. Read all that there is before waiting again.
     pub async fn stirred(&self) -> io::Result<()> {
-        self.registration.readable().await.map(|mut ready| ready.clear_ready())
+        self.registration
+            .readable()
+            .await
+            .map(|mut ready| ready.clear_ready())
     }
 }

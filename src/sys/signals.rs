@@ -60,7 +60,11 @@ impl Signal {
     }
 
     pub(super) fn set_ignored(self, ignored: bool) {
-        let action = if ignored { libc::SIG_IGN } else { libc::SIG_DFL };
+        let action = if ignored {
+            libc::SIG_IGN
+        } else {
+            libc::SIG_DFL
+        };
         // SAFETY: neither action runs code of ours.
         unsafe { libc::signal(self.0, action) };
     }
@@ -88,7 +92,11 @@ pub struct SignalSet(u64);
 
 impl SignalSet {
     pub fn of(signals: impl IntoIterator<Item = Signal>) -> Self {
-        Self(signals.into_iter().fold(0, |bits, signal| bits | 1 << (signal.0 - 1)))
+        Self(
+            signals
+                .into_iter()
+                .fold(0, |bits, signal| bits | 1 << (signal.0 - 1)),
+        )
     }
 
     pub fn with(self, signal: Signal) -> Self {
@@ -109,7 +117,15 @@ impl SignalSet {
     pub(super) fn mask(self, how: libc::c_int) -> Self {
         let mut before = 0u64;
         // SAFETY: both pointers are to live sets of the size that is passed.
-        unsafe { libc::syscall(libc::SYS_rt_sigprocmask, how, &self.0, &mut before, size_of::<u64>()) };
+        unsafe {
+            libc::syscall(
+                libc::SYS_rt_sigprocmask,
+                how,
+                &self.0,
+                &mut before,
+                size_of::<u64>(),
+            )
+        };
         Self(before)
     }
 

@@ -14,7 +14,10 @@ const NUMBER_SIZE: usize = 21;
 
 /// Runs `child` in a new process that shares our memory, and returns when it has called `exec` or
 /// returned. The caller must have no other thread. What `child` allocates is never freed.
-pub fn spawn<T>(stack_size: usize, mut child: impl FnMut() -> T) -> Result<(Pid, Option<T>), Errno> {
+pub fn spawn<T>(
+    stack_size: usize,
+    mut child: impl FnMut() -> T,
+) -> Result<(Pid, Option<T>), Errno> {
     let (mut stack, mut returned) = (vec![0; stack_size], None);
     let run = Box::new(|| {
         returned = Some(child());
@@ -22,7 +25,14 @@ pub fn spawn<T>(stack_size: usize, mut child: impl FnMut() -> T) -> Result<(Pid,
     });
     // SAFETY: we sleep until the child has left our memory, so it is that memory's only user, as
     // if we had called it. `stack` outlives its use.
-    let pid = unsafe { clone(run, &mut stack, CloneFlags::CLONE_VM | CloneFlags::CLONE_VFORK, Some(libc::SIGCHLD)) }?;
+    let pid = unsafe {
+        clone(
+            run,
+            &mut stack,
+            CloneFlags::CLONE_VM | CloneFlags::CLONE_VFORK,
+            Some(libc::SIGCHLD),
+        )
+    }?;
     Ok((pid, returned))
 }
 
@@ -43,14 +53,26 @@ impl Invocation {
         numbers: &[&str],
     ) -> Self {
         assert!(!words.is_empty());
-        let arguments: Vec<_> = words.iter().map(|word| [word.as_bytes(), b"\0"].concat()).collect();
+        let arguments: Vec<_> = words
+            .iter()
+            .map(|word| [word.as_bytes(), b"\0"].concat())
+            .collect();
         let variables: Vec<_> = environment
             .into_iter()
             .map(|(name, value)| [name.as_bytes(), b"=", value.as_bytes(), b"\0"].concat())
             .collect();
-        let numbers: Vec<_> = numbers.iter().map(|name| [name.as_bytes(), b"=", &[0; NUMBER_SIZE]].concat()).collect();
-        let pointers = vec![std::ptr::null(); arguments.len() + variables.len() + numbers.len() + 2];
-        Self { arguments, variables, numbers, pointers }
+        let numbers: Vec<_> = numbers
+            .iter()
+            .map(|name| [name.as_bytes(), b"=", &[0; NUMBER_SIZE]].concat())
+            .collect();
+        let pointers =
+            vec![std::ptr::null(); arguments.len() + variables.len() + numbers.len() + 2];
+        Self {
+            arguments,
+            variables,
+            numbers,
+            pointers,
+        }
     }
 
     /// For a script without `#!`, the C library copies the list of arguments onto the stack.
@@ -66,7 +88,11 @@ impl Invocation {
         }
         let (argv, envp) = self.pointers.split_at_mut(self.arguments.len() + 1);
         let strings = self.variables.iter().chain(&self.numbers);
-        for (pointer, string) in argv.iter_mut().zip(&self.arguments).chain(envp.iter_mut().zip(strings)) {
+        for (pointer, string) in argv
+            .iter_mut()
+            .zip(&self.arguments)
+            .chain(envp.iter_mut().zip(strings))
+        {
             *pointer = string.as_ptr().cast();
         }
         inherited::restore();

@@ -25,22 +25,34 @@ impl WardenTimers {
         // The kernel parks a periodic timer whose signal nobody handles.
         signal_hook::flag::register(libc::SIGCONT, Arc::new(AtomicBool::new(false)))?;
         let timer = |signal| {
-            let event = SigEvent::new(SigevNotify::SigevSignal { signal, si_value: 0 });
+            let event = SigEvent::new(SigevNotify::SigevSignal {
+                signal,
+                si_value: 0,
+            });
             Timer::new(ClockId::CLOCK_BOOTTIME, event)
         };
-        Ok(Self { waker: timer(Signal::SIGCONT)?, backstop: timer(Signal::SIGKILL)? })
+        Ok(Self {
+            waker: timer(Signal::SIGCONT)?,
+            backstop: timer(Signal::SIGKILL)?,
+        })
     }
 
     pub fn clear(&mut self) -> Result<(), Errno> {
         let never = Expiration::OneShot(Duration::ZERO.into());
-        self.backstop.set(never, ABSOLUTE).and(self.waker.set(never, ABSOLUTE))
+        self.backstop
+            .set(never, ABSOLUTE)
+            .and(self.waker.set(never, ABSOLUTE))
     }
 
     /// Continues us at `wake_at` and again and again after it, and kills us at `backstop_at`.
     pub fn set(&mut self, wake_at: Moment, backstop_at: Moment) -> Result<(), Errno> {
         const AGAIN: Duration = Duration::from_millis(10);
-        self.backstop.set(Expiration::OneShot(backstop_at.uptime().into()), ABSOLUTE)?;
-        self.waker.set(Expiration::IntervalDelayed(wake_at.uptime().into(), AGAIN.into()), ABSOLUTE)
+        self.backstop
+            .set(Expiration::OneShot(backstop_at.uptime().into()), ABSOLUTE)?;
+        self.waker.set(
+            Expiration::IntervalDelayed(wake_at.uptime().into(), AGAIN.into()),
+            ABSOLUTE,
+        )
     }
 }
 
@@ -59,7 +71,9 @@ impl Alarm {
         let Some(moment) = moment else {
             return std::future::pending().await;
         };
-        self.0.source.set(Expiration::OneShot(moment.uptime().into()), ABSOLUTE)?;
+        self.0
+            .source
+            .set(Expiration::OneShot(moment.uptime().into()), ABSOLUTE)?;
         while clock::now() < moment {
             self.0.stirred().await?;
         }

@@ -42,7 +42,9 @@ pub fn signal_descendants(signals: &[Signal], spared: &[Pid]) {
         if spared.contains(&pid) || family.contains(&pid) {
             continue;
         }
-        let Some((parent, process)) = Process::open(pid).and_then(|process| Some((process.parent()?, process))) else {
+        let Some((parent, process)) =
+            Process::open(pid).and_then(|process| Some((process.parent()?, process)))
+        else {
             // `hidepid` hides some processes. Our own child's pid cannot be reused until we reap it,
             // and its children become ours when it dies.
             if us == getpid() && own_children.contains(&pid) {
@@ -57,7 +59,11 @@ pub fn signal_descendants(signals: &[Signal], spared: &[Pid]) {
         family.insert(pid);
         // A kill comes before the listing, to end the forking. A stop signal comes after it, so
         // that the clean-up commands that it sets off are not hit.
-        let (before, after) = if signals == [Signal::KILL] { (signals, &[][..]) } else { (&[][..], signals) };
+        let (before, after) = if signals == [Signal::KILL] {
+            (signals, &[][..])
+        } else {
+            (&[][..], signals)
+        };
         before.iter().for_each(|signal| process.signal(*signal));
         unvisited.extend(children(pid));
         after.iter().for_each(|signal| process.signal(*signal));
@@ -69,9 +75,15 @@ fn children(parent: Pid) -> Vec<Pid> {
         return children_by_scanning(parent);
     }
     // Each thread has a list of its own.
-    let threads = fs::read_dir(format!("/proc/{parent}/task")).into_iter().flatten().flatten();
-    let lists = threads.filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok());
-    lists.flat_map(|list| list.split(' ').filter_map(parse_pid).collect::<Vec<_>>()).collect()
+    let threads = fs::read_dir(format!("/proc/{parent}/task"))
+        .into_iter()
+        .flatten()
+        .flatten();
+    let lists =
+        threads.filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok());
+    lists
+        .flat_map(|list| list.split(' ').filter_map(parse_pid).collect::<Vec<_>>())
+        .collect()
 }
 
 /// For kernels built without `CONFIG_PROC_CHILDREN`.
@@ -104,9 +116,13 @@ impl Process {
     }
 
     fn signal(&self, signal: Signal) {
-        let (fd, no_info) = (self.directory.as_raw_fd(), std::ptr::null::<libc::siginfo_t>());
+        let (fd, no_info) = (
+            self.directory.as_raw_fd(),
+            std::ptr::null::<libc::siginfo_t>(),
+        );
         // SAFETY: the descriptor is open, and a null `info` is allowed.
-        let sent = unsafe { libc::syscall(libc::SYS_pidfd_send_signal, fd, signal.number(), no_info, 0) };
+        let sent =
+            unsafe { libc::syscall(libc::SYS_pidfd_send_signal, fd, signal.number(), no_info, 0) };
         // Kernels before 5.1 lack the call, and old container profiles forbid it.
         let refused = matches!(Errno::result(sent), Err(Errno::ENOSYS | Errno::EPERM));
         if refused && own_pid() == Some(getpid()) {

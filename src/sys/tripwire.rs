@@ -17,7 +17,12 @@ pub struct Tripwire([OwnedFd; 2]);
 
 impl Tripwire {
     pub fn new() -> Result<Self, Errno> {
-        let ends = socketpair(AddressFamily::Unix, SockType::Stream, None, SockFlag::SOCK_CLOEXEC)?;
+        let ends = socketpair(
+            AddressFamily::Unix,
+            SockType::Stream,
+            None,
+            SockFlag::SOCK_CLOEXEC,
+        )?;
         Ok(Self(ends.into()))
     }
 
@@ -47,8 +52,8 @@ impl Tripwire {
 
     fn set(&self, command: libc::c_int, value: libc::c_int) -> Result<(), Errno> {
         // SAFETY: our commands take an integer, and the descriptors are open.
-        self.0
-            .iter()
-            .try_for_each(|end| Errno::result(unsafe { libc::fcntl(end.as_raw_fd(), command, value) }).map(drop))
+        self.0.iter().try_for_each(|end| {
+            Errno::result(unsafe { libc::fcntl(end.as_raw_fd(), command, value) }).map(drop)
+        })
     }
 }

@@ -9,9 +9,17 @@ pub struct Tty(File);
 
 impl Tty {
     pub fn controlling() -> Option<Self> {
-        let opened = File::options().read(true).custom_flags(libc::O_NONBLOCK).open("/dev/tty");
+        let opened = File::options()
+            .read(true)
+            .custom_flags(libc::O_NONBLOCK)
+            .open("/dev/tty");
         // A root without `/dev` can still have a terminal on its input.
-        let file = opened.or_else(|_| std::io::stdin().as_fd().try_clone_to_owned().map(File::from));
+        let file = opened.or_else(|_| {
+            std::io::stdin()
+                .as_fd()
+                .try_clone_to_owned()
+                .map(File::from)
+        });
         Some(Self(file.ok()?)).filter(|tty| !tty.has_hung_up())
     }
 
@@ -33,7 +41,12 @@ impl Tty {
     }
 
     pub fn columns(&self) -> Option<usize> {
-        let mut size = libc::winsize { ws_row: 0, ws_col: 0, ws_xpixel: 0, ws_ypixel: 0 };
+        let mut size = libc::winsize {
+            ws_row: 0,
+            ws_col: 0,
+            ws_xpixel: 0,
+            ws_ypixel: 0,
+        };
         // SAFETY: this request fills in one `winsize`.
         unsafe { libc::ioctl(self.0.as_raw_fd(), libc::TIOCGWINSZ, &mut size) };
         (size.ws_col > 0).then_some(size.ws_col.into())

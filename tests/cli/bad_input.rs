@@ -23,7 +23,10 @@ fn bad_usage() {
         ("--stop-signal NOPE -- echo", "like TERM"),
         ("--stop-signal STOP -- echo", "does not ask a job to end"),
         ("--room= -- echo", "1 to 200 bytes"),
-        (&format!("--room {} -- echo", "x".repeat(201)), "1 to 200 bytes"),
+        (
+            &format!("--room {} -- echo", "x".repeat(201)),
+            "1 to 200 bytes",
+        ),
         ("--room a\u{1b}b -- echo", "a\\u001bb"),
         ("-e localhost:3000 -- echo", "https://HOST"),
         ("-e http:// -- echo", "not a URL"),
@@ -37,7 +40,10 @@ fn bad_usage() {
         ("-e etcd://user:hunter2@127.0.0.1:1 -- echo", "--token-file"),
         ("-e http://127.0.0.1:1 --ttl 4 -- echo", "from 5s to 300s"),
         ("-e http://127.0.0.1:1 --ttl 301 -- echo", "from 5s to 300s"),
-        ("-e https://127.0.0.1:1 --ttl 5 --ca-file two-lines -- echo", "not a PEM file"),
+        (
+            "-e https://127.0.0.1:1 --ttl 5 --ca-file two-lines -- echo",
+            "not a PEM file",
+        ),
         ("--token-file missing -- echo", "cannot read missing"),
         ("--token-file two-lines -- echo", "one line"),
         ("--token-file /dev/zero -- echo", "over 65536 bytes"),
@@ -48,22 +54,36 @@ fn bad_usage() {
         ("fence --term -1 file -- echo", "whole number"),
     ];
     for (options, words) in cases {
-        assert!(!room.run(options).refuses(64, words).stderr.contains("hunter2"));
+        assert!(
+            !room
+                .run(options)
+                .refuses(64, words)
+                .stderr
+                .contains("hunter2")
+        );
     }
     assert_eq!(room.read("two-lines"), "a\nb");
-    for (name, value, words) in
-        [("ROOM", "", "--room NAME"), ("TTL", "soon", "LEAD_EXEC_TTL"), ("LOG_FORMAT", "xml", "text or json")]
-    {
-        room.command("-- echo").env(format!("LEAD_EXEC_{name}"), value).run().refuses(64, words);
+    for (name, value, words) in [
+        ("ROOM", "", "--room NAME"),
+        ("TTL", "soon", "LEAD_EXEC_TTL"),
+        ("LOG_FORMAT", "xml", "text or json"),
+    ] {
+        room.command("-- echo")
+            .env(format!("LEAD_EXEC_{name}"), value)
+            .run()
+            .refuses(64, words);
     }
 }
 
 /// Runs a candidate of each HTTP store against `server`.
 fn on_each_http_store(server: &Scripted, check: impl Fn(Ended)) {
     let room = Room::local();
-    for endpoint in
-        [server.url(), format!("etcd://127.0.0.1:{}", server.port), "kubernetes://".into(), "d1://a/b".into()]
-    {
+    for endpoint in [
+        server.url(),
+        format!("etcd://127.0.0.1:{}", server.port),
+        "kubernetes://".into(),
+        "d1://a/b".into(),
+    ] {
         let mut command = room.command(&format!("-e {endpoint} --ttl 30 -- echo ran"));
         command
             .env("LEAD_EXEC_D1_API", server.url())
@@ -75,13 +95,16 @@ fn on_each_http_store(server: &Scripted, check: impl Fn(Ended)) {
 
 #[test]
 fn a_url_that_is_not_a_store() {
-    on_each_http_store(&Scripted::always(200, "", "<!doctype html><h1>Welcome"), |ended| {
-        _ = ended.refuses(69, "a web page")
-    });
+    on_each_http_store(
+        &Scripted::always(200, "", "<!doctype html><h1>Welcome"),
+        |ended| _ = ended.refuses(69, "a web page"),
+    );
     on_each_http_store(&Scripted::always(404, "", "<h1>Not found"), |ended| {
         _ = ended.refuses(69, "check the endpoint")
     });
-    on_each_http_store(&Scripted::always(401, "", ""), |ended| _ = ended.refuses(77, "token"));
+    on_each_http_store(&Scripted::always(401, "", ""), |ended| {
+        _ = ended.refuses(77, "token")
+    });
 }
 
 #[test]
@@ -97,9 +120,14 @@ fn an_endless_reply() {
 fn neither_a_redirect_nor_a_proxy_gets_our_token() {
     let elsewhere = Scripted::always(500, "", "");
     let server = Scripted::always(307, &format!("Location: {}\r\n", elsewhere.url()), "");
-    on_each_http_store(&server, |ended| _ = ended.refuses(69, "redirects are not followed"));
+    on_each_http_store(&server, |ended| {
+        _ = ended.refuses(69, "redirects are not followed")
+    });
     let room = Room::local();
     let proxies = ["http_proxy", "HTTP_PROXY", "ALL_PROXY"].map(|name| (name, elsewhere.url()));
-    room.command(&format!("-e {} --ttl 5 -- echo", server.url())).envs(proxies).run().refuses(69, "redirects");
+    room.command(&format!("-e {} --ttl 5 -- echo", server.url()))
+        .envs(proxies)
+        .run()
+        .refuses(69, "redirects");
     assert!(elsewhere.requests().is_empty());
 }

@@ -27,7 +27,9 @@ fn drill(script: &str, strike: impl FnOnce(Pid, Pid)) -> (Room, Running) {
 #[test]
 fn the_candidate_is_killed() {
     let (room, _) = drill(
-        &format!("(trap 'touch warned; exit' TERM; touch ready; work) & until [ -e ready ]; do nap; done; {DETACHED}"),
+        &format!(
+            "(trap 'touch warned; exit' TERM; touch ready; work) & until [ -e ready ]; do nap; done; {DETACHED}"
+        ),
         |candidate, _| send(candidate, Signal::SIGKILL),
     );
     assert!(room.path("warned").exists());
@@ -57,10 +59,13 @@ fn both_are_killed() {
 
 #[test]
 fn both_are_stopped() {
-    let (room, _) = drill("trap 'work 3; touch cleaned-up; exit' TERM; work", |candidate, warden| {
-        send(candidate, Signal::SIGSTOP);
-        send(warden, Signal::SIGSTOP);
-    });
+    let (room, _) = drill(
+        "trap 'work 3; touch cleaned-up; exit' TERM; work",
+        |candidate, warden| {
+            send(candidate, Signal::SIGSTOP);
+            send(warden, Signal::SIGSTOP);
+        },
+    );
     assert!(room.path("cleaned-up").exists());
 }
 
@@ -82,7 +87,9 @@ fn freeze(pid: Pid) {
             std::io::Error::last_os_error()
         );
     }
-    until("it is frozen", || process_field(pid, "State").starts_with('t'));
+    until("it is frozen", || {
+        process_field(pid, "State").starts_with('t')
+    });
     // Its parent learns of its death only after its debugger has.
     std::thread::spawn(move || while let Ok(WaitStatus::PtraceEvent(..)) = waitpid(pid, None) {});
 }
@@ -102,20 +109,35 @@ fn an_exec_that_hangs_does_not_hold_the_lease() {
     // Opening a file waits for the holder of a file lease, as it would for a dead NFS server.
     let holder = fs::File::open(room.path("stuck")).unwrap();
     const F_SETSIG: libc::c_int = 10;
-    assert_eq!(unsafe { libc::fcntl(holder.as_raw_fd(), F_SETSIG, libc::SIGWINCH) }, 0);
-    assert_eq!(unsafe { libc::fcntl(holder.as_raw_fd(), libc::F_SETLEASE, libc::F_WRLCK) }, 0);
+    assert_eq!(
+        unsafe { libc::fcntl(holder.as_raw_fd(), F_SETSIG, libc::SIGWINCH) },
+        0
+    );
+    assert_eq!(
+        unsafe { libc::fcntl(holder.as_raw_fd(), libc::F_SETLEASE, libc::F_WRLCK) },
+        0
+    );
     room.run("-- ./stuck").exits(125).says("warden");
     // The file lease is still being broken: the kernel has not yet ended it by force, after 45 s.
-    assert!(fs::read_to_string(format!("/proc/self/fdinfo/{}", holder.as_raw_fd())).unwrap().contains("BREAKING"));
+    assert!(
+        fs::read_to_string(format!("/proc/self/fdinfo/{}", holder.as_raw_fd()))
+            .unwrap()
+            .contains("BREAKING")
+    );
     room.run("-n -- true").exits(0);
 }
 
 #[test]
 fn a_stopped_job_is_woken_to_clean_up() {
-    let (room, _) = drill("trap 'touch cleaned-up; exit' TERM; beat; kill -STOP $$; work", |candidate, warden| {
-        until("the job has stopped", || process_field(children(warden)[0], "State").starts_with('T'));
-        send(candidate, Signal::SIGKILL);
-    });
+    let (room, _) = drill(
+        "trap 'touch cleaned-up; exit' TERM; beat; kill -STOP $$; work",
+        |candidate, warden| {
+            until("the job has stopped", || {
+                process_field(children(warden)[0], "State").starts_with('T')
+            });
+            send(candidate, Signal::SIGKILL);
+        },
+    );
     assert!(room.path("cleaned-up").exists());
 }
 
@@ -156,7 +178,10 @@ fn a_full_or_closed_stderr_delays_neither_renewals_nor_the_kill() {
         writer.write_all(&vec![0; capacity as usize]).unwrap();
         let _reader = (!is_closed).then_some(reader);
         room.write("redirect", "exec \"$@\" 2>&0 </dev/null");
-        let mut leader = room.lead(room.job_under("sh redirect", "a", "-v", DEAF_WORKERS).stdin(writer));
+        let mut leader = room.lead(
+            room.job_under("sh redirect", "a", "-v", DEAF_WORKERS)
+                .stdin(writer),
+        );
         room.assert_survives(&mut leader, Kind::Local.ttl());
         let _standby = room.standby();
         leader.signal(Signal::SIGSTOP);
@@ -169,21 +194,31 @@ fn a_full_or_closed_stderr_delays_neither_renewals_nor_the_kill() {
 #[test]
 fn what_the_job_leaves_behind_gets_a_moment_and_is_then_stopped() {
     let room = Room::local();
-    room.job("a", "", "exec > >(cat >logged); echo last words").run().exits(0);
+    room.job("a", "", "exec > >(cat >logged); echo last words")
+        .run()
+        .exits(0);
     assert_eq!(room.read("logged"), "last words\n");
 
     let leader = room.leader("", "trap '' TERM; setsid -f bash -c work; hold go; exit 3");
     let _standby = room.standby();
     room.write("go", "");
     leader.end().exits(3).says("left behind");
-    until("b takes over", || room.beats().iter().filter(|beat| beat.candidate == "b").count() > 5);
+    until("b takes over", || {
+        room.beats()
+            .iter()
+            .filter(|beat| beat.candidate == "b")
+            .count()
+            > 5
+    });
     assert_eq!(room.history(), ["a", "b"]);
 }
 
 #[test]
 fn an_operators_stop_may_outlast_the_ttl() {
-    let (room, leader) =
-        drill("trap 'work 90; touch drained; exit' TERM; work", |candidate, _| send(candidate, Signal::SIGTERM));
+    let (room, leader) = drill(
+        "trap 'work 90; touch drained; exit' TERM; work",
+        |candidate, _| send(candidate, Signal::SIGTERM),
+    );
     leader.end().exits(0).silently();
     assert!(room.path("drained").exists());
 }
@@ -195,7 +230,13 @@ fn children_from_before_the_exec_are_not_the_jobs() {
     let leader = room.lead(&mut room.job_under("sh entrypoint", "a", "", "work"));
     send(leader.warden(), Signal::SIGKILL);
     leader.end().exits(125);
-    assert_eq!(process_field(Pid::from_raw(room.read("helper").trim().parse().unwrap()), "Name"), "sleep");
+    assert_eq!(
+        process_field(
+            Pid::from_raw(room.read("helper").trim().parse().unwrap()),
+            "Name"
+        ),
+        "sleep"
+    );
 }
 
 const WITHOUT_THE_RIGHT_TO_KILL: &str = "setpriv --bounding-set -kill";

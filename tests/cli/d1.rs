@@ -8,9 +8,14 @@ use crate::support::servers::d1_query;
 #[ignore = "needs tests/with-servers.sh"]
 fn refusals_name_their_cause() {
     let room = Room::new(Kind::D1);
-    room.command("-- echo ran").env("LEAD_EXEC_TOKEN", "wrong").run().refuses(77, "D1 Edit");
-    room.run("-e d1://other/database -- echo ran").refuses(77, "D1 Edit");
-    room.run("-e d1://account/other -- echo ran").refuses(69, "database ids");
+    room.command("-- echo ran")
+        .env("LEAD_EXEC_TOKEN", "wrong")
+        .run()
+        .refuses(77, "D1 Edit");
+    room.run("-e d1://other/database -- echo ran")
+        .refuses(77, "D1 Edit");
+    room.run("-e d1://account/other -- echo ran")
+        .refuses(69, "database ids");
 }
 
 #[test]
@@ -39,10 +44,16 @@ fn a_standby_polls_by_the_lease_and_yields_when_the_budget_is_low() {
                 &request.forward(port).1.to_string(),
             )
         });
-        let said =
-            room.job("b", "--log-format json", "work").env("LEAD_EXEC_D1_API", api.url()).waiting().terminate().stderr;
+        let said = room
+            .job("b", "--log-format json", "work")
+            .env("LEAD_EXEC_D1_API", api.url())
+            .waiting()
+            .terminate()
+            .stderr;
         assert_eq!(api.requests().len(), 2);
-        serde_json::from_str::<Value>(&said).unwrap()["retry_in_ms"].as_u64().unwrap()
+        serde_json::from_str::<Value>(&said).unwrap()["retry_in_ms"]
+            .as_u64()
+            .unwrap()
     };
     assert!((35_000..=60_500).contains(&first_retry(900)));
     assert!((190_000..=200_500).contains(&first_retry(50)));

@@ -33,7 +33,12 @@ mod handing_over {
 
     fn status_tells_who_leads_and_who_ran(kind: Kind) {
         let room = Room::new(kind);
-        assert!(room.run("status").exits(1).stdout.contains("leader       none"));
+        assert!(
+            room.run("status")
+                .exits(1)
+                .stdout
+                .contains("leader       none")
+        );
         let leader = room.leader("--once-per 1h", "hold go");
         let watcher = room.command("status --watch --json").start();
         let status = wait_for("the leader has said since when", || {
@@ -41,30 +46,59 @@ mod handing_over {
         });
         let term = room.beats()[0].term;
         assert_eq!(
-            [&status["schema_version"], &status["leader"], &status["term"]],
+            [
+                &status["schema_version"],
+                &status["leader"],
+                &status["term"]
+            ],
             [&json!(1), &json!("a"), &json!(term)]
         );
         assert!(
-            status["since"].as_str() < status["expires_at"].as_str() && status["retry_after_ms"].as_u64() > Some(0),
+            status["since"].as_str() < status["expires_at"].as_str()
+                && status["retry_after_ms"].as_u64() > Some(0),
             "{status}"
         );
-        assert!(room.run("status").exits(0).stdout.contains(&format!("term         {term}")));
-        until("the watch shows the leader", || watcher.stdout().contains("\"leader\":\"a\""));
+        assert!(
+            room.run("status")
+                .exits(0)
+                .stdout
+                .contains(&format!("term         {term}"))
+        );
+        until("the watch shows the leader", || {
+            watcher.stdout().contains("\"leader\":\"a\"")
+        });
         room.write("go", "");
         leader.end().exits(0).silently();
-        until("the watch shows the vacancy", || watcher.stdout().contains("\"leader\":null"));
-        assert!(watcher.stdout().lines().count() <= 3, "renewals are no changes: {}", watcher.stdout());
+        until("the watch shows the vacancy", || {
+            watcher.stdout().contains("\"leader\":null")
+        });
+        assert!(
+            watcher.stdout().lines().count() <= 3,
+            "renewals are no changes: {}",
+            watcher.stdout()
+        );
 
         if kind == Kind::OctoStore {
             room.run("status --max-age 26h").refuses(64, "forgets");
             return;
         }
         room.run("status --max-age 26h").exits(0);
-        room.job("b", "--once-per 1h", "exit 3").clock_off_by(7_200_000).run().exits(3);
-        room.command("status --max-age 1h").clock_off_by(7_200_000).run().exits(1).says("last successful run ended");
+        room.job("b", "--once-per 1h", "exit 3")
+            .clock_off_by(7_200_000)
+            .run()
+            .exits(3);
+        room.command("status --max-age 1h")
+            .clock_off_by(7_200_000)
+            .run()
+            .exits(1)
+            .says("last successful run ended");
         let status = room.status();
         assert_eq!(
-            [&status["last_run"]["candidate"], &status["last_run"]["status"], &status["last_success"]["term"]],
+            [
+                &status["last_run"]["candidate"],
+                &status["last_run"]["status"],
+                &status["last_success"]["term"]
+            ],
             [&json!("b"), &json!(3), &json!(term)]
         );
     }
@@ -73,14 +107,22 @@ mod handing_over {
 mod over_a_bad_link {
     use super::*;
 
-    on_network_stores!(a_cut_off_job_is_stopped_in_time, a_healthy_job_outlives_hiccups, a_standby_outlasts_an_outage);
+    on_network_stores!(
+        a_cut_off_job_is_stopped_in_time,
+        a_healthy_job_outlives_hiccups,
+        a_standby_outlasts_an_outage
+    );
 
     fn a_cut_off_job_is_stopped_in_time(kind: Kind) {
         let room = Room::new(kind);
         let link = room.link();
         let leader = room.lead(
-            room.job("a", "", "trap 'touch warned' TERM; setsid -f bash -c \"trap '' TERM; work\"; work")
-                .envs(room.variables(&link)),
+            room.job(
+                "a",
+                "",
+                "trap 'touch warned' TERM; setsid -f bash -c \"trap '' TERM; work\"; work",
+            )
+            .envs(room.variables(&link)),
         );
         let _standby = room.standby();
         link.set(Mode::BlackHole);
@@ -92,13 +134,18 @@ mod over_a_bad_link {
     fn a_healthy_job_outlives_hiccups(kind: Kind) {
         let room = Room::new(kind);
         let link = room.link();
-        let mut leader = room.lead(room.job("a", "--ttl 8 --grace 0", "work").envs(room.variables(&link)));
+        let mut leader = room.lead(
+            room.job("a", "--ttl 8 --grace 0", "work")
+                .envs(room.variables(&link)),
+        );
         for mode in [Mode::Reset, Mode::Unavailable] {
             let before = link.connections();
             link.set(mode);
             until("renewals fail", || link.connections() >= before + 3);
             link.set(Mode::Pass);
-            until("a renewal succeeds", || room.status()["retry_after_ms"].as_u64() > Some(6500));
+            until("a renewal succeeds", || {
+                room.status()["retry_after_ms"].as_u64() > Some(6500)
+            });
         }
         link.silence_open_connections();
         room.assert_survives(&mut leader, Duration::from_secs(9));
@@ -108,16 +155,26 @@ mod over_a_bad_link {
     fn a_standby_outlasts_an_outage(kind: Kind) {
         let room = Room::new(kind);
         let (link, leader) = (room.link(), room.leader("", "hold go"));
-        let standby = room.job("b", "", "work").envs(room.variables(&link)).waiting();
+        let standby = room
+            .job("b", "", "work")
+            .envs(room.variables(&link))
+            .waiting();
         link.set(Mode::Reset);
         standby.await_message("retrying");
         room.write("go", "");
         leader.end().exits(0);
         let before = link.connections();
-        until("it has tried again and again", || link.connections() >= before + 4);
+        until("it has tried again and again", || {
+            link.connections() >= before + 4
+        });
         link.set(Mode::Pass);
         room.assert_takeover();
-        assert_eq!(standby.stderr().lines().count(), 2, "failures flood: {}", standby.stderr());
+        assert_eq!(
+            standby.stderr().lines().count(),
+            2,
+            "failures flood: {}",
+            standby.stderr()
+        );
     }
 }
 
@@ -139,7 +196,11 @@ fn a_job_survives_a_quick_restart_of_the_store_but_not_a_long_outage() {
         leader.end().exits(122).says("could not be renewed in time");
         room.run("status").refuses(69, "cannot reach");
     };
-    std::thread::scope(|scope| kinds.into_iter().for_each(|kind| _ = scope.spawn(move || check(kind))));
+    std::thread::scope(|scope| {
+        kinds
+            .into_iter()
+            .for_each(|kind| _ = scope.spawn(move || check(kind)))
+    });
 }
 
 #[test]
@@ -156,7 +217,11 @@ fn a_retry_recognises_its_own_win() {
         room.run("-- true").exits(0);
         let link = room.link();
         link.lose_reply_to(winning_request);
-        room.job("a", "-n --ttl 300", "beat").envs(room.variables(&link)).run().exits(0).silently();
+        room.job("a", "-n --ttl 300", "beat")
+            .envs(room.variables(&link))
+            .run()
+            .exits(0)
+            .silently();
         assert!(link.count(winning_request) >= 2 && room.history() == ["a"]);
     }
 }

@@ -41,10 +41,15 @@ pub struct Beat {
 
 impl Beat {
     pub fn parse(line: &str) -> Option<Self> {
-        let [candidate, term, at] = line.strip_suffix('\n')?.split(' ').collect::<Vec<_>>()[..] else {
+        let [candidate, term, at] = line.strip_suffix('\n')?.split(' ').collect::<Vec<_>>()[..]
+        else {
             return None;
         };
-        Some(Self { candidate: candidate.to_owned(), term: term.parse().ok()?, at: at.parse().ok()? })
+        Some(Self {
+            candidate: candidate.to_owned(),
+            term: term.parse().ok()?,
+            at: at.parse().ok()?,
+        })
     }
 }
 
@@ -64,7 +69,11 @@ impl Room {
     }
 
     pub fn on(server: Arc<Server>) -> Self {
-        let room = Self { name: crate::support::fresh_name(), server, folder: TempDir::new().unwrap() };
+        let room = Self {
+            name: crate::support::fresh_name(),
+            server,
+            folder: TempDir::new().unwrap(),
+        };
         nix::unistd::mkfifo(&room.path("idle"), nix::sys::stat::Mode::S_IRWXU).unwrap();
         room
     }
@@ -92,21 +101,44 @@ impl Room {
 
     /// Any program, in the room's folder, with lead-exec on its path and set up for the room.
     pub fn program(&self, program: &str) -> Command {
-        let path = format!("{}:{}", Path::new(BINARY).parent().unwrap().display(), std::env::var("PATH").unwrap());
+        let path = format!(
+            "{}:{}",
+            Path::new(BINARY).parent().unwrap().display(),
+            std::env::var("PATH").unwrap()
+        );
         let mut command = Command::new(program);
         // Tests that are started in the background, or under nohup, inherit these as ignored.
         let heed = || {
-            for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU] {
+            for signal in [
+                libc::SIGHUP,
+                libc::SIGINT,
+                libc::SIGQUIT,
+                libc::SIGTSTP,
+                libc::SIGTTIN,
+                libc::SIGTTOU,
+            ] {
                 unsafe { libc::signal(signal, libc::SIG_DFL) };
             }
             Ok(())
         };
         unsafe { command.pre_exec(heed) };
-        command.env_clear().current_dir(self.path("")).stdin(Stdio::null());
-        command.envs([("PATH", path), ("LC_ALL", "C".into()), ("LEAD_EXEC_ROOM", self.name.clone())]);
-        command.env("HOME", self.path("")).env("ROOM_DIR", self.path(""));
         command
-            .env("LEAD_EXEC_TTL", self.server.kind.ttl().as_secs().to_string())
+            .env_clear()
+            .current_dir(self.path(""))
+            .stdin(Stdio::null());
+        command.envs([
+            ("PATH", path),
+            ("LC_ALL", "C".into()),
+            ("LEAD_EXEC_ROOM", self.name.clone()),
+        ]);
+        command
+            .env("HOME", self.path(""))
+            .env("ROOM_DIR", self.path(""));
+        command
+            .env(
+                "LEAD_EXEC_TTL",
+                self.server.kind.ttl().as_secs().to_string(),
+            )
             .envs(self.server.variables(self.server.port));
         command
     }
@@ -132,12 +164,11 @@ impl Room {
     pub fn job_under(&self, wrapper: &str, id: &str, options: &str, script: &str) -> Command {
         let mut words = wrapper.split_whitespace().chain([BINARY]);
         let mut command = self.program(words.next().unwrap());
-        command.args(words).args(["--id", id]).args(options.split_whitespace()).args([
-            "--",
-            "bash",
-            "-c",
-            &format!("{JOB_FUNCTIONS}{script}"),
-        ]);
+        command
+            .args(words)
+            .args(["--id", id])
+            .args(options.split_whitespace())
+            .args(["--", "bash", "-c", &format!("{JOB_FUNCTIONS}{script}")]);
         command
     }
 
@@ -176,7 +207,10 @@ impl Room {
     }
 
     pub fn beats(&self) -> Vec<Beat> {
-        self.read("beats").split_inclusive('\n').filter_map(Beat::parse).collect()
+        self.read("beats")
+            .split_inclusive('\n')
+            .filter_map(Beat::parse)
+            .collect()
     }
 
     /// The candidate of each job that has run, in order. Fails on an overlap.
@@ -200,7 +234,13 @@ impl Room {
     /// Waits for `b` to take over from `a`, and to work long enough for a survivor to show.
     #[track_caller]
     pub fn assert_takeover(&self) {
-        until("b takes over", || self.beats().iter().filter(|beat| beat.candidate == "b").count() >= 6);
+        until("b takes over", || {
+            self.beats()
+                .iter()
+                .filter(|beat| beat.candidate == "b")
+                .count()
+                >= 6
+        });
         assert_eq!(self.history(), ["a", "b"]);
     }
 
@@ -217,12 +257,20 @@ impl Room {
 
     /// The live processes whose environment holds `variable`, among those started in this room.
     pub fn processes(&self, variable: &str) -> Vec<Pid> {
-        let marks = [format!("ROOM_DIR={}\0", self.path("").display()), variable.to_owned()];
+        let marks = [
+            format!("ROOM_DIR={}\0", self.path("").display()),
+            variable.to_owned(),
+        ];
         let is_ours = |pid: &i32| {
-            fs::read(format!("/proc/{pid}/environ"))
-                .is_ok_and(|bytes| marks.iter().all(|mark| String::from_utf8_lossy(&bytes).contains(mark)))
+            fs::read(format!("/proc/{pid}/environ")).is_ok_and(|bytes| {
+                marks
+                    .iter()
+                    .all(|mark| String::from_utf8_lossy(&bytes).contains(mark))
+            })
         };
-        let pids = fs::read_dir("/proc").unwrap().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+        let pids = fs::read_dir("/proc")
+            .unwrap()
+            .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
         pids.filter(is_ours).map(Pid::from_raw).collect()
     }
 
@@ -238,7 +286,8 @@ impl Drop for Room {
             if left.is_empty() {
                 break;
             }
-            left.into_iter().for_each(|pid| _ = kill(pid, Signal::SIGKILL));
+            left.into_iter()
+                .for_each(|pid| _ = kill(pid, Signal::SIGKILL));
             std::thread::sleep(Duration::from_millis(10));
         }
     }
@@ -269,14 +318,24 @@ impl Launch for Command {
         let [stdout, stderr] = [(); 2].map(|()| tempfile::tempfile().unwrap());
         // A session of its own, so that the tests' terminal is not its terminal.
         unsafe { self.pre_exec(|| Ok(nix::unistd::setsid().map(drop)?)) };
-        let child = self.stdout(stdout.try_clone().unwrap()).stderr(stderr.try_clone().unwrap()).spawn().unwrap();
-        Running { child, stdout, stderr }
+        let child = self
+            .stdout(stdout.try_clone().unwrap())
+            .stderr(stderr.try_clone().unwrap())
+            .spawn()
+            .unwrap();
+        Running {
+            child,
+            stdout,
+            stderr,
+        }
     }
 
     fn clock_off_by(&mut self, offset_ms: i64) -> &mut Self {
         static LIBRARY: OnceLock<PathBuf> = OnceLock::new();
         let library = LIBRARY.get_or_init(|| {
-            let built = tempfile::NamedTempFile::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap().into_temp_path();
+            let built = tempfile::NamedTempFile::new_in(env!("CARGO_TARGET_TMPDIR"))
+                .unwrap()
+                .into_temp_path();
             output_of(
                 Command::new("cc")
                     .args(["-shared", "-fPIC", "-o"])
@@ -287,7 +346,8 @@ impl Launch for Command {
             built.persist(&library).unwrap();
             library
         });
-        self.env("LD_PRELOAD", library).env("WALL_CLOCK_OFFSET_MS", offset_ms.to_string())
+        self.env("LD_PRELOAD", library)
+            .env("WALL_CLOCK_OFFSET_MS", offset_ms.to_string())
     }
 }
 
@@ -305,18 +365,29 @@ fn contents(file: &File) -> String {
 }
 
 pub fn children(parent: Pid) -> Vec<Pid> {
-    let listed = fs::read_to_string(format!("/proc/{parent}/task/{parent}/children")).unwrap_or_default();
-    listed.split_whitespace().map(|pid| Pid::from_raw(pid.parse().unwrap())).collect()
+    let listed =
+        fs::read_to_string(format!("/proc/{parent}/task/{parent}/children")).unwrap_or_default();
+    listed
+        .split_whitespace()
+        .map(|pid| Pid::from_raw(pid.parse().unwrap()))
+        .collect()
 }
 
 /// A line of `/proc/PID/status`.
 pub fn process_field(pid: Pid, name: &str) -> String {
     let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
-    status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')).unwrap_or_default().trim().to_owned()
+    status
+        .lines()
+        .find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))
+        .unwrap_or_default()
+        .trim()
+        .to_owned()
 }
 
 pub fn warden_of(candidate: Pid) -> Option<Pid> {
-    children(candidate).into_iter().find(|child| process_field(*child, "Name") == "lease-warden")
+    children(candidate)
+        .into_iter()
+        .find(|child| process_field(*child, "Name") == "lease-warden")
 }
 
 pub fn send(pid: Pid, signal: Signal) {
@@ -324,7 +395,8 @@ pub fn send(pid: Pid, signal: Signal) {
     if signal == Signal::SIGSTOP {
         // A timer may continue it at once, so only a signal that is still pending counts as not yet.
         until("it stops", || {
-            u64::from_str_radix(&process_field(pid, "ShdPnd"), 16).unwrap_or(0) & (1 << (Signal::SIGSTOP as i32 - 1))
+            u64::from_str_radix(&process_field(pid, "ShdPnd"), 16).unwrap_or(0)
+                & (1 << (Signal::SIGSTOP as i32 - 1))
                 == 0
         });
     }
@@ -355,7 +427,11 @@ impl Running {
     pub fn await_message(&self, words: &str) {
         let began = std::time::Instant::now();
         while !self.stderr().contains(words) {
-            assert!(began.elapsed() < crate::support::PATIENCE, "never said '{words}', only: {}", self.stderr());
+            assert!(
+                began.elapsed() < crate::support::PATIENCE,
+                "never said '{words}', only: {}",
+                self.stderr()
+            );
             std::thread::sleep(Duration::from_millis(20));
         }
     }
@@ -367,7 +443,11 @@ impl Running {
     #[track_caller]
     pub fn end(mut self) -> Ended {
         let status = wait_for("it ends", || self.child.try_wait().unwrap());
-        Ended { status, stdout: self.stdout(), stderr: self.stderr() }
+        Ended {
+            status,
+            stdout: self.stdout(),
+            stderr: self.stderr(),
+        }
     }
 
     #[track_caller]
@@ -422,7 +502,10 @@ impl Ended {
     /// With one line, and no job.
     #[track_caller]
     pub fn refuses(self, code: i32, words: &str) -> Self {
-        assert!(self.stdout.is_empty() && self.stderr.lines().count() == 1, "{self:?}");
+        assert!(
+            self.stdout.is_empty() && self.stderr.lines().count() == 1,
+            "{self:?}"
+        );
         self.exits(code).says(words)
     }
 }

@@ -13,17 +13,25 @@ fn check_follows_the_candidate() {
     room.run("check a.json").exits(1);
     let leader = room.leader("--state-file a.json", "work");
     let standby = room.job("b", "--state-file b.json", "work").waiting();
-    until("both files are written", || state("a.json")["role"] == "leader" && state("b.json")["role"] == "standby");
-    assert_eq!([&state("b.json")["leader"], &state("b.json")["term"]], [&json!("a"), &json!(room.beats()[0].term)]);
+    until("both files are written", || {
+        state("a.json")["role"] == "leader" && state("b.json")["role"] == "standby"
+    });
+    assert_eq!(
+        [&state("b.json")["leader"], &state("b.json")["term"]],
+        [&json!("a"), &json!(room.beats()[0].term)]
+    );
     room.run("check a.json --leader").exits(0).silently();
     room.run("check b.json").exits(0);
     room.run("check b.json --leader").refuses(1, "standby");
-    room.run("--state-file a.json -- echo ran").refuses(64, "another candidate");
+    room.run("--state-file a.json -- echo ran")
+        .refuses(64, "another candidate");
 
     leader.signal(Signal::SIGSTOP);
     room.assert_takeover();
     room.run("check a.json --leader").exits(1);
-    until("the file is stale", || room.run("check a.json").stderr.contains("stale"));
+    until("the file is stale", || {
+        room.run("check a.json").stderr.contains("stale")
+    });
     room.run("check b.json --leader").exits(0);
     standby.signal(Signal::SIGKILL);
     standby.end();
@@ -34,14 +42,26 @@ fn check_follows_the_candidate() {
 #[ignore = "needs root"]
 fn as_pid_1_it_reaps_and_obeys_term_as_root() {
     let room = Room::local();
-    room.job_under(CONTAINER, "a", "", "work").env_remove("LEAD_EXEC_ENDPOINT").run().refuses(64, "every replica");
-    room.job_under("unshare --pid", "a", "", "work").run().refuses(125, "--fork");
+    room.job_under(CONTAINER, "a", "", "work")
+        .env_remove("LEAD_EXEC_ENDPOINT")
+        .run()
+        .refuses(64, "every replica");
+    room.job_under("unshare --pid", "a", "", "work")
+        .run()
+        .refuses(125, "--fork");
     let leader = room.lead(&mut room.job_under(CONTAINER, "a", "", "work"));
     let standby = room.job_under(CONTAINER, "b", "", "work").waiting();
     for container in [standby, leader] {
         let init = children(container.pid())[0];
         // As `docker exec` would, this leaves an orphan to PID 1.
-        output_of(Command::new("nsenter").args(["--pid", "--target", &init.to_string(), "setsid", "-f", "true"]));
+        output_of(Command::new("nsenter").args([
+            "--pid",
+            "--target",
+            &init.to_string(),
+            "setsid",
+            "-f",
+            "true",
+        ]));
         until("the orphan is reaped", || children(init).len() == 1);
         send(init, Signal::SIGTERM);
         container.end().exits(143);
@@ -53,25 +73,45 @@ fn as_pid_1_it_reaps_and_obeys_term_as_root() {
 fn systemd_hears_of_each_role() {
     let room = Room::local();
     let socket = UnixDatagram::bind(room.path("notify")).unwrap();
-    socket.set_read_timeout(Some(crate::support::PATIENCE)).unwrap();
+    socket
+        .set_read_timeout(Some(crate::support::PATIENCE))
+        .unwrap();
     let await_message = |expected: &str| {
         let mut bytes = [0; 512];
-        while !socket.recv(&mut bytes).map(|length| bytes[..length].starts_with(expected.as_bytes())).unwrap() {}
+        while !socket
+            .recv(&mut bytes)
+            .map(|length| bytes[..length].starts_with(expected.as_bytes()))
+            .unwrap()
+        {}
     };
     let leader = room.leader("", "hold go");
-    room.write("activate", "LISTEN_PID=$$ WATCHDOG_PID=$$ exec \"$@\" 3</dev/null");
+    room.write(
+        "activate",
+        "LISTEN_PID=$$ WATCHDOG_PID=$$ exec \"$@\" 3</dev/null",
+    );
     let mut command = room.job_under(
         "sh activate",
         "b",
         "",
         "[ $LISTEN_PID = $$ -a $WATCHDOG_PID = $$ -a -e /dev/fd/3 -a -S $NOTIFY_SOCKET ] && hold end",
     );
-    let standby = command.env("NOTIFY_SOCKET", room.path("notify")).env("WATCHDOG_USEC", "300000").start();
-    ["READY=1\nSTATUS=standby; a leads", "WATCHDOG=1", "WATCHDOG=1"].into_iter().for_each(await_message);
+    let standby = command
+        .env("NOTIFY_SOCKET", room.path("notify"))
+        .env("WATCHDOG_USEC", "300000")
+        .start();
+    [
+        "READY=1\nSTATUS=standby; a leads",
+        "WATCHDOG=1",
+        "WATCHDOG=1",
+    ]
+    .into_iter()
+    .for_each(await_message);
     room.write("go", "");
     await_message("READY=1\nSTATUS=leader, term");
     room.write("end", "");
-    [leader, standby].into_iter().for_each(|candidate| _ = candidate.end().exits(0));
+    [leader, standby]
+        .into_iter()
+        .for_each(|candidate| _ = candidate.end().exits(0));
 }
 
 /// A cgroup for one systemd, removed afterwards.
@@ -81,7 +121,10 @@ impl Drop for Cgroup {
     fn drop(&mut self) {
         let _ = fs::write(self.0.join("cgroup.kill"), "1");
         until("the cgroup is removed", || {
-            let _ = Command::new("find").arg(&self.0).args(["-depth", "-type", "d", "-delete"]).output();
+            let _ = Command::new("find")
+                .arg(&self.0)
+                .args(["-depth", "-type", "d", "-delete"])
+                .output();
             !self.0.exists()
         });
     }
@@ -95,7 +138,11 @@ fn the_shipped_units_work_under_a_real_systemd_as_root() {
     let cgroup = Cgroup(PathBuf::from(hierarchy).join(&room.name));
     fs::create_dir(&cgroup.0).unwrap();
     let mut command = room.program(repository("tests/support/systemd.sh").to_str().unwrap());
-    let ended = command.arg(&cgroup.0).arg(repository("examples/systemd")).run().exits(0);
+    let ended = command
+        .arg(&cgroup.0)
+        .arg(repository("examples/systemd"))
+        .run()
+        .exits(0);
     let steps = [
         "a leads",
         "b is active, and stands by",
@@ -120,10 +167,20 @@ fn three_entries_under_a_real_crond_share_one_run_as_root() {
     room.write("crontabs/root", &["a", "b", "c"].map(entry).concat());
     let _crond = room
         .program("unshare")
-        .args(["-m", "sh", "-c", "mount -t tmpfs none /run && exec busybox crond -f -c $ROOM_DIR/crontabs"])
+        .args([
+            "-m",
+            "sh",
+            "-c",
+            "mount -t tmpfs none /run && exec busybox crond -f -c $ROOM_DIR/crontabs",
+        ])
         .start();
-    until("all three have ended", || room.read("exits").lines().count() >= 3);
-    assert_eq!([room.read("exits"), room.read("runs"), room.read("mail")], ["0\n0\n0\n", "ran\n", ""]);
+    until("all three have ended", || {
+        room.read("exits").lines().count() >= 3
+    });
+    assert_eq!(
+        [room.read("exits"), room.read("runs"), room.read("mail")],
+        ["0\n0\n0\n", "ran\n", ""]
+    );
 }
 
 #[test]
@@ -138,10 +195,17 @@ fn the_manual_and_completions_load() {
         .silently();
     assert!(manual.stdout.contains("EXIT STATUS"));
     let complete = |shell, script: &str| {
-        output_of(Command::new(shell).current_dir(repository("completions")).args(["-c", script]))
+        output_of(
+            Command::new(shell)
+                .current_dir(repository("completions"))
+                .args(["-c", script]),
+        )
     };
     assert_eq!(
-        complete("fish", "function lead-exec; end; source lead-exec.fish; complete -C 'lead-exec --rej' | cut -f1"),
+        complete(
+            "fish",
+            "function lead-exec; end; source lead-exec.fish; complete -C 'lead-exec --rej' | cut -f1"
+        ),
         "--rejoin"
     );
     let bash = "source lead-exec.bash; COMP_WORDS=(lead-exec --rej); COMP_CWORD=1; $(complete -p lead-exec | awk '{print $(NF-1)}') lead-exec --rej lead-exec; echo $COMPREPLY";

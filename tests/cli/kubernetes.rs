@@ -3,7 +3,11 @@
 use crate::harness::*;
 
 fn kubectl(room: &Room, arguments: &str) -> String {
-    output_of(room.server.kubectl().args(arguments.replace("ROOM", &room.name).split(' ')))
+    output_of(
+        room.server
+            .kubectl()
+            .args(arguments.replace("ROOM", &room.name).split(' ')),
+    )
 }
 
 #[test]
@@ -11,10 +15,18 @@ fn kubectl(room: &Room, arguments: &str) -> String {
 fn a_label_is_no_loss_but_a_deletion_is_and_the_term_still_rises() {
     let room = Room::new(Kind::Kubernetes);
     let mut leader = room.leader("", "work");
-    assert_eq!(kubectl(&room, "get lease ROOM --no-headers").split_whitespace().nth(1), Some("a"));
+    assert_eq!(
+        kubectl(&room, "get lease ROOM --no-headers")
+            .split_whitespace()
+            .nth(1),
+        Some("a")
+    );
     kubectl(&room, "label lease ROOM team=ops");
     room.assert_survives(&mut leader, Kind::Kubernetes.ttl());
-    assert_eq!(kubectl(&room, "get lease ROOM -o jsonpath={.metadata.labels.team}"), "ops");
+    assert_eq!(
+        kubectl(&room, "get lease ROOM -o jsonpath={.metadata.labels.team}"),
+        "ops"
+    );
     let _standby = room.standby();
     kubectl(&room, "delete lease ROOM --wait=false");
     leader.end().exits(122).says("no longer ours");
@@ -26,7 +38,13 @@ fn a_label_is_no_loss_but_a_deletion_is_and_the_term_still_rises() {
 fn no_wait_goes_by_the_servers_clock() {
     let room = Room::new(Kind::Kubernetes);
     let leader = room.lead(room.job("a", "", "work").clock_off_by(-1_800_000));
-    let attempt = || room.job("b", "-n", "beat").clock_off_by(86_400_000).run().status.code();
+    let attempt = || {
+        room.job("b", "-n", "beat")
+            .clock_off_by(86_400_000)
+            .run()
+            .status
+            .code()
+    };
     assert_eq!(attempt(), Some(75));
     leader.signal(Signal::SIGKILL);
     until("a one-shot candidate takes over", || {
@@ -41,7 +59,10 @@ fn no_wait_goes_by_the_servers_clock() {
 fn another_programs_takeover_is_a_loss() {
     let room = Room::new(Kind::Kubernetes);
     let leader = room.leader("", "work");
-    kubectl(&room, r#"patch lease ROOM -p {"spec":{"holderIdentity":"client-go","leaseDurationSeconds":300}}"#);
+    kubectl(
+        &room,
+        r#"patch lease ROOM -p {"spec":{"holderIdentity":"client-go","leaseDurationSeconds":300}}"#,
+    );
     leader.end().exits(122).says("no longer ours");
     room.run("-n -- echo ran").refuses(75, "client-go leads");
 }
@@ -50,8 +71,11 @@ fn another_programs_takeover_is_a_loss() {
 #[ignore = "needs tests/with-servers.sh"]
 fn refusals_name_their_cause() {
     let room = Room::new(Kind::Kubernetes);
-    let run =
-        |token, options: &str| room.command(&format!("{options} -- echo ran")).env("LEAD_EXEC_TOKEN", token).run();
+    let run = |token, options: &str| {
+        room.command(&format!("{options} -- echo ran"))
+            .env("LEAD_EXEC_TOKEN", token)
+            .run()
+    };
     run("wrong", "").refuses(77, "401");
     run("t", "-e kubernetes://kube-system").refuses(77, "verb 'get'");
     run("admin-token", "-e kubernetes://missing").refuses(69, "namespaces \"missing\" not found");
@@ -83,7 +107,13 @@ fn a_watch_survives_a_restart_of_the_api_server() {
 fn the_shipped_manifests_work_in_a_pod_with_a_rotating_token_as_root() {
     let room = Room::new(Kind::Kubernetes);
     kubectl(&room, "create namespace ROOM");
-    kubectl(&room, &format!("apply -n ROOM --validate=strict -f {}", repository("examples/kubernetes").display()));
+    kubectl(
+        &room,
+        &format!(
+            "apply -n ROOM --validate=strict -f {}",
+            repository("examples/kubernetes").display()
+        ),
+    );
     until("RBAC applies", || {
         room.server
             .kubectl()
@@ -117,20 +147,33 @@ fn the_shipped_manifests_work_in_a_pod_with_a_rotating_token_as_root() {
     fs::copy(room.server.path("apiserver.crt"), room.path("ca.crt")).unwrap();
     room.write("pod", "mount -t tmpfs none /run; mkdir -p /run/secrets/kubernetes.io; ln -s $PWD /run/secrets/kubernetes.io/serviceaccount; exec \"$@\"");
     let mut command = room.job_under("unshare -m sh pod", "a", "-e kubernetes://", "work");
-    command.env_remove("LEAD_EXEC_KUBERNETES_API").env_remove("LEAD_EXEC_TOKEN").env_remove("LEAD_EXEC_CA_FILE");
+    command
+        .env_remove("LEAD_EXEC_KUBERNETES_API")
+        .env_remove("LEAD_EXEC_TOKEN")
+        .env_remove("LEAD_EXEC_CA_FILE");
     let mut leader = room.lead(
         command
             .env("KUBERNETES_SERVICE_HOST", "127.0.0.1")
             .env("KUBERNETES_SERVICE_PORT", room.server.port.to_string()),
     );
-    assert_eq!(kubectl(&room, "get lease ROOM -n ROOM -o jsonpath={.spec.holderIdentity}"), "a");
+    assert_eq!(
+        kubectl(
+            &room,
+            "get lease ROOM -n ROOM -o jsonpath={.spec.holderIdentity}"
+        ),
+        "a"
+    );
 
     let old_token = room.read("token");
     rotate("second");
     kubectl(&room, "delete secret first -n ROOM --wait=false");
     until("the old token is refused", || {
         std::thread::sleep(Duration::from_millis(500));
-        room.command("status").env("LEAD_EXEC_TOKEN", &old_token).run().stderr.contains("401")
+        room.command("status")
+            .env("LEAD_EXEC_TOKEN", &old_token)
+            .run()
+            .stderr
+            .contains("401")
     });
     room.assert_survives(&mut leader, Kind::Kubernetes.ttl());
 }

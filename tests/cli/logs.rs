@@ -3,7 +3,9 @@
 use crate::harness::*;
 
 fn events(text: &str) -> Vec<Value> {
-    text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    text.lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect()
 }
 
 fn names(events: &[Value], candidate: &str) -> Vec<String> {
@@ -21,15 +23,26 @@ fn the_file_gets_every_transition() {
     let leader = room.leader(options, "work");
     let standby = room.job("b", options, "exit 3").start();
     until("b waits", || room.read("log").contains("waiting"));
-    room.run(&format!("{options} --id c -n -- true")).exits(75).silently();
+    room.run(&format!("{options} --id c -n -- true"))
+        .exits(75)
+        .silently();
     leader.signal(Signal::SIGSTOP);
     standby.end().exits(3).silently();
     leader.signal(Signal::SIGCONT);
-    assert_eq!(names(&events(&leader.end().exits(122).stderr), "a"), ["lost"]);
+    assert_eq!(
+        names(&events(&leader.end().exits(122).stderr), "a"),
+        ["lost"]
+    );
 
     let log = events(&room.read("log"));
-    assert_eq!(names(&log, "a"), ["elected", "stopping", "lost", "finished"]);
-    assert_eq!(names(&log, "b"), ["waiting", "elected", "finished", "resigned"]);
+    assert_eq!(
+        names(&log, "a"),
+        ["elected", "stopping", "lost", "finished"]
+    );
+    assert_eq!(
+        names(&log, "b"),
+        ["waiting", "elected", "finished", "resigned"]
+    );
     let find = |name: &str| log.iter().find(|event| event["event"] == name).unwrap();
     let term = json!(room.beats()[0].term);
     assert_eq!(
@@ -41,11 +54,8 @@ fn the_file_gets_every_transition() {
         ],
         [&json!("a"), &term, &json!("lease_expiring"), &term]
     );
-    assert!(
-        log.iter().all(
-            |event| event["room"] == room.name && humantime::parse_rfc3339(event["time"].as_str().unwrap()).is_ok()
-        )
-    );
+    assert!(log.iter().all(|event| event["room"] == room.name
+        && humantime::parse_rfc3339(event["time"].as_str().unwrap()).is_ok()));
 }
 
 #[test]
@@ -53,11 +63,16 @@ fn lines_from_many_processes_stay_whole() {
     let room = Room::local();
     let writers: Vec<_> = (0..20)
         .map(|n| {
-            room.command(&format!("-r {n}{} --ttl 1m --log-format json --log-file log -- true", "x".repeat(190)))
-                .start()
+            room.command(&format!(
+                "-r {n}{} --ttl 1m --log-format json --log-file log -- true",
+                "x".repeat(190)
+            ))
+            .start()
         })
         .collect();
-    writers.into_iter().for_each(|writer| _ = writer.end().exits(0).silently());
+    writers
+        .into_iter()
+        .for_each(|writer| _ = writer.end().exits(0).silently());
     assert_eq!(events(&room.read("log")).len(), 60);
 }
 
@@ -66,8 +81,18 @@ fn a_leaders_name_cannot_control_the_terminal() {
     let room = Room::local();
     let _leader = room.leader("--ttl 1h", "work");
     let database = rusqlite::Connection::open(room.server.path("leases.db")).unwrap();
-    database.execute("UPDATE lead_exec_leases SET holder = ?1", ["evil\u{1b}[2J\u{9b}\r\nforged"]).unwrap();
-    for options in ["status", "status --json", "-n --log-file log -- true", "-n --log-format json -- true"] {
+    database
+        .execute(
+            "UPDATE lead_exec_leases SET holder = ?1",
+            ["evil\u{1b}[2J\u{9b}\r\nforged"],
+        )
+        .unwrap();
+    for options in [
+        "status",
+        "status --json",
+        "-n --log-file log -- true",
+        "-n --log-format json -- true",
+    ] {
         let ended = room.run(options);
         let output = ended.stdout + &ended.stderr + &room.read("log");
         assert!(

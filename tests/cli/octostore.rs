@@ -11,7 +11,10 @@ use std::time::Instant;
 fn a_lease_won_with_curl_keeps_us_waiting() {
     let room = Room::new(Kind::OctoStore);
     let curl = |call: &str, body: Value| -> Value {
-        let url = format!("http://127.0.0.1:{}/elections/{}/{call}", room.server.port, room.name);
+        let url = format!(
+            "http://127.0.0.1:{}/elections/{}/{call}",
+            room.server.port, room.name
+        );
         serde_json::from_str(&output_of(room.program("curl").args([
             "-sS",
             "-H",
@@ -22,21 +25,41 @@ fn a_lease_won_with_curl_keeps_us_waiting() {
         ])))
         .unwrap()
     };
-    let won = curl("campaign", json!({"candidate_id": "curl", "ttl_seconds": 300}));
+    let won = curl(
+        "campaign",
+        json!({"candidate_id": "curl", "ttl_seconds": 300}),
+    );
     let standby = room.standby();
     assert!(standby.stderr().contains("curl (term") && room.beats().is_empty());
     curl("resign", json!({"leader_token": won["leader_token"]}));
-    assert!(wait_for("it takes over", || room.beats().pop()).term > won["leader"]["term"].as_u64().unwrap());
-    assert_eq!(curl("campaign", json!({"candidate_id": "curl"}))["leader"]["candidate_id"], "b");
+    assert!(
+        wait_for("it takes over", || room.beats().pop()).term
+            > won["leader"]["term"].as_u64().unwrap()
+    );
+    assert_eq!(
+        curl("campaign", json!({"candidate_id": "curl"}))["leader"]["candidate_id"],
+        "b"
+    );
 }
 
 #[test]
 #[ignore = "needs tests/with-servers.sh"]
 fn short_names_work_and_new_room_asks_the_server() {
     let room = Room::on(Server::start(Kind::OctoStore));
-    assert_eq!(room.run("-r X -- printenv LEASE_ROOM").exits(0).silently().stdout, "X\n");
+    assert_eq!(
+        room.run("-r X -- printenv LEASE_ROOM")
+            .exits(0)
+            .silently()
+            .stdout,
+        "X\n"
+    );
     let link = room.link();
-    let name = room.command("new-room").envs(room.variables(&link)).run().exits(0).stdout;
+    let name = room
+        .command("new-room")
+        .envs(room.variables(&link))
+        .run()
+        .exits(0)
+        .stdout;
     assert!(name.len() == 33 && !name.starts_with('-') && link.count("POST /elections ") >= 1);
 }
 
@@ -44,9 +67,20 @@ fn short_names_work_and_new_room_asks_the_server() {
 fn new_room_passes_over_an_id_that_looks_like_an_option() {
     let ids = Mutex::new(vec!["second-id", "-first-id"]);
     let server = Scripted::new(move |_, out| {
-        respond(out, 201, "", &json!({"election_id": ids.lock().unwrap().pop()}).to_string())
+        respond(
+            out,
+            201,
+            "",
+            &json!({"election_id": ids.lock().unwrap().pop()}).to_string(),
+        )
     });
-    assert_eq!(Room::local().run(&format!("new-room -e {}", server.url())).exits(0).stdout, "second-id\n");
+    assert_eq!(
+        Room::local()
+            .run(&format!("new-room -e {}", server.url()))
+            .exits(0)
+            .stdout,
+        "second-id\n"
+    );
 }
 
 #[test]
@@ -55,17 +89,40 @@ fn both_statuses_of_a_loss_stop_the_job_at_once() {
     for has_successor in [false, true] {
         let room = Room::new(Kind::OctoStore);
         let link = room.link();
-        let leader = room.lead(room.job("a", "-v", "trap '' TERM; work").envs(room.variables(&link)));
+        let leader = room.lead(
+            room.job("a", "-v", "trap '' TERM; work")
+                .envs(room.variables(&link)),
+        );
         let token = wait_for("a renewal shows the token", || {
-            Some(link.sent().split_once("\"leader_token\":\"")?.1.split_once('"')?.0.to_owned())
+            Some(
+                link.sent()
+                    .split_once("\"leader_token\":\"")?
+                    .1
+                    .split_once('"')?
+                    .0
+                    .to_owned(),
+            )
         });
-        let call =
-            |call, body| http::call(room.server.port, &format!("POST /elections/{}/{call}", room.name), &body).unwrap();
+        let call = |call, body| {
+            http::call(
+                room.server.port,
+                &format!("POST /elections/{}/{call}", room.name),
+                &body,
+            )
+            .unwrap()
+        };
         call("resign", json!({"leader_token": token}));
         if has_successor {
             call("campaign", json!({"candidate_id": "other"}));
         }
-        assert!(!leader.end().exits(122).says("no longer ours").stderr.contains(&token));
+        assert!(
+            !leader
+                .end()
+                .exits(122)
+                .says("no longer ours")
+                .stderr
+                .contains(&token)
+        );
     }
 }
 
@@ -87,7 +144,10 @@ fn a_term_during_a_slow_win_gives_the_lease_back() {
     let room = Room::new(Kind::OctoStore);
     let link = room.link();
     link.set(Mode::SlowReplies(Duration::from_millis(800)));
-    let candidate = room.job("a", "--ttl 300", "work").envs(room.variables(&link)).start();
+    let candidate = room
+        .job("a", "--ttl 300", "work")
+        .envs(room.variables(&link))
+        .start();
     until("the campaign is sent", || link.count("/campaign") == 1);
     candidate.terminate().dies_of(Signal::SIGTERM);
     room.run("status").exits(1);
@@ -99,12 +159,17 @@ fn a_term_during_a_slow_win_gives_the_lease_back() {
 fn slow_replies_keep_a_job_alive_but_never_past_its_lease() {
     let room = Room::new(Kind::OctoStore);
     let link = room.link();
-    let mut leader = room.lead(room.job("a", "--ttl 6 --grace 0.1", "work").envs(room.variables(&link)));
+    let mut leader = room.lead(
+        room.job("a", "--ttl 6 --grace 0.1", "work")
+            .envs(room.variables(&link)),
+    );
     let _standby = room.standby();
     // Slower than the wait for one renewal, so the first must stay open beside the second.
     link.set(Mode::SlowReplies(Duration::from_millis(1500)));
     let before = link.count("/renew");
-    until("slow renewals have been answered", || link.count("/renew") >= before + 7);
+    until("slow renewals have been answered", || {
+        link.count("/renew") >= before + 7
+    });
     assert!(!leader.has_ended() && room.history() == ["a"]);
     link.set(Mode::BlackHole);
     room.assert_takeover();
@@ -113,13 +178,24 @@ fn slow_replies_keep_a_job_alive_but_never_past_its_lease() {
 #[test]
 #[ignore = "needs tests/with-servers.sh"]
 fn a_refused_watch_falls_back_to_polling() {
-    let room = Room::on(Server::start_with(Kind::OctoStore, &["PUBLIC_ELECTION_WATCH_STREAMS_PER_CLIENT=1"]));
+    let room = Room::on(Server::start_with(
+        Kind::OctoStore,
+        &["PUBLIC_ELECTION_WATCH_STREAMS_PER_CLIENT=1"],
+    ));
     let leader = room.leader("--ttl 300", "hold go");
     let (first, second) = (room.link(), room.link());
-    let _watcher = room.command("status --watch").envs(room.variables(&first)).start();
+    let _watcher = room
+        .command("status --watch")
+        .envs(room.variables(&first))
+        .start();
     until("the only stream is taken", || first.count("/watch") == 1);
-    let _standby = room.job("b", "--ttl 300", "work").envs(room.variables(&second)).waiting();
-    until("it polls", || second.count(&format!("{} HTTP", room.name)) >= 2);
+    let _standby = room
+        .job("b", "--ttl 300", "work")
+        .envs(room.variables(&second))
+        .waiting();
+    until("it polls", || {
+        second.count(&format!("{} HTTP", room.name)) >= 2
+    });
     room.write("go", "");
     leader.end().exits(0);
     room.assert_takeover();
@@ -131,14 +207,23 @@ fn a_refused_watch_falls_back_to_polling() {
 fn retry_after_is_obeyed() {
     let room = Room::new(Kind::OctoStore);
     let (port, refused_at) = (room.server.port, Mutex::new(None));
-    let gate = Scripted::new(move |request, out| match *refused_at.lock().unwrap().get_or_insert(Instant::now()) {
-        at if at.elapsed() < Duration::from_secs(2) => {
-            respond(out, 429, "Retry-After: 2\r\n", r#"{"code":"rate_limited"}"#)
+    let gate = Scripted::new(move |request, out| {
+        match *refused_at.lock().unwrap().get_or_insert(Instant::now()) {
+            at if at.elapsed() < Duration::from_secs(2) => {
+                respond(out, 429, "Retry-After: 2\r\n", r#"{"code":"rate_limited"}"#)
+            }
+            _ => respond(out, 200, "", &request.forward(port).1.to_string()),
         }
-        _ => respond(out, 200, "", &request.forward(port).1.to_string()),
     });
-    room.run(&format!("-e {} --ttl 60 -- true", gate.url())).exits(0);
-    assert_eq!(gate.requests().iter().filter(|request| request.head.contains("/campaign")).count(), 2);
+    room.run(&format!("-e {} --ttl 60 -- true", gate.url()))
+        .exits(0);
+    assert_eq!(
+        gate.requests()
+            .iter()
+            .filter(|request| request.head.contains("/campaign"))
+            .count(),
+        2
+    );
 }
 
 #[test]
@@ -147,16 +232,39 @@ fn tls_and_a_bearer_token_work_through_a_proxy() {
     let (room, pki) = (Room::new(Kind::OctoStore), Pki::new());
     room.write("token", "\u{feff}hunter2\r\n");
     let run = |certificate, host, options: &str, variables: &[(&str, String)]| {
-        let proxy = Scripted::tls_proxy(pki.server_config(certificate), "Bearer hunter2\r\n", room.server.port);
-        room.command(&format!("-e https://{host}:{}/ {options} -- echo ran", proxy.port)).envs(variables.to_vec()).run()
+        let proxy = Scripted::tls_proxy(
+            pki.server_config(certificate),
+            "Bearer hunter2\r\n",
+            room.server.port,
+        );
+        room.command(&format!(
+            "-e https://{host}:{}/ {options} -- echo ran",
+            proxy.port
+        ))
+        .envs(variables.to_vec())
+        .run()
     };
     let trusting = |ca: &str| format!("--token-file token --ca-file {}", pki.path(ca));
-    run("server", "localhost", &trusting("ca.crt"), &[]).exits(0).silently();
+    run("server", "localhost", &trusting("ca.crt"), &[])
+        .exits(0)
+        .silently();
     run("own", "localhost", &trusting("own.crt"), &[]).exits(0);
-    run("server", "localhost", "--token-file token", &[("SSL_CERT_FILE", pki.path("ca.crt"))]).exits(0);
+    run(
+        "server",
+        "localhost",
+        "--token-file token",
+        &[("SSL_CERT_FILE", pki.path("ca.crt"))],
+    )
+    .exits(0);
     run("server", "localhost", "--token-file token", &[]).refuses(69, "--ca-file");
     run("server", "127.0.0.1", &trusting("ca.crt"), &[]).refuses(69, "not valid for name");
     run("own", "localhost", &trusting("ca.crt"), &[]).refuses(69, "cannot trust");
     run("expired", "localhost", &trusting("expired.crt"), &[]).refuses(69, "expired");
-    run("server", "localhost", "", &[("LEAD_EXEC_CA_FILE", pki.path("ca.crt"))]).refuses(77, "--token-file");
+    run(
+        "server",
+        "localhost",
+        "",
+        &[("LEAD_EXEC_CA_FILE", pki.path("ca.crt"))],
+    )
+    .refuses(77, "--token-file");
 }

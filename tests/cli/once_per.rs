@@ -5,17 +5,26 @@ use crate::harness::*;
 const HOURLY: &str = "--once-per 1h";
 const HOUR_MS: i64 = 3_600_000;
 
-on_every_store!(a_fleet_shares_each_round, a_standby_finishes_a_killed_leaders_round);
+on_every_store!(
+    a_fleet_shares_each_round,
+    a_standby_finishes_a_killed_leaders_round
+);
 
 fn a_fleet_shares_each_round(kind: Kind) {
     let room = Room::new(kind);
     let host = |id, offset_ms, script| room.job(id, HOURLY, script).clock_off_by(offset_ms).start();
     // A 10 ms job, on hosts whose clocks disagree by minutes.
-    let together = [0, 420_000, -420_000].map(|offset_ms| host("first", offset_ms, "beat; nap 0.01"));
-    together.into_iter().for_each(|host| _ = host.end().exits(0).silently());
+    let together =
+        [0, 420_000, -420_000].map(|offset_ms| host("first", offset_ms, "beat; nap 0.01"));
+    together
+        .into_iter()
+        .for_each(|host| _ = host.end().exits(0).silently());
     host("late", 1_200_000, "beat").end().exits(0).silently();
     // A failure is reported once, where it ran.
-    host("second", HOUR_MS, "beat; exit 3").end().exits(3).silently();
+    host("second", HOUR_MS, "beat; exit 3")
+        .end()
+        .exits(3)
+        .silently();
     host("late", HOUR_MS, "beat").end().exits(0).silently();
     host("very-late", 0, "beat").end().exits(0).silently();
     assert_eq!(room.history(), ["first", "second"]);
@@ -26,7 +35,9 @@ fn a_standby_finishes_a_killed_leaders_round(kind: Kind) {
     let leader = room.leader(HOURLY, "work");
     let standbys = [(); 2].map(|()| room.job("b", "--once-per 1h -v", "beat").waiting());
     leader.signal(Signal::SIGKILL);
-    standbys.into_iter().for_each(|standby| _ = standby.end().exits(0));
+    standbys
+        .into_iter()
+        .for_each(|standby| _ = standby.end().exits(0));
     assert_eq!(room.history(), ["a", "b"]);
 }
 
@@ -34,11 +45,17 @@ fn a_standby_finishes_a_killed_leaders_round(kind: Kind) {
 fn runs_do_not_pile_up_behind_a_long_one() {
     let room = Room::local();
     let _leader = room.leader(HOURLY, "work");
-    room.job("b", HOURLY, "beat").clock_off_by(HOUR_MS).run().refuses(75, "still at work");
+    room.job("b", HOURLY, "beat")
+        .clock_off_by(HOUR_MS)
+        .run()
+        .refuses(75, "still at work");
     // A standby of the same round leaves when the period is over.
     let room = Room::local();
     let _leader = room.leader("--once-per 8s", "work");
-    room.job("b", "--once-per 8s", "beat").run().exits(75).silently();
+    room.job("b", "--once-per 8s", "beat")
+        .run()
+        .exits(75)
+        .silently();
     assert_eq!(room.history(), ["a"]);
 }
 
@@ -46,7 +63,11 @@ fn runs_do_not_pile_up_behind_a_long_one() {
 fn a_dead_leader_of_an_earlier_round_is_waited_out() {
     let room = Room::local();
     room.leader(HOURLY, "work").signal(Signal::SIGKILL);
-    room.job("b", HOURLY, "beat").clock_off_by(HOUR_MS).run().exits(0).silently();
+    room.job("b", HOURLY, "beat")
+        .clock_off_by(HOUR_MS)
+        .run()
+        .exits(0)
+        .silently();
     assert_eq!(room.history(), ["a", "b"]);
 }
 
@@ -55,13 +76,27 @@ fn only_a_run_that_came_to_its_own_end_earns_a_receipt() {
     let is_done_after = |run: &dyn Fn(&Room)| {
         let room = Room::local();
         run(&room);
-        room.run("--once-per 1h -- echo ran").exits(0).stdout.is_empty()
+        room.run("--once-per 1h -- echo ran")
+            .exits(0)
+            .stdout
+            .is_empty()
     };
-    assert!(is_done_after(&|room| _ = room.job("a", HOURLY, "kill -KILL $$").run()));
-    assert!(is_done_after(&|room| _ = room.job("a", "--once-per 1h --timeout 0.1", "work").run().exits(124)));
-    assert!(is_done_after(&|room| _ = room.leader(HOURLY, "trap 'exit 0' TERM; work").terminate()));
-    assert!(!is_done_after(&|room| _ = room.leader(HOURLY, "trap 'exit 1' TERM; work").terminate()));
-    assert!(!is_done_after(&|room| _ = room.run("--once-per 1h -- ./missing").exits(127)));
+    assert!(is_done_after(
+        &|room| _ = room.job("a", HOURLY, "kill -KILL $$").run()
+    ));
+    assert!(is_done_after(&|room| _ = room
+        .job("a", "--once-per 1h --timeout 0.1", "work")
+        .run()
+        .exits(124)));
+    assert!(is_done_after(
+        &|room| _ = room.leader(HOURLY, "trap 'exit 0' TERM; work").terminate()
+    ));
+    assert!(!is_done_after(
+        &|room| _ = room.leader(HOURLY, "trap 'exit 1' TERM; work").terminate()
+    ));
+    assert!(!is_done_after(
+        &|room| _ = room.run("--once-per 1h -- ./missing").exits(127)
+    ));
     assert!(!is_done_after(&|room| {
         let leader = room.leader(HOURLY, "trap 'exit 0' TERM; work");
         leader.signal(Signal::SIGSTOP);
@@ -107,13 +142,23 @@ fn fifty_rounds(kind: Kind) {
         );
         let hosts = [(); 5].map(|()| {
             std::thread::sleep(Duration::from_millis(random.u64(..30)));
-            room.job("host", HOURLY, &script).clock_off_by(round * HOUR_MS + random.i64(0..600_000)).start()
+            room.job("host", HOURLY, &script)
+                .clock_off_by(round * HOUR_MS + random.i64(0..600_000))
+                .start()
         });
-        let successes =
-            hosts.map(|host| host.end().silently().status.success()).into_iter().filter(|success| *success).count();
+        let successes = hosts
+            .map(|host| host.end().silently().status.success())
+            .into_iter()
+            .filter(|success| *success)
+            .count();
         assert_eq!(successes, if round % 5 == 4 { 4 } else { 5 });
     }
-    let rounds = |file| room.read(file).lines().map(|round| round.parse().unwrap()).collect::<Vec<i64>>();
+    let rounds = |file| {
+        room.read(file)
+            .lines()
+            .map(|round| round.parse().unwrap())
+            .collect::<Vec<i64>>()
+    };
     assert_eq!(rounds("finished"), Vec::from_iter(0..50));
     assert_eq!(
         rounds("started"),

@@ -8,28 +8,53 @@ fn the_job_learns_its_lease_and_no_secret() {
     let room = Room::local();
     let mut command = room.command("--room -abc --id me -- env");
     let ended = command
-        .envs([("LEASE_TERM", "1"), ("LEASE_ROOM", "outer"), ("LEAD_EXEC_TOKEN", "hunter2")])
+        .envs([
+            ("LEASE_TERM", "1"),
+            ("LEASE_ROOM", "outer"),
+            ("LEAD_EXEC_TOKEN", "hunter2"),
+        ])
         .run()
         .exits(0)
         .silently();
-    let variable = |name: &str| ended.stdout.lines().find_map(|line| line.strip_prefix(name)).unwrap().to_owned();
+    let variable = |name: &str| {
+        ended
+            .stdout
+            .lines()
+            .find_map(|line| line.strip_prefix(name))
+            .unwrap()
+            .to_owned()
+    };
     assert!(variable("LEASE_TERM=").parse::<u64>().unwrap() > 1_700_000_000_000);
-    assert_eq!([variable("LEASE_ROOM="), variable("LEASE_CANDIDATE=")], ["-abc", "me"]);
+    assert_eq!(
+        [variable("LEASE_ROOM="), variable("LEASE_CANDIDATE=")],
+        ["-abc", "me"]
+    );
     assert!(!ended.stdout.contains("hunter2"));
 }
 
 #[test]
 fn without_an_endpoint_it_works_and_warns() {
     let room = Room::local();
-    let ended = room.command("-q -- echo ran").env("LEAD_EXEC_ENDPOINT", "").env("XDG_STATE_HOME", "/nowhere").run();
+    let ended = room
+        .command("-q -- echo ran")
+        .env("LEAD_EXEC_ENDPOINT", "")
+        .env("XDG_STATE_HOME", "/nowhere")
+        .run();
     let ended = ended.exits(0).says("only this user on this host");
-    assert_eq!((ended.stdout.as_str(), ended.stderr.lines().count()), ("ran\n", 1));
+    assert_eq!(
+        (ended.stdout.as_str(), ended.stderr.lines().count()),
+        ("ran\n", 1)
+    );
     for (path, mode) in [
         (".local/state/lead-exec", 0o700),
         (".local/state/lead-exec/leases.db", 0o600),
         (".local/state/lead-exec/leases.db-wal", 0o600),
     ] {
-        assert_eq!(room.path(path).metadata().unwrap().permissions().mode() & 0o777, mode, "{path}");
+        assert_eq!(
+            room.path(path).metadata().unwrap().permissions().mode() & 0o777,
+            mode,
+            "{path}"
+        );
     }
     room.run("-e local -- true").exits(0).silently();
 }
@@ -40,11 +65,15 @@ fn the_endpoint_file_is_read_as_people_save_it_as_root() {
     let room = Room::local();
     let run = |contents: &str| {
         room.write("endpoint", contents);
-        let script =
-            "mount -t tmpfs none /etc && mkdir /etc/lead-exec && cp endpoint /etc/lead-exec && lead-exec -- true";
-        room.program("unshare").args(["-m", "sh", "-c", script]).env_remove("LEAD_EXEC_ENDPOINT").run()
+        let script = "mount -t tmpfs none /etc && mkdir /etc/lead-exec && cp endpoint /etc/lead-exec && lead-exec -- true";
+        room.program("unshare")
+            .args(["-m", "sh", "-c", script])
+            .env_remove("LEAD_EXEC_ENDPOINT")
+            .run()
     };
-    run("\u{feff}# the fleet's store\r\n\r\n  sqlite:from-file.db \r\n").exits(0).silently();
+    run("\u{feff}# the fleet's store\r\n\r\n  sqlite:from-file.db \r\n")
+        .exits(0)
+        .silently();
     assert!(room.path("from-file.db").exists());
     run("local\nlocal\n").refuses(64, "2 lines");
     run("locale").refuses(64, "/etc/lead-exec/endpoint");
@@ -55,7 +84,8 @@ fn a_command_that_cannot_start_frees_the_room() {
     let room = Room::local();
     room.write("data", "");
     for (command, code) in [("./missing", 127), ("./data", 126), ("/", 126)] {
-        room.run(&format!("--ttl 1h -- {command}")).refuses(code, "cannot run");
+        room.run(&format!("--ttl 1h -- {command}"))
+            .refuses(code, "cannot run");
         room.run("status").exits(1);
     }
 }
@@ -67,23 +97,41 @@ fn a_waiter_says_once_whom_it_waits_for() {
     let term = room.beats()[0].term;
     let said = room.standby().terminate().dies_of(Signal::SIGTERM).stderr;
     assert_eq!(said.lines().count(), 1);
-    for words in [&format!("a (term {term}) leads"), "expires in 59m", "trying again in", "--once-per or --no-wait"] {
+    for words in [
+        &format!("a (term {term}) leads"),
+        "expires in 59m",
+        "trying again in",
+        "--once-per or --no-wait",
+    ] {
         assert!(said.contains(words), "{said}");
     }
     room.run("-n -- echo ran").refuses(75, "leads room");
-    room.run("--wait 0.2 -E 3 -- echo ran").exits(3).says("not running");
+    room.run("--wait 0.2 -E 3 -- echo ran")
+        .exits(3)
+        .says("not running");
     room.run("-n -q -- echo ran").exits(75).silently();
-    assert_eq!(room.run("-n -E 0 -- echo ran").exits(0).silently().stdout, "");
+    assert_eq!(
+        room.run("-n -E 0 -- echo ran").exits(0).silently().stdout,
+        ""
+    );
     // A variable from a file with CRLF line ends must not make a second room.
-    room.command("-n -- echo ran").env("LEAD_EXEC_ROOM", format!(" {}\r", room.name)).run().exits(75);
+    room.command("-n -- echo ran")
+        .env("LEAD_EXEC_ROOM", format!(" {}\r", room.name))
+        .run()
+        .exits(75);
 }
 
 #[test]
 fn an_outage_is_not_mistaken_for_a_busy_room() {
     let room = Room::local();
-    let closed = format!("-e http://127.0.0.1:{} --ttl 5 -E 0", crate::support::free_port());
-    let runs = ["-n", "--wait 0.3", "--once-per 2", ""]
-        .map(|patience| room.command(&format!("{closed} -q {patience} -- echo ran")).start());
+    let closed = format!(
+        "-e http://127.0.0.1:{} --ttl 5 -E 0",
+        crate::support::free_port()
+    );
+    let runs = ["-n", "--wait 0.3", "--once-per 2", ""].map(|patience| {
+        room.command(&format!("{closed} -q {patience} -- echo ran"))
+            .start()
+    });
     for run in runs {
         run.end().refuses(69, "cannot reach");
     }
@@ -93,7 +141,14 @@ fn an_outage_is_not_mistaken_for_a_busy_room() {
 fn a_timeout_sends_the_stop_signal_and_then_kills() {
     let room = Room::local();
     let script = "trap 'touch got-int' INT; trap '' TERM; work";
-    room.job("a", "--ttl 1m --timeout 2 --grace 2 --stop-signal int", script).run().exits(124).says("--timeout");
+    room.job(
+        "a",
+        "--ttl 1m --timeout 2 --grace 2 --stop-signal int",
+        script,
+    )
+    .run()
+    .exits(124)
+    .says("--timeout");
     assert!(room.path("got-int").exists());
     room.run("status").exits(1);
 }
@@ -107,12 +162,19 @@ fn a_lost_lease_stops_the_job_and_rejoin_starts_it_again() {
     leader.signal(Signal::SIGCONT);
     until("it runs again", || room.history().len() == 2);
     assert!(!leader.has_ended());
-    leader.terminate().dies_of(Signal::SIGTERM).says("lost the lease");
+    leader
+        .terminate()
+        .dies_of(Signal::SIGTERM)
+        .says("lost the lease");
 }
 
 #[test]
 fn new_room_names_are_fresh() {
     let room = Room::local();
     let [one, other] = [(); 2].map(|()| room.run("new-room").exits(0).silently().stdout);
-    assert!(one != other && one.trim().len() == 32 && one.trim().chars().all(|c| c.is_ascii_alphanumeric()));
+    assert!(
+        one != other
+            && one.trim().len() == 32
+            && one.trim().chars().all(|c| c.is_ascii_alphanumeric())
+    );
 }

@@ -4,7 +4,10 @@ use crate::harness::*;
 use nix::unistd::Pid;
 
 fn number(pid: Pid, field: &str) -> u64 {
-    process_field(pid, field).trim_end_matches(" kB").parse().unwrap()
+    process_field(pid, field)
+        .trim_end_matches(" kB")
+        .parse()
+        .unwrap()
 }
 
 mod idle {
@@ -16,9 +19,17 @@ mod idle {
         let room = Room::new(kind);
         let leader = room.leader("--ttl 300", "beat; nap 100");
         let standby = room.job("b", "--ttl 300", "work").waiting();
-        let processes = [leader.pid(), leader.warden(), standby.pid(), standby.warden()];
-        let wake_ups =
-            || processes.map(|pid| number(pid, "voluntary_ctxt_switches") + number(pid, "nonvoluntary_ctxt_switches"));
+        let processes = [
+            leader.pid(),
+            leader.warden(),
+            standby.pid(),
+            standby.warden(),
+        ];
+        let wake_ups = || {
+            processes.map(|pid| {
+                number(pid, "voluntary_ctxt_switches") + number(pid, "nonvoluntary_ctxt_switches")
+            })
+        };
         until("two seconds pass without a wake-up", || {
             let before = wake_ups();
             std::thread::sleep(Duration::from_secs(2));
@@ -31,7 +42,14 @@ mod idle {
 #[ignore = "needs tests/with-servers.sh"]
 fn a_hundred_standbys_behind_one_address_all_get_a_turn_under_default_limits() {
     let room = Room::on(Server::start_with(Kind::OctoStore, &[]));
-    let standbys: Vec<_> = (0..100).map(|n| room.job(&format!("s{n}"), "-q --ttl 60", "beat; beat").start()).collect();
-    standbys.into_iter().for_each(|standby| _ = standby.end().exits(0));
+    let standbys: Vec<_> = (0..100)
+        .map(|n| {
+            room.job(&format!("s{n}"), "-q --ttl 60", "beat; beat")
+                .start()
+        })
+        .collect();
+    standbys
+        .into_iter()
+        .for_each(|standby| _ = standby.end().exits(0));
     assert_eq!(room.history().len(), 100);
 }

@@ -49,13 +49,20 @@ struct Fleet<'a> {
 
 impl<'a> Fleet<'a> {
     fn new(room: &'a Room) -> Self {
-        let mut fleet = Self { room, links: (0..HOSTS).map(|_| room.link()).collect(), candidates: vec![] };
+        let mut fleet = Self {
+            room,
+            links: (0..HOSTS).map(|_| room.link()).collect(),
+            candidates: vec![],
+        };
         fleet.candidates = (0..HOSTS).map(|host| fleet.launch(host)).collect();
         fleet
     }
 
     fn launch(&self, host: usize) -> Running {
-        self.room.job(&host.to_string(), "--rejoin", JOB).envs(self.room.variables(&self.links[host])).start()
+        self.room
+            .job(&host.to_string(), "--rejoin", JOB)
+            .envs(self.room.variables(&self.links[host]))
+            .start()
     }
 
     /// Restarts candidates that end, as systemd would, until a job does work that `counts`.
@@ -79,7 +86,10 @@ impl<'a> Fleet<'a> {
 
     fn strike(&mut self, host: usize, fault: Fault) {
         let candidate = self.candidates[host].pid();
-        let both: Vec<Pid> = warden_of(candidate).into_iter().chain([candidate]).collect();
+        let both: Vec<Pid> = warden_of(candidate)
+            .into_iter()
+            .chain([candidate])
+            .collect();
         let signal = |pids: &[Pid], signal| pids.iter().for_each(|pid| _ = kill(*pid, signal));
         match fault {
             Fault::Terminate => signal(&[candidate], Signal::SIGTERM),
@@ -107,7 +117,10 @@ fn jobs_never_overlap(kind: Kind) {
     let goal: usize = std::env::var("SOAK_HANDOVERS").map_or(5, |count| count.parse().unwrap());
     let seed = std::env::var("SOAK_SEED").map_or(fastrand::u64(..), |seed| seed.parse().unwrap());
     println!("{kind:?}: SOAK_SEED={seed}");
-    let (room, mut random) = (Room::on(Server::start(kind)), fastrand::Rng::with_seed(seed));
+    let (room, mut random) = (
+        Room::on(Server::start(kind)),
+        fastrand::Rng::with_seed(seed),
+    );
     let mut faults = Fault::ALL[..if kind == Kind::Local { 6 } else { 8 }].to_vec();
     let (mut fleet, mut strikes, mut handovers) = (Fleet::new(&room), vec![], 0);
     while handovers < goal {
@@ -117,13 +130,26 @@ fn jobs_never_overlap(kind: Kind) {
             let leader = fleet.await_work(|beat| beat.at > calm_until);
             // Mostly the leader, but a standby's troubles must do no harm either.
             let leader_host = leader.candidate.parse().unwrap();
-            let host = if random.u8(..6) == 0 { random.usize(..HOSTS) } else { leader_host };
-            strikes.push(Strike { at: now(), host: (fault != Fault::RestartStore).then_some(host), label });
+            let host = if random.u8(..6) == 0 {
+                random.usize(..HOSTS)
+            } else {
+                leader_host
+            };
+            strikes.push(Strike {
+                at: now(),
+                host: (fault != Fault::RestartStore).then_some(host),
+                label,
+            });
             fleet.strike(host, fault);
             let struck_at = now();
             let must_hand_over = host == leader_host && fault != Fault::RestartStore;
-            let next = fleet
-                .await_work(|beat| if must_hand_over { beat.term != leader.term } else { beat.at > struck_at + 1.0 });
+            let next = fleet.await_work(|beat| {
+                if must_hand_over {
+                    beat.term != leader.term
+                } else {
+                    beat.at > struck_at + 1.0
+                }
+            });
             fleet.heal(host);
             handovers += usize::from(next.term != leader.term);
             if handovers == goal {
@@ -136,12 +162,19 @@ fn jobs_never_overlap(kind: Kind) {
 
     let (beats, name) = (room.beats(), format!("{kind:?}"));
     fs::write(
-        format!("{}/soak-{}.svg", env!("CARGO_TARGET_TMPDIR"), name.to_lowercase()),
+        format!(
+            "{}/soak-{}.svg",
+            env!("CARGO_TARGET_TMPDIR"),
+            name.to_lowercase()
+        ),
         timeline::draw(&name, HOSTS, &beats, &strikes),
     )
     .unwrap();
     let jobs = room.history().len();
-    let gaps = beats.windows(2).filter(|pair| pair[0].term != pair[1].term).map(|pair| pair[1].at - pair[0].at);
+    let gaps = beats
+        .windows(2)
+        .filter(|pair| pair[0].term != pair[1].term)
+        .map(|pair| pair[1].at - pair[0].at);
     let least_gap = gaps.fold(f64::MAX, f64::min);
     assert!(jobs > goal && least_gap > 0.0);
     println!(

@@ -9,7 +9,8 @@ use std::os::unix::process::CommandExt;
 use std::process::Child;
 
 /// Counts each Ctrl-C, and ends when the file `end` exists.
-const COUNTER: &str = "trap 'echo INT >>ints' INT; touch ready; until [ -e end ]; do sleep 0.05; done";
+const COUNTER: &str =
+    "trap 'echo INT >>ints' INT; touch ready; until [ -e end ]; do sleep 0.05; done";
 
 struct Session {
     master: Option<nix::pty::PtyMaster>,
@@ -21,27 +22,54 @@ struct Session {
 
 impl Session {
     fn new(room: &Room) -> Self {
-        let master =
-            nix::pty::posix_openpt(OFlag::O_RDWR | OFlag::O_NOCTTY | OFlag::O_CLOEXEC | OFlag::O_NONBLOCK).unwrap();
+        let master = nix::pty::posix_openpt(
+            OFlag::O_RDWR | OFlag::O_NOCTTY | OFlag::O_CLOEXEC | OFlag::O_NONBLOCK,
+        )
+        .unwrap();
         nix::pty::unlockpt(&master).unwrap();
         let name = nix::pty::ptsname_r(&master).unwrap();
-        let slave = || File::options().read(true).write(true).custom_flags(libc::O_NOCTTY).open(&name).unwrap();
+        let slave = || {
+            File::options()
+                .read(true)
+                .write(true)
+                .custom_flags(libc::O_NOCTTY)
+                .open(&name)
+                .unwrap()
+        };
         let mut command = room.program("bash");
-        command.args(["--norc", "--noediting", "-i"]).envs([("PS1", "PROMPT> "), ("TERM", "xterm")]);
+        command
+            .args(["--norc", "--noediting", "-i"])
+            .envs([("PS1", "PROMPT> "), ("TERM", "xterm")]);
         let take_terminal = || {
             nix::unistd::setsid()?;
             unsafe { libc::ioctl(0, libc::TIOCSCTTY, 0) };
             Ok(())
         };
-        let shell =
-            unsafe { command.pre_exec(take_terminal) }.stdin(slave()).stdout(slave()).stderr(slave()).spawn().unwrap();
-        let mut session = Self { master: Some(master), shell, screen: String::new(), seen: 0 };
-        session.expect("PROMPT> ").type_in("stty -echo\n").expect("PROMPT> ");
+        let shell = unsafe { command.pre_exec(take_terminal) }
+            .stdin(slave())
+            .stdout(slave())
+            .stderr(slave())
+            .spawn()
+            .unwrap();
+        let mut session = Self {
+            master: Some(master),
+            shell,
+            screen: String::new(),
+            seen: 0,
+        };
+        session
+            .expect("PROMPT> ")
+            .type_in("stty -echo\n")
+            .expect("PROMPT> ");
         session
     }
 
     fn type_in(&mut self, keys: &str) -> &mut Self {
-        self.master.as_mut().unwrap().write_all(keys.as_bytes()).unwrap();
+        self.master
+            .as_mut()
+            .unwrap()
+            .write_all(keys.as_bytes())
+            .unwrap();
         self
     }
 
@@ -51,7 +79,8 @@ impl Session {
             + wait_for(&format!("the screen shows '{text}'"), || {
                 let mut bytes = [0; 4096];
                 let length = self.master.as_mut().unwrap().read(&mut bytes).unwrap_or(0);
-                self.screen.push_str(&String::from_utf8_lossy(&bytes[..length]));
+                self.screen
+                    .push_str(&String::from_utf8_lossy(&bytes[..length]));
                 self.screen[self.seen..].find(text)
             });
         self
@@ -69,11 +98,26 @@ impl Drop for Session {
 #[test]
 fn the_job_can_read_the_terminal() {
     let room = Room::local();
-    room.write("ask", "echo asking >&2; read -r answer </dev/tty; echo \"got $answer\"");
-    room.write("script", "lead-exec -- sh ask && read -r more && echo \"script got $more\"");
+    room.write(
+        "ask",
+        "echo asking >&2; read -r answer </dev/tty; echo \"got $answer\"",
+    );
+    room.write(
+        "script",
+        "lead-exec -- sh ask && read -r more && echo \"script got $more\"",
+    );
     let mut session = Session::new(&room);
-    for line in ["lead-exec -- sh ask", "lead-exec -- sh ask | cat", "echo $(lead-exec -- sh ask)"] {
-        session.type_in(&format!("{line}\n")).expect("asking").type_in("this\n").expect("got this").expect("PROMPT> ");
+    for line in [
+        "lead-exec -- sh ask",
+        "lead-exec -- sh ask | cat",
+        "echo $(lead-exec -- sh ask)",
+    ] {
+        session
+            .type_in(&format!("{line}\n"))
+            .expect("asking")
+            .type_in("this\n")
+            .expect("got this")
+            .expect("PROMPT> ");
     }
     session
         .type_in("sh script\n")
@@ -109,8 +153,14 @@ fn ctrl_c_arrives_once() {
 fn ctrl_c_ends_the_script_around_it() {
     let room = Room::local();
     let mut session = Session::new(&room);
-    for job in ["echo ready; exec sleep 100", "stty -echo; echo ready; exec sleep 100"] {
-        room.write("script", &format!("lead-exec --once-per 1h -- sh -c '{job}'\ntouch went-on"));
+    for job in [
+        "echo ready; exec sleep 100",
+        "stty -echo; echo ready; exec sleep 100",
+    ] {
+        room.write(
+            "script",
+            &format!("lead-exec --once-per 1h -- sh -c '{job}'\ntouch went-on"),
+        );
         session
             .type_in("bash script\n")
             .expect("ready")
@@ -135,10 +185,17 @@ fn ctrl_z_returns_the_prompt_and_fg_continues() {
         session.type_in(&format!("{line}\n")).expect("asking");
         // Asleep in its read, so it has the terminal by now.
         until("the job reads", || {
-            room.processes("LEASE_TERM=").iter().any(|job| process_field(*job, "State").starts_with('S'))
+            room.processes("LEASE_TERM=")
+                .iter()
+                .any(|job| process_field(*job, "State").starts_with('S'))
         });
         session.type_in("\x1a").expect("Stopped").expect("PROMPT> ");
-        session.type_in("fg\n").expect("sh ask").type_in("more\n").expect("got more").expect("PROMPT> ");
+        session
+            .type_in("fg\n")
+            .expect("sh ask")
+            .type_in("more\n")
+            .expect("got more")
+            .expect("PROMPT> ");
     }
 }
 
@@ -146,11 +203,16 @@ fn ctrl_z_returns_the_prompt_and_fg_continues() {
 fn the_deadline_holds_after_ctrl_z() {
     let room = Room::local();
     let mut session = Session::new(&room);
-    session.type_in("lead-exec --id a -- sh -c 'setsid -f sleep 100; echo ready; exec sleep 100'\n").expect("ready");
+    session
+        .type_in("lead-exec --id a -- sh -c 'setsid -f sleep 100; echo ready; exec sleep 100'\n")
+        .expect("ready");
     session.type_in("\x1a").expect("Stopped").expect("PROMPT> ");
     let _successor = room.lead(&mut room.job("b", "", "work"));
     assert_eq!(room.job_processes("a"), []);
-    session.type_in("fg; echo status $?\n").expect("lost the lease").expect("status 122");
+    session
+        .type_in("fg; echo status $?\n")
+        .expect("lost the lease")
+        .expect("status 122");
 }
 
 #[test]
@@ -161,7 +223,11 @@ fn the_shell_keeps_its_terminal_when_a_background_job_ends() {
     session.type_in("sh script\n").expect("PROMPT> ");
     room.write("end", "");
     until("only the shell is left", || room.processes("").len() == 1);
-    session.type_in("echo one\n").expect("one").type_in("echo two\n").expect("two");
+    session
+        .type_in("echo one\n")
+        .expect("one")
+        .type_in("echo two\n")
+        .expect("two");
 }
 
 #[test]
@@ -190,5 +256,7 @@ fn a_waiter_shows_one_live_line_and_ends_with_its_terminal() {
         .expect("s: a leads");
     assert!(!session.screen[start..].contains('\n'));
     session.master.take();
-    until("the waiter has ended", || room.read("state").contains("stopped"));
+    until("the waiter has ended", || {
+        room.read("state").contains("stopped")
+    });
 }

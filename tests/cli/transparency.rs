@@ -9,8 +9,12 @@ use std::os::unix::process::{CommandExt, ExitStatusExt};
 #[track_caller]
 fn assert_invisible(script: &str) -> String {
     let room = Room::local();
-    let [plain, wrapped] = ["", "lead-exec --"].map(|wrap| room.shell(script).env("WRAP", wrap).run());
-    assert_eq!((&plain.status, &plain.stdout, &plain.stderr), (&wrapped.status, &wrapped.stdout, &wrapped.stderr));
+    let [plain, wrapped] =
+        ["", "lead-exec --"].map(|wrap| room.shell(script).env("WRAP", wrap).run());
+    assert_eq!(
+        (&plain.status, &plain.stdout, &plain.stderr),
+        (&wrapped.status, &wrapped.stdout, &wrapped.stderr)
+    );
     wrapped.stdout
 }
 
@@ -18,35 +22,66 @@ fn assert_invisible(script: &str) -> String {
 fn arguments_arrive_byte_for_byte() {
     let room = Room::local();
     let arguments = [&b""[..], b"\xff\xfe", b"--", b"--help", b"a b\n"].map(OsStr::from_bytes);
-    room.command("-- sh -c").arg("printf '[%s]' \"$@\" >seen").arg("sh").args(arguments).run().exits(0);
-    assert_eq!(fs::read(room.path("seen")).unwrap(), b"[][\xff\xfe][--][--help][a b\n]");
+    room.command("-- sh -c")
+        .arg("printf '[%s]' \"$@\" >seen")
+        .arg("sh")
+        .args(arguments)
+        .run()
+        .exits(0);
+    assert_eq!(
+        fs::read(room.path("seen")).unwrap(),
+        b"[][\xff\xfe][--][--help][a b\n]"
+    );
 }
 
 #[test]
 fn a_script_without_an_interpreter_line_gets_its_many_arguments() {
-    assert_eq!(assert_invisible("echo 'echo $#' >script; chmod +x script; $WRAP ./script $(seq 60000)"), "60000\n");
+    assert_eq!(
+        assert_invisible("echo 'echo $#' >script; chmod +x script; $WRAP ./script $(seq 60000)"),
+        "60000\n"
+    );
 }
 
 #[test]
 fn streams_and_descriptors_are_the_callers() {
     assert_eq!(
-        assert_invisible("printf 'one\\ntwo' | $WRAP sh -c 'cat; echo err >&2; echo seven >&7' 7>&1"),
+        assert_invisible(
+            "printf 'one\\ntwo' | $WRAP sh -c 'cat; echo err >&2; echo seven >&7' 7>&1"
+        ),
         "one\ntwoseven\n"
     );
     assert!(assert_invisible("$WRAP ls /proc/self/fd 7</dev/null").contains('7'));
-    assert_eq!(assert_invisible("$WRAP sh -c 'test -e /proc/self/fd/0 || echo closed' <&-"), "closed\n");
+    assert_eq!(
+        assert_invisible("$WRAP sh -c 'test -e /proc/self/fd/0 || echo closed' <&-"),
+        "closed\n"
+    );
 }
 
 #[test]
 fn the_signal_mask_and_ignores_are_the_callers() {
     let room = Room::local();
-    for ignored in [&[][..], &[libc::SIGHUP, libc::SIGCHLD, libc::SIGPIPE, libc::SIGCONT, 40]] {
+    for ignored in [
+        &[][..],
+        &[
+            libc::SIGHUP,
+            libc::SIGCHLD,
+            libc::SIGPIPE,
+            libc::SIGCONT,
+            40,
+        ],
+    ] {
         let [plain, wrapped] = [room.program("env"), room.command("--")].map(|mut command| {
             let set_up = move || {
-                ignored.iter().for_each(|signal| _ = unsafe { libc::signal(*signal, libc::SIG_IGN) });
+                ignored
+                    .iter()
+                    .for_each(|signal| _ = unsafe { libc::signal(*signal, libc::SIG_IGN) });
                 Ok(nix::sys::signal::SigSet::from(Signal::SIGUSR1).thread_block()?)
             };
-            unsafe { command.pre_exec(set_up) }.args(["grep", "^Sig[BI]", "/proc/self/status"]).run().exits(0).stdout
+            unsafe { command.pre_exec(set_up) }
+                .args(["grep", "^Sig[BI]", "/proc/self/status"])
+                .run()
+                .exits(0)
+                .stdout
         });
         assert_eq!(plain, wrapped);
     }
@@ -56,9 +91,21 @@ fn the_signal_mask_and_ignores_are_the_callers() {
 fn the_exit_is_the_jobs() {
     let room = Room::local();
     room.job("a", "", "exit 255").run().exits(255).silently();
-    for signal in [libc::SIGTERM, libc::SIGKILL, libc::SIGPIPE, libc::SIGSEGV, 40] {
-        let ended = room.job("a", "-n", &format!("ulimit -c 0; kill -{signal} $$")).run().silently();
-        assert_eq!((ended.status.signal(), ended.status.core_dumped()), (Some(signal), false));
+    for signal in [
+        libc::SIGTERM,
+        libc::SIGKILL,
+        libc::SIGPIPE,
+        libc::SIGSEGV,
+        40,
+    ] {
+        let ended = room
+            .job("a", "-n", &format!("ulimit -c 0; kill -{signal} $$"))
+            .run()
+            .silently();
+        assert_eq!(
+            (ended.status.signal(), ended.status.core_dumped()),
+            (Some(signal), false)
+        );
     }
 }
 
@@ -69,9 +116,11 @@ fn signals_reach_only_the_main_process_and_only_once() {
         "",
         "sleep 100 & for name in HUP USR1 INT; do trap \"echo $name >>seen\" $name; done; hold go; kill $!",
     );
-    for (signal, seen) in
-        [(Signal::SIGHUP, "HUP\n"), (Signal::SIGUSR1, "HUP\nUSR1\n"), (Signal::SIGINT, "HUP\nUSR1\nINT\n")]
-    {
+    for (signal, seen) in [
+        (Signal::SIGHUP, "HUP\n"),
+        (Signal::SIGUSR1, "HUP\nUSR1\n"),
+        (Signal::SIGINT, "HUP\nUSR1\nINT\n"),
+    ] {
         leader.signal(signal);
         until("it arrives", || room.read("seen") == seen);
     }
@@ -86,7 +135,9 @@ fn a_standby_ignores_reloads_and_obeys_stops() {
     let _leader = room.leader("", "work");
     for stop in [Signal::SIGTERM, Signal::SIGINT, Signal::SIGQUIT] {
         let standby = room.standby();
-        [Signal::SIGHUP, Signal::SIGUSR1, Signal::SIGUSR2, stop].into_iter().for_each(|signal| standby.signal(signal));
+        [Signal::SIGHUP, Signal::SIGUSR1, Signal::SIGUSR2, stop]
+            .into_iter()
+            .for_each(|signal| standby.signal(signal));
         standby.end().dies_of(stop);
     }
     assert_eq!(room.history(), ["a"]);

@@ -25,14 +25,30 @@ on_every_store!(
 
 fn open(server: &Server, bid: Bid) -> Box<dyn Store> {
     let variables = server.variables(server.port);
-    let variable = |name: &str| variables.iter().find(|(key, _)| key.ends_with(name)).map(|(_, value)| value.clone());
+    let variable = |name: &str| {
+        variables
+            .iter()
+            .find(|(key, _)| key.ends_with(name))
+            .map(|(_, value)| value.clone())
+    };
     let api = || variable("_API").unwrap().parse().unwrap();
     let endpoint = match server.kind {
-        Kind::D1 => Endpoint::D1 { api: api(), account: "account".into(), database: "database".into() },
-        Kind::Kubernetes => Endpoint::Kubernetes { api: api(), in_cluster: false, namespace: None },
+        Kind::D1 => Endpoint::D1 {
+            api: api(),
+            account: "account".into(),
+            database: "database".into(),
+        },
+        Kind::Kubernetes => Endpoint::Kubernetes {
+            api: api(),
+            in_cluster: false,
+            namespace: None,
+        },
         _ => Endpoint::parse(&variable("ENDPOINT").unwrap()).unwrap(),
     };
-    let mut credentials = Credentials { token: variable("TOKEN").map(Token::Value), ..Credentials::default() };
+    let mut credentials = Credentials {
+        token: variable("TOKEN").map(Token::Value),
+        ..Credentials::default()
+    };
     credentials.tls.ca = variable("CA_FILE").map(Into::into);
     endpoint.open(credentials, bid).unwrap()
 }
@@ -43,7 +59,10 @@ async fn answer<T>(ask: impl AsyncFn() -> Answer<T>) -> T {
     loop {
         match ask().await {
             Ok(answer) => return answer,
-            Err(failure) => assert!(failure.kind == FailureKind::Passing && began.elapsed() < PATIENCE, "{failure:?}"),
+            Err(failure) => assert!(
+                failure.kind == FailureKind::Passing && began.elapsed() < PATIENCE,
+                "{failure:?}"
+            ),
         }
         tokio::time::sleep(Duration::from_millis(100)).await;
     }
@@ -76,7 +95,11 @@ async fn win_eventually(store: &dyn Store) -> Grant {
 
 fn one_of_thirty_racers_wins_an_empty_store(kind: Kind) {
     // A new SQL server has no table yet. The others need no set-up, and are slower to start.
-    let server = if matches!(kind, Kind::D1 | Kind::Postgres) { Server::start(kind) } else { Server::shared(kind) };
+    let server = if matches!(kind, Kind::D1 | Kind::Postgres) {
+        Server::start(kind)
+    } else {
+        Server::shared(kind)
+    };
     let (room, start) = (fresh_name(), std::sync::Barrier::new(30));
     let race = |racer: usize| {
         let store = open(&server, bid(&room, &format!("racer-{racer}"), LONG));
@@ -84,10 +107,17 @@ fn one_of_thirty_racers_wins_an_empty_store(kind: Kind) {
         block_on(answer(async || store.campaign().await))
     };
     let results: Vec<_> = std::thread::scope(|scope| {
-        let racers: Vec<_> = (0..30).map(|racer| scope.spawn(move || race(racer))).collect();
-        racers.into_iter().map(|racer| racer.join().unwrap()).collect()
+        let racers: Vec<_> = (0..30)
+            .map(|racer| scope.spawn(move || race(racer)))
+            .collect();
+        racers
+            .into_iter()
+            .map(|racer| racer.join().unwrap())
+            .collect()
     });
-    let winners: Vec<_> = (0..30).filter(|racer| matches!(results[*racer], Campaign::Won(_))).collect();
+    let winners: Vec<_> = (0..30)
+        .filter(|racer| matches!(results[*racer], Campaign::Won(_)))
+        .collect();
     assert_eq!(winners.len(), 1, "{results:?}");
     for result in &results {
         if let Campaign::Held(leader) = result {
@@ -113,12 +143,19 @@ fn terms_rise_across_resign_expiry_and_restart(kind: Kind) {
             "the lease ended early"
         );
         assert!(after_expiry.term > expiring.term);
-        assert!(matches!(answer(async || first.renew().await).await, Renewal::Lost));
+        assert!(matches!(
+            answer(async || first.renew().await).await,
+            Renewal::Lost
+        ));
         answer(async || first.resign().await).await;
 
         server.restart();
         let third = candidate(kind.ttl());
-        assert_eq!(lose(&*third).await.term, Some(after_expiry.term), "a late resign or the restart freed the room");
+        assert_eq!(
+            lose(&*third).await.term,
+            Some(after_expiry.term),
+            "a late resign or the restart freed the room"
+        );
         answer(async || second.resign().await).await;
         let after_restart = win_eventually(&*third).await;
         assert!(after_restart.term > after_expiry.term);
@@ -128,7 +165,10 @@ fn terms_rise_across_resign_expiry_and_restart(kind: Kind) {
         while kind == Kind::Etcd && answer(async || second.leader().await).await.is_some() {
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
-        assert!(matches!(answer(async || third.renew().await).await, Renewal::Lost));
+        assert!(matches!(
+            answer(async || third.renew().await).await,
+            Renewal::Lost
+        ));
     });
 }
 
@@ -140,14 +180,22 @@ fn a_stranger_can_neither_renew_nor_resign(kind: Kind) {
         win(&*stranger).await;
         answer(async || stranger.resign().await).await;
         let grant = win(&*leader).await;
-        assert!(matches!(answer(async || stranger.renew().await).await, Renewal::Lost));
+        assert!(matches!(
+            answer(async || stranger.renew().await).await,
+            Renewal::Lost
+        ));
         answer(async || stranger.resign().await).await;
         let seen = lose(&*stranger).await;
-        assert!(seen.term == Some(grant.term) && seen.remaining > LONG / 4 && !seen.is_our_ghost, "{seen:?}");
+        assert!(
+            seen.term == Some(grant.term) && seen.remaining > LONG / 4 && !seen.is_our_ghost,
+            "{seen:?}"
+        );
         answer(async || stranger.resign().await).await;
         // Renewals may overlap.
         for renewal in join_all([leader.renew(), leader.renew(), leader.renew()]).await {
-            assert!(matches!(renewal.unwrap(), Renewal::Renewed(renewed) if renewed.term == grant.term));
+            assert!(
+                matches!(renewal.unwrap(), Renewal::Renewed(renewed) if renewed.term == grant.term)
+            );
         }
         answer(async || leader.resign().await).await;
         assert!(answer(async || stranger.leader().await).await.is_none());
@@ -163,7 +211,10 @@ fn a_lease_is_counted_from_before_the_reply(kind: Kind) {
         let leader = answer(async || store.leader().await).await.unwrap();
         assert!(grant.counted_from >= asked_at && grant.ttl == LONG);
         let expiry = clock::now() + leader.remaining + Duration::from_millis(2);
-        assert!(grant.counted_from + grant.ttl <= expiry, "we count on more than the store gives");
+        assert!(
+            grant.counted_from + grant.ttl <= expiry,
+            "we count on more than the store gives"
+        );
 
         // The first poll sends the request, and cannot yet have its reply.
         let mut renewal = store.renew();
@@ -173,19 +224,33 @@ fn a_lease_is_counted_from_before_the_reply(kind: Kind) {
             first_wait.get_or_insert(clock::now());
             poll
         });
-        let Renewal::Renewed(grant) = renewed.await.unwrap() else { panic!("lost") };
+        let Renewal::Renewed(grant) = renewed.await.unwrap() else {
+            panic!("lost")
+        };
         assert!(Some(grant.counted_from) <= first_wait);
     });
 }
 
 fn similar_names_are_separate_rooms(kind: Kind) {
     let (server, base) = (Server::shared(kind), fresh_name());
-    let endings = ["/b", "", "B", "b", ".b", "0", " ä'\"; --?#%{now}", &"x".repeat(179)];
+    let endings = [
+        "/b",
+        "",
+        "B",
+        "b",
+        ".b",
+        "0",
+        " ä'\"; --?#%{now}",
+        &"x".repeat(179),
+    ];
     block_on(async {
         for ending in endings {
             let (room, id) = (format!("{base}{ending}"), "Zoë's \"host\" $1 ?2");
             win(&*open(&server, bid(&room, id, LONG))).await;
-            assert_eq!(lose(&*open(&server, bid(&room, "other", LONG))).await.id, id);
+            assert_eq!(
+                lose(&*open(&server, bid(&room, "other", LONG))).await.id,
+                id
+            );
         }
     });
 }
@@ -193,7 +258,18 @@ fn similar_names_are_separate_rooms(kind: Kind) {
 fn receipts_outlive_their_lease(kind: Kind) {
     let (server, room) = (Server::shared(kind), fresh_name());
     let period = Duration::from_secs(60);
-    let at = |tick| open(&server, Bid { round: Some(Round { tick: WallTime(tick), period }), ..bid(&room, "a", LONG) });
+    let at = |tick| {
+        open(
+            &server,
+            Bid {
+                round: Some(Round {
+                    tick: WallTime(tick),
+                    period,
+                }),
+                ..bid(&room, "a", LONG)
+            },
+        )
+    };
     let receipt = |tick| Receipt {
         tick: WallTime(tick),
         term: Term(7),
@@ -214,7 +290,14 @@ fn receipts_outlive_their_lease(kind: Kind) {
         }
         for tick in [570_001, 600_000, 629_999] {
             let found = answer(async || at(tick).receipts().await).await;
-            assert_eq!(found.iter().filter(|kept| **kept == receipt(600_000)).count(), 1, "{found:?}");
+            assert_eq!(
+                found
+                    .iter()
+                    .filter(|kept| **kept == receipt(600_000))
+                    .count(),
+                1,
+                "{found:?}"
+            );
         }
     });
 }

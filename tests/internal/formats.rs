@@ -21,15 +21,35 @@ fn fixture(name: &str) -> Vec<u8> {
 }
 
 fn open(endpoint: Endpoint) -> Box<dyn Store> {
-    let round = Some(Round { tick: TICK, period: Duration::from_secs(3600) });
-    let credentials = Credentials { token: Some(Token::Value("t".into())), ..Credentials::default() };
-    endpoint.open(credentials, Bid { round, ..bid("nightly-cleanup", "new", Duration::from_secs(30)) }).unwrap()
+    let round = Some(Round {
+        tick: TICK,
+        period: Duration::from_secs(3600),
+    });
+    let credentials = Credentials {
+        token: Some(Token::Value("t".into())),
+        ..Credentials::default()
+    };
+    endpoint
+        .open(
+            credentials,
+            Bid {
+                round,
+                ..bid("nightly-cleanup", "new", Duration::from_secs(30))
+            },
+        )
+        .unwrap()
 }
 
 async fn assert_has_the_receipt(store: &dyn Store) {
     let receipt = store.receipts().await.unwrap().remove(0);
     assert_eq!(
-        (receipt.tick, receipt.term, receipt.candidate.as_str(), receipt.status, receipt.duration_ms),
+        (
+            receipt.tick,
+            receipt.term,
+            receipt.candidate.as_str(),
+            receipt.status,
+            receipt.duration_ms
+        ),
         (TICK, Term(1842), "web-2", 3, 1500)
     );
 }
@@ -37,10 +57,22 @@ async fn assert_has_the_receipt(store: &dyn Store) {
 #[test]
 fn room_names_map_as_released() {
     // The hashes are the first 40 digits from sha256sum.
-    assert_eq!(names::for_octostore("X"), "lxh-4b68ab3847feda7d6c62c1fbcbeebfa35eab7351");
-    assert_eq!(names::for_etcd("db/backup"), "lxh-e84d5207da00eaef3c9d9f79c53cf46eb2b05fd3");
-    assert_eq!(names::for_kubernetes("Nächtlich"), "lxh-8b89bd5a090c6192a7d505b0e189e40df0622ead");
-    assert_eq!(names::for_rows("lxh-a"), "lxh-379eaa661000ef09ae111eb959bb94d13172d52c");
+    assert_eq!(
+        names::for_octostore("X"),
+        "lxh-4b68ab3847feda7d6c62c1fbcbeebfa35eab7351"
+    );
+    assert_eq!(
+        names::for_etcd("db/backup"),
+        "lxh-e84d5207da00eaef3c9d9f79c53cf46eb2b05fd3"
+    );
+    assert_eq!(
+        names::for_kubernetes("Nächtlich"),
+        "lxh-8b89bd5a090c6192a7d505b0e189e40df0622ead"
+    );
+    assert_eq!(
+        names::for_rows("lxh-a"),
+        "lxh-379eaa661000ef09ae111eb959bb94d13172d52c"
+    );
     assert_eq!(
         [
             names::for_rows("db/backup"),
@@ -57,8 +89,13 @@ fn fence_and_state_files_open() {
     assert_eq!(fence::read_term(&fixture("fence")[..]).unwrap(), Term(1843));
     let state = State::parse(str::from_utf8(&fixture("state.json")).unwrap()).unwrap();
     assert_eq!(
-        [(129_449, true), (129_450, true), (129_450, false), (130_000, false)]
-            .map(|(now, leader)| state.judge(now, leader).is_ok()),
+        [
+            (129_449, true),
+            (129_450, true),
+            (129_450, false),
+            (130_000, false)
+        ]
+        .map(|(now, leader)| state.judge(now, leader).is_ok()),
         [true, false, true, false]
     );
 }
@@ -83,14 +120,27 @@ fn what_the_network_stores_hold_opens() {
     type At = fn(reqwest::Url) -> Endpoint;
     let endpoints: [(&str, At); 4] = [
         ("octostore.json", Endpoint::OctoStore),
-        ("etcd.json", |url| Endpoint::Etcd { members: vec![url], user: None }),
-        ("kubernetes.json", |api| Endpoint::Kubernetes { api, in_cluster: false, namespace: None }),
-        ("d1.json", |api| Endpoint::D1 { api, account: "a".into(), database: "d".into() }),
+        ("etcd.json", |url| Endpoint::Etcd {
+            members: vec![url],
+            user: None,
+        }),
+        ("kubernetes.json", |api| Endpoint::Kubernetes {
+            api,
+            in_cluster: false,
+            namespace: None,
+        }),
+        ("d1.json", |api| Endpoint::D1 {
+            api,
+            account: "a".into(),
+            database: "d".into(),
+        }),
     ];
     for (file, endpoint) in endpoints {
         let replies: Vec<(String, Value)> = serde_json::from_slice(&fixture(file)).unwrap();
         let server = Scripted::new(move |request, out| {
-            let reply = replies.iter().find(|(words, _)| request.head.contains(words) || request.body.contains(words));
+            let reply = replies
+                .iter()
+                .find(|(words, _)| request.head.contains(words) || request.body.contains(words));
             respond(out, 200, "", &reply.unwrap().1.to_string());
         });
         let store = open(endpoint(server.url().parse().unwrap()));

@@ -11,9 +11,19 @@ use crate::store::Bid;
 use std::time::Duration;
 
 fn block_on<T>(future: impl Future<Output = T>) -> T {
-    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(future)
+    tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .unwrap()
+        .block_on(future)
 }
 
 fn bid(room: &str, candidate: &str, ttl: Duration) -> Bid {
-    Bid { room: room.to_owned(), candidate: candidate.to_owned(), ttl, round: None, hurried: false }
+    Bid {
+        room: room.to_owned(),
+        candidate: candidate.to_owned(),
+        ttl,
+        round: None,
+        hurried: false,
+    }
 }

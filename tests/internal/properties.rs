@@ -18,7 +18,9 @@ fn cases(mut check: impl FnMut(&mut Rng)) {
 }
 
 fn join_some(random: &mut Rng, pieces: &[&str], most: usize) -> String {
-    (0..random.usize(..=most)).map(|_| pieces[random.usize(..pieces.len())]).collect()
+    (0..random.usize(..=most))
+        .map(|_| pieces[random.usize(..pieces.len())])
+        .collect()
 }
 
 fn noise(random: &mut Rng) -> String {
@@ -79,13 +81,21 @@ fn any_endpoint_is_read_or_refused_without_showing_its_password() {
         let (before, after) = (noise(random), noise(random));
         let _ = Endpoint::parse(&format!("{scheme}{before}{after}"));
         let _ = Endpoint::parse(&format!("sqlite:{before}"));
-        let secret = format!("{}SECRET{}", before.replace('&', ""), after.replace('&', ""));
-        for text in
-            [format!("{scheme}user:{secret}@host/db"), format!("{scheme}host/db?password={secret}&sslmode=disable")]
-        {
+        let secret = format!(
+            "{}SECRET{}",
+            before.replace('&', ""),
+            after.replace('&', "")
+        );
+        for text in [
+            format!("{scheme}user:{secret}@host/db"),
+            format!("{scheme}host/db?password={secret}&sslmode=disable"),
+        ] {
             assert!(!without_password(&text).contains("SECRET"), "{text:?}");
             if let Err(error) = Endpoint::parse(&text) {
-                assert!(!format!("{error:#}").contains("SECRET"), "{text:?}: {error:#}");
+                assert!(
+                    !format!("{error:#}").contains("SECRET"),
+                    "{text:?}: {error:#}"
+                );
             }
         }
     });
@@ -105,7 +115,10 @@ fn a_mistyped_endpoint_shows_no_password() {
         let error = format!("{:#}", Endpoint::parse(text).unwrap_err());
         assert!(!error.contains("SECRET"), "{error}");
     }
-    assert_eq!(without_password("postgres://h:1/db?user=me@corp"), "postgres://h:1/db?user=me@corp");
+    assert_eq!(
+        without_password("postgres://h:1/db?user=me@corp"),
+        "postgres://h:1/db?user=me@corp"
+    );
 }
 
 #[test]
@@ -118,10 +131,16 @@ fn endpoints_work_as_people_type_them() {
         ("sqlite:/tmp/x.db", "sqlite:///tmp/x.db"),
         ("local", "Local "),
         #[cfg(feature = "postgres")]
-        ("postgres://u@h/db?sslmode=require", "PostgreSQL://u@h/db/?sslmode=REQUIRE"),
+        (
+            "postgres://u@h/db?sslmode=require",
+            "PostgreSQL://u@h/db/?sslmode=REQUIRE",
+        ),
     ];
     for (plain, typed) in same {
-        assert_eq!(format!("{:?}", Endpoint::parse(plain).unwrap()), format!("{:?}", Endpoint::parse(typed).unwrap()));
+        assert_eq!(
+            format!("{:?}", Endpoint::parse(plain).unwrap()),
+            format!("{:?}", Endpoint::parse(typed).unwrap())
+        );
     }
 }
 
@@ -131,10 +150,18 @@ fn risky_endpoints_draw_a_warning() {
     assert!(warnings("https://api.octostore.io", "backup").contains("new-room"));
     assert!(warnings("http://store.example", "backup").contains("cleartext"));
     assert!(warnings("etcd://user@store.example", "backup").contains("cleartext"));
-    for quiet in ["https://store.example", "http://localhost:1", "http://[::1]", "http://127.9.9.9"] {
+    for quiet in [
+        "https://store.example",
+        "http://localhost:1",
+        "http://[::1]",
+        "http://127.9.9.9",
+    ] {
         assert_eq!(warnings(quiet, "backup"), "");
     }
-    assert_eq!(warnings("https://api.octostore.io", "twenty-characters-20"), "");
+    assert_eq!(
+        warnings("https://api.octostore.io", "twenty-characters-20"),
+        ""
+    );
 }
 
 #[test]
@@ -148,9 +175,23 @@ fn durations_mean_what_they_say() {
         ("2 Days\r", 172_800_000),
         ("0", 0),
     ] {
-        assert_eq!(values::duration(text).unwrap(), Duration::from_millis(ms), "{text}");
+        assert_eq!(
+            values::duration(text).unwrap(),
+            Duration::from_millis(ms),
+            "{text}"
+        );
     }
-    for text in ["", "-1", "5M", "1e3", "1,5", "NaN", "soon", "101years", "18446744073709551615s 1s"] {
+    for text in [
+        "",
+        "-1",
+        "5M",
+        "1e3",
+        "1,5",
+        "NaN",
+        "soon",
+        "101years",
+        "18446744073709551615s 1s",
+    ] {
         assert!(values::duration(text).is_err(), "{text}");
     }
     cases(|random| {
@@ -158,10 +199,27 @@ fn durations_mean_what_they_say() {
         assert_eq!(values::duration(&brief(duration)).unwrap(), duration);
         let text = join_some(
             random,
-            &["1", "0", "999999999", "18446744073709551615", ".", " ", "s", "ns", "ms", "y", "µ", "-"],
+            &[
+                "1",
+                "0",
+                "999999999",
+                "18446744073709551615",
+                ".",
+                " ",
+                "s",
+                "ns",
+                "ms",
+                "y",
+                "µ",
+                "-",
+            ],
             6,
         );
-        assert!(values::duration(&text).map_or(true, |duration| duration.as_secs() <= 100 * 365 * 86_400), "{text}");
+        assert!(
+            values::duration(&text)
+                .map_or(true, |duration| duration.as_secs() <= 100 * 365 * 86_400),
+            "{text}"
+        );
     });
 }
 
@@ -169,7 +227,9 @@ fn durations_mean_what_they_say() {
 fn rooms_get_names_that_are_valid_and_their_own() {
     let mut owners = HashMap::new();
     cases(|random| {
-        let Ok(room) = values::name("--room", &noise(random)) else { return };
+        let Ok(room) = values::name("--room", &noise(random)) else {
+            return;
+        };
         // A room named after another's hash must not become that room.
         for room in [names::for_octostore(&room), room] {
             let mapped = [
@@ -178,9 +238,18 @@ fn rooms_get_names_that_are_valid_and_their_own() {
                 names::for_etcd(&room),
                 names::for_kubernetes(&room),
             ];
-            assert!(names::is_octostore_id(&mapped[1]) && !mapped[2].contains('/'), "{room}");
-            assert!(mapped[3].len() <= 253 && mapped[3].split('.').all(names::is_dns_label), "{room}");
-            assert!(names::is_octostore_id(&names::for_octostore_receipt(&room, random.u64(..))));
+            assert!(
+                names::is_octostore_id(&mapped[1]) && !mapped[2].contains('/'),
+                "{room}"
+            );
+            assert!(
+                mapped[3].len() <= 253 && mapped[3].split('.').all(names::is_dns_label),
+                "{room}"
+            );
+            assert!(names::is_octostore_id(&names::for_octostore_receipt(
+                &room,
+                random.u64(..)
+            )));
             for name in mapped {
                 assert_eq!(*owners.entry(name).or_insert(room.clone()), room);
             }
@@ -202,14 +271,27 @@ fn events_in<'a>(chunks: impl IntoIterator<Item = &'a [u8]>) -> Option<Vec<(Stri
 #[test]
 fn an_event_stream_can_be_cut_at_any_byte() {
     let stream = ": keepalive\n\nevent: state\r\nretry:1000\r\ndata: {\"ä\":\r\ndata:1}\r\n\r\ndata: 🦀\n\nevent: cut\ndata: short".as_bytes();
-    let expected = vec![("state".to_owned(), "{\"ä\":\n1}\n".to_owned()), (String::new(), "🦀\n".to_owned())];
+    let expected = vec![
+        ("state".to_owned(), "{\"ä\":\n1}\n".to_owned()),
+        (String::new(), "🦀\n".to_owned()),
+    ];
     for cut in 0..=stream.len() {
-        assert_eq!(events_in([&stream[..cut], &stream[cut..]]).unwrap(), expected);
+        assert_eq!(
+            events_in([&stream[..cut], &stream[cut..]]).unwrap(),
+            expected
+        );
         assert!(expected.starts_with(&events_in([&stream[..cut]]).unwrap()));
     }
     cases(|random| {
-        let stream = join_some(random, &["data:", "event:", "\n", "\n\n", "\r\n", " ", ":", "ä"], 30);
-        assert_eq!(events_in(stream.as_bytes().chunks(random.usize(1..9))), events_in([stream.as_bytes()]));
+        let stream = join_some(
+            random,
+            &["data:", "event:", "\n", "\n\n", "\r\n", " ", ":", "ä"],
+            30,
+        );
+        assert_eq!(
+            events_in(stream.as_bytes().chunks(random.usize(1..9))),
+            events_in([stream.as_bytes()])
+        );
     });
 }
 
@@ -222,14 +304,21 @@ fn an_endless_line_or_event_is_refused() {
 
 #[test]
 fn a_fence_file_gives_its_term_or_an_error() {
-    let utf16: Vec<u8> = "\u{feff}1843\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let utf16: Vec<u8> = "\u{feff}1843\r\n"
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
     for saved in ["1843\n".as_bytes(), "\u{feff} 1843 \r\n".as_bytes(), &utf16] {
         assert_eq!(fence::read_term(saved).unwrap(), Term(1843));
     }
     assert!(fence::read_term(std::io::repeat(b'0')).is_err());
     cases(|random| {
         let text = noise(random);
-        assert_eq!(fence::read_term(text.as_bytes()).ok(), text.trim().parse().ok().map(Term), "{text:?}");
+        assert_eq!(
+            fence::read_term(text.as_bytes()).ok(),
+            text.trim().parse().ok().map(Term),
+            "{text:?}"
+        );
     });
 }
 
@@ -237,11 +326,19 @@ fn a_fence_file_gives_its_term_or_an_error() {
 fn a_damaged_state_file_never_passes_for_a_leader() {
     let whole = include_str!("../fixtures/v1/state.json").trim();
     assert!((0..whole.len()).all(|cut| State::parse(&whole[..cut]).is_err()));
-    let standby = whole.replace("\"lease_until_boot_ms\":129450", "\"lease_until_boot_ms\":null");
+    let standby = whole.replace(
+        "\"lease_until_boot_ms\":129450",
+        "\"lease_until_boot_ms\":null",
+    );
     cases(|random| {
         let mut damaged = standby.clone();
         damaged.insert_str(random.usize(..standby.len()), &noise(random));
-        assert!(State::parse(&damaged).and_then(|state| state.judge(0, true)).is_err(), "{damaged}");
+        assert!(
+            State::parse(&damaged)
+                .and_then(|state| state.judge(0, true))
+                .is_err(),
+            "{damaged}"
+        );
     });
 }
 
@@ -261,15 +358,24 @@ fn receipts_are_bounded_and_keep_the_last_success() {
         stored = receipts::appended(receipts::parse(&stored).unwrap(), &receipt);
         last_success = (status == 0).then(|| receipt.clone()).or(last_success);
         let kept = receipts::parse(&stored).unwrap();
-        assert!(((run as usize + 1).min(32)..=33).contains(&kept.len()) && kept.last() == Some(&receipt));
-        assert_eq!(kept.iter().rfind(|kept| kept.status == 0), last_success.as_ref());
+        assert!(
+            ((run as usize + 1).min(32)..=33).contains(&kept.len())
+                && kept.last() == Some(&receipt)
+        );
+        assert_eq!(
+            kept.iter().rfind(|kept| kept.status == 0),
+            last_success.as_ref()
+        );
     }
     assert!(receipts::parse("[{\"tick\":").is_err());
 }
 
 #[test]
 fn a_round_is_ticks_under_half_a_period_apart() {
-    let round = Round { tick: WallTime(100_000), period: Duration::from_secs(60) };
+    let round = Round {
+        tick: WallTime(100_000),
+        period: Duration::from_secs(60),
+    };
     assert_eq!(
         [70_000, 70_001, 129_999, 130_000].map(|tick| round.includes(WallTime(tick))),
         [false, true, true, false]
@@ -281,6 +387,9 @@ fn printed_text_has_no_controls_and_json_stays_json() {
     cases(|random| {
         let text = noise(random);
         assert!(!printable(&text).contains(|c: char| c.is_control() || c == '\u{202e}'));
-        assert_eq!(serde_json::from_str::<String>(&crate::report::json_line(&text)).unwrap(), text);
+        assert_eq!(
+            serde_json::from_str::<String>(&crate::report::json_line(&text)).unwrap(),
+            text
+        );
     });
 }

@@ -40,30 +40,45 @@ const OCTOSTORE: Exchange = Exchange {
 };
 
 const D1: Exchange = Exchange {
-    endpoint: |api| Endpoint::D1 { api, account: "a".into(), database: "d".into() },
+    endpoint: |api| Endpoint::D1 {
+        api,
+        account: "a".into(),
+        database: "d".into(),
+    },
     reply: |_| {
         (
             json!({"success": true, "errors": [], "result": [{"success": true, "results": [{"term": 7}], "meta": {"changes": 1}}]}),
             true,
         )
     },
-    vital: &["/success", "/result", "/result/0", "/result/0/success", "/result/0/results", "/result/0/results/0/term"],
+    vital: &[
+        "/success",
+        "/result",
+        "/result/0",
+        "/result/0/success",
+        "/result/0/results",
+        "/result/0/results/0/term",
+    ],
 };
 
 const ETCD: Exchange = Exchange {
-    endpoint: |url| Endpoint::Etcd { members: vec![url], user: None },
+    endpoint: |url| Endpoint::Etcd {
+        members: vec![url],
+        user: None,
+    },
     reply: |request| {
-        let header = json!({"cluster_id": "14841639068965178418", "revision": "7", "raft_term": "2"});
+        let header =
+            json!({"cluster_id": "14841639068965178418", "revision": "7", "raft_term": "2"});
         let lease = json!({"header": header, "ID": "255", "TTL": "30"});
         // The key is `room/ff`.
-        let found =
-            json!({"response_range": {"kvs": [{"key": "cm9vbS9mZg==", "create_revision": "7", "lease": "255"}]}});
+        let found = json!({"response_range": {"kvs": [{"key": "cm9vbS9mZg==", "create_revision": "7", "lease": "255"}]}});
         match &request.head {
             head if head.contains("lease/keepalive") => (json!({"result": lease}), false),
             head if head.contains("lease/") => (lease, false),
-            _ => {
-                (json!({"header": header, "succeeded": true, "responses": [{"response_put": {}}, found, found]}), true)
-            }
+            _ => (
+                json!({"header": header, "succeeded": true, "responses": [{"response_put": {}}, found, found]}),
+                true,
+            ),
         }
     },
     vital: &[
@@ -75,10 +90,17 @@ const ETCD: Exchange = Exchange {
 };
 
 const KUBERNETES: Exchange = Exchange {
-    endpoint: |api| Endpoint::Kubernetes { api, in_cluster: false, namespace: None },
+    endpoint: |api| Endpoint::Kubernetes {
+        api,
+        in_cluster: false,
+        namespace: None,
+    },
     reply: |request| match serde_json::from_str(&request.body) {
         Ok(written) => (written, true),
-        Err(_) => (json!({"kind": "Lease", "metadata": {"uid": "u", "resourceVersion": "7"}, "spec": {}}), false),
+        Err(_) => (
+            json!({"kind": "Lease", "metadata": {"uid": "u", "resourceVersion": "7"}, "spec": {}}),
+            false,
+        ),
     },
     vital: &[
         "/kind",
@@ -104,25 +126,41 @@ impl Stage {
         let server = Scripted::new(move |request, out| {
             let (mut body, is_decisive) = (exchange.reply)(request);
             let (damage, hits_all) = planned.lock().unwrap().clone();
-            match if is_decisive || hits_all { damage } else { Damage::None } {
+            match if is_decisive || hits_all {
+                damage
+            } else {
+                Damage::None
+            } {
                 Damage::None => respond(out, 200, "", &body.to_string()),
-                Damage::CutAt(length) => {
-                    respond(out, 200, "", &body.to_string()[..length.min(body.to_string().len() - 1)])
-                }
+                Damage::CutAt(length) => respond(
+                    out,
+                    200,
+                    "",
+                    &body.to_string()[..length.min(body.to_string().len() - 1)],
+                ),
                 Damage::Status(status) => respond(out, status, "", &body.to_string()),
                 Damage::Body(status, body) => respond(out, status, "", &body.to_string()),
                 Damage::Set(pointer, value) => {
-                    body.pointer_mut(&pointer).into_iter().for_each(|field| *field = value.clone());
+                    body.pointer_mut(&pointer)
+                        .into_iter()
+                        .for_each(|field| *field = value.clone());
                     respond(out, 200, "", &body.to_string());
                 }
             }
         });
-        Self { exchange, server, damage }
+        Self {
+            exchange,
+            server,
+            damage,
+        }
     }
 
     fn store(&self, damage: Damage, hits_all: bool) -> Box<dyn Store> {
         *self.damage.lock().unwrap() = (damage, hits_all);
-        let credentials = Credentials { token: Some(Token::Value("t".into())), ..Credentials::default() };
+        let credentials = Credentials {
+            token: Some(Token::Value("t".into())),
+            ..Credentials::default()
+        };
         (self.exchange.endpoint)(self.server.url().parse().unwrap())
             .open(credentials, bid("room", "a", Duration::from_secs(30)))
             .unwrap()
@@ -139,12 +177,13 @@ impl Stage {
 
 fn pointers(value: &Value, at: String, found: &mut Vec<String>) {
     match value {
-        Value::Object(fields) => {
-            fields.iter().for_each(|(name, field)| pointers(field, format!("{at}/{}", name.replace('/', "~1")), found))
-        }
-        Value::Array(items) => {
-            items.iter().enumerate().for_each(|(index, item)| pointers(item, format!("{at}/{index}"), found))
-        }
+        Value::Object(fields) => fields.iter().for_each(|(name, field)| {
+            pointers(field, format!("{at}/{}", name.replace('/', "~1")), found)
+        }),
+        Value::Array(items) => items
+            .iter()
+            .enumerate()
+            .for_each(|(index, item)| pointers(item, format!("{at}/{index}"), found)),
         _ => {}
     }
     found.push(at);
@@ -152,23 +191,31 @@ fn pointers(value: &Value, at: String, found: &mut Vec<String>) {
 
 fn check(exchange: Exchange) {
     let stage = Stage::new(exchange);
-    let unreadable =
-        || (0..400).step_by(13).map(Damage::CutAt).chain([301, 400, 404, 409, 429, 500, 503].map(Damage::Status));
+    let unreadable = || {
+        (0..400)
+            .step_by(13)
+            .map(Damage::CutAt)
+            .chain([301, 400, 404, 409, 429, 500, 503].map(Damage::Status))
+    };
     let wrong_types = [Value::Null, json!(false), json!(-1.5), json!("")];
-    let gutted = stage
-        .exchange
-        .vital
-        .iter()
-        .flat_map(|field| wrong_types.clone().map(|value| Damage::Set((*field).to_owned(), value)));
+    let gutted = stage.exchange.vital.iter().flat_map(|field| {
+        wrong_types
+            .clone()
+            .map(|value| Damage::Set((*field).to_owned(), value))
+    });
     block_on(async {
         for damage in unreadable().chain(gutted) {
             let answer = stage.store(damage.clone(), false).campaign().await;
-            assert!(!matches!(answer, Ok(Campaign::Won(_))), "a win from {damage:?}");
+            assert!(
+                !matches!(answer, Ok(Campaign::Won(_))),
+                "a win from {damage:?}"
+            );
             assert!(!format!("{answer:?}").contains("secret"));
         }
-        for damage in
-            unreadable().chain([Damage::Body(200, json!({})), Damage::Body(404, json!({"message": "no route"}))])
-        {
+        for damage in unreadable().chain([
+            Damage::Body(200, json!({})),
+            Damage::Body(404, json!({"message": "no route"})),
+        ]) {
             let answer = stage.leader_meeting(damage.clone()).await.renew().await;
             assert!(answer.is_err(), "{damage:?} was taken for {answer:?}");
         }
@@ -181,7 +228,13 @@ fn check(exchange: Exchange) {
             .iter()
             .rev()
             .take(8)
-            .for_each(|request| pointers(&(stage.exchange.reply)(request).0, String::new(), &mut fields));
+            .for_each(|request| {
+                pointers(
+                    &(stage.exchange.reply)(request).0,
+                    String::new(),
+                    &mut fields,
+                )
+            });
         let values = [
             json!(u64::MAX),
             json!(i64::MIN),
@@ -196,13 +249,21 @@ fn check(exchange: Exchange) {
         ];
         let mut random = Rng::with_seed(1);
         for _ in 0..120 {
-            let damage = Damage::Set(random.choice(&fields).unwrap().clone(), random.choice(&values).unwrap().clone());
+            let damage = Damage::Set(
+                random.choice(&fields).unwrap().clone(),
+                random.choice(&values).unwrap().clone(),
+            );
             let store = stage.store(damage.clone(), true);
             assert!(
                 !matches!(store.campaign().await, Ok(Campaign::Won(grant)) if grant.term.0 == 0 || grant.ttl.is_zero()),
                 "{damage:?}"
             );
-            let _ = (store.renew().await, store.leader().await, store.receipts().await, store.resign().await);
+            let _ = (
+                store.renew().await,
+                store.leader().await,
+                store.receipts().await,
+                store.resign().await,
+            );
         }
     });
 }
@@ -238,18 +299,32 @@ fn failure_of(stage: &Stage, status: u16, body: Value) -> Failure {
 #[test]
 fn the_errors_of_etcd_3_4_to_3_6_are_understood() {
     let stage = Stage::new(ETCD);
-    for (code, status, kind) in
-        [(14, 503, FailureKind::Passing), (7, 403, FailureKind::Denied), (16, 401, FailureKind::Denied)]
-    {
+    for (code, status, kind) in [
+        (14, 503, FailureKind::Passing),
+        (7, 403, FailureKind::Denied),
+        (16, 401, FailureKind::Denied),
+    ] {
         let shapes = [
-            (status, json!({"error": "the words", "message": "the words", "code": code})),
-            (200, json!({"error": {"grpc_code": code, "http_code": status, "message": "the words"}})),
+            (
+                status,
+                json!({"error": "the words", "message": "the words", "code": code}),
+            ),
+            (
+                200,
+                json!({"error": {"grpc_code": code, "http_code": status, "message": "the words"}}),
+            ),
             (status, json!({"code": code, "message": "the words"})),
-            (200, json!({"error": {"code": code, "message": "the words"}})),
+            (
+                200,
+                json!({"error": {"code": code, "message": "the words"}}),
+            ),
         ];
         for (status, body) in shapes {
             let failure = failure_of(&stage, status, body);
-            assert!(failure.kind == kind && failure.message.contains("the words"), "{failure:?}");
+            assert!(
+                failure.kind == kind && failure.message.contains("the words"),
+                "{failure:?}"
+            );
         }
     }
 }
@@ -258,8 +333,17 @@ fn the_errors_of_etcd_3_4_to_3_6_are_understood() {
 fn an_etcd_keepalive_from_a_deposed_member_does_not_count() {
     let stage = Stage::new(ETCD);
     block_on(async {
-        let store = stage.leader_meeting(Damage::Set("/header/raft_term".into(), json!("3"))).await;
-        assert!(store.renew().await.unwrap_err().message.contains("changed its leader"));
+        let store = stage
+            .leader_meeting(Damage::Set("/header/raft_term".into(), json!("3")))
+            .await;
+        assert!(
+            store
+                .renew()
+                .await
+                .unwrap_err()
+                .message
+                .contains("changed its leader")
+        );
     });
 }
 
@@ -280,14 +364,20 @@ fn the_errors_of_d1_are_understood() {
             status,
             json!({"success": false, "result": null, "errors": [{"code": code, "message": "the words"}]}),
         );
-        assert!(failure.kind == kind && failure.message.contains("the words"), "{failure:?}");
+        assert!(
+            failure.kind == kind && failure.message.contains("the words"),
+            "{failure:?}"
+        );
     }
 }
 
 #[test]
 fn a_watch_that_the_server_gives_up_is_a_failure() {
     let endings = [
-        (ETCD, json!({"result": {"canceled": true, "compact_revision": "8"}})),
+        (
+            ETCD,
+            json!({"result": {"canceled": true, "compact_revision": "8"}}),
+        ),
         (
             KUBERNETES,
             json!({"type": "ERROR", "object": {"kind": "Status", "code": 410, "reason": "Expired", "message": "too old"}}),
@@ -296,9 +386,15 @@ fn a_watch_that_the_server_gives_up_is_a_failure() {
     for (exchange, ending) in endings {
         let server = Scripted::always(200, "", &format!("{ending}\n"));
         let store = (exchange.endpoint)(server.url().parse().unwrap())
-            .open(Credentials::default(), bid("room", "a", Duration::from_secs(30)))
+            .open(
+                Credentials::default(),
+                bid("room", "a", Duration::from_secs(30)),
+            )
             .unwrap();
         let failure = block_on(store.watch()).unwrap_err();
-        assert!(failure.kind == FailureKind::Passing && failure.message.contains("ended the watch"), "{failure:?}");
+        assert!(
+            failure.kind == FailureKind::Passing && failure.message.contains("ended the watch"),
+            "{failure:?}"
+        );
     }
 }

@@ -10,23 +10,39 @@ use std::sync::{Arc, Mutex};
 pub fn call(port: u16, method_and_path: &str, body: &Value) -> Option<(u16, Value)> {
     let mut stream = TcpStream::connect(("127.0.0.1", port)).ok()?;
     stream.set_read_timeout(Some(super::PATIENCE)).ok()?;
-    let body = if body.is_null() { String::new() } else { body.to_string() };
-    let login = if method_and_path.contains("/d1/") { "Authorization: Bearer t\r\n" } else { "" };
+    let body = if body.is_null() {
+        String::new()
+    } else {
+        body.to_string()
+    };
+    let login = if method_and_path.contains("/d1/") {
+        "Authorization: Bearer t\r\n"
+    } else {
+        ""
+    };
     let head = format!(
         "{method_and_path} HTTP/1.0\r\nHost: localhost\r\nConnection: close\r\n{login}Content-Type: application/json\r\nContent-Length: {}",
         body.len()
     );
-    stream.write_all(format!("{head}\r\n\r\n{body}").as_bytes()).ok()?;
+    stream
+        .write_all(format!("{head}\r\n\r\n{body}").as_bytes())
+        .ok()?;
     // workerd keeps the connection open, so the reply is over when its JSON is whole.
     let (mut reply, mut bytes) = (String::new(), [0; 65536]);
     loop {
         let length = stream.read(&mut bytes).ok()?;
         reply.push_str(&String::from_utf8_lossy(&bytes[..length]));
-        let json = reply
-            .find('{')
-            .and_then(|start| serde_json::Deserializer::from_str(&reply[start..]).into_iter().next()?.ok());
+        let json = reply.find('{').and_then(|start| {
+            serde_json::Deserializer::from_str(&reply[start..])
+                .into_iter()
+                .next()?
+                .ok()
+        });
         if json.is_some() || length == 0 {
-            return Some((reply.split(' ').nth(1)?.parse().ok()?, json.unwrap_or_default()));
+            return Some((
+                reply.split(' ').nth(1)?.parse().ok()?,
+                json.unwrap_or_default(),
+            ));
         }
     }
 }
@@ -43,8 +59,10 @@ pub struct Scripted {
 }
 
 pub fn respond(out: &mut dyn Write, status: u16, headers: &str, body: &str) {
-    let reply =
-        format!("HTTP/1.1 {status} X\r\nConnection: close\r\n{headers}Content-Length: {}\r\n\r\n{body}", body.len());
+    let reply = format!(
+        "HTTP/1.1 {status} X\r\nConnection: close\r\n{headers}Content-Length: {}\r\n\r\n{body}",
+        body.len()
+    );
     let _ = out.write_all(reply.as_bytes());
 }
 
@@ -86,7 +104,10 @@ impl Scripted {
             for mut stream in listener.incoming().flatten() {
                 let (answer, tls) = (answer.clone(), tls.clone());
                 std::thread::spawn(move || match tls {
-                    Some(tls) => answer(&mut StreamOwned::new(ServerConnection::new(tls).unwrap(), stream)),
+                    Some(tls) => answer(&mut StreamOwned::new(
+                        ServerConnection::new(tls).unwrap(),
+                        stream,
+                    )),
                     None => answer(&mut stream),
                 });
             }
@@ -106,7 +127,12 @@ impl Scripted {
 impl Request {
     pub fn forward(&self, port: u16) -> (u16, Value) {
         let method_and_path = self.head.split(" HTTP/").next().unwrap();
-        call(port, method_and_path, &serde_json::from_str(&self.body).unwrap_or_default()).unwrap_or((502, Value::Null))
+        call(
+            port,
+            method_and_path,
+            &serde_json::from_str(&self.body).unwrap_or_default(),
+        )
+        .unwrap_or((502, Value::Null))
     }
 }
 
@@ -116,10 +142,18 @@ impl<T: Read + Write> Stream for T {}
 fn read_request(stream: &mut dyn Stream) -> Option<Request> {
     let (mut reader, mut head) = (BufReader::new(stream), String::new());
     while !head.ends_with("\r\n\r\n") {
-        reader.read_line(&mut head).ok().filter(|length| *length > 0)?;
+        reader
+            .read_line(&mut head)
+            .ok()
+            .filter(|length| *length > 0)?;
     }
-    let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+    let length = head
+        .lines()
+        .find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
     let mut body = String::new();
-    reader.take(length.unwrap_or(0)).read_to_string(&mut body).ok()?;
+    reader
+        .take(length.unwrap_or(0))
+        .read_to_string(&mut body)
+        .ok()?;
     Some(Request { head, body })
 }

@@ -49,7 +49,10 @@ impl Link {
                 }
                 state.accepted += 1;
                 let (number, refuse) = (state.accepted, state.mode == Mode::Reset);
-                let Some(server) = (!refuse).then(|| TcpStream::connect(("127.0.0.1", target)).ok()).flatten() else {
+                let Some(server) = (!refuse)
+                    .then(|| TcpStream::connect(("127.0.0.1", target)).ok())
+                    .flatten()
+                else {
                     continue;
                 };
                 let doomed = Arc::new(Mutex::new(false));
@@ -57,7 +60,12 @@ impl Link {
                     from.set_nodelay(true).unwrap();
                     state.sockets.push(from.try_clone().unwrap());
                     let (from, to) = (from.try_clone().unwrap(), to.try_clone().unwrap());
-                    let pump = Pump { state: shared.clone(), number, is_reply, doomed: doomed.clone() };
+                    let pump = Pump {
+                        state: shared.clone(),
+                        number,
+                        is_reply,
+                        doomed: doomed.clone(),
+                    };
                     thread::spawn(move || pump.run(from, to));
                 }
                 // Keeps a long-lived link within the limit on descriptors.
@@ -72,7 +80,10 @@ impl Link {
         let mut state = self.state.lock().unwrap();
         state.mode = mode;
         if mode == Mode::Reset {
-            state.sockets.drain(..).for_each(|socket| _ = socket.shutdown(Shutdown::Both));
+            state
+                .sockets
+                .drain(..)
+                .for_each(|socket| _ = socket.shutdown(Shutdown::Both));
         }
     }
 
@@ -119,7 +130,11 @@ struct Pump {
 impl Pump {
     fn mode(&self) -> Mode {
         let state = self.state.lock().unwrap();
-        if self.number < state.silent_below { Mode::BlackHole } else { state.mode }
+        if self.number < state.silent_below {
+            Mode::BlackHole
+        } else {
+            state.mode
+        }
     }
 
     fn run(self, mut from: TcpStream, mut to: TcpStream) {
@@ -131,7 +146,11 @@ impl Pump {
             if !self.is_reply {
                 let mut state = self.state.lock().unwrap();
                 state.sent.extend(data);
-                if state.lose_reply_to.take_if(|words| String::from_utf8_lossy(data).contains(*words)).is_some() {
+                if state
+                    .lose_reply_to
+                    .take_if(|words| String::from_utf8_lossy(data).contains(*words))
+                    .is_some()
+                {
                     *self.doomed.lock().unwrap() = true;
                 }
             }

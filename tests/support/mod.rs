@@ -40,7 +40,11 @@ pub fn free_port() -> u16 {
         let port = (10_000 + NEXT.fetch_add(1, Ordering::Relaxed) % 20_000) as u16;
         // A probe that listened could be inherited by another thread's child, and keep the port.
         let probe = tokio::net::TcpSocket::new_v4().unwrap();
-        if probe.set_reuseaddr(true).and_then(|()| probe.bind(([127, 0, 0, 1], port).into())).is_ok() {
+        if probe
+            .set_reuseaddr(true)
+            .and_then(|()| probe.bind(([127, 0, 0, 1], port).into()))
+            .is_ok()
+        {
             return port;
         }
     }
@@ -63,8 +67,14 @@ pub fn fresh_name() -> String {
 /// Runs a helper program that must succeed, and gives its output.
 #[track_caller]
 pub fn output_of(command: &mut Command) -> String {
-    let output = command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
-    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    let output = command
+        .output()
+        .unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
+    assert!(
+        output.status.success(),
+        "{command:?}: {}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     String::from_utf8_lossy(&output.stdout).trim().to_owned()
 }
 

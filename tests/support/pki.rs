@@ -1,6 +1,8 @@
 //! A throw-away certificate authority.
 
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType, IsCa, KeyPair};
+use rcgen::{
+    BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType, IsCa, KeyPair,
+};
 use rustls::ServerConfig;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
 use std::fs;
@@ -29,18 +31,25 @@ impl Pki {
             let mut params = params(DnType::CommonName, name);
             params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
             params.not_after = rcgen::date_time_ymd(year, 1, 1);
-            let issuer = CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap();
+            let issuer =
+                CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap();
             save(name, issuer.pem(), issuer.key());
             issuer
         };
         let ca = self_signed("ca", 2200);
         self_signed("own", 2200);
         self_signed("expired", 2001);
-        for (name, field) in
-            [("server", DnType::OrganizationName), ("client", DnType::OrganizationName), ("named", DnType::CommonName)]
-        {
+        for (name, field) in [
+            ("server", DnType::OrganizationName),
+            ("client", DnType::OrganizationName),
+            ("named", DnType::CommonName),
+        ] {
             let key = KeyPair::generate().unwrap();
-            save(name, params(field, name).signed_by(&key, &ca).unwrap().pem(), &key);
+            save(
+                name,
+                params(field, name).signed_by(&key, &ca).unwrap().pem(),
+                &key,
+            );
         }
         pki
     }
@@ -53,6 +62,9 @@ impl Pki {
     pub fn server_config(&self, name: &str) -> ServerConfig {
         let certificate = CertificateDer::from_pem_file(self.path(&format!("{name}.crt"))).unwrap();
         let key = PrivateKeyDer::from_pem_file(self.path(&format!("{name}.key"))).unwrap();
-        ServerConfig::builder().with_no_client_auth().with_single_cert(vec![certificate], key).unwrap()
+        ServerConfig::builder()
+            .with_no_client_auth()
+            .with_single_cert(vec![certificate], key)
+            .unwrap()
     }
 }

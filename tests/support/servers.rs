@@ -33,7 +33,9 @@ impl Kind {
 
 /// Where `tests/with-servers.sh` puts what it installs.
 pub fn cache() -> PathBuf {
-    std::env::var_os("LEAD_EXEC_SERVERS").expect("run this test through tests/with-servers.sh").into()
+    std::env::var_os("LEAD_EXEC_SERVERS")
+        .expect("run this test through tests/with-servers.sh")
+        .into()
 }
 
 type Probe = Box<dyn Fn() -> bool + Send + Sync>;
@@ -48,25 +50,60 @@ pub struct Daemon {
 }
 
 impl Daemon {
-    pub fn start(mut command: Command, log: PathBuf, is_ready: impl Fn() -> bool + Send + Sync + 'static) -> Self {
-        let output = File::options().append(true).create(true).open(&log).unwrap();
-        command.process_group(0).stdin(Stdio::null()).stdout(output.try_clone().unwrap()).stderr(output);
+    pub fn start(
+        mut command: Command,
+        log: PathBuf,
+        is_ready: impl Fn() -> bool + Send + Sync + 'static,
+    ) -> Self {
+        let output = File::options()
+            .append(true)
+            .create(true)
+            .open(&log)
+            .unwrap();
+        command
+            .process_group(0)
+            .stdin(Stdio::null())
+            .stdout(output.try_clone().unwrap())
+            .stderr(output);
         // PostgreSQL's children leave its group, so it must end them itself.
-        let stop_signal = if command.get_program() == "postgres" { Signal::SIGQUIT } else { Signal::SIGKILL };
-        let daemon =
-            Self { command: command.into(), child: Mutex::default(), is_ready: Box::new(is_ready), log, stop_signal };
+        let stop_signal = if command.get_program() == "postgres" {
+            Signal::SIGQUIT
+        } else {
+            Signal::SIGKILL
+        };
+        let daemon = Self {
+            command: command.into(),
+            child: Mutex::default(),
+            is_ready: Box::new(is_ready),
+            log,
+            stop_signal,
+        };
         daemon.revive();
         daemon
     }
 
     pub fn revive(&self) {
         let mut command = self.command.lock().unwrap();
-        let child = command.spawn().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
+        let child = command
+            .spawn()
+            .unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
         *self.child.lock().unwrap() = Some(child);
         let began = Instant::now();
         while !(self.is_ready)() {
-            let ended = self.child.lock().unwrap().as_mut().unwrap().try_wait().unwrap().is_some();
-            assert!(!ended && began.elapsed() < PATIENCE * 2, "{command:?} did not start:\n{}", self.log());
+            let ended = self
+                .child
+                .lock()
+                .unwrap()
+                .as_mut()
+                .unwrap()
+                .try_wait()
+                .unwrap()
+                .is_some();
+            assert!(
+                !ended && began.elapsed() < PATIENCE * 2,
+                "{command:?} did not start:\n{}",
+                self.log()
+            );
             std::thread::sleep(Duration::from_millis(100));
         }
     }
@@ -129,13 +166,28 @@ impl Server {
 
     pub fn start(kind: Kind) -> Arc<Self> {
         // All tests come from one address.
-        let generous = ["PUBLIC_ELECTION_REQUESTS_PER_MINUTE=1000000", "PUBLIC_ELECTION_WATCH_STREAMS_PER_CLIENT=1000"];
-        Self::start_with(kind, if kind == Kind::OctoStore { &generous } else { &[] })
+        let generous = [
+            "PUBLIC_ELECTION_REQUESTS_PER_MINUTE=1000000",
+            "PUBLIC_ELECTION_WATCH_STREAMS_PER_CLIENT=1000",
+        ];
+        Self::start_with(
+            kind,
+            if kind == Kind::OctoStore {
+                &generous
+            } else {
+                &[]
+            },
+        )
     }
 
     /// `settings` are variables for OctoStore, and arguments for the others.
     pub fn start_with(kind: Kind, settings: &[&str]) -> Arc<Self> {
-        let mut server = Self { kind, port: free_port(), daemons: vec![], folder: TempDir::new().unwrap() };
+        let mut server = Self {
+            kind,
+            port: free_port(),
+            daemons: vec![],
+            folder: TempDir::new().unwrap(),
+        };
         let (port, log) = (server.port, server.path("log"));
         let daemon = match kind {
             Kind::Local => return server.into(),
@@ -146,11 +198,20 @@ impl Server {
                     .current_dir(server.path(""))
                     .env("BIND_ADDR", format!("127.0.0.1:{port}"))
                     .env("DATABASE_URL", server.path("db"));
-                command.envs(settings.iter().filter_map(|setting| setting.split_once('=')));
+                command.envs(
+                    settings
+                        .iter()
+                        .filter_map(|setting| setting.split_once('=')),
+                );
                 Daemon::start(command, log, is_healthy(port))
             }
             Kind::Etcd => {
-                let mut command = etcd(&server.path("etcd"), &format!("http://127.0.0.1:{port}"), &[free_port()], 0);
+                let mut command = etcd(
+                    &server.path("etcd"),
+                    &format!("http://127.0.0.1:{port}"),
+                    &[free_port()],
+                    0,
+                );
                 command.args(settings);
                 Daemon::start(command, log, is_healthy(port))
             }
@@ -169,8 +230,19 @@ impl Server {
         };
         server.daemons.push(daemon);
         if kind == Kind::Kubernetes {
-            output_of(server.kubectl().args(["apply", "-f"]).arg(repository("examples/kubernetes/role.yaml")));
-            output_of(server.kubectl().args(["create", "rolebinding", "tests", "--role=lead-exec", "--user=lead"]));
+            output_of(
+                server
+                    .kubectl()
+                    .args(["apply", "-f"])
+                    .arg(repository("examples/kubernetes/role.yaml")),
+            );
+            output_of(server.kubectl().args([
+                "create",
+                "rolebinding",
+                "tests",
+                "--role=lead-exec",
+                "--user=lead",
+            ]));
             server.await_kubernetes_rights("lead");
         }
         server.into()
@@ -199,7 +271,12 @@ impl Server {
             .arg(self.path(""))
             .args(settings);
         Daemon::start(command, self.path("log"), move || {
-            psql(port).args(["-c", "SELECT 1"]).output().unwrap().status.success()
+            psql(port)
+                .args(["-c", "SELECT 1"])
+                .output()
+                .unwrap()
+                .status
+                .success()
         })
     }
 
@@ -213,7 +290,14 @@ impl Server {
         ));
         output_of(
             Command::new("openssl")
-                .args(["ecparam", "-genkey", "-name", "prime256v1", "-noout", "-out"])
+                .args([
+                    "ecparam",
+                    "-genkey",
+                    "-name",
+                    "prime256v1",
+                    "-noout",
+                    "-out",
+                ])
                 .arg(self.path("accounts.key")),
         );
         let users = "admin-token,admin,1,system:masters\nt,lead,2\nreader-token,reader,3\n";
@@ -233,14 +317,24 @@ impl Server {
         let folder = self.path("");
         Daemon::start(command, self.path("log"), move || {
             listens(port)()
-                && kubectl(&folder, port).args(["get", "--raw", "/readyz"]).output().unwrap().status.success()
+                && kubectl(&folder, port)
+                    .args(["get", "--raw", "/readyz"])
+                    .output()
+                    .unwrap()
+                    .status
+                    .success()
         })
     }
 
     /// A new binding takes a moment to apply.
     pub fn await_kubernetes_rights(&self, user: &str) {
         super::until("RBAC applies", || {
-            self.kubectl().args(["auth", "can-i", "get", "leases", "--as", user]).output().unwrap().status.success()
+            self.kubectl()
+                .args(["auth", "can-i", "get", "leases", "--as", user])
+                .output()
+                .unwrap()
+                .status
+                .success()
         });
     }
 
@@ -263,21 +357,37 @@ impl Server {
 
     /// The variables that lead a client here, through `port`.
     pub fn variables(&self, port: u16) -> Vec<(&'static str, String)> {
-        let (host, token) = (format!("127.0.0.1:{port}"), ("LEAD_EXEC_TOKEN", "t".to_owned()));
+        let (host, token) = (
+            format!("127.0.0.1:{port}"),
+            ("LEAD_EXEC_TOKEN", "t".to_owned()),
+        );
         let (endpoint, more) = match self.kind {
-            Kind::Local => (format!("sqlite:{}", self.path("leases.db").display()), vec![]),
+            Kind::Local => (
+                format!("sqlite:{}", self.path("leases.db").display()),
+                vec![],
+            ),
             Kind::OctoStore => (format!("http://{host}"), vec![]),
             Kind::Etcd => (format!("etcd://{host}"), vec![]),
             Kind::Postgres => (format!("postgres://admin@{host}/postgres"), vec![]),
             Kind::D1 => (
                 "d1://account/database".to_owned(),
-                vec![token, ("LEAD_EXEC_D1_API", format!("http://{host}/client/v4"))],
+                vec![
+                    token,
+                    ("LEAD_EXEC_D1_API", format!("http://{host}/client/v4")),
+                ],
             ),
             Kind::Kubernetes => {
-                let ca = ("LEAD_EXEC_CA_FILE", self.path("apiserver.crt").display().to_string());
+                let ca = (
+                    "LEAD_EXEC_CA_FILE",
+                    self.path("apiserver.crt").display().to_string(),
+                );
                 (
                     "kubernetes://default".to_owned(),
-                    vec![token, ca, ("LEAD_EXEC_KUBERNETES_API", format!("https://{host}"))],
+                    vec![
+                        token,
+                        ca,
+                        ("LEAD_EXEC_KUBERNETES_API", format!("https://{host}")),
+                    ],
                 )
             }
         };
@@ -302,21 +412,40 @@ impl Server {
 /// Member `index` of a cluster whose members talk on the `peers` ports.
 pub fn etcd(data: &Path, client_url: &str, peers: &[u16], index: usize) -> Command {
     let peer_url = |index: usize| format!("http://127.0.0.1:{}", peers[index]);
-    let cluster: Vec<_> = (0..peers.len()).map(|index| format!("m{index}={}", peer_url(index))).collect();
+    let cluster: Vec<_> = (0..peers.len())
+        .map(|index| format!("m{index}={}", peer_url(index)))
+        .collect();
     let mut command = Command::new("etcd");
-    command.arg("--data-dir").arg(data).args(["--name", &format!("m{index}"), "--initial-cluster", &cluster.join(",")]);
-    command.args(["--listen-client-urls", client_url, "--advertise-client-urls", client_url]);
-    command.args(["--listen-peer-urls", &peer_url(index), "--initial-advertise-peer-urls", &peer_url(index)]);
+    command.arg("--data-dir").arg(data).args([
+        "--name",
+        &format!("m{index}"),
+        "--initial-cluster",
+        &cluster.join(","),
+    ]);
+    command.args([
+        "--listen-client-urls",
+        client_url,
+        "--advertise-client-urls",
+        client_url,
+    ]);
+    command.args([
+        "--listen-peer-urls",
+        &peer_url(index),
+        "--initial-advertise-peer-urls",
+        &peer_url(index),
+    ]);
     command
 }
 
 fn kubectl(folder: &Path, port: u16) -> Command {
     let mut command = Command::new("kubectl");
+    command.env("HOME", folder).env_remove("KUBECONFIG").args([
+        "--token=admin-token",
+        &format!("--server=https://127.0.0.1:{port}"),
+    ]);
     command
-        .env("HOME", folder)
-        .env_remove("KUBECONFIG")
-        .args(["--token=admin-token", &format!("--server=https://127.0.0.1:{port}")]);
-    command.arg("--certificate-authority").arg(folder.join("apiserver.crt"));
+        .arg("--certificate-authority")
+        .arg(folder.join("apiserver.crt"));
     command
 }
 
@@ -342,13 +471,18 @@ pub fn d1_query(port: u16, sql: &str) -> Option<Value> {
 
 /// PostgreSQL and PgBouncer refuse to run as root.
 fn server_user() -> Option<User> {
-    geteuid().is_root().then(|| User::from_name("nobody").unwrap().unwrap())
+    geteuid()
+        .is_root()
+        .then(|| User::from_name("nobody").unwrap().unwrap())
 }
 
 pub fn as_server_user(program: &str) -> Command {
     let mut command = Command::new(program);
     if let Some(user) = server_user() {
-        command.uid(user.uid.into()).gid(user.gid.into()).current_dir("/");
+        command
+            .uid(user.uid.into())
+            .gid(user.gid.into())
+            .current_dir("/");
     }
     command
 }

@@ -31,9 +31,19 @@ struct Session(Option<String>);
 
 /// An error comes at the top of a reply or under `error`, and on streams even with status 200.
 fn error_in(body: &Value) -> Option<(u64, &str)> {
-    let error = if body["error"].is_object() { &body["error"] } else { body };
+    let error = if body["error"].is_object() {
+        &body["error"]
+    } else {
+        body
+    };
     let code = error["grpc_code"].as_u64().or(error["code"].as_u64())?;
-    Some((code, error["message"].as_str().or(error["error"].as_str()).unwrap_or_default()))
+    Some((
+        code,
+        error["message"]
+            .as_str()
+            .or(error["error"].as_str())
+            .unwrap_or_default(),
+    ))
 }
 
 fn session_is_stale(body: &Value) -> bool {
@@ -53,15 +63,21 @@ fn check(reply: Reply) -> Answer<Reply> {
             "the client certificate has a CN",
             "the gateway needs one without a CN, and a user and password",
         ),
-        None if reply.status == 404 => {
-            (FailureKind::Unusable, "no v3 JSON gateway", "check the endpoint, and etcd's enable-grpc-gateway")
-        }
+        None if reply.status == 404 => (
+            FailureKind::Unusable,
+            "no v3 JSON gateway",
+            "check the endpoint, and etcd's enable-grpc-gateway",
+        ),
         None => return Err(reply.failure(None)),
-        Some((PERMISSION_DENIED, words)) => {
-            (FailureKind::Denied, words, "the user needs readwrite on keys that begin with the room's name")
-        }
+        Some((PERMISSION_DENIED, words)) => (
+            FailureKind::Denied,
+            words,
+            "the user needs readwrite on keys that begin with the room's name",
+        ),
         Some((code @ (UNAUTHENTICATED | INVALID_ARGUMENT), words))
-            if code == UNAUTHENTICATED || words.contains("authentication failed") || words.contains("user name") =>
+            if code == UNAUTHENTICATED
+                || words.contains("authentication failed")
+                || words.contains("user name") =>
         {
             (
                 FailureKind::Denied,
@@ -81,14 +97,22 @@ impl Gateway {
             "the etcd user needs a password; give --token-file or LEAD_EXEC_TOKEN"
         );
         Ok(Self {
-            members: Rotation::new(members.iter().map(|url| Http::new(url, &credentials.tls)).collect::<Result<_>>()?),
+            members: Rotation::new(
+                members
+                    .iter()
+                    .map(|url| Http::new(url, &credentials.tls))
+                    .collect::<Result<_>>()?,
+            ),
             login: user.map(str::to_owned).zip(credentials.token),
             session: RefCell::default(),
         })
     }
 
     pub async fn call<T: DeserializeOwned>(&self, path: &str, body: Value) -> Answer<T> {
-        let reply = self.members.on_any(async |member| check(self.send(member, path, &body).await?)).await?;
+        let reply = self
+            .members
+            .on_any(async |member| check(self.send(member, path, &body).await?))
+            .await?;
         reply.parse()
     }
 
@@ -96,10 +120,16 @@ impl Gateway {
     pub async fn revoke(&self, lease: i64) -> Answer<()> {
         self.members
             .on_any(async |member| {
-                let reply = self.send(member, "lease/revoke", &json!({"ID": lease.to_string()})).await?;
-                let is_gone =
-                    error_in(&reply.value()).is_some_and(|(code, words)| code == NOT_FOUND && words.contains("lease"));
-                if is_gone { Ok(()) } else { check(reply).map(drop) }
+                let reply = self
+                    .send(member, "lease/revoke", &json!({"ID": lease.to_string()}))
+                    .await?;
+                let is_gone = error_in(&reply.value())
+                    .is_some_and(|(code, words)| code == NOT_FOUND && words.contains("lease"));
+                if is_gone {
+                    Ok(())
+                } else {
+                    check(reply).map(drop)
+                }
             })
             .await
     }
@@ -108,19 +138,29 @@ impl Gateway {
         let body = json!({"create_request": request});
         self.members
             .on_any(async |member| {
-                let stream = member.open(self.authorized(member, "watch", &body).await?).await?;
-                if stream.is_ok() { Ok(Watch(stream)) } else { Err(stream.into_reply().await?.failure(None)) }
+                let stream = member
+                    .open(self.authorized(member, "watch", &body).await?)
+                    .await?;
+                if stream.is_ok() {
+                    Ok(Watch(stream))
+                } else {
+                    Err(stream.into_reply().await?.failure(None))
+                }
             })
             .await
     }
 
     async fn send(&self, member: &Http, path: &str, body: &Value) -> Answer<Reply> {
-        let reply = member.send(self.authorized(member, path, body).await?).await?;
+        let reply = member
+            .send(self.authorized(member, path, body).await?)
+            .await?;
         if self.login.is_none() || !session_is_stale(&reply.value()) {
             return Ok(reply);
         }
         self.session.take();
-        member.send(self.authorized(member, path, body).await?).await
+        member
+            .send(self.authorized(member, path, body).await?)
+            .await
     }
 
     async fn authorized(&self, member: &Http, path: &str, body: &Value) -> Answer<RequestBuilder> {
@@ -136,7 +176,12 @@ impl Gateway {
     }
 }
 
-fn request(member: &Http, path: &str, body: &Value, token: Option<String>) -> Answer<RequestBuilder> {
+fn request(
+    member: &Http,
+    path: &str,
+    body: &Value,
+    token: Option<String>,
+) -> Answer<RequestBuilder> {
     // A member that has no leader then fails at once, instead of hanging.
     Ok(member
         .request(Method::POST, &format!("/v3/{path}"), Some(body), token)?
@@ -149,7 +194,9 @@ async fn log_in(member: &Http, user: &str, password: &Token) -> Answer<Session> 
         token: String,
     }
     let body = json!({"name": user, "password": password.current()?});
-    let reply = member.send(request(member, "auth/authenticate", &body, None)?).await?;
+    let reply = member
+        .send(request(member, "auth/authenticate", &body, None)?)
+        .await?;
     if error_in(&reply.value()).is_some_and(|(code, _)| code == FAILED_PRECONDITION) {
         return Ok(Session(None));
     }
@@ -165,7 +212,9 @@ impl Watch {
             let result = &line["result"];
             // A cancelled watch keeps its connection open, and would be silent for ever.
             if !result.is_object() || result["canceled"] == true {
-                let reason = error_in(&line).map(|(_, words)| words).or(result["cancel_reason"].as_str());
+                let reason = error_in(&line)
+                    .map(|(_, words)| words)
+                    .or(result["cancel_reason"].as_str());
                 return Err(Failure::passing(format!(
                     "etcd ended the watch: {}",
                     excerpt(reason.unwrap_or("no reason given"))

@@ -10,7 +10,9 @@ pub struct Layout {
 
 impl Layout {
     pub fn new(room: &str) -> Self {
-        Self { room: names::for_etcd(room) }
+        Self {
+            room: names::for_etcd(room),
+        }
     }
 
     pub fn key(&self, lease: i64) -> String {

@@ -9,7 +9,10 @@ mod wire;
 
 use super::net::Credentials;
 use super::receipts::{self, Receipt};
-use super::{Answer, Bid, Campaign, Failure, Grant, Leader, Note, Renewal, SETTLE, Store, Term, whole_seconds};
+use super::{
+    Answer, Bid, Campaign, Failure, Grant, Leader, Note, Renewal, SETTLE, Store, Term,
+    whole_seconds,
+};
 use crate::sys::clock;
 use crate::time::Moment;
 use anyhow::Result;
@@ -58,7 +61,11 @@ struct Front {
 
 impl Ticket {
     fn grant(self) -> Option<Grant> {
-        Some(Grant { term: term_of(self.place?)?, ttl: self.ttl, counted_from: self.counted_from })
+        Some(Grant {
+            term: term_of(self.place?)?,
+            ttl: self.ttl,
+            counted_from: self.counted_from,
+        })
     }
 
     fn upkeep_in(self) -> Duration {
@@ -67,13 +74,31 @@ impl Ticket {
 }
 
 fn term_of(revision: Int) -> Option<Term> {
-    u64::try_from(revision.0).ok().filter(|term| *term > 0).map(Term)
+    u64::try_from(revision.0)
+        .ok()
+        .filter(|term| *term > 0)
+        .map(Term)
 }
 
 impl Etcd {
-    pub fn new(members: &[Url], user: Option<&str>, credentials: Credentials, bid: Bid) -> Result<Self> {
-        let (gateway, layout) = (Gateway::new(members, user, credentials)?, Layout::new(&bid.room));
-        Ok(Self { gateway, bid, layout, ticket: Cell::default(), front: RefCell::default(), watch: Cell::default() })
+    pub fn new(
+        members: &[Url],
+        user: Option<&str>,
+        credentials: Credentials,
+        bid: Bid,
+    ) -> Result<Self> {
+        let (gateway, layout) = (
+            Gateway::new(members, user, credentials)?,
+            Layout::new(&bid.room),
+        );
+        Ok(Self {
+            gateway,
+            bid,
+            layout,
+            ticket: Cell::default(),
+            front: RefCell::default(),
+            watch: Cell::default(),
+        })
     }
 
     fn live_ticket(&self) -> Option<Ticket> {
@@ -82,9 +107,21 @@ impl Etcd {
 
     async fn take_ticket(&self) -> Answer<Ticket> {
         let counted_from = clock::now();
-        let lease: Lease = self.gateway.call("lease/grant", json!({"TTL": whole_seconds(self.bid.ttl)})).await?;
-        let ttl = lease.ttl().ok_or_else(|| Failure::unusable("etcd granted a lease without a TTL"))?;
-        let ticket = Ticket { lease: lease.id.0, ttl, counted_from, place: None, unannounced: true, spent: false };
+        let lease: Lease = self
+            .gateway
+            .call("lease/grant", json!({"TTL": whole_seconds(self.bid.ttl)}))
+            .await?;
+        let ttl = lease
+            .ttl()
+            .ok_or_else(|| Failure::unusable("etcd granted a lease without a TTL"))?;
+        let ticket = Ticket {
+            lease: lease.id.0,
+            ttl,
+            counted_from,
+            place: None,
+            unannounced: true,
+            spent: false,
+        };
         self.ticket.set(Some(ticket));
         Ok(ticket)
     }
@@ -95,24 +132,44 @@ impl Etcd {
     /// only if a quorum then answers `txn` in the same Raft term.
     async fn keep_alive(&self, ticket: Ticket, txn: Value) -> Answer<Option<(Ticket, Txn)>> {
         let counted_from = clock::now();
-        let Streamed { result: lease } =
-            self.gateway.call("lease/keepalive", json!({"ID": ticket.lease.to_string()})).await?;
-        let Some(ttl) = lease.ttl() else { return Ok(None) };
+        let Streamed { result: lease } = self
+            .gateway
+            .call("lease/keepalive", json!({"ID": ticket.lease.to_string()}))
+            .await?;
+        let Some(ttl) = lease.ttl() else {
+            return Ok(None);
+        };
         let txn: Txn = self.gateway.call("kv/txn", txn).await?;
         if txn.header.raft_term != lease.header.raft_term {
             return Err(Failure::passing("etcd changed its leader during a renewal"));
         }
-        Ok(Some((Ticket { ttl, counted_from, ..ticket }, txn)))
+        Ok(Some((
+            Ticket {
+                ttl,
+                counted_from,
+                ..ticket
+            },
+            txn,
+        )))
     }
 
     /// Reads our key and the front of the queue, after joining it if we are not in it.
     fn look(&self, ticket: Ticket) -> Value {
-        let reads = [self.layout.get(ticket.lease), json!({"request_range": self.layout.oldest(FRONT)})];
+        let reads = [
+            self.layout.get(ticket.lease),
+            json!({"request_range": self.layout.oldest(FRONT)}),
+        ];
         if ticket.place.is_some() {
             return json!({"success": reads});
         }
         let join = [
-            self.layout.put(ticket.lease, &Note { since: None, ..Note::of(&self.bid) }),
+            self.layout.put(
+                ticket.lease,
+                &Note {
+                    since: None,
+                    ..Note::of(&self.bid)
+                },
+            ),
             reads[0].clone(),
             reads[1].clone(),
         ];
@@ -123,29 +180,47 @@ impl Etcd {
     fn turn(&self, ticket: Ticket) -> Option<Grant> {
         let front = self.front.borrow();
         let head = front.entries.first()?;
-        ticket
-            .grant()
-            .filter(|_| head.key == self.layout.key(ticket.lease) && Some(head.create_revision) == ticket.place)
+        ticket.grant().filter(|_| {
+            head.key == self.layout.key(ticket.lease) && Some(head.create_revision) == ticket.place
+        })
     }
 
     async fn remaining(&self, head: &Entry) -> Answer<Duration> {
         if head.lease == Int(0) {
             return Ok(self.bid.ttl);
         }
-        let lease: Lease = self.gateway.call("lease/timetolive", json!({"ID": head.lease.0.to_string()})).await?;
+        let lease: Lease = self
+            .gateway
+            .call("lease/timetolive", json!({"ID": head.lease.0.to_string()}))
+            .await?;
         // etcd rounds down.
         Ok(lease.ttl().unwrap_or_default() + Duration::from_secs(1))
     }
 
     fn describe(&self, head: &Entry, remaining: Duration) -> Leader {
-        let note = Note::parse_or(&decode(&head.value).unwrap_or_default(), &decode(&head.key).unwrap_or_default());
+        let note = Note::parse_or(
+            &decode(&head.value).unwrap_or_default(),
+            &decode(&head.key).unwrap_or_default(),
+        );
         // Our own place in the queue needs its lease kept alive, and each campaign does that.
-        let retry_after = self.live_ticket().map_or(remaining, |ticket| remaining.min(ticket.upkeep_in()));
-        Leader { retry_after, ..Leader::new(note, term_of(head.create_revision), remaining) }
+        let retry_after = self
+            .live_ticket()
+            .map_or(remaining, |ticket| remaining.min(ticket.upkeep_in()));
+        Leader {
+            retry_after,
+            ..Leader::new(note, term_of(head.create_revision), remaining)
+        }
     }
 
     async fn open_watch(&self, mut range: Value) -> Answer<Watch> {
-        range["start_revision"] = self.front.borrow().revision.0.saturating_add(1).to_string().into();
+        range["start_revision"] = self
+            .front
+            .borrow()
+            .revision
+            .0
+            .saturating_add(1)
+            .to_string()
+            .into();
         // One who queues cares only for those who leave.
         if self.live_ticket().is_some() {
             range["filters"] = json!(["NOPUT"]);
@@ -158,7 +233,10 @@ impl Etcd {
 impl Store for Etcd {
     async fn campaign(&self) -> Answer<Campaign> {
         let old = self.live_ticket();
-        if let Some(grant) = old.filter(|ticket| !ticket.upkeep_in().is_zero()).and_then(|ticket| self.turn(ticket)) {
+        if let Some(grant) = old
+            .filter(|ticket| !ticket.upkeep_in().is_zero())
+            .and_then(|ticket| self.turn(ticket))
+        {
             return Ok(Campaign::Won(grant));
         }
         self.watch.take();
@@ -170,26 +248,45 @@ impl Store for Etcd {
             Some(kept) => kept,
             None => {
                 let ticket = self.take_ticket().await?;
-                (ticket, self.gateway.call("kv/txn", self.look(ticket)).await?)
+                (
+                    ticket,
+                    self.gateway.call("kv/txn", self.look(ticket)).await?,
+                )
             }
         };
-        let reads: Vec<_> =
-            txn.responses.into_iter().filter_map(|response| Some(response.response_range?.kvs)).collect();
+        let reads: Vec<_> = txn
+            .responses
+            .into_iter()
+            .filter_map(|response| Some(response.response_range?.kvs))
+            .collect();
         let [ours, entries] = <[_; 2]>::try_from(reads)
             .map_err(|_| Failure::unusable("etcd sent a malformed reply; check the endpoint"))?;
-        let ticket = Ticket { place: ours.first().map(|entry| entry.create_revision), ..ticket };
+        let ticket = Ticket {
+            place: ours.first().map(|entry| entry.create_revision),
+            ..ticket
+        };
         let head = entries.first().filter(|_| ticket.place.is_some()).cloned();
-        self.front.replace(Front { entries, revision: txn.header.revision });
+        self.front.replace(Front {
+            entries,
+            revision: txn.header.revision,
+        });
         self.ticket.set(Some(ticket));
         match (self.turn(ticket), head) {
             (Some(grant), _) => Ok(Campaign::Won(grant)),
-            (None, Some(head)) => Ok(Campaign::Held(self.describe(&head, self.remaining(&head).await?))),
+            (None, Some(head)) => Ok(Campaign::Held(
+                self.describe(&head, self.remaining(&head).await?),
+            )),
             (None, None) => Err(Failure::passing("our key in etcd was deleted")),
         }
     }
 
     async fn renew(&self) -> Answer<Renewal> {
-        let Some(ticket @ Ticket { place: Some(place), .. }) = self.live_ticket() else {
+        let Some(
+            ticket @ Ticket {
+                place: Some(place), ..
+            },
+        ) = self.live_ticket()
+        else {
             return Ok(Renewal::Lost);
         };
         // With nothing to do, a transaction would be answered without a quorum.
@@ -198,18 +295,35 @@ impl Store for Etcd {
             false => self.layout.get(ticket.lease),
         };
         // A keepalive succeeds even after the key was deleted.
-        let proof = json!({"compare": self.layout.created_at(ticket.lease, place), "success": [step]});
-        let Some((ticket, Txn { succeeded: true, header, .. })) = self.keep_alive(ticket, proof).await? else {
+        let proof =
+            json!({"compare": self.layout.created_at(ticket.lease, place), "success": [step]});
+        let Some((
+            ticket,
+            Txn {
+                succeeded: true,
+                header,
+                ..
+            },
+        )) = self.keep_alive(ticket, proof).await?
+        else {
             return Ok(Renewal::Lost);
         };
-        self.ticket.set(Some(Ticket { unannounced: false, ..ticket }));
+        self.ticket.set(Some(Ticket {
+            unannounced: false,
+            ..ticket
+        }));
         self.front.borrow_mut().revision = header.revision;
         Ok(ticket.grant().map_or(Renewal::Lost, Renewal::Renewed))
     }
 
     async fn resign(&self) -> Answer<()> {
-        let Some(ticket) = self.ticket.get() else { return Ok(()) };
-        self.ticket.set(Some(Ticket { spent: true, ..ticket }));
+        let Some(ticket) = self.ticket.get() else {
+            return Ok(());
+        };
+        self.ticket.set(Some(Ticket {
+            spent: true,
+            ..ticket
+        }));
         self.gateway.revoke(ticket.lease).await?;
         self.ticket.take();
         Ok(())
@@ -218,7 +332,9 @@ impl Store for Etcd {
     async fn leader(&self) -> Answer<Option<Leader>> {
         let Range { header, kvs } = self.gateway.call("kv/range", self.layout.oldest(1)).await?;
         self.front.borrow_mut().revision = header.revision;
-        let Some(head) = kvs.first() else { return Ok(None) };
+        let Some(head) = kvs.first() else {
+            return Ok(None);
+        };
         Ok(Some(self.describe(head, self.remaining(head).await?)))
     }
 
@@ -234,13 +350,23 @@ impl Store for Etcd {
                 return self.leader().await;
             };
             let ours = self.layout.key(ticket.lease);
-            let is_deleted = |key: &str| changes.iter().any(|change| change.deleted_key() == Some(key));
+            let is_deleted = |key: &str| {
+                changes
+                    .iter()
+                    .any(|change| change.deleted_key() == Some(key))
+            };
             let mut front = self.front.borrow_mut();
-            let new_head = front.entries.first().is_none_or(|head| is_deleted(&head.key));
+            let new_head = front
+                .entries
+                .first()
+                .is_none_or(|head| is_deleted(&head.key));
             front.entries.retain(|entry| !is_deleted(&entry.key));
             if is_deleted(&ours) {
                 front.entries.clear();
-                self.ticket.set(Some(Ticket { place: None, ..ticket }));
+                self.ticket.set(Some(Ticket {
+                    place: None,
+                    ..ticket
+                }));
             } else if !new_head {
                 continue;
             }
@@ -256,7 +382,9 @@ impl Store for Etcd {
 
     /// Before 3.4.31 and 3.5.13 a lease can end early, so the leader watches its own key.
     async fn doubt(&self) {
-        let Some(ticket) = self.live_ticket() else { return };
+        let Some(ticket) = self.live_ticket() else {
+            return;
+        };
         tokio::time::sleep(SETTLE).await;
         self.watch.take();
         if ticket.unannounced {
@@ -271,23 +399,36 @@ impl Store for Etcd {
     }
 
     async fn receipts(&self) -> Answer<Vec<Receipt>> {
-        let range: Range = self.gateway.call("kv/range", json!({"key": self.layout.receipts_key()})).await?;
-        range
-            .kvs
-            .first()
-            .map_or(Ok(vec![]), |entry| receipts::parse(&decode(&entry.value).unwrap_or_else(|| entry.value.clone())))
+        let range: Range = self
+            .gateway
+            .call("kv/range", json!({"key": self.layout.receipts_key()}))
+            .await?;
+        range.kvs.first().map_or(Ok(vec![]), |entry| {
+            receipts::parse(&decode(&entry.value).unwrap_or_else(|| entry.value.clone()))
+        })
     }
 
     async fn record(&self, receipt: &Receipt) -> Answer<()> {
-        let Some(ticket @ Ticket { place: Some(place), .. }) = self.live_ticket() else {
+        let Some(
+            ticket @ Ticket {
+                place: Some(place), ..
+            },
+        ) = self.live_ticket()
+        else {
             return Err(receipts::lease_is_gone());
         };
         let list = receipts::appended(self.receipts().await?, receipt);
-        let put = json!({"request_put": {"key": self.layout.receipts_key(), "value": encode(&list)}});
+        let put =
+            json!({"request_put": {"key": self.layout.receipts_key(), "value": encode(&list)}});
         let txn: Txn = self
             .gateway
-            .call("kv/txn", json!({"compare": self.layout.created_at(ticket.lease, place), "success": [put]}))
+            .call(
+                "kv/txn",
+                json!({"compare": self.layout.created_at(ticket.lease, place), "success": [put]}),
+            )
             .await?;
-        txn.succeeded.then_some(()).ok_or_else(receipts::lease_is_gone)
+        txn.succeeded
+            .then_some(())
+            .ok_or_else(receipts::lease_is_gone)
     }
 }

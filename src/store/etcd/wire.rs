@@ -13,7 +13,9 @@ impl<'de> Deserialize<'de> for Int {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
         let value = Value::deserialize(input)?;
         let number = value.as_i64().or_else(|| value.as_str()?.parse().ok());
-        number.map(Self).ok_or_else(|| D::Error::custom("not an integer"))
+        number
+            .map(Self)
+            .ok_or_else(|| D::Error::custom("not an integer"))
     }
 }
 
@@ -86,7 +88,10 @@ pub struct Streamed {
 
 impl Lease {
     pub fn ttl(&self) -> Option<Duration> {
-        u32::try_from(self.ttl.0).ok().filter(|ttl| *ttl > 0).map(|ttl| Duration::from_secs(ttl.into()))
+        u32::try_from(self.ttl.0)
+            .ok()
+            .filter(|ttl| *ttl > 0)
+            .map(|ttl| Duration::from_secs(ttl.into()))
     }
 }
 

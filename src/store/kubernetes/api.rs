@@ -32,7 +32,10 @@ impl Api {
         let of_pod = |name| Path::new(SERVICE_ACCOUNT).join(name);
         if in_cluster {
             credentials.tls.ca.get_or_insert(of_pod("ca.crt"));
-            credentials.token.get_or_insert(Token::File(of_pod("token"))).load()?;
+            credentials
+                .token
+                .get_or_insert(Token::File(of_pod("token")))
+                .load()?;
         }
         let namespace = match namespace {
             Some(namespace) => namespace.to_owned(),
@@ -52,9 +55,17 @@ impl Api {
     }
 
     fn request(&self, method: Method, rest: &str, body: Option<&Value>) -> Answer<RequestBuilder> {
-        let path = format!("/apis/coordination.k8s.io/v1/namespaces/{}/leases{rest}", self.namespace);
+        let path = format!(
+            "/apis/coordination.k8s.io/v1/namespaces/{}/leases{rest}",
+            self.namespace
+        );
         let token = self.token.as_ref().map(Token::current).transpose()?;
-        self.http.request(method, &path, body, token.map(|token| format!("Bearer {token}")))
+        self.http.request(
+            method,
+            &path,
+            body,
+            token.map(|token| format!("Bearer {token}")),
+        )
     }
 
     fn failure(&self, reply: &Reply, verb: &str) -> Failure {
@@ -62,13 +73,17 @@ impl Api {
         let words = status["message"].as_str();
         match reply.status.as_u16() {
             403 => {
-                let cure =
-                    format!("grant the verb '{verb}' on leases.coordination.k8s.io in namespace {}", self.namespace);
+                let cure = format!(
+                    "grant the verb '{verb}' on leases.coordination.k8s.io in namespace {}",
+                    self.namespace
+                );
                 reply.failure_as(FailureKind::Denied, words, &cure)
             }
-            404 if status["details"]["kind"] == "namespaces" => {
-                reply.failure_as(FailureKind::Unusable, words, "create it, or name another in kubernetes://NAMESPACE")
-            }
+            404 if status["details"]["kind"] == "namespaces" => reply.failure_as(
+                FailureKind::Unusable,
+                words,
+                "create it, or name another in kubernetes://NAMESPACE",
+            ),
             _ => reply.failure(words),
         }
     }
@@ -90,9 +105,17 @@ impl Api {
 
     /// The Lease if there is one, and the server's clock.
     pub async fn get(&self) -> Answer<(Option<Lease>, Option<WallTime>)> {
-        let reply = self.http.send(self.request(Method::GET, &format!("/{}", self.name), None)?).await?;
-        let date = reply.header("date").and_then(|date| httpdate::parse_http_date(date).ok());
-        Ok((self.lease_unless(&reply, "get", &["NotFound"])?, date.map(Into::into)))
+        let reply = self
+            .http
+            .send(self.request(Method::GET, &format!("/{}", self.name), None)?)
+            .await?;
+        let date = reply
+            .header("date")
+            .and_then(|date| httpdate::parse_http_date(date).ok());
+        Ok((
+            self.lease_unless(&reply, "get", &["NotFound"])?,
+            date.map(Into::into),
+        ))
     }
 
     /// Creates a Lease that nobody holds. `None` if someone else just did.
@@ -101,7 +124,10 @@ impl Api {
     pub async fn create(&self) -> Answer<Option<Lease>> {
         let body = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": self.name}, "spec": {"leaseDurationSeconds": 1}});
         self.lease_unless(
-            &self.http.send(self.request(Method::POST, "", Some(&body))?).await?,
+            &self
+                .http
+                .send(self.request(Method::POST, "", Some(&body))?)
+                .await?,
             "create",
             &["AlreadyExists"],
         )
@@ -110,14 +136,28 @@ impl Api {
     /// `None` if it has changed since it was read. The uid in it keeps a deleted one from being recreated.
     pub async fn update(&self, lease: &Lease) -> Answer<Option<Lease>> {
         let request = self.request(Method::PUT, &format!("/{}", self.name), Some(&lease.0))?;
-        self.lease_unless(&self.http.send(request).await?, "update", &["Conflict", "NotFound"])
+        self.lease_unless(
+            &self.http.send(request).await?,
+            "update",
+            &["Conflict", "NotFound"],
+        )
     }
 
     /// Version 0 opens with the current state, so it cannot be too old, even after a restart.
     pub async fn watch(&self) -> Answer<Watch> {
-        let query = format!("?watch=1&resourceVersion=0&fieldSelector=metadata.name%3D{}", self.name);
-        let stream = self.http.open(self.request(Method::GET, &query, None)?).await?;
-        if stream.is_ok() { Ok(Watch(stream)) } else { Err(self.failure(&stream.into_reply().await?, "watch")) }
+        let query = format!(
+            "?watch=1&resourceVersion=0&fieldSelector=metadata.name%3D{}",
+            self.name
+        );
+        let stream = self
+            .http
+            .open(self.request(Method::GET, &query, None)?)
+            .await?;
+        if stream.is_ok() {
+            Ok(Watch(stream))
+        } else {
+            Err(self.failure(&stream.into_reply().await?, "watch"))
+        }
     }
 }
 
@@ -127,7 +167,8 @@ impl Watch {
     /// The Lease as it now is, or `None` if it was deleted.
     pub async fn next(&mut self) -> Answer<Option<Lease>> {
         loop {
-            let mut event: Value = serde_json::from_str(&self.0.next_line().await?).unwrap_or_default();
+            let mut event: Value =
+                serde_json::from_str(&self.0.next_line().await?).unwrap_or_default();
             match event["type"].as_str() {
                 Some("ADDED" | "MODIFIED") => {
                     return Lease::parse(event["object"].take()).map(Some);
@@ -135,8 +176,13 @@ impl Watch {
                 Some("DELETED") => return Ok(None),
                 Some("BOOKMARK") => {}
                 _ => {
-                    let words = event["object"]["message"].as_str().unwrap_or("a malformed event");
-                    return Err(Failure::passing(format!("the Kubernetes API ended the watch: {}", excerpt(words))));
+                    let words = event["object"]["message"]
+                        .as_str()
+                        .unwrap_or("a malformed event");
+                    return Err(Failure::passing(format!(
+                        "the Kubernetes API ended the watch: {}",
+                        excerpt(words)
+                    )));
                 }
             }
         }

@@ -24,7 +24,9 @@ impl Lease {
             && is_map(&metadata["annotations"])
             && (spec["holderIdentity"].is_string() || spec["holderIdentity"].is_null());
         if !well_formed {
-            return Err(Failure::unusable("the Kubernetes API sent something that is not a Lease; check the endpoint"));
+            return Err(Failure::unusable(
+                "the Kubernetes API sent something that is not a Lease; check the endpoint",
+            ));
         }
         if metadata["annotations"].is_null() {
             object["metadata"]["annotations"] = json!({});
@@ -33,7 +35,9 @@ impl Lease {
     }
 
     fn annotation(&self, name: &str) -> &str {
-        self.0["metadata"]["annotations"][name].as_str().unwrap_or_default()
+        self.0["metadata"]["annotations"][name]
+            .as_str()
+            .unwrap_or_default()
     }
 
     fn annotate(&mut self, name: &str, value: Option<String>) {
@@ -46,7 +50,9 @@ impl Lease {
     }
 
     fn holder(&self) -> &str {
-        self.0["spec"]["holderIdentity"].as_str().unwrap_or_default()
+        self.0["spec"]["holderIdentity"]
+            .as_str()
+            .unwrap_or_default()
     }
 
     /// Another program that takes over leaves our annotations in place, so the holder must match too.
@@ -69,8 +75,11 @@ impl Lease {
     /// `None` if nobody holds it.
     pub fn duration(&self, default: Duration) -> Option<Duration> {
         let seconds = self.0["spec"]["leaseDurationSeconds"].as_u64();
-        (!self.holder().is_empty())
-            .then(|| seconds.map_or(default, |seconds| Duration::from_secs(seconds.min(u32::MAX.into()))))
+        (!self.holder().is_empty()).then(|| {
+            seconds.map_or(default, |seconds| {
+                Duration::from_secs(seconds.min(u32::MAX.into()))
+            })
+        })
     }
 
     pub fn is_same_object(&self, other: &Self) -> bool {
@@ -90,7 +99,10 @@ impl Lease {
             .as_array()?
             .iter()
             .filter(|write| write["fieldsV1"]["f:spec"].is_object());
-        writes.filter_map(|write| humantime::parse_rfc3339(write["time"].as_str()?).ok()).max().map(Into::into)
+        writes
+            .filter_map(|write| humantime::parse_rfc3339(write["time"].as_str()?).ok())
+            .max()
+            .map(Into::into)
     }
 
     pub fn leader(&self, remaining: Duration) -> Leader {
@@ -103,7 +115,9 @@ impl Lease {
     /// The term is the version that this write replaces. Unlike `leaseTransitions`, it rises even
     /// when the Lease is deleted.
     pub fn acquire(&mut self, bid: &Bid, claim: &str) -> Answer<()> {
-        let version = self.0["metadata"]["resourceVersion"].as_str().and_then(|version| version.parse::<u64>().ok());
+        let version = self.0["metadata"]["resourceVersion"]
+            .as_str()
+            .and_then(|version| version.parse::<u64>().ok());
         let term = version.ok_or_else(|| {
             Failure::unusable(
                 "this API server's resourceVersion is not a number, so it gives no terms; use another store",
@@ -113,8 +127,9 @@ impl Lease {
         self.annotate(CLAIM, Some(claim.to_owned()));
         self.annotate(HOLDER, Some(Note::of(bid).to_json()));
         let spec = &mut self.0["spec"];
-        let transitions =
-            spec["leaseTransitions"].as_i64().map_or(0, |count| count.saturating_add(1).min(i32::MAX.into()));
+        let transitions = spec["leaseTransitions"]
+            .as_i64()
+            .map_or(0, |count| count.saturating_add(1).min(i32::MAX.into()));
         spec["holderIdentity"] = bid.candidate.clone().into();
         spec["acquireTime"] = micro_time(SystemTime::now());
         spec["renewTime"] = Value::Null;
@@ -125,8 +140,12 @@ impl Lease {
     /// Standbys go by whether the spec changes, so it must change even if our clock has not.
     pub fn renew(&mut self, bid: &Bid) {
         let spec = &mut self.0["spec"];
-        let (now, before) =
-            (SystemTime::now(), spec["renewTime"].as_str().and_then(|time| humantime::parse_rfc3339(time).ok()));
+        let (now, before) = (
+            SystemTime::now(),
+            spec["renewTime"]
+                .as_str()
+                .and_then(|time| humantime::parse_rfc3339(time).ok()),
+        );
         let just_after = before.map(|time| time + Duration::from_micros(1));
         spec["renewTime"] = micro_time(just_after.map_or(now, |earliest| now.max(earliest)));
         spec["leaseDurationSeconds"] = whole_seconds(bid.ttl).into();
@@ -144,5 +163,7 @@ impl Lease {
 /// The API takes exactly six digits of fraction.
 fn micro_time(time: SystemTime) -> Value {
     let end_of_9999 = UNIX_EPOCH + Duration::from_secs(253_402_300_799);
-    humantime::format_rfc3339_micros(time.clamp(UNIX_EPOCH, end_of_9999)).to_string().into()
+    humantime::format_rfc3339_micros(time.clamp(UNIX_EPOCH, end_of_9999))
+        .to_string()
+        .into()
 }

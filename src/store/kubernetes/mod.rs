@@ -64,42 +64,74 @@ impl Kubernetes {
     /// Who leads, now that we have received `lease`.
     fn judge(&self, lease: Option<&Lease>, server_time: Option<WallTime>) -> Option<Leader> {
         let (now, mut seen) = (clock::now(), self.seen.borrow_mut());
-        let is_replacement = |lease: &Lease| seen.as_ref().is_some_and(|seen| !lease.is_same_object(&seen.lease));
+        let is_replacement = |lease: &Lease| {
+            seen.as_ref()
+                .is_some_and(|seen| !lease.is_same_object(&seen.lease))
+        };
         // The holder of a deleted Lease does not know yet, so we still wait out what we saw.
-        if let Some(lease) = lease.filter(|lease| lease.duration(self.bid.ttl).is_some() || !is_replacement(lease)) {
+        if let Some(lease) =
+            lease.filter(|lease| lease.duration(self.bid.ttl).is_some() || !is_replacement(lease))
+        {
             let unchanged = seen.take().filter(|seen| seen.lease.is_same_tenure(lease));
             let duration = lease.duration(self.bid.ttl)?;
             let mut expires_at = unchanged.map_or(now + duration, |seen| seen.expires_at);
-            if let (true, Some(server_time), Some(written)) = (self.bid.hurried, server_time, lease.last_written()) {
-                expires_at = expires_at.min(now + (written + duration + SERVER_CLOCK_SLACK).since(server_time));
+            if let (true, Some(server_time), Some(written)) =
+                (self.bid.hurried, server_time, lease.last_written())
+            {
+                expires_at = expires_at
+                    .min(now + (written + duration + SERVER_CLOCK_SLACK).since(server_time));
             }
-            *seen = Some(Sighting { lease: lease.clone(), expires_at });
+            *seen = Some(Sighting {
+                lease: lease.clone(),
+                expires_at,
+            });
         }
-        seen.as_ref().filter(|seen| now < seen.expires_at).map(|seen| seen.lease.leader(seen.expires_at - now))
+        seen.as_ref()
+            .filter(|seen| now < seen.expires_at)
+            .map(|seen| seen.lease.leader(seen.expires_at - now))
     }
 
     /// Writes `lease` as renewed. `None` if it has changed since it was read.
     async fn extend(&self, mut lease: Lease, claim: &str) -> Answer<Option<Grant>> {
         lease.renew(&self.bid);
-        let (ttl, counted_from) = (Duration::from_secs(whole_seconds(self.bid.ttl)), clock::now());
-        let Some(written) = self.api.update(&lease).await? else { return Ok(None) };
+        let (ttl, counted_from) = (
+            Duration::from_secs(whole_seconds(self.bid.ttl)),
+            clock::now(),
+        );
+        let Some(written) = self.api.update(&lease).await? else {
+            return Ok(None);
+        };
         let term = written.term().filter(|term| {
-            Some(*term) == lease.term() && written.is_held_by(&self.bid, claim) && written.duration(ttl) == Some(ttl)
+            Some(*term) == lease.term()
+                && written.is_held_by(&self.bid, claim)
+                && written.duration(ttl) == Some(ttl)
         });
         let term = term.ok_or_else(|| {
             Failure::unusable("the Kubernetes API did not keep the Lease as written; check its admission webhooks")
         })?;
         self.held.replace(Some((written, counted_from + ttl)));
         self.seen.take();
-        Ok(Some(Grant { term, ttl, counted_from }))
+        Ok(Some(Grant {
+            term,
+            ttl,
+            counted_from,
+        }))
     }
 
     /// Runs `write` on our Lease until it meets no conflict. `None` if the Lease is not ours.
     ///
     /// A conflict is no loss: a new label causes one, and so does a write of ours that timed out.
-    async fn change_ours<T>(&self, claim: &str, write: impl AsyncFn(Lease) -> Answer<Option<T>>) -> Answer<Option<T>> {
-        let mut known =
-            self.held.borrow().clone().map(|(lease, _)| lease).filter(|lease| lease.is_held_by(&self.bid, claim));
+    async fn change_ours<T>(
+        &self,
+        claim: &str,
+        write: impl AsyncFn(Lease) -> Answer<Option<T>>,
+    ) -> Answer<Option<T>> {
+        let mut known = self
+            .held
+            .borrow()
+            .clone()
+            .map(|(lease, _)| lease)
+            .filter(|lease| lease.is_held_by(&self.bid, claim));
         for _ in 0..CONFLICTS {
             let lease = match known.take() {
                 Some(lease) => Some(lease),
@@ -152,16 +184,24 @@ impl Store for Kubernetes {
 
     async fn renew(&self) -> Answer<Renewal> {
         // The server would renew an expired lease without a word.
-        let is_unexpired = self.held.borrow().as_ref().is_some_and(|(_, until)| clock::now() < *until);
+        let is_unexpired = self
+            .held
+            .borrow()
+            .as_ref()
+            .is_some_and(|(_, until)| clock::now() < *until);
         let Some(claim) = self.claim.token().filter(|_| is_unexpired) else {
             return Ok(Renewal::Lost);
         };
-        let grant = self.change_ours(&claim, async |lease| self.extend(lease, &claim).await).await?;
+        let grant = self
+            .change_ours(&claim, async |lease| self.extend(lease, &claim).await)
+            .await?;
         Ok(grant.map_or(Renewal::Lost, Renewal::Renewed))
     }
 
     async fn resign(&self) -> Answer<()> {
-        let Some(claim) = self.claim.for_resigning() else { return Ok(()) };
+        let Some(claim) = self.claim.for_resigning() else {
+            return Ok(());
+        };
         let release = async |mut lease: Lease| {
             lease.release();
             self.api.update(&lease).await
@@ -185,15 +225,25 @@ impl Store for Kubernetes {
     }
 
     async fn receipts(&self) -> Answer<Vec<Receipt>> {
-        self.api.get().await?.0.map_or(Ok(vec![]), |lease| receipts::parse(lease.receipts()))
+        self.api
+            .get()
+            .await?
+            .0
+            .map_or(Ok(vec![]), |lease| receipts::parse(lease.receipts()))
     }
 
     async fn record(&self, receipt: &Receipt) -> Answer<()> {
         let claim = self.claim.token().ok_or_else(receipts::lease_is_gone)?;
         let append = async |mut lease: Lease| {
-            lease.set_receipts(receipts::appended(receipts::parse(lease.receipts())?, receipt));
+            lease.set_receipts(receipts::appended(
+                receipts::parse(lease.receipts())?,
+                receipt,
+            ));
             self.api.update(&lease).await
         };
-        self.change_ours(&claim, append).await?.map(drop).ok_or_else(receipts::lease_is_gone)
+        self.change_ours(&claim, append)
+            .await?
+            .map(drop)
+            .ok_or_else(receipts::lease_is_gone)
     }
 }

@@ -34,9 +34,18 @@ impl Http {
                 .redirect(redirect::Policy::none())
                 .pool_max_idle_per_host(idle_connections)
                 .pool_idle_timeout(None);
-            if base.host_str().is_some_and(is_loopback) { builder.no_proxy() } else { builder }.build()
+            if base.host_str().is_some_and(is_loopback) {
+                builder.no_proxy()
+            } else {
+                builder
+            }
+            .build()
         };
-        Ok(Self { calls: client(1)?, streams: client(0)?, base: base.as_str().trim_end_matches('/').to_owned() })
+        Ok(Self {
+            calls: client(1)?,
+            streams: client(0)?,
+            base: base.as_str().trim_end_matches('/').to_owned(),
+        })
     }
 
     pub fn request(
@@ -48,7 +57,9 @@ impl Http {
     ) -> Answer<RequestBuilder> {
         let mut request = self.calls.request(method, format!("{}{path}", self.base));
         if let Some(body) = body {
-            request = request.header(CONTENT_TYPE, "application/json").body(body.to_string());
+            request = request
+                .header(CONTENT_TYPE, "application/json")
+                .body(body.to_string());
         }
         if let Some(authorization) = authorization {
             let header = HeaderValue::try_from(authorization)
@@ -69,7 +80,11 @@ impl Http {
     async fn execute(&self, client: &Client, request: RequestBuilder) -> Answer<Stream> {
         let response = async { client.execute(request.build()?).await }.await;
         let response = response.map_err(|error| connection_failure(&self.base, &error))?;
-        Ok(Stream { server: self.base.clone(), response, lines: Lines::default() })
+        Ok(Stream {
+            server: self.base.clone(),
+            response,
+            lines: Lines::default(),
+        })
     }
 }
 
@@ -90,14 +105,26 @@ impl Stream {
             if let Some(line) = self.lines.next()? {
                 return Ok(line);
             }
-            let chunk = self.response.chunk().await.map_err(|error| connection_failure(&self.server, &error))?;
-            self.lines.push(&chunk.ok_or_else(|| Failure::passing(format!("{} ended the stream", self.server)))?);
+            let chunk = self
+                .response
+                .chunk()
+                .await
+                .map_err(|error| connection_failure(&self.server, &error))?;
+            self.lines
+                .push(&chunk.ok_or_else(|| {
+                    Failure::passing(format!("{} ended the stream", self.server))
+                })?);
         }
     }
 
     pub async fn into_reply(mut self) -> Answer<Reply> {
         let mut body = Vec::new();
-        while let Some(chunk) = self.response.chunk().await.map_err(|error| connection_failure(&self.server, &error))? {
+        while let Some(chunk) = self
+            .response
+            .chunk()
+            .await
+            .map_err(|error| connection_failure(&self.server, &error))?
+        {
             if body.len() + chunk.len() > LARGEST_REPLY {
                 return Err(Failure::unusable(format!(
                     "{} sent a reply of over 1 MiB; check the endpoint",
@@ -107,7 +134,12 @@ impl Stream {
             body.extend_from_slice(&chunk);
         }
         let headers = std::mem::take(self.response.headers_mut());
-        Ok(Reply { server: self.server, status: self.response.status(), headers, body })
+        Ok(Reply {
+            server: self.server,
+            status: self.response.status(),
+            headers,
+            body,
+        })
     }
 }
 
@@ -137,8 +169,15 @@ impl Reply {
     }
 
     pub fn nonsense(&self) -> Failure {
-        let what = if self.body.trim_ascii_start().starts_with(b"<") { "a web page" } else { "a reply" };
-        Failure::unusable(format!("{} sent {what} that is not this store's API; check the endpoint", self.server))
+        let what = if self.body.trim_ascii_start().starts_with(b"<") {
+            "a web page"
+        } else {
+            "a reply"
+        };
+        Failure::unusable(format!(
+            "{} sent {what} that is not this store's API; check the endpoint",
+            self.server
+        ))
     }
 
     /// The failure that the HTTP status stands for, with the server's own `words`.
@@ -147,22 +186,40 @@ impl Reply {
             401 | 403 | 407 => (FailureKind::Denied, "check --token-file or LEAD_EXEC_TOKEN"),
             429 => (FailureKind::Passing, "too many requests come from here"),
             408 | 409 | 425 | 500.. => (FailureKind::Passing, "check the server's health"),
-            300..=399 => (FailureKind::Unusable, "redirects are not followed, so give the final URL"),
+            300..=399 => (
+                FailureKind::Unusable,
+                "redirects are not followed, so give the final URL",
+            ),
             _ => (FailureKind::Unusable, "check the endpoint"),
         };
         self.failure_as(kind, words, cure)
     }
 
     pub fn failure_as(&self, kind: FailureKind, words: Option<&str>, cure: &str) -> Failure {
-        let words = words.map(|words| format!(" ({})", excerpt(words))).unwrap_or_default();
+        let words = words
+            .map(|words| format!(" ({})", excerpt(words)))
+            .unwrap_or_default();
         let message = format!("{} answered {}{words}; {cure}", self.server, self.status);
-        Failure { kind, message, retry_after: self.retry_after() }
+        Failure {
+            kind,
+            message,
+            retry_after: self.retry_after(),
+        }
     }
 
     fn retry_after(&self) -> Option<Duration> {
         let value = self.header(RETRY_AFTER.as_str())?.trim();
-        let until_date = || httpdate::parse_http_date(value).ok()?.duration_since(SystemTime::now()).ok();
-        let pause = value.parse().ok().map(Duration::from_secs).or_else(until_date)?;
+        let until_date = || {
+            httpdate::parse_http_date(value)
+                .ok()?
+                .duration_since(SystemTime::now())
+                .ok()
+        };
+        let pause = value
+            .parse()
+            .ok()
+            .map(Duration::from_secs)
+            .or_else(until_date)?;
         Some(pause.min(LONGEST_RETRY_AFTER))
     }
 }

@@ -21,14 +21,21 @@ impl Lines {
     }
 
     pub fn next(&mut self) -> Answer<Option<String>> {
-        let found = self.buffer[self.searched..].iter().position(|byte| *byte == b'\n');
+        let found = self.buffer[self.searched..]
+            .iter()
+            .position(|byte| *byte == b'\n');
         self.searched = found.map_or(self.buffer.len(), |offset| self.searched + offset);
         if self.searched > LARGEST_REPLY {
             return Err(too_long());
         }
         Ok(found.map(|_| {
-            let line: Vec<u8> = self.buffer.drain(..=std::mem::take(&mut self.searched)).collect();
-            String::from_utf8_lossy(&line).trim_end_matches(['\r', '\n']).to_owned()
+            let line: Vec<u8> = self
+                .buffer
+                .drain(..=std::mem::take(&mut self.searched))
+                .collect();
+            String::from_utf8_lossy(&line)
+                .trim_end_matches(['\r', '\n'])
+                .to_owned()
         }))
     }
 }

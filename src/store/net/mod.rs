@@ -32,7 +32,10 @@ impl Token {
     pub fn load(&self) -> Result<String> {
         let (token, source) = match self {
             Self::Value(token) => (token.clone(), "the token".to_owned()),
-            Self::File(path) => (text::read_file(path, 64 * 1024)?, path.display().to_string()),
+            Self::File(path) => (
+                text::read_file(path, 64 * 1024)?,
+                path.display().to_string(),
+            ),
         };
         ensure!(
             !token.is_empty() && !token.contains(char::is_control),
@@ -49,7 +52,8 @@ impl Token {
 
 pub fn is_loopback(host: &str) -> bool {
     let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
-    host.eq_ignore_ascii_case("localhost") || address.is_ok_and(|address| address.to_canonical().is_loopback())
+    host.eq_ignore_ascii_case("localhost")
+        || address.is_ok_and(|address| address.to_canonical().is_loopback())
 }
 
 /// The last word of a chain of errors, which is the one that says what happened.
@@ -63,11 +67,20 @@ pub fn connection_failure(server: &str, error: &dyn std::error::Error) -> Failur
         Failure::unusable(format!(
             "cannot trust {server}: {cause}; give its CA with --ca-file, and check that its certificate is X.509 v3 with this host in its subjectAltName"
         ))
-    } else if ["Certificate", "UnknownCA"].iter().any(|alert| cause.contains("fatal alert") && cause.contains(alert)) {
-        Failure::denied(format!("{server} refuses our client certificate: {cause}; check --cert-file and --key-file"))
+    } else if ["Certificate", "UnknownCA"]
+        .iter()
+        .any(|alert| cause.contains("fatal alert") && cause.contains(alert))
+    {
+        Failure::denied(format!(
+            "{server} refuses our client certificate: {cause}; check --cert-file and --key-file"
+        ))
     } else if cause.contains("corrupt message") {
-        Failure::unusable(format!("{server} does not speak TLS; check the endpoint's scheme and port"))
+        Failure::unusable(format!(
+            "{server} does not speak TLS; check the endpoint's scheme and port"
+        ))
     } else {
-        Failure::passing(format!("cannot reach {server}: {cause}; check the endpoint and that its server is up"))
+        Failure::passing(format!(
+            "cannot reach {server}: {cause}; check the endpoint and that its server is up"
+        ))
     }
 }

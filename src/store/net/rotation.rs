@@ -17,7 +17,10 @@ pub struct Rotation<Server> {
 
 impl<Server> Rotation<Server> {
     pub fn new(servers: Vec<Server>) -> Self {
-        Self { servers, next: Cell::new(0) }
+        Self {
+            servers,
+            next: Cell::new(0),
+        }
     }
 
     /// `attempt` must be safe to repeat.
@@ -28,7 +31,11 @@ impl<Server> Rotation<Server> {
             let index = (first + tried) % count;
             tried += 1;
             self.next.set((index + 1) % count);
-            let patience = if tried < count { PATIENCE } else { Duration::MAX };
+            let patience = if tried < count {
+                PATIENCE
+            } else {
+                Duration::MAX
+            };
             match within(patience, attempt(&self.servers[index])).await {
                 Err(failure) if failure.kind != FailureKind::Denied && tried < count => {}
                 answer => return answer.inspect(|_| self.next.set(index)),

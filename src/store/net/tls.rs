@@ -3,7 +3,9 @@
 use crate::text;
 use anyhow::{Context, Result, bail, ensure};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::client::{ResolvesClientCert, verify_server_cert_signed_by_trust_anchor, verify_server_name};
+use rustls::client::{
+    ResolvesClientCert, verify_server_cert_signed_by_trust_anchor, verify_server_name,
+};
 use rustls::crypto::{self, CryptoProvider, WebPkiSupportedAlgorithms};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime, pem::PemObject};
 use rustls::server::ParsedCertificate;
@@ -32,7 +34,10 @@ pub enum Check {
 }
 
 pub fn config(files: &Files, check: Check) -> Result<ClientConfig> {
-    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is far smaller and quicker to build")]
+    #[allow(
+        deprecated,
+        reason = "ring lacks post-quantum key exchange, but is far smaller and quicker to build"
+    )]
     let provider = Arc::new(crypto::ring::default_provider());
     let mut verifier = Verifier {
         check,
@@ -44,7 +49,11 @@ pub fn config(files: &Files, check: Check) -> Result<ClientConfig> {
         verifier.given = certificates(path)?;
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(verifier.given.iter().cloned());
-        ensure!(!roots.is_empty(), "{} holds no usable certificate", path.display());
+        ensure!(
+            !roots.is_empty(),
+            "{} holds no usable certificate",
+            path.display()
+        );
         verifier.roots = roots.into();
     }
     let builder = ClientConfig::builder_with_provider(provider.clone())
@@ -55,7 +64,11 @@ pub fn config(files: &Files, check: Check) -> Result<ClientConfig> {
         (None, None) => Ok(builder.with_no_client_auth()),
         (None, Some(_)) => bail!("--key-file needs --cert-file"),
         (Some(cert), key) => {
-            let identity = Identity { cert: cert.clone(), key: key.as_ref().unwrap_or(cert).clone(), provider };
+            let identity = Identity {
+                cert: cert.clone(),
+                key: key.as_ref().unwrap_or(cert).clone(),
+                provider,
+            };
             identity.load()?;
             Ok(builder.with_client_cert_resolver(Arc::new(identity)))
         }
@@ -73,16 +86,25 @@ struct Identity {
 impl Identity {
     fn load(&self) -> Result<CertifiedKey> {
         let key =
-            PrivateKeyDer::from_pem_slice(text::read_file(&self.key, LARGEST_FILE)?.as_bytes()).ok().with_context(
-                || format!("{} holds no unencrypted PEM key; give one with --key-file", self.key.display()),
-            )?;
+            PrivateKeyDer::from_pem_slice(text::read_file(&self.key, LARGEST_FILE)?.as_bytes())
+                .ok()
+                .with_context(|| {
+                    format!(
+                        "{} holds no unencrypted PEM key; give one with --key-file",
+                        self.key.display()
+                    )
+                })?;
         CertifiedKey::from_der(certificates(&self.cert)?, key, &self.provider)
             .context("--cert-file and --key-file do not make a usable pair")
     }
 }
 
 impl ResolvesClientCert for Identity {
-    fn resolve(&self, _issuers: &[&[u8]], _schemes: &[SignatureScheme]) -> Option<Arc<CertifiedKey>> {
+    fn resolve(
+        &self,
+        _issuers: &[&[u8]],
+        _schemes: &[SignatureScheme],
+    ) -> Option<Arc<CertifiedKey>> {
         self.load().ok().map(Arc::new)
     }
 
@@ -126,8 +148,13 @@ impl Verifier {
         certificate: &CertificateDer<'_>,
         verdict: Result<HandshakeSignatureValid, Error>,
     ) -> Result<HandshakeSignatureValid, Error> {
-        let is_excused = self.check == Check::Nothing && ParsedCertificate::try_from(certificate).is_err();
-        if is_excused { Ok(HandshakeSignatureValid::assertion()) } else { verdict }
+        let is_excused =
+            self.check == Check::Nothing && ParsedCertificate::try_from(certificate).is_err();
+        if is_excused {
+            Ok(HandshakeSignatureValid::assertion())
+        } else {
+            verdict
+        }
     }
 }
 
@@ -146,10 +173,18 @@ impl ServerCertVerifier for Verifier {
         let parsed = ParsedCertificate::try_from(certificate)?;
 
         let roots = self.roots.get_or_init(system_roots);
-        match verify_server_cert_signed_by_trust_anchor(&parsed, roots, intermediates, now, self.algorithms.all) {
+        match verify_server_cert_signed_by_trust_anchor(
+            &parsed,
+            roots,
+            intermediates,
+            now,
+            self.algorithms.all,
+        ) {
             // `openssl req -x509` makes a server's certificate its own CA. If the user gave us that
             // very certificate, it is trusted. Its dates have been checked by this point.
-            Err(error) if self.given.contains(certificate) && format!("{error:?}").contains("CaUsedAsEndEntity") => {}
+            Err(error)
+                if self.given.contains(certificate)
+                    && format!("{error:?}").contains("CaUsedAsEndEntity") => {}
             verdict => verdict?,
         }
         if self.check == Check::Full {
@@ -164,7 +199,10 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.excuse(certificate, crypto::verify_tls12_signature(message, certificate, signature, &self.algorithms))
+        self.excuse(
+            certificate,
+            crypto::verify_tls12_signature(message, certificate, signature, &self.algorithms),
+        )
     }
 
     fn verify_tls13_signature(
@@ -173,7 +211,10 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.excuse(certificate, crypto::verify_tls13_signature(message, certificate, signature, &self.algorithms))
+        self.excuse(
+            certificate,
+            crypto::verify_tls13_signature(message, certificate, signature, &self.algorithms),
+        )
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {

@@ -15,7 +15,12 @@ use std::cell::Cell;
 use std::time::Duration;
 
 const NOW: &str = "CAST(unixepoch('subsec') * 1000 AS INTEGER)";
-const DIALECT: Dialect = Dialect { now: NOW, wall: NOW, boot: "''", notify: "" };
+const DIALECT: Dialect = Dialect {
+    now: NOW,
+    wall: NOW,
+    boot: "''",
+    notify: "",
+};
 /// Of the account's 1200 requests in 5 minutes, standbys leave this many to the leaders.
 const RESERVE: u64 = 300;
 
@@ -42,7 +47,9 @@ impl D1 {
     pub fn new(api: &Url, account: &str, database: &str, credentials: Credentials) -> Result<Self> {
         Ok(Self {
             http: Http::new(api, &credentials.tls)?,
-            token: credentials.token.context("D1 needs an API token; give --token-file or LEAD_EXEC_TOKEN")?,
+            token: credentials
+                .token
+                .context("D1 needs an API token; give --token-file or LEAD_EXEC_TOKEN")?,
             path: format!("/accounts/{account}/d1/database/{database}/query"),
             short_until: Cell::default(),
         })
@@ -52,8 +59,19 @@ impl D1 {
     async fn send(&self, sql: &str, parameters: &[&str]) -> Answer<Reply> {
         let body = json!({"sql": DIALECT.render(sql), "params": parameters});
         let bearer = format!("Bearer {}", self.token.current()?);
-        let reply = self.http.send(self.http.request(Method::POST, &self.path, Some(&body), Some(bearer))?).await?;
-        self.short_until.set(reply.header("ratelimit").and_then(shortage).map(|pause| clock::now() + pause));
+        let reply = self
+            .http
+            .send(
+                self.http
+                    .request(Method::POST, &self.path, Some(&body), Some(bearer))?,
+            )
+            .await?;
+        self.short_until.set(
+            reply
+                .header("ratelimit")
+                .and_then(shortage)
+                .map(|pause| clock::now() + pause),
+        );
         Ok(reply)
     }
 }
@@ -61,8 +79,13 @@ impl D1 {
 /// From `"default";r=50;t=30`: the time until the budget is reset, if little of it is left.
 fn shortage(header: &str) -> Option<Duration> {
     let of_policy = |policy: &str| {
-        let number = |key| policy.split(';').find_map(|field| field.trim().strip_prefix(key)?.parse::<u64>().ok());
-        (number("r=")? < RESERVE).then_some(Duration::from_secs(number("t=")?).min(LONGEST_RETRY_AFTER))
+        let number = |key| {
+            policy
+                .split(';')
+                .find_map(|field| field.trim().strip_prefix(key)?.parse::<u64>().ok())
+        };
+        (number("r=")? < RESERVE)
+            .then_some(Duration::from_secs(number("t=")?).min(LONGEST_RETRY_AFTER))
     };
     header.split(',').filter_map(of_policy).max()
 }
@@ -75,23 +98,43 @@ fn lacks_table(reply: &Reply) -> bool {
 
 /// A conditional write that loses is a success without rows. `meta.changes` is only a rough count.
 fn row(reply: &Reply) -> Answer<Option<Value>> {
-    if let Ok(Envelope { success: true, result: [Statement { success: true, results }] }) = reply.parse() {
+    if let Ok(Envelope {
+        success: true,
+        result:
+            [
+                Statement {
+                    success: true,
+                    results,
+                },
+            ],
+    }) = reply.parse()
+    {
         return Ok(results.into_iter().next());
     }
     let error = &reply.value()["errors"][0];
     let words = error["message"].as_str();
     Err(match (reply.status.as_u16(), error["code"].as_u64()) {
         (429, _) | (_, Some(971 | 7429 | 10429)) => {
-            let failure =
-                reply.failure_as(FailureKind::Passing, words, "run fewer candidates on this token, or raise --ttl");
-            Failure { retry_after: failure.retry_after.or(Some(Duration::from_secs(5))), ..failure }
+            let failure = reply.failure_as(
+                FailureKind::Passing,
+                words,
+                "run fewer candidates on this token, or raise --ttl",
+            );
+            Failure {
+                retry_after: failure.retry_after.or(Some(Duration::from_secs(5))),
+                ..failure
+            }
         }
-        (401 | 403, _) | (_, Some(7403 | 10000)) => {
-            reply.failure_as(FailureKind::Denied, words, "the token needs the D1 Edit permission on this account")
-        }
-        (_, Some(7003 | 7404)) => {
-            reply.failure_as(FailureKind::Unusable, words, "check the account and database ids in the endpoint")
-        }
+        (401 | 403, _) | (_, Some(7403 | 10000)) => reply.failure_as(
+            FailureKind::Denied,
+            words,
+            "the token needs the D1 Edit permission on this account",
+        ),
+        (_, Some(7003 | 7404)) => reply.failure_as(
+            FailureKind::Unusable,
+            words,
+            "check the account and database ids in the endpoint",
+        ),
         // This code covers platform faults as well as bad SQL.
         (_, Some(7500)) => reply.failure_as(FailureKind::Passing, words, "check the database"),
         (200..300, _) => reply.nonsense(),
@@ -105,7 +148,9 @@ impl Database for D1 {
         let reply = self.send(sql, parameters).await?;
         match row(&reply) {
             Err(_) if lacks_table(&reply) && inserts(sql) => {
-                row(&self.send(&format!("{CREATE_TABLE} WITHOUT ROWID"), &[]).await?)?;
+                row(&self
+                    .send(&format!("{CREATE_TABLE} WITHOUT ROWID"), &[])
+                    .await?)?;
                 row(&self.send(sql, parameters).await?)
             }
             Err(_) if lacks_table(&reply) => Ok(None),
@@ -119,6 +164,8 @@ impl Database for D1 {
     }
 
     fn restraint(&self) -> Duration {
-        self.short_until.get().map_or(Duration::ZERO, |until| until - clock::now())
+        self.short_until
+            .get()
+            .map_or(Duration::ZERO, |until| until - clock::now())
     }
 }

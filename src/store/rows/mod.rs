@@ -63,7 +63,8 @@ FROM lead_exec_leases WHERE room = ?1";
 
 const READ_RECEIPTS: &str = "SELECT receipts FROM lead_exec_leases WHERE room = ?1";
 
-const WRITE_RECEIPTS: &str = "UPDATE lead_exec_leases SET receipts = ?3 WHERE room = ?1 AND token = ?2 RETURNING term";
+const WRITE_RECEIPTS: &str =
+    "UPDATE lead_exec_leases SET receipts = ?3 WHERE room = ?1 AND token = ?2 RETURNING term";
 
 /// SQL expressions, none of them from a user.
 pub struct Dialect<'a> {
@@ -141,29 +142,61 @@ pub struct Rows<D> {
 impl<D: Database> Rows<D> {
     pub fn new(database: D, bid: Bid) -> Self {
         let room = names::for_rows(&bid.room);
-        Self { database, bid, room, claim: Claim::default(), seen: RefCell::default(), mourn_until: Cell::default() }
+        Self {
+            database,
+            bid,
+            room,
+            claim: Claim::default(),
+            seen: RefCell::default(),
+            mourn_until: Cell::default(),
+        }
     }
 
-    async fn row<Row: for<'a> Deserialize<'a>>(&self, sql: &'static str, more: &[&str]) -> Answer<Option<Row>> {
-        let row = self.database.query(sql, &[&[self.room.as_str()], more].concat()).await?;
-        let malformed =
-            |_| Failure::unusable("the table lead_exec_leases holds a malformed row; repair it or drop the table");
-        row.map(serde_json::from_value).transpose().map_err(malformed)
+    async fn row<Row: for<'a> Deserialize<'a>>(
+        &self,
+        sql: &'static str,
+        more: &[&str],
+    ) -> Answer<Option<Row>> {
+        let row = self
+            .database
+            .query(sql, &[&[self.room.as_str()], more].concat())
+            .await?;
+        let malformed = |_| {
+            Failure::unusable(
+                "the table lead_exec_leases holds a malformed row; repair it or drop the table",
+            )
+        };
+        row.map(serde_json::from_value)
+            .transpose()
+            .map_err(malformed)
     }
 
     async fn grant(&self, sql: &'static str, more: &[&str]) -> Answer<Option<Grant>> {
         let ttl_ms = millis(self.bid.ttl);
         let counted_from = clock::now();
-        let written: Option<Written> = self.row(sql, &[more, &[&ttl_ms.to_string()]].concat()).await?;
-        Ok(written.map(|Written { term }| Grant { term, ttl: Duration::from_millis(ttl_ms), counted_from }))
+        let written: Option<Written> = self
+            .row(sql, &[more, &[&ttl_ms.to_string()]].concat())
+            .await?;
+        Ok(written.map(|Written { term }| Grant {
+            term,
+            ttl: Duration::from_millis(ttl_ms),
+            counted_from,
+        }))
     }
 
     fn mourned_leader(&self) -> Option<Leader> {
         let leader = self.seen.borrow().clone()?;
         let now = clock::now();
-        let until = self.mourn_until.get().unwrap_or(now + self.bid.ttl.max(leader.remaining));
+        let until = self
+            .mourn_until
+            .get()
+            .unwrap_or(now + self.bid.ttl.max(leader.remaining));
         self.mourn_until.set(Some(until));
-        (now < until).then(|| Leader { remaining: until - now, retry_after: until - now, ..leader })
+        (now < until).then(|| Leader {
+            remaining: until - now,
+            retry_after: until - now,
+            ..leader
+        })
     }
 }
 
@@ -176,22 +209,39 @@ impl<D: Database> Store for Rows<D> {
             if may_be_held && let Some(leader) = self.leader().await? {
                 return Ok(Campaign::Held(leader));
             }
-            if let Some(grant) = self.grant(ACQUIRE, &[&self.claim.for_bid(), &Note::of(&self.bid).to_json()]).await? {
+            if let Some(grant) = self
+                .grant(
+                    ACQUIRE,
+                    &[&self.claim.for_bid(), &Note::of(&self.bid).to_json()],
+                )
+                .await?
+            {
                 return Ok(Campaign::Won(grant));
             }
             may_be_held = true;
         }
-        Err(Failure::passing("the room is vacant at each look, yet cannot be won"))
+        Err(Failure::passing(
+            "the room is vacant at each look, yet cannot be won",
+        ))
     }
 
     async fn renew(&self) -> Answer<Renewal> {
-        let Some(token) = self.claim.token() else { return Ok(Renewal::Lost) };
-        Ok(self.grant(RENEW, &[&token]).await?.map_or(Renewal::Lost, Renewal::Renewed))
+        let Some(token) = self.claim.token() else {
+            return Ok(Renewal::Lost);
+        };
+        Ok(self
+            .grant(RENEW, &[&token])
+            .await?
+            .map_or(Renewal::Lost, Renewal::Renewed))
     }
 
     async fn resign(&self) -> Answer<()> {
         // If the last word was that another leads, there is nothing of ours to release.
-        let Some(token) = self.claim.for_resigning().filter(|_| self.seen.borrow().is_none()) else {
+        let Some(token) = self
+            .claim
+            .for_resigning()
+            .filter(|_| self.seen.borrow().is_none())
+        else {
             return Ok(());
         };
         self.row::<Written>(RELEASE, &[&token]).await.map(drop)
@@ -200,16 +250,26 @@ impl<D: Database> Store for Rows<D> {
     async fn leader(&self) -> Answer<Option<Leader>> {
         let leader = match self.row::<Looked>(LOOK, &[]).await? {
             None => self.mourned_leader(),
-            Some(Looked { format: 1, term, holder, remaining_ms }) => {
+            Some(Looked {
+                format: 1,
+                term,
+                holder,
+                remaining_ms,
+            }) => {
                 self.mourn_until.take();
-                let remaining = u64::try_from(remaining_ms).ok().filter(|ms| *ms > 0).map(Duration::from_millis);
+                let remaining = u64::try_from(remaining_ms)
+                    .ok()
+                    .filter(|ms| *ms > 0)
+                    .map(Duration::from_millis);
                 remaining.map(|remaining| Leader {
                     retry_after: remaining.max(self.database.restraint()),
                     ..Leader::new(Note::parse_or(&holder, &holder), Some(term), remaining)
                 })
             }
             Some(Looked { format, .. }) => {
-                return Err(Failure::unusable(format!("the room's row has format {format}; upgrade lead-exec")));
+                return Err(Failure::unusable(format!(
+                    "the room's row has format {format}; upgrade lead-exec"
+                )));
             }
         };
         self.seen.replace(leader.clone());

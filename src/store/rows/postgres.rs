@@ -23,8 +23,12 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 
 /// `now()` would stand still while the statement waits for a lock.
 const NOW: &str = "CAST(floor(extract(epoch FROM clock_timestamp()) * 1000) AS BIGINT)";
-const DIALECT: Dialect =
-    Dialect { now: NOW, wall: NOW, boot: "''", notify: ", pg_notify('lead_exec', room) IS NULL AS notified" };
+const DIALECT: Dialect = Dialect {
+    now: NOW,
+    wall: NOW,
+    boot: "''",
+    notify: ", pg_notify('lead_exec', room) IS NULL AS notified",
+};
 /// Racing `CREATE TABLE IF NOT EXISTS` statements fail without a lock. The key is "lexe".
 const LOCK_FOR_CREATING: &str = "SELECT pg_advisory_xact_lock(1818589285)";
 /// How long a test notification may take before we conclude that none will ever come.
@@ -85,11 +89,22 @@ impl Drop for Session {
 impl Postgres {
     pub fn new(url: &PostgresUrl, credentials: Credentials) -> Result<Self> {
         let (given, of_url) = (credentials.tls, url.files.clone());
-        let files =
-            tls::Files { ca: given.ca.or(of_url.ca), cert: given.cert.or(of_url.cert), key: given.key.or(of_url.key) };
-        let from_libpq = || std::env::var("PGPASSWORD").ok().filter(|password| !password.is_empty()).map(Token::Value);
+        let files = tls::Files {
+            ca: given.ca.or(of_url.ca),
+            cert: given.cert.or(of_url.cert),
+            key: given.key.or(of_url.key),
+        };
+        let from_libpq = || {
+            std::env::var("PGPASSWORD")
+                .ok()
+                .filter(|password| !password.is_empty())
+                .map(Token::Value)
+        };
         Ok(Self {
-            password: credentials.token.or_else(from_libpq).filter(|_| url.hosts[0].get_password().is_none()),
+            password: credentials
+                .token
+                .or_else(from_libpq)
+                .filter(|_| url.hosts[0].get_password().is_none()),
             tls: MakeRustlsConnect::new(tls::config(&files, url.check(&files)?)?),
             hosts: Rotation::new(url.hosts.clone()),
             tls_on_refusal: url.tls_on_refusal,
@@ -105,7 +120,9 @@ impl Postgres {
     }
 
     async fn connect(&self) -> Answer<Session> {
-        self.hosts.on_any(async |host| self.connect_to(host.clone()).await).await
+        self.hosts
+            .on_any(async |host| self.connect_to(host.clone()).await)
+            .await
     }
 
     async fn connect_to(&self, mut config: Config) -> Answer<Session> {
@@ -125,45 +142,76 @@ impl Postgres {
                 _ => self.tls_on_refusal.then_some(SslMode::Require),
             };
             if let Some(mode) = other_way.filter(|_| refused) {
-                connected = config.ssl_mode(mode).connect(self.tls.clone()).await.or(connected);
+                connected = config
+                    .ssl_mode(mode)
+                    .connect(self.tls.clone())
+                    .await
+                    .or(connected);
             }
         }
         let (client, mut connection) = connected.map_err(|error| explain(&server, &error))?;
         let ears = Arc::<Ears>::default();
         let heard = Arc::clone(&ears);
         let task = tokio::spawn(async move {
-            while let Some(Ok(message)) = poll_fn(|context| connection.poll_message(context)).await {
+            while let Some(Ok(message)) = poll_fn(|context| connection.poll_message(context)).await
+            {
                 if let AsyncMessage::Notification(news) = message {
                     heard.on_notification(news.payload());
                 }
             }
             heard.room.notify_one();
         });
-        Ok(Session { server, client, task: task.abort_handle(), ears, hearing: Hearing::Untried })
+        Ok(Session {
+            server,
+            client,
+            task: task.abort_handle(),
+            ears,
+            hearing: Hearing::Untried,
+        })
     }
 
     /// Listens, then tests from a second connection that notifications arrive.
     async fn listen(&self, session: &Session, room: &str) -> Answer<Hearing> {
         let probe = names::random_token();
-        session.ears.payloads.get_or_init(|| [room.to_owned(), probe.clone()]);
-        if session.client.batch_execute("LISTEN lead_exec").await.is_err() {
+        session
+            .ears
+            .payloads
+            .get_or_init(|| [room.to_owned(), probe.clone()]);
+        if session
+            .client
+            .batch_execute("LISTEN lead_exec")
+            .await
+            .is_err()
+        {
             return Ok(Hearing::Deaf);
         }
-        let sent = run(&self.connect().await?.client, "SELECT pg_notify('lead_exec', $1) IS NULL", &[&probe]).await;
-        let heard = sent.is_ok() && tokio::time::timeout(PROBE, session.ears.probe.notified()).await.is_ok();
-        Ok(if heard { Hearing::Working } else { Hearing::Deaf })
+        let sent = run(
+            &self.connect().await?.client,
+            "SELECT pg_notify('lead_exec', $1) IS NULL",
+            &[&probe],
+        )
+        .await;
+        let heard = sent.is_ok()
+            && tokio::time::timeout(PROBE, session.ears.probe.notified())
+                .await
+                .is_ok();
+        Ok(if heard {
+            Hearing::Working
+        } else {
+            Hearing::Deaf
+        })
     }
 }
 
 fn explain(server: &str, error: &Error) -> Failure {
     let Some(refusal) = error.as_db_error() else {
         return match crate::store::net::root_cause(error) {
-            cause if cause.contains("password missing") => {
-                Failure::denied(format!("{server} wants a password; give --token-file, LEAD_EXEC_TOKEN or PGPASSWORD"))
-            }
-            cause if cause.contains("does not support TLS") => {
-                Failure::unusable(format!("{server} does not offer TLS; switch it on there, or lower sslmode"))
-            }
+            cause if cause.contains("password missing") => Failure::denied(format!(
+                "{server} wants a password; give --token-file, LEAD_EXEC_TOKEN or PGPASSWORD"
+            )),
+            cause if cause.contains("does not support TLS") => Failure::unusable(format!(
+                "{server} does not offer TLS; switch it on there, or lower sslmode"
+            )),
             _ => connection_failure(server, error),
         };
     };
@@ -173,11 +221,20 @@ fn explain(server: &str, error: &Error) -> Failure {
             "{said}; the role needs SELECT, INSERT and UPDATE on lead_exec_leases, and CREATE on the schema if that table does not exist"
         )),
         code if code.starts_with("28") || refusal.message().contains("authentication failed") => {
-            Failure::denied(format!("{said}; check the user, the password and pg_hba.conf"))
+            Failure::denied(format!(
+                "{said}; check the user, the password and pg_hba.conf"
+            ))
         }
-        "25006" => Failure::passing(format!("{said}; name the primary, or add target_session_attrs=read-write")),
-        code if ["3D", "3F", "42"].iter().any(|class| code.starts_with(class)) => {
-            Failure::unusable(format!("{said}; check the endpoint's database and its table lead_exec_leases"))
+        "25006" => Failure::passing(format!(
+            "{said}; name the primary, or add target_session_attrs=read-write"
+        )),
+        code if ["3D", "3F", "42"]
+            .iter()
+            .any(|class| code.starts_with(class)) =>
+        {
+            Failure::unusable(format!(
+                "{said}; check the endpoint's database and its table lead_exec_leases"
+            ))
         }
         _ => Failure::passing(said),
     }
@@ -190,13 +247,18 @@ struct CancelOnDrop(Option<(CancelToken, MakeRustlsConnect)>);
 impl Drop for CancelOnDrop {
     fn drop(&mut self) {
         if let Some((token, tls)) = self.0.take() {
-            tokio::spawn(async move { tokio::time::timeout(Duration::from_secs(5), token.cancel_query(tls)).await });
+            tokio::spawn(async move {
+                tokio::time::timeout(Duration::from_secs(5), token.cancel_query(tls)).await
+            });
         }
     }
 }
 
 async fn run(client: &Client, sql: &str, parameters: &[&str]) -> Result<Option<Value>, Error> {
-    let typed: Vec<_> = parameters.iter().map(|text| (text as &(dyn ToSql + Sync), Type::TEXT)).collect();
+    let typed: Vec<_> = parameters
+        .iter()
+        .map(|text| (text as &(dyn ToSql + Sync), Type::TEXT))
+        .collect();
     loop {
         match client.query_typed(sql, &typed).await {
             // Under a serializable default this only means that another write came first.
@@ -208,10 +270,14 @@ async fn run(client: &Client, sql: &str, parameters: &[&str]) -> Result<Option<V
 
 fn to_json(row: &Row) -> Value {
     let value = |index| {
-        row.try_get::<_, i64>(index).map(Value::from).or_else(|_| row.try_get::<_, &str>(index).map(Value::from))
+        row.try_get::<_, i64>(index)
+            .map(Value::from)
+            .or_else(|_| row.try_get::<_, &str>(index).map(Value::from))
     };
     let columns = row.columns().iter().enumerate();
-    columns.map(|(index, column)| (column.name(), value(index).unwrap_or_default())).collect()
+    columns
+        .map(|(index, column)| (column.name(), value(index).unwrap_or_default()))
+        .collect()
 }
 
 #[async_trait(?Send)]
@@ -223,8 +289,12 @@ impl Database for Postgres {
         let answer = match run(client, &statement, parameters).await {
             // Only now, because without the right to create it fails even if the table exists.
             Err(error) if error.code() == Some(&SqlState::UNDEFINED_TABLE) && inserts(sql) => {
-                let created = client.batch_execute(&format!("{LOCK_FOR_CREATING}; {CREATE_TABLE}")).await;
-                run(client, &statement, parameters).await.map_err(|error| created.err().unwrap_or(error))
+                let created = client
+                    .batch_execute(&format!("{LOCK_FOR_CREATING}; {CREATE_TABLE}"))
+                    .await;
+                run(client, &statement, parameters)
+                    .await
+                    .map_err(|error| created.err().unwrap_or(error))
             }
             Err(error) if error.code() == Some(&SqlState::UNDEFINED_TABLE) => Ok(None),
             answer => answer,
@@ -248,7 +318,9 @@ impl Database for Postgres {
             // The caller looks at once, for what happened before we listened.
             Hearing::Untried => {}
             Hearing::Working => ears.room.notified().await,
-            Hearing::Deaf => tokio::time::sleep(Duration::from_millis(fastrand::u64(POLL_MS))).await,
+            Hearing::Deaf => {
+                tokio::time::sleep(Duration::from_millis(fastrand::u64(POLL_MS))).await
+            }
         }
         Ok(())
     }

@@ -26,11 +26,20 @@ impl PostgresUrl {
         let mut settings = settings_in(rest)?;
         let mut take = |name: &str| settings.remove(name).filter(|value| !value.is_empty());
         // Variables that name a server are the job's business, but these only make us stricter.
-        let (mode, ca) =
-            (take("sslmode").or(variable("PGSSLMODE")?), take("sslrootcert").or(variable("PGSSLROOTCERT")?));
+        let (mode, ca) = (
+            take("sslmode").or(variable("PGSSLMODE")?),
+            take("sslrootcert").or(variable("PGSSLROOTCERT")?),
+        );
         let uses_system_roots = ca.as_deref() == Some("system");
-        let mode = mode
-            .map_or(if uses_system_roots { "verify-full" } else { "prefer" }.to_owned(), |mode| mode.to_lowercase());
+        let mode = mode.map_or(
+            if uses_system_roots {
+                "verify-full"
+            } else {
+                "prefer"
+            }
+            .to_owned(),
+            |mode| mode.to_lowercase(),
+        );
         let (ssl_mode, check) = match mode.as_str() {
             "verify-full" => (SslMode::Require, Check::Full),
             _ if uses_system_roots => bail!("sslrootcert=system needs sslmode=verify-full"),
@@ -41,17 +50,36 @@ impl PostgresUrl {
             _ => bail!("sslmode must be disable, allow, prefer, require, verify-ca or verify-full"),
         };
         let ca = ca.filter(|_| !uses_system_roots).map(Into::into);
-        let files = tls::Files { ca, cert: take("sslcert").map(Into::into), key: take("sslkey").map(Into::into) };
-        let (hosts, ports) = (take("host").unwrap_or_default(), take("port").unwrap_or_default());
+        let files = tls::Files {
+            ca,
+            cert: take("sslcert").map(Into::into),
+            key: take("sslkey").map(Into::into),
+        };
+        let (hosts, ports) = (
+            take("host").unwrap_or_default(),
+            take("port").unwrap_or_default(),
+        );
 
         let quote = |(name, value): (&String, &String)| {
-            format!("{name}='{}' ", value.replace('\\', "\\\\").replace('\'', "\\'"))
+            format!(
+                "{name}='{}' ",
+                value.replace('\\', "\\\\").replace('\'', "\\'")
+            )
         };
-        let common: Config =
-            settings.iter().map(quote).collect::<String>().parse().map_err(|error| anyhow!(root_cause(&error)))?;
-        let (hosts, ports): (Vec<_>, Vec<_>) = (hosts.split(',').collect(), ports.split(',').collect());
-        ensure!(ports.len() == 1 || ports.len() == hosts.len(), "give one port, or one for each host");
-        let names_one_server = matches!(hosts[..], [host] if !host.is_empty() && !host.starts_with('/'));
+        let common: Config = settings
+            .iter()
+            .map(quote)
+            .collect::<String>()
+            .parse()
+            .map_err(|error| anyhow!(root_cause(&error)))?;
+        let (hosts, ports): (Vec<_>, Vec<_>) =
+            (hosts.split(',').collect(), ports.split(',').collect());
+        ensure!(
+            ports.len() == 1 || ports.len() == hosts.len(),
+            "give one port, or one for each host"
+        );
+        let names_one_server =
+            matches!(hosts[..], [host] if !host.is_empty() && !host.starts_with('/'));
         ensure!(
             names_one_server || common.get_hostaddrs().is_empty(),
             "hostaddr needs exactly one host name beside it"
@@ -61,15 +89,37 @@ impl PostgresUrl {
             let port = if port.is_empty() {
                 5432
             } else {
-                port.parse().context("a port is a number; write @, / and ? in a password as %40, %2F and %3F")?
+                port.parse().context(
+                    "a port is a number; write @, / and ? in a password as %40, %2F and %3F",
+                )?
             };
-            let host = if host.is_empty() { "/var/run/postgresql" } else { host };
+            let host = if host.is_empty() {
+                "/var/run/postgresql"
+            } else {
+                host
+            };
             // A Unix socket never uses TLS.
-            config.host(host).port(port).ssl_mode(if host.starts_with('/') { SslMode::Disable } else { ssl_mode });
+            config
+                .host(host)
+                .port(port)
+                .ssl_mode(if host.starts_with('/') {
+                    SslMode::Disable
+                } else {
+                    ssl_mode
+                });
             Ok(config)
         };
-        let hosts = hosts.iter().zip(ports.iter().cycle()).map(configure).collect::<Result<_>>()?;
-        Ok(Self { hosts, files, check, tls_on_refusal: mode == "allow" })
+        let hosts = hosts
+            .iter()
+            .zip(ports.iter().cycle())
+            .map(configure)
+            .collect::<Result<_>>()?;
+        Ok(Self {
+            hosts,
+            files,
+            check,
+            tls_on_refusal: mode == "allow",
+        })
     }
 
     /// Naming a CA turns on the check of the issuer.
@@ -78,7 +128,11 @@ impl PostgresUrl {
             files.ca.is_some() || self.check != Check::Issuer,
             "sslmode=verify-ca needs --ca-file or sslrootcert, as anyone can get a certificate from a public CA"
         );
-        Ok(if files.ca.is_some() && self.check == Check::Nothing { Check::Issuer } else { self.check })
+        Ok(if files.ca.is_some() && self.check == Check::Nothing {
+            Check::Issuer
+        } else {
+            self.check
+        })
     }
 }
 
@@ -103,13 +157,25 @@ fn settings_in(rest: &str) -> Result<BTreeMap<String, String>> {
         ("dbname", database.trim_end_matches('/')),
     ];
     for pair in query.split('&').filter(|pair| !pair.is_empty()) {
-        let is_name =
-            |name: &str| !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_');
-        settings
-            .push(pair.split_once('=').filter(|(name, _)| is_name(name)).context("each parameter must be name=value")?);
+        let is_name = |name: &str| {
+            !name.is_empty()
+                && name
+                    .bytes()
+                    .all(|byte| byte.is_ascii_lowercase() || byte == b'_')
+        };
+        settings.push(
+            pair.split_once('=')
+                .filter(|(name, _)| is_name(name))
+                .context("each parameter must be name=value")?,
+        );
     }
     let given = settings.into_iter().filter(|(_, value)| !value.is_empty());
     Ok(given
-        .map(|(name, value)| (name.to_owned(), percent_decode_str(value).decode_utf8_lossy().into_owned()))
+        .map(|(name, value)| {
+            (
+                name.to_owned(),
+                percent_decode_str(value).decode_utf8_lossy().into_owned(),
+            )
+        })
         .collect())
 }

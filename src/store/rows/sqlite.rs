@@ -54,7 +54,11 @@ impl Sqlite {
     pub fn new(path: &Path) -> Result<Self> {
         // SQLite follows links to name its side files, and gives `file:` a meaning of its own.
         let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
-        if let Some(kind) = path.ancestors().find(|place| place.exists()).and_then(files::network_file_system) {
+        if let Some(kind) = path
+            .ancestors()
+            .find(|place| place.exists())
+            .and_then(files::network_file_system)
+        {
             bail!(
                 "{} is on {kind}, where hosts would each elect a leader; use a local disk, or a network store",
                 path.display()
@@ -67,11 +71,18 @@ impl Sqlite {
             path.display()
         );
         let boot = format!("'{}'", clock::boot_id()?);
-        Ok(Self { path, boot, clock: HostClock::new(), open: RefCell::default(), bell: Cell::default() })
+        Ok(Self {
+            path,
+            boot,
+            clock: HostClock::new(),
+            open: RefCell::default(),
+            bell: Cell::default(),
+        })
     }
 
     fn identities(&self) -> [Option<Identity>; 3] {
-        ["", SIDE_FILES[0], SIDE_FILES[1]].map(|suffix| Identity::at(&files::with_suffix(&self.path, suffix)))
+        ["", SIDE_FILES[0], SIDE_FILES[1]]
+            .map(|suffix| Identity::at(&files::with_suffix(&self.path, suffix)))
     }
 
     fn attempt(&self, sql: &str, parameters: &[&str]) -> Result<Option<Value>, Trouble> {
@@ -83,10 +94,22 @@ impl Sqlite {
             None if !inserts(sql) && self.path.try_exists().is_ok_and(|exists| !exists) => {
                 return Ok(None);
             }
-            None => slot.insert(Open { connection: self.connect()?, files: self.identities() }),
+            None => slot.insert(Open {
+                connection: self.connect()?,
+                files: self.identities(),
+            }),
         };
-        let (now, wall) = (self.clock.millis(clock::now()).to_string(), WallTime::now().0.to_string());
-        let sql = Dialect { now: &now, wall: &wall, boot: &self.boot, notify: "" }.render(sql);
+        let (now, wall) = (
+            self.clock.millis(clock::now()).to_string(),
+            WallTime::now().0.to_string(),
+        );
+        let sql = Dialect {
+            now: &now,
+            wall: &wall,
+            boot: &self.boot,
+            notify: "",
+        }
+        .render(sql);
         run(&open.connection, &sql, parameters).map_err(|error| self.explain(&error))
     }
 
@@ -100,11 +123,13 @@ impl Sqlite {
         let connection = Connection::open_with_flags(&self.path, flags).map_err(explain)?;
         match prepare(&connection).map_err(explain)? {
             (APPLICATION_ID, FORMAT) => Ok(connection),
-            (APPLICATION_ID, format) => Err(self.unusable(format!("it has format {format}"), "upgrade lead-exec")),
-            _ => {
-                Err(self
-                    .unusable("it is another program's database", "choose another file with --endpoint sqlite:PATH"))
+            (APPLICATION_ID, format) => {
+                Err(self.unusable(format!("it has format {format}"), "upgrade lead-exec"))
             }
+            _ => Err(self.unusable(
+                "it is another program's database",
+                "choose another file with --endpoint sqlite:PATH",
+            )),
         }
     }
 
@@ -113,29 +138,48 @@ impl Sqlite {
             return Ok(());
         }
         let folder = files::folder_of(&self.path);
-        DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(folder)?;
         let folder = File::open(folder)?;
-        folder.try_lock().map_err(|error: TryLockError| io::Error::from(error))?;
+        folder
+            .try_lock()
+            .map_err(|error: TryLockError| io::Error::from(error))?;
         if !self.path.exists() {
             // Those of a deleted database may still be in use, and must not be shared with it.
             for suffix in SIDE_FILES {
                 let _ = fs::remove_file(files::with_suffix(&self.path, suffix));
             }
-            File::options().write(true).create(true).truncate(false).mode(0o600).open(&self.path)?;
+            File::options()
+                .write(true)
+                .create(true)
+                .truncate(false)
+                .mode(0o600)
+                .open(&self.path)?;
         }
         Ok(())
     }
 
     fn unusable(&self, cause: impl std::fmt::Display, cure: &str) -> Trouble {
-        Trouble::Failed(Failure::unusable(format!("cannot use the database {}: {cause}; {cure}", self.path.display())))
+        Trouble::Failed(Failure::unusable(format!(
+            "cannot use the database {}: {cause}; {cure}",
+            self.path.display()
+        )))
     }
 
     fn explain(&self, error: &rusqlite::Error) -> Trouble {
         let cure = match error.sqlite_error_code() {
-            Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked | ErrorCode::FileLockingProtocolFailed) => {
+            Some(
+                ErrorCode::DatabaseBusy
+                | ErrorCode::DatabaseLocked
+                | ErrorCode::FileLockingProtocolFailed,
+            ) => {
                 return Trouble::Busy;
             }
-            Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure) => "free some space on its disk, and check the disk",
+            Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure) => {
+                "free some space on its disk, and check the disk"
+            }
             Some(ErrorCode::CannotOpen | ErrorCode::ReadOnly | ErrorCode::PermissionDenied) => {
                 "make it and its folder writable, or choose another file with --endpoint sqlite:PATH"
             }
@@ -166,7 +210,10 @@ fn prepare(connection: &Connection) -> rusqlite::Result<(i32, i32)> {
             "PRAGMA page_size = 1024; BEGIN IMMEDIATE; {CREATE_TABLE} WITHOUT ROWID; PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT}; COMMIT"
         ))?;
     }
-    let marks = (number("PRAGMA application_id")?, number("PRAGMA user_version")?);
+    let marks = (
+        number("PRAGMA application_id")?,
+        number("PRAGMA user_version")?,
+    );
     if marks == (APPLICATION_ID, FORMAT) {
         // No commit waits for the disk, and a power cut cannot corrupt the file. It may undo the last
         // commits, but a reboot ends every lease anyway. The log is kept short, as each start reads it.
@@ -205,7 +252,8 @@ impl Database for Sqlite {
                 Ok(row) => break row,
                 Err(Trouble::Failed(failure)) => return Err(failure),
                 Err(Trouble::Busy) => {
-                    tokio::time::sleep(Duration::from_millis(fastrand::u64(0..=longest_pause_ms))).await
+                    tokio::time::sleep(Duration::from_millis(fastrand::u64(0..=longest_pause_ms)))
+                        .await
                 }
             }
             longest_pause_ms = (longest_pause_ms * 2).min(50);
@@ -213,7 +261,13 @@ impl Database for Sqlite {
         if row.is_some() && changes_hands(sql) {
             // By path: closing a second descriptor of the file would drop SQLite's locks.
             let now = &TimeSpec::UTIME_NOW;
-            let _ = utimensat(AT_FDCWD, &self.path, now, now, UtimensatFlags::FollowSymlink);
+            let _ = utimensat(
+                AT_FDCWD,
+                &self.path,
+                now,
+                now,
+                UtimensatFlags::FollowSymlink,
+            );
         }
         Ok(row)
     }

@@ -104,8 +104,16 @@ impl Job {
     ) -> Self {
         let scale = [limits.grace / 100, limits.grace, limits.grace * 16][random.usize(..3)];
         let main_ends_at = now + up_to(random, scale);
-        let leftovers = if random.u8(..4) == 0 { up_to(random, limits.grace * 4) } else { Duration::ZERO };
-        let drain = if random.bool() { NEVER } else { up_to(random, limits.grace) };
+        let leftovers = if random.u8(..4) == 0 {
+            up_to(random, limits.grace * 4)
+        } else {
+            Duration::ZERO
+        };
+        let drain = if random.bool() {
+            NEVER
+        } else {
+            up_to(random, limits.grace)
+        };
         let main_ends_at = (main_ends_at, Exit::Code(random.u8(..2)));
         Self {
             term,
@@ -120,7 +128,11 @@ impl Job {
 
     fn end_by(&mut self, at: Duration, signal: Signal) {
         self.tree_ends_at = self.tree_ends_at.min(at);
-        if let Some(main) = self.main_ends_at.as_mut().filter(|(planned, _)| at < *planned) {
+        if let Some(main) = self
+            .main_ends_at
+            .as_mut()
+            .filter(|(planned, _)| at < *planned)
+        {
             *main = (at, Exit::Signal(signal));
         }
     }
@@ -132,13 +144,20 @@ impl Job {
     /// The tripwire.
     pub fn kill_warden(&mut self, now: Duration, random: &mut Rng) -> Option<Progress> {
         self.end_by(now + up_to(random, KILL_LATENCY), Signal::KILL);
-        self.vigil.take().map(|_| Progress::Stopping(StopReason::WardenDied))
+        self.vigil
+            .take()
+            .map(|_| Progress::Stopping(StopReason::WardenDied))
     }
 
     pub fn next_due(&self, clock: Clock) -> Duration {
-        let Some(vigil) = &self.vigil else { return self.tree_ends_at };
+        let Some(vigil) = &self.vigil else {
+            return self.tree_ends_at;
+        };
         let ends_at = self.main_ends_at.map_or(self.tree_ends_at, |(at, _)| at);
-        ends_at.min(clock.when(vigil.wake_at())).max(self.frozen_until).min(clock.when(vigil.backstop_at()))
+        ends_at
+            .min(clock.when(vigil.wake_at()))
+            .max(self.frozen_until)
+            .min(clock.when(vigil.backstop_at()))
     }
 
     pub fn step(&mut self, now: Duration, clock: Clock, random: &mut Rng) -> Vec<Progress> {
@@ -157,9 +176,20 @@ impl Job {
         }
     }
 
-    pub fn feed(&mut self, now: Duration, clock: Clock, input: Input, random: &mut Rng) -> Vec<Progress> {
+    pub fn feed(
+        &mut self,
+        now: Duration,
+        clock: Clock,
+        input: Input,
+        random: &mut Rng,
+    ) -> Vec<Progress> {
         let mut told = vec![];
-        for output in self.vigil.as_mut().map(|vigil| vigil.handle(clock.read(now), input)).unwrap_or_default() {
+        for output in self
+            .vigil
+            .as_mut()
+            .map(|vigil| vigil.handle(clock.read(now), input))
+            .unwrap_or_default()
+        {
             match output {
                 Output::Stop => self.terminate(now),
                 Output::Kill => self.end_by(now + up_to(random, KILL_LATENCY), Signal::KILL),

@@ -19,25 +19,42 @@ enum Sabotage {
 }
 
 fn number(name: &str) -> Option<u64> {
-    std::env::var(name).ok().map(|value| value.parse().expect(name))
+    std::env::var(name)
+        .ok()
+        .map(|value| value.parse().expect(name))
 }
 
 #[test]
 fn the_promise_holds() {
-    let seeds = number("SIM_SEED").map_or(0..number("SIM_SEEDS").unwrap_or(2000), |seed| seed..seed + 1);
+    let seeds = number("SIM_SEED").map_or(0..number("SIM_SEEDS").unwrap_or(2000), |seed| {
+        seed..seed + 1
+    });
     let threads = std::thread::available_parallelism().map_or(1, usize::from);
     let run_share = |share: usize| {
         let run = |seed| {
-            World::new(seed, None, false).run().unwrap_or_else(|violation| {
-                let mut replay = World::new(seed, None, true);
-                assert_eq!(replay.run(), Err(violation.clone()), "the simulation is not deterministic");
-                panic!("{}\nSIM_SEED={seed}: {violation}", replay.trace());
-            })
+            World::new(seed, None, false)
+                .run()
+                .unwrap_or_else(|violation| {
+                    let mut replay = World::new(seed, None, true);
+                    assert_eq!(
+                        replay.run(),
+                        Err(violation.clone()),
+                        "the simulation is not deterministic"
+                    );
+                    panic!("{}\nSIM_SEED={seed}: {violation}", replay.trace());
+                })
         };
-        seeds.clone().skip(share).step_by(threads).map(run).sum::<u64>()
+        seeds
+            .clone()
+            .skip(share)
+            .step_by(threads)
+            .map(run)
+            .sum::<u64>()
     };
     let jobs: u64 = std::thread::scope(|scope| {
-        let shares: Vec<_> = (0..threads).map(|share| scope.spawn(move || run_share(share))).collect();
+        let shares: Vec<_> = (0..threads)
+            .map(|share| scope.spawn(move || run_share(share)))
+            .collect();
         shares.into_iter().map(|share| share.join().unwrap()).sum()
     });
     println!("{} seeds, {jobs} jobs", seeds.end - seeds.start);
@@ -59,9 +76,13 @@ fn each_known_mistake_is_caught() {
     ];
     for (sabotage, symptom) in mistakes {
         let shows = |seed: &u64| {
-            World::new(*seed, Some(sabotage), false).run().is_err_and(|violation| violation.contains(symptom))
+            World::new(*seed, Some(sabotage), false)
+                .run()
+                .is_err_and(|violation| violation.contains(symptom))
         };
-        let seed = (0..2000).find(shows).unwrap_or_else(|| panic!("{sabotage:?} went unnoticed"));
+        let seed = (0..2000)
+            .find(shows)
+            .unwrap_or_else(|| panic!("{sabotage:?} went unnoticed"));
         println!("{sabotage:?} is caught at seed {seed}");
     }
 }

@@ -42,7 +42,8 @@ impl Model {
     }
 
     pub fn keeps(&self, written_at: Duration, now: Duration) -> bool {
-        self.receipt_lifetime.is_none_or(|lifetime| now < written_at + lifetime)
+        self.receipt_lifetime
+            .is_none_or(|lifetime| now < written_at + lifetime)
     }
 
     fn leader(&self, now: Duration, asker: u64) -> Option<Leader> {
@@ -60,11 +61,17 @@ impl Model {
     fn extend(&mut self, now: Duration, call: &Call) -> Grant {
         let lease = self.lease.as_mut().unwrap();
         lease.expires_at = now + self.ttl;
-        Grant { term: lease.term, ttl: self.ttl, counted_from: call.sent_at }
+        Grant {
+            term: lease.term,
+            ttl: self.ttl,
+            counted_from: call.sent_at,
+        }
     }
 
     pub fn serve(&mut self, now: Duration, call: &Call) -> Event {
-        let is_holder = self.current(now).is_some_and(|lease| lease.token == call.token);
+        let is_holder = self
+            .current(now)
+            .is_some_and(|lease| lease.token == call.token);
         let is_row = self.receipt_lifetime.is_none();
         match &call.request {
             Request::Campaign => Event::Campaigned(Ok(match self.leader(now, call.process) {
@@ -72,13 +79,26 @@ impl Model {
                 Some(leader) => Campaign::Held(leader),
                 None => {
                     self.last_term += 1;
-                    let Call { process, token, tick, .. } = *call;
-                    self.lease =
-                        Some(Lease { process, token, tick, term: Term(self.last_term), won_at: now, expires_at: now });
+                    let Call {
+                        process,
+                        token,
+                        tick,
+                        ..
+                    } = *call;
+                    self.lease = Some(Lease {
+                        process,
+                        token,
+                        tick,
+                        term: Term(self.last_term),
+                        won_at: now,
+                        expires_at: now,
+                    });
                     Campaign::Won(self.extend(now, call))
                 }
             })),
-            Request::Renew if is_holder => Event::Renewed(Ok(Renewal::Renewed(self.extend(now, call)))),
+            Request::Renew if is_holder => {
+                Event::Renewed(Ok(Renewal::Renewed(self.extend(now, call))))
+            }
             Request::Renew => Event::Renewed(Ok(Renewal::Lost)),
             Request::Resign => {
                 self.lease.take_if(|lease| lease.token == call.token);
@@ -87,10 +107,19 @@ impl Model {
             Request::Watch => Event::Watched(Ok(self.leader(now, call.process))),
             Request::Doubt => Event::Doubted,
             Request::Receipts => {
-                let kept = self.receipts.iter().filter(|(written_at, _)| self.keeps(*written_at, now));
+                let kept = self
+                    .receipts
+                    .iter()
+                    .filter(|(written_at, _)| self.keeps(*written_at, now));
                 Event::ReceiptsRead(Ok(kept.map(|(_, receipt)| receipt.clone()).collect()))
             }
-            Request::Record(_) if is_row && self.lease.as_ref().is_none_or(|lease| lease.token != call.token) => {
+            Request::Record(_)
+                if is_row
+                    && self
+                        .lease
+                        .as_ref()
+                        .is_none_or(|lease| lease.token != call.token) =>
+            {
                 Event::Recorded(Err(lease_is_gone()))
             }
             Request::Record(receipt) => {
