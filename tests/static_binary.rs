@@ -1,6 +1,5 @@
 //! The static binary, as PID 1 in a root that holds nothing else. `tests/installs.sh` runs this.
 
-#[allow(unused_macros)]
 mod support;
 
 use std::fs;

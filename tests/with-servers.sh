@@ -68,4 +68,4 @@ if ((EUID != 0)); then
     echo "$0: not root, so the tests named as_root are left out" >&2
     skip=(--skip as_root)
 fi
-exec cargo test --locked --no-fail-fast --bins --test cli -- --include-ignored "${skip[@]}" "$@"
+exec cargo test --locked --no-fail-fast --lib --test cli --test internal -- --include-ignored "${skip[@]}" "$@"

@@ -1,6 +1,6 @@
 //! Crowds of standbys: one winner for each vacancy, and how many requests a vacancy costs.
 
-use crate::harness::*;
+use crate::support::harness::*;
 
 const VACANCIES: usize = 5;
 

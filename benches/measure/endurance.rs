@@ -1,7 +1,7 @@
 //! Memory and descriptors over 1,000 renewals and 1,000 rejoins. It takes about 12 minutes.
 
-use crate::harness::*;
 use crate::peers::memory;
+use crate::support::harness::*;
 
 const WARM_UP: u32 = 50;
 const COUNT: u32 = 1000;

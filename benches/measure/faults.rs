@@ -1,7 +1,7 @@
 //! The same faults against each tool: does the old job still work once the new one does?
 
-use crate::harness::*;
 use crate::peers::{Tool, Wrapper, wrapper_processes};
+use crate::support::harness::*;
 use nix::sys::signal::kill;
 use std::time::Instant;
 

@@ -2,13 +2,8 @@
 //!
 //!     tests/with-servers.sh -- cargo bench --bench measure -- [speed | crowd | endurance | faults]
 
-#[allow(unused_macros)]
-#[path = "../../tests/support/mod.rs"]
+// A link to `tests/support`.
 mod support;
-
-#[allow(dead_code, unused_imports)]
-#[path = "../../tests/cli/harness.rs"]
-mod harness;
 
 mod crowd;
 mod endurance;

@@ -1,6 +1,6 @@
 //! The tools that are compared, each with a server of its own kind.
 
-use crate::harness::*;
+use crate::support::harness::*;
 use crate::support::servers::{Daemon, cache};
 use crate::support::{free_port, http};
 use nix::unistd::Pid;

@@ -1,7 +1,7 @@
 //! Start to exit, hand-over and memory. The tools take turns, so that noise hits them alike.
 
-use crate::harness::*;
 use crate::peers::{Tool, Wrapper, median, memory, wrapper_processes};
+use crate::support::harness::*;
 use std::time::Instant;
 
 const TURNS: usize = 41;

@@ -22,7 +22,16 @@ use std::time::Duration;
 /// How long `status` and `new-room` wait for the store.
 const PATIENCE: Duration = Duration::from_secs(5);
 
-pub fn dispatch() -> Result<Exit, Fatal> {
+/// Runs the command line, and ends the process.
+pub fn main() -> ! {
+    let exit = dispatch().unwrap_or_else(|fatal| {
+        complain(&fatal.message);
+        fatal.exit
+    });
+    signals::exit(exit)
+}
+
+fn dispatch() -> Result<Exit, Fatal> {
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
         Err(error) if error.use_stderr() => return Err(Fatal::usage(explain(&error))),
@@ -71,7 +80,7 @@ fn explain(error: &clap::Error) -> String {
     )
 }
 
-pub fn complain(message: &str) {
+fn complain(message: &str) {
     let _ = std::io::stderr().write_all(format!("lead-exec: {}\n", printable(message)).as_bytes());
 }
 

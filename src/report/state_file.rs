@@ -88,7 +88,7 @@ impl StateFile {
                 "another candidate is using it"
             );
         }
-        let clock = HostClock::new();
+        let clock = HostClock::detect();
         let state = State {
             version: VERSION,
             role: "starting".to_owned(),
@@ -153,7 +153,7 @@ pub fn check(path: &Path, must_lead: bool) -> Result<()> {
         let state = State::parse(&text::read(&file, LIMIT)?)?;
         match file.try_lock_shared() {
             Err(TryLockError::WouldBlock) => {
-                return state.judge(HostClock::new().millis(clock::now()), must_lead);
+                return state.judge(HostClock::detect().millis(clock::now()), must_lead);
             }
             Err(TryLockError::Error(error)) => return Err(error.into()),
             Ok(()) if files::is_still_at(&file, path)? => bail!("the candidate has ended"),

@@ -26,7 +26,7 @@ pub struct HostClock {
 }
 
 impl HostClock {
-    pub fn new() -> Self {
+    pub fn detect() -> Self {
         let offsets = std::fs::read_to_string("/proc/self/timens_offsets").unwrap_or_default();
         let offset = offsets.lines().find_map(|line| {
             let mut fields = line.strip_prefix("boottime")?.split_whitespace();

@@ -1,6 +1,6 @@
 //! Bad input gives one clear line, the right exit status, and no job.
 
-use crate::harness::*;
+use crate::support::harness::*;
 use crate::support::http::Scripted;
 
 #[test]

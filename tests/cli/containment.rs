@@ -1,7 +1,7 @@
 //! The job's whole tree is stopped in time, whatever happens to lead-exec.
 //! `tests/mutants.sh` shows that each mechanism has a test here that fails without it.
 
-use crate::harness::*;
+use crate::support::harness::*;
 use nix::sys::wait::{WaitStatus, waitpid};
 use nix::unistd::Pid;
 use std::io::Write;

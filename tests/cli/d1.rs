@@ -1,6 +1,6 @@
 //! D1's own traps.
 
-use crate::harness::*;
+use crate::support::harness::*;
 use crate::support::http::{Scripted, respond};
 use crate::support::servers::d1_query;
 

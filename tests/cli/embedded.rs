@@ -1,6 +1,6 @@
 //! The embedded store's file.
 
-use crate::harness::*;
+use crate::support::harness::*;
 
 #[test]
 fn fifty_first_runs_race_and_each_gets_its_turn() {

@@ -1,6 +1,6 @@
 //! etcd's own traps.
 
-use crate::harness::*;
+use crate::support::harness::*;
 use crate::support::servers::{Daemon, etcd, is_healthy, listens};
 use crate::support::{free_port, http, pki::Pki};
 

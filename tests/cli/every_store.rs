@@ -1,6 +1,6 @@
 //! What the whole program does on each store.
 
-use crate::harness::*;
+use crate::support::harness::*;
 
 mod handing_over {
     use super::*;

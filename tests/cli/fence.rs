@@ -1,6 +1,6 @@
 //! `lead-exec fence`, and the examples of `docs/fencing.md`.
 
-use crate::harness::*;
+use crate::support::harness::*;
 
 /// The fenced block of `docs/fencing.md` that holds `words`.
 fn example(words: &str) -> String {

@@ -1,6 +1,6 @@
 //! As a container's entrypoint, under systemd and under cron.
 
-use crate::harness::*;
+use crate::support::harness::*;
 use std::os::unix::net::UnixDatagram;
 use std::path::PathBuf;
 

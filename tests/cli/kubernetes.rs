@@ -1,6 +1,6 @@
 //! The Kubernetes Lease's own traps.
 
-use crate::harness::*;
+use crate::support::harness::*;
 
 fn kubectl(room: &Room, arguments: &str) -> String {
     output_of(

@@ -1,6 +1,6 @@
 //! `--log-format` and `--log-file`.
 
-use crate::harness::*;
+use crate::support::harness::*;
 
 fn events(text: &str) -> Vec<Value> {
     text.lines()

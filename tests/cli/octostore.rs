@@ -1,6 +1,6 @@
 //! OctoStore's own traps.
 
-use crate::harness::*;
+use crate::support::harness::*;
 use crate::support::http::{self, Scripted, respond};
 use crate::support::pki::Pki;
 use std::sync::Mutex;

@@ -1,6 +1,6 @@
 //! `--once-per`. A shifted wall clock stands for a later firing, so that no test waits for one.
 
-use crate::harness::*;
+use crate::support::harness::*;
 
 const HOURLY: &str = "--once-per 1h";
 const HOUR_MS: i64 = 3_600_000;

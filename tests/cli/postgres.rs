@@ -1,6 +1,6 @@
 //! PostgreSQL's own traps.
 
-use crate::harness::*;
+use crate::support::harness::*;
 use crate::support::servers::{Daemon, as_server_user, give_to_server_user, listens};
 use crate::support::{free_port, pki::Pki};
 use std::os::unix::fs::PermissionsExt;

@@ -1,6 +1,6 @@
 //! The main command's options and exit statuses.
 
-use crate::harness::*;
+use crate::support::harness::*;
 use std::os::unix::fs::PermissionsExt;
 
 #[test]

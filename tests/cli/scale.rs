@@ -1,6 +1,6 @@
 //! Idle and crowded rooms. `benches/` has the measurements that take minutes.
 
-use crate::harness::*;
+use crate::support::harness::*;
 use nix::unistd::Pid;
 
 fn number(pid: Pid, field: &str) -> u64 {

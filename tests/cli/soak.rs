@@ -3,8 +3,8 @@
 //! `SOAK_HANDOVERS` sets how many hand-overs each store must see. Each run draws its history into
 //! `target/tmp/soak-STORE.svg`.
 
-use crate::harness::*;
-use crate::timeline::{self, Strike};
+use super::timeline::{self, Strike};
+use crate::support::harness::*;
 use nix::sys::signal::kill;
 use nix::unistd::Pid;
 use std::io::{Read, Seek, SeekFrom};

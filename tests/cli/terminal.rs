@@ -1,6 +1,6 @@
 //! Job control, under an interactive bash on a real pseudo-terminal.
 
-use crate::harness::*;
+use crate::support::harness::*;
 use nix::fcntl::OFlag;
 use std::fs::File;
 use std::io::{Read, Write};

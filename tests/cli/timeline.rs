@@ -1,6 +1,6 @@
 //! Draws a soak's history as SVG: a lane for each host, a bar for each job, a mark for each fault.
 
-use crate::harness::Beat;
+use crate::support::harness::Beat;
 
 const PIXELS_PER_SECOND: f64 = 24.0;
 const LEFT: f64 = 70.0;

@@ -1,6 +1,6 @@
 //! The job cannot tell that it is wrapped, and neither can its caller.
 
-use crate::harness::*;
+use crate::support::harness::*;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};

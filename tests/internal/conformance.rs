@@ -1,15 +1,15 @@
 //! What every store must do, checked on real servers.
 
-use super::{bid, block_on};
-use crate::store::endpoint::Endpoint;
-use crate::store::net::{Credentials, Token};
-use crate::store::receipts::{Receipt, Round};
-use crate::store::{Answer, Bid, Campaign, FailureKind, Grant, Leader, Renewal, Store, Term};
 use crate::support::servers::{Kind, Server};
 use crate::support::{PATIENCE, fresh_name};
-use crate::sys::clock;
-use crate::time::WallTime;
+use crate::{bid, block_on};
 use futures_util::future::join_all;
+use lead_exec::store::endpoint::Endpoint;
+use lead_exec::store::net::{Credentials, Token};
+use lead_exec::store::receipts::{Receipt, Round};
+use lead_exec::store::{Answer, Bid, Campaign, FailureKind, Grant, Leader, Renewal, Store, Term};
+use lead_exec::sys::clock;
+use lead_exec::time::WallTime;
 use std::time::{Duration, Instant};
 
 const LONG: Duration = Duration::from_secs(120);

@@ -1,15 +1,15 @@
 //! What released versions stored. Every later version must open it, so never change `fixtures/v1`.
 
-use super::{bid, block_on};
-use crate::cli::fence;
-use crate::report::state_file::State;
-use crate::store::endpoint::Endpoint;
-use crate::store::net::{Credentials, Token};
-use crate::store::receipts::Round;
-use crate::store::{Bid, Campaign, Store, Term, names};
 use crate::support::http::{Scripted, respond};
 use crate::support::repository;
-use crate::time::WallTime;
+use crate::{bid, block_on};
+use lead_exec::cli::fence;
+use lead_exec::report::state_file::State;
+use lead_exec::store::endpoint::Endpoint;
+use lead_exec::store::net::{Credentials, Token};
+use lead_exec::store::receipts::Round;
+use lead_exec::store::{Bid, Campaign, Store, Term, names};
+use lead_exec::time::WallTime;
 use serde_json::Value;
 use std::fs;
 use std::time::Duration;

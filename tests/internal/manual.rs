@@ -1,11 +1,11 @@
 //! The completions, the man page's options and the docs' lists must match the code.
 //! `UPDATE_MANUAL=1 cargo test manual` rewrites what is generated.
 
-use crate::cli::options::Cli;
-use crate::store::rows::CREATE_TABLE;
 use crate::support::repository;
 use clap::{Command, CommandFactory};
 use clap_complete::Shell;
+use lead_exec::cli::options::Cli;
+use lead_exec::store::rows::CREATE_TABLE;
 use std::fs;
 
 fn read(path: &str) -> String {

@@ -1,15 +1,15 @@
 //! Seeded properties of everything that we parse or map.
 
-use crate::cli::{fence, values};
-use crate::report::state_file::State;
-use crate::store::endpoint::Endpoint;
-use crate::store::net::lines::{Events, Lines};
-use crate::store::receipts::{self, Receipt, Round};
-use crate::store::redaction::without_password;
-use crate::store::{Term, names};
-use crate::text::printable;
-use crate::time::{WallTime, brief};
 use fastrand::Rng;
+use lead_exec::cli::{fence, values};
+use lead_exec::report::state_file::State;
+use lead_exec::store::endpoint::Endpoint;
+use lead_exec::store::net::lines::{Events, Lines};
+use lead_exec::store::receipts::{self, Receipt, Round};
+use lead_exec::store::redaction::without_password;
+use lead_exec::store::{Term, names};
+use lead_exec::text::printable;
+use lead_exec::time::{WallTime, brief};
 use std::collections::HashMap;
 use std::time::Duration;
 
@@ -261,7 +261,7 @@ fn events_in<'a>(chunks: impl IntoIterator<Item = &'a [u8]>) -> Option<Vec<(Stri
     let (mut lines, mut events, mut found) = (Lines::default(), Events::default(), vec![]);
     for chunk in chunks {
         lines.push(chunk);
-        while let Some(line) = lines.next().ok()? {
+        while let Some(line) = lines.pop().ok()? {
             found.extend(events.push(&line).ok()?);
         }
     }
@@ -388,7 +388,7 @@ fn printed_text_has_no_controls_and_json_stays_json() {
         let text = noise(random);
         assert!(!printable(&text).contains(|c: char| c.is_control() || c == '\u{202e}'));
         assert_eq!(
-            serde_json::from_str::<String>(&crate::report::json_line(&text)).unwrap(),
+            serde_json::from_str::<String>(&lead_exec::report::json_line(&text)).unwrap(),
             text
         );
     });

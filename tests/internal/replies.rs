@@ -1,11 +1,11 @@
 //! Damaged replies. A scripted server plays a winning exchange, with its decisive reply damaged.
 
-use super::{bid, block_on};
-use crate::store::endpoint::Endpoint;
-use crate::store::net::{Credentials, Token};
-use crate::store::{Campaign, Failure, FailureKind, Renewal, Store};
 use crate::support::http::{Request, Scripted, respond};
+use crate::{bid, block_on};
 use fastrand::Rng;
+use lead_exec::store::endpoint::Endpoint;
+use lead_exec::store::net::{Credentials, Token};
+use lead_exec::store::{Campaign, Failure, FailureKind, Renewal, Store};
 use reqwest::Url;
 use serde_json::{Value, json};
 use std::sync::{Arc, Mutex};

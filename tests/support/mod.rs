@@ -1,6 +1,12 @@
 //! Servers, faulty links and certificates for the tests and the benchmark. All of it is on loopback.
-#![allow(dead_code, reason = "each of its users needs a different part")]
+#![allow(
+    dead_code,
+    unused_imports,
+    unused_macros,
+    reason = "each of its users needs a different part"
+)]
 
+pub mod harness;
 pub mod http;
 pub mod link;
 pub mod pki;

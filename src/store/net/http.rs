@@ -102,7 +102,7 @@ impl Stream {
 
     pub async fn next_line(&mut self) -> Answer<String> {
         loop {
-            if let Some(line) = self.lines.next()? {
+            if let Some(line) = self.lines.pop()? {
                 return Ok(line);
             }
             let chunk = self

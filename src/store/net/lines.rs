@@ -15,12 +15,12 @@ pub struct Lines {
 }
 
 impl Lines {
-    /// Call `next` until it gives `None` before pushing more.
+    /// Call `pop` until it gives `None` before pushing more.
     pub fn push(&mut self, bytes: &[u8]) {
         self.buffer.extend_from_slice(bytes);
     }
 
-    pub fn next(&mut self) -> Answer<Option<String>> {
+    pub fn pop(&mut self) -> Answer<Option<String>> {
         let found = self.buffer[self.searched..]
             .iter()
             .position(|byte| *byte == b'\n');

@@ -74,7 +74,7 @@ impl Sqlite {
         Ok(Self {
             path,
             boot,
-            clock: HostClock::new(),
+            clock: HostClock::detect(),
             open: RefCell::default(),
             bell: Cell::default(),
         })

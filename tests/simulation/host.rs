@@ -1,15 +1,15 @@
 //! The machines, and the processes on them. A `Duration` that names a time is true time.
 
-use crate::election::Election;
-use crate::election::protocol::{Event, Request};
-use crate::exit::Exit;
-use crate::job::protocol::{Deadline, Outcome, Progress, StopReason};
-use crate::job::vigil::{Input, Limits, Output, Vigil};
-use crate::store::Term;
-use crate::store::receipts::Round;
-use crate::sys::signals::Signal;
-use crate::time::Moment;
 use fastrand::Rng;
+use lead_exec::election::Election;
+use lead_exec::election::protocol::{Event, Request};
+use lead_exec::exit::Exit;
+use lead_exec::job::protocol::{Deadline, Outcome, Progress, StopReason};
+use lead_exec::job::vigil::{Input, Limits, Output, Vigil};
+use lead_exec::store::Term;
+use lead_exec::store::receipts::Round;
+use lead_exec::sys::signals::Signal;
+use lead_exec::time::Moment;
 use std::collections::VecDeque;
 use std::time::Duration;
 

@@ -3,16 +3,16 @@
 use super::Sabotage;
 use super::host::{Clock, Host, Job, KILL_LATENCY, NEVER, Open, Order, Process, up_to};
 use super::store::{Call, Model, failed};
-use crate::election::Election;
-use crate::election::protocol::{Action, Config, Event, Request, Role};
-use crate::election::timing::Timing;
-use crate::job::protocol::{Deadline, Outcome, Progress};
-use crate::job::vigil::{Input, Limits, Vigil};
-use crate::store::receipts::Round;
-use crate::store::{Campaign, Renewal, Term};
-use crate::sys::signals::Signal;
-use crate::time::{Moment, WallTime, millis};
 use fastrand::Rng;
+use lead_exec::election::Election;
+use lead_exec::election::protocol::{Action, Config, Event, Request, Role};
+use lead_exec::election::timing::Timing;
+use lead_exec::job::protocol::{Deadline, Outcome, Progress};
+use lead_exec::job::vigil::{Input, Limits, Vigil};
+use lead_exec::store::receipts::Round;
+use lead_exec::store::{Campaign, Renewal, Term};
+use lead_exec::sys::signals::Signal;
+use lead_exec::time::{Moment, WallTime, millis};
 use std::collections::BTreeMap;
 use std::time::Duration;
 

@@ -1,9 +1,9 @@
 //! A model store, in two flavours.
 
-use crate::election::protocol::{Event, Request};
-use crate::store::receipts::{Receipt, lease_is_gone};
-use crate::store::{Campaign, Failure, Grant, Leader, Renewal, Term};
-use crate::time::{Moment, WallTime};
+use lead_exec::election::protocol::{Event, Request};
+use lead_exec::store::receipts::{Receipt, lease_is_gone};
+use lead_exec::store::{Campaign, Failure, Grant, Leader, Renewal, Term};
+use lead_exec::time::{Moment, WallTime};
 use std::time::Duration;
 
 /// A request, with what the store's client adds to it.

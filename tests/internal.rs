@@ -1,13 +1,17 @@
-//! Tests that are compiled into the program, because they use its inner modules.
+//! Tests of the library's parts.
 
-mod conformance;
-mod formats;
-mod manual;
-mod properties;
-mod replies;
-mod simulation;
+#[macro_use]
+mod support;
 
-use crate::store::Bid;
+mod internal {
+    mod conformance;
+    mod formats;
+    mod manual;
+    mod properties;
+    mod replies;
+}
+
+use lead_exec::store::Bid;
 use std::time::Duration;
 
 fn block_on<T>(future: impl Future<Output = T>) -> T {

@@ -1,0 +1,16 @@
+//! The inside of `lead-exec`, which runs a program only while it is the elected leader.
+//!
+//! **This library has no stable Rust interface.** It exists so that the tests can reach the
+//! program's parts, and any release may change any item. The contract is the command line.
+//! `docs/architecture.md` maps the code.
+#![deny(unsafe_code)]
+
+pub mod cli;
+pub mod election;
+pub mod exit;
+pub mod job;
+pub mod report;
+pub mod store;
+pub mod sys;
+pub mod text;
+pub mod time;
