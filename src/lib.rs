@@ -6,11 +6,10 @@
 #![deny(unsafe_code)]
 
 pub mod cli;
-pub mod election;
-pub mod exit;
+pub mod core;
 pub mod job;
+pub mod net;
 pub mod report;
+pub mod run;
 pub mod store;
 pub mod sys;
-pub mod text;
-pub mod time;

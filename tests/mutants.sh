@@ -35,6 +35,6 @@ mutate "the warden as subreaper" the_candidate_is_killed src/job/warden.rs '/set
 mutate "the candidate as subreaper" the_warden_is_killed src/job/mod.rs '/set_child_subreaper/d'
 mutate "SIGCONT after the stop signal" a_stopped_job_is_woken_to_clean_up src/job/warden.rs 's/\[self.stop_signal, Signal::CONT\]/[self.stop_signal]/'
 mutate "the logging thread" a_full_or_closed_stderr_delays_neither_renewals_nor_the_kill src/report/log.rs 's/self.stderr.send(as_json/(|line: String| _ = stderr().write_all(line.as_bytes()))(as_json/'
-mutate "the margin" the_promise_holds src/election/timing.rs 's|Duration::from_millis(250) + self.ttl / 100|Duration::ZERO|'
-mutate "the second receipt check" the_promise_holds src/election/standby.rs 's/self.read_receipts(turn, Some(grant))/self.start(turn, grant)/'
+mutate "the margin" the_promise_holds src/core/election/timing.rs 's|Duration::from_millis(250) + self.ttl / 100|Duration::ZERO|'
+mutate "the second receipt check" the_promise_holds src/core/election/standby.rs 's/self.read_receipts(turn, Some(grant))/self.start(turn, grant)/'
 ((survivors == 0))

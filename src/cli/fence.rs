@@ -4,12 +4,12 @@
 
 use super::options::Fence;
 use super::values;
-use crate::exit::{Exit, Fatal};
+use crate::core::exit::{Exit, Fatal};
+use crate::core::lease::Term;
 use crate::job::program::Program;
-use crate::store::Term;
-use crate::sys::files::{self, Draft};
-use crate::sys::process;
-use crate::text::{self, variable};
+use crate::sys::files::Draft;
+use crate::sys::input::variable;
+use crate::sys::{files, input, process};
 use anyhow::{Context, Result, ensure};
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use std::cmp::Ordering;
@@ -59,7 +59,7 @@ enum Admission {
 
 /// An empty file is corrupt too: ours never appear without their contents.
 pub fn read_term(file: impl Read) -> Result<Term> {
-    text::read(file, 128)
+    input::read(file, 128)
         .and_then(|text| values::term(&text))
         .ok()
         .context(

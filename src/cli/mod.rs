@@ -7,11 +7,13 @@ mod settings;
 mod status;
 pub mod values;
 
-use crate::exit::{Exit, Fatal};
+use crate::core::exit::{Exit, Fatal};
+use crate::core::signal::Signal;
+use crate::core::text::printable;
+use crate::net::within;
 use crate::report::state_file;
-use crate::store::{redaction::redacted, within};
-use crate::sys::signals::{self, Signal};
-use crate::text::printable;
+use crate::store::redaction::redacted;
+use crate::sys::signals;
 use clap::Parser;
 use clap::error::{ContextKind, ErrorKind};
 use options::{Check, Cli, Command, Connection};

@@ -1,9 +1,9 @@
 //! The command line. Its names are a public contract.
 
 use super::values;
+use crate::core::lease::Term;
+use crate::core::signal::Signal;
 use crate::report::log::Format;
-use crate::store::Term;
-use crate::sys::signals::Signal;
 use clap::{Args, Parser, Subcommand, ValueHint};
 use std::ffi::OsString;
 use std::path::PathBuf;

@@ -1,20 +1,27 @@
 //! The main command: check the settings, then hold the election.
 
 use super::options::Run;
-use super::settings::{self, Venue, or_variable};
-use super::{block_on, values};
-use crate::election::protocol::Config;
-use crate::election::timing::Timing;
-use crate::election::{Election, driver};
-use crate::exit::{Exit, Fatal};
-use crate::job::{Job, program::Program, vigil::Limits, warden::Plan};
-use crate::report::event::{Report, Verbosity};
-use crate::report::log::{self, Format, Log};
-use crate::report::{Reporter, state_file::StateFile};
-use crate::store::{Bid, Store, receipts::Round, redaction::without_password};
+use super::settings::{Venue, or_variable};
+use super::{block_on, settings, values};
+use crate::core::election::Election;
+use crate::core::election::protocol::Config;
+use crate::core::election::timing::Timing;
+use crate::core::exit::{Exit, Fatal};
+use crate::core::receipts::Round;
+use crate::core::report::{Report, Verbosity};
+use crate::core::time::WallTime;
+use crate::core::warden::Limits;
+use crate::job::Job;
+use crate::job::program::Program;
+use crate::job::warden::Plan;
+use crate::report::log::{Format, Log};
+use crate::report::state_file::StateFile;
+use crate::report::{Reporter, log};
+use crate::run::driver;
+use crate::store::redaction::without_password;
+use crate::store::{Bid, Store};
+use crate::sys::input::variable;
 use crate::sys::{clock, tree};
-use crate::text::variable;
-use crate::time::WallTime;
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use std::time::Duration;
@@ -28,7 +35,7 @@ struct Setup {
 }
 
 pub fn run(options: Run) -> Result<Exit, Fatal> {
-    let (born, tick) = (clock::now(), WallTime::now());
+    let (born, tick) = (clock::now(), clock::wall());
     let Setup {
         config,
         plan,

@@ -2,12 +2,12 @@
 
 use super::options::{Connection, Room};
 use super::values;
+use crate::net::{Credentials, Token, tls};
 use crate::store::endpoint::Endpoint;
-use crate::store::net::{Credentials, Token, tls};
 use crate::store::redaction::without_password;
 use crate::store::{Bid, Store};
-use crate::sys::inherited;
-use crate::text::{self, variable};
+use crate::sys::input::variable;
+use crate::sys::{inherited, input};
 use anyhow::{Context, Result, bail, ensure};
 use std::path::{Path, PathBuf};
 
@@ -96,7 +96,7 @@ fn endpoint_from_file(path: &Path) -> Result<Option<Endpoint>> {
     {
         return Ok(None);
     }
-    let text = text::read_file(path, 64 * 1024)?;
+    let text = input::read_file(path, 64 * 1024)?;
     let lines: Vec<_> = text
         .lines()
         .map(str::trim)

@@ -1,14 +1,18 @@
 //! `lead-exec status`: reads a room, and never campaigns.
 
 use super::options::Status;
-use super::settings::{self, Venue};
-use super::{PATIENCE, block_on, complain, print};
-use crate::exit::{Exit, Fatal};
-use crate::report::{event::Report, json_line};
-use crate::store::receipts::Receipt;
-use crate::store::{Answer, Leader, Store, within};
-use crate::text::printable;
-use crate::time::{WallTime, brief, millis};
+use super::settings::Venue;
+use super::{PATIENCE, block_on, complain, print, settings};
+use crate::core::exit::{Exit, Fatal};
+use crate::core::failure::Answer;
+use crate::core::lease::Leader;
+use crate::core::receipts::Receipt;
+use crate::core::report::Report;
+use crate::core::text::{json_line, printable};
+use crate::core::time::{WallTime, brief, millis};
+use crate::net::within;
+use crate::store::Store;
+use crate::sys::clock;
 use serde_json::{Value, json};
 use std::time::Duration;
 
@@ -105,7 +109,7 @@ impl View {
     }
 
     async fn with(store: &dyn Store, room: &str, leader: Option<Leader>) -> Answer<Self> {
-        let at = WallTime::now();
+        let at = clock::wall();
         let runs = if store.receipt_lifetime().is_none() {
             Some(store.receipts().await?)
         } else {

@@ -1,8 +1,8 @@
 //! Values as people type them.
 
-use crate::store::Term;
-use crate::sys::signals::Signal;
-use crate::text::{excerpt, tidy};
+use crate::core::lease::Term;
+use crate::core::signal::Signal;
+use crate::core::text::{excerpt, tidy};
 use anyhow::{Context, Result, ensure};
 use std::time::Duration;
 

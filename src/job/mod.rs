@@ -4,20 +4,23 @@
 pub mod program;
 pub mod protocol;
 mod terminal;
-pub mod vigil;
 pub mod warden;
 
-use crate::exit::{Exit, Fatal};
-use crate::store::Term;
-use crate::sys::process::{self, Reaped};
-use crate::sys::signals::{self, Inbox, Received, Signal, SignalSet};
-use crate::sys::{clock, readable::Readable, tree};
+use crate::core::exit::{Exit, Fatal};
+use crate::core::job::{Deadline, Outcome, Progress, StopReason};
+use crate::core::lease::Term;
+use crate::core::signal::{Signal, SignalSet};
+use crate::core::warden::Purge;
+use crate::sys::process::Reaped;
+use crate::sys::readable::Readable;
+use crate::sys::signals::Deliver;
+use crate::sys::signals::{Inbox, Received};
+use crate::sys::{clock, process, signals, tree};
 use anyhow::{Context, Result};
 use nix::unistd::{Pid, getpgrp};
-use protocol::{Deadline, Incoming, Notice, Order, Outcome, Progress, StopReason, ToWarden};
+use protocol::{Incoming, Notice, Order, ToWarden};
 use std::collections::VecDeque;
 use terminal::Terminal;
-use vigil::Purge;
 use warden::Plan;
 
 pub enum News {
@@ -222,7 +225,7 @@ impl Job {
             self.relayed = self.relayed.with(signal);
             self.news.push_back(News::Relayed(signal));
         } else if heeded && Signal::JOB_CONTROL.contains(&signal) {
-            signal.suffer();
+            signal.raise();
         }
         if quits {
             self.news.push_back(News::Quit(signal));

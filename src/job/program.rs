@@ -1,9 +1,9 @@
 //! The user's command, and how a process becomes it.
 
-use crate::exit::{Exit, Fatal};
-use crate::store::Term;
+use crate::core::exit::{Exit, Fatal};
+use crate::core::lease::Term;
+use crate::core::text::excerpt;
 use crate::sys::spawn::Invocation;
-use crate::text::excerpt;
 use nix::errno::Errno;
 use std::collections::BTreeMap;
 use std::ffi::OsString;

@@ -1,23 +1,13 @@
 //! What the candidate and its warden tell each other.
 
-use crate::exit::{Exit, Fatal};
-use crate::store::Term;
-use crate::sys::signals::Signal;
-use crate::time::Moment;
+use crate::core::job::{Deadline, Progress};
+use crate::core::lease::Term;
+use crate::core::signal::Signal;
 use nix::errno::Errno;
 use nix::sys::socket::{AddressFamily, MsgFlags, SockFlag, SockType, recv, send, socketpair};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use std::marker::PhantomData;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
-
-/// When the job must end, unless a renewal brings a later deadline first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Deadline {
-    pub stop_at: Moment,
-    pub kill_at: Moment,
-    /// When the kernel kills a warden that has not finished, which sets off the tripwire.
-    pub backstop_at: Moment,
-}
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Order {
@@ -38,40 +28,6 @@ pub enum Notice {
     Started { pid: i32 },
     Suspended(Signal),
     Progress(Progress),
-}
-
-/// The news about the job that the election needs.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Progress {
-    Stopping(StopReason),
-    /// Some process outlives SIGKILL.
-    Stuck,
-    /// No process of the job is left.
-    Gone(Outcome),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum StopReason {
-    LeaseExpiring,
-    LeaseLost,
-    Timeout,
-    /// The main process ended and left others behind.
-    Leftovers,
-    CandidateDied,
-    WardenDied,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Outcome {
-    /// The main process ended like this; `stopped` says why, if we had begun to stop it.
-    Ran {
-        status: Exit,
-        stopped: Option<StopReason>,
-    },
-    FailedToStart(Fatal),
-    /// The order to start arrived when the job was already due to stop.
-    TooLate,
 }
 
 /// One end of a socket pair that keeps messages whole and never blocks.

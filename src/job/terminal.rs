@@ -1,6 +1,8 @@
 //! Job control. The job has a process group of its own, so the terminal must follow it.
 
-use crate::sys::signals::{self, Signal};
+use crate::core::signal::Signal;
+use crate::sys::signals;
+use crate::sys::signals::Deliver;
 use crate::sys::tty::Tty;
 use nix::errno::Errno;
 use nix::sys::signal::killpg;
@@ -100,7 +102,7 @@ impl Terminal {
                 signal.send_to_group(getpgrp());
             }
             // Renewals pause with us. The warden runs on, so the deadline holds.
-            signal.suffer();
+            signal.raise();
             if Signal::CONT.is_pending() {
                 return &[];
             }

@@ -4,13 +4,20 @@
 //! and the kill. [`Vigil`] decides; this file acts.
 
 use super::program::Program;
-use super::protocol::{Deadline, Incoming, Notice, Order, Outcome, Progress, ToCandidate};
-use super::vigil::{Input, Limits, Output, Vigil};
-use crate::exit::{Exit, Fatal};
-use crate::store::Term;
-use crate::sys::process::{self, Reaped, wait_for_input};
-use crate::sys::signals::{Inbox, Signal, SignalSet};
-use crate::sys::{clock, spawn::spawn, timers::WardenTimers, tree, tripwire::Tripwire, tty::Tty};
+use super::protocol::{Incoming, Notice, Order, ToCandidate};
+use crate::core::exit::{Exit, Fatal};
+use crate::core::job::{Deadline, Outcome, Progress};
+use crate::core::lease::Term;
+use crate::core::signal::{Signal, SignalSet};
+use crate::core::warden::{Input, Limits, Output, Vigil};
+use crate::sys::process::{Reaped, wait_for_input};
+use crate::sys::signals::Deliver;
+use crate::sys::signals::Inbox;
+use crate::sys::spawn::spawn;
+use crate::sys::timers::WardenTimers;
+use crate::sys::tripwire::Tripwire;
+use crate::sys::tty::Tty;
+use crate::sys::{clock, process, tree};
 use anyhow::{Context, Result, ensure};
 use nix::sys::prctl;
 use nix::unistd::{Pid, getpid, getppid, setpgid};

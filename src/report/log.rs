@@ -1,11 +1,12 @@
 //! Events as lines, on standard error and in `--log-file`.
 
-use super::event::{Report, Skip, Verbosity};
-use super::{json_line, outbox::Outbox};
-use crate::store::Term;
+use super::outbox::Outbox;
+use crate::core::lease::Term;
+use crate::core::report::{Report, Skip, Verbosity};
+use crate::core::text::{json_line, printable};
+use crate::core::time::brief;
+use crate::sys::clock;
 use crate::sys::tty::Tty;
-use crate::text::printable;
-use crate::time::{WallTime, brief};
 use anyhow::{Context, Result};
 use nix::fcntl::OFlag;
 use serde_json::{Value, json};
@@ -99,7 +100,7 @@ impl Log {
             let term = self.term.map_or("-".to_owned(), |term| term.to_string());
             let text = format!(
                 "{} {} room={room:?} candidate={candidate:?} term={term} {message}",
-                WallTime::now(),
+                clock::wall(),
                 report.name()
             );
             file.send(as_json.clone().unwrap_or_else(|| printable(&text) + "\n"));
@@ -141,7 +142,7 @@ impl Log {
 
     fn json(&self, report: &Report, message: &str) -> Value {
         let mut event = report.details();
-        event["time"] = json!(WallTime::now().to_string());
+        event["time"] = json!(clock::wall().to_string());
         event["event"] = json!(report.name());
         event["room"] = json!(self.settings.room);
         event["candidate"] = json!(self.settings.candidate);

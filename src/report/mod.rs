@@ -1,16 +1,14 @@
 //! Tells people, files and systemd what is going on. Nothing here can hold up the election.
 
-pub mod event;
 pub mod log;
 mod outbox;
 pub mod state_file;
 mod systemd;
 
-use crate::election::protocol::Role;
+use crate::core::election::protocol::Role;
+use crate::core::report::Report;
+use crate::core::time::Moment;
 use crate::sys::clock;
-use crate::text::printable;
-use crate::time::Moment;
-use event::Report;
 use log::Log;
 use state_file::StateFile;
 use std::time::{Duration, Instant};
@@ -95,9 +93,4 @@ impl Reporter {
         }
         self.flush(Duration::from_secs(2));
     }
-}
-
-/// JSON allows some control characters unescaped. The escapes of `printable` are JSON's too.
-pub fn json_line(value: &impl serde::Serialize) -> String {
-    printable(&serde_json::to_string(value).expect("our own types are plain data")) + "\n"
 }

@@ -2,13 +2,14 @@
 //!
 //! The candidate holds a lock on the file, which tells that it lives even across containers.
 
-use super::{json_line, outbox::Outbox};
-use crate::election::protocol::Role;
-use crate::store::Term;
-use crate::sys::clock::{self, HostClock};
-use crate::sys::files::{self, Draft};
-use crate::text;
-use crate::time::{Moment, WallTime};
+use super::outbox::Outbox;
+use crate::core::election::protocol::Role;
+use crate::core::lease::Term;
+use crate::core::text::json_line;
+use crate::core::time::Moment;
+use crate::sys::clock::HostClock;
+use crate::sys::files::Draft;
+use crate::sys::{clock, files, input};
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use std::fs::{File, TryLockError};
@@ -73,7 +74,7 @@ impl StateFile {
     pub fn create(path: PathBuf, room: &str, candidate: &str, fresh_for: Duration) -> Result<Self> {
         if let Ok(old) = path.metadata() {
             let is_ours = || {
-                text::read_file(&path, LIMIT)
+                input::read_file(&path, LIMIT)
                     .is_ok_and(|text| text.contains("\"fresh_until_boot_ms\""))
             };
             ensure!(
@@ -97,7 +98,7 @@ impl StateFile {
             pid: std::process::id(),
             term: None,
             leader: None,
-            updated_at: WallTime::now().to_string(),
+            updated_at: clock::wall().to_string(),
             fresh_until_boot_ms: clock.millis(clock::now() + fresh_for),
             lease_until_boot_ms: None,
         };
@@ -134,7 +135,7 @@ impl StateFile {
         state.role = name.to_owned();
         state.term = leader.as_ref().and_then(|(_, term)| *term);
         state.leader = leader.map(|(id, _)| id);
-        state.updated_at = WallTime::now().to_string();
+        state.updated_at = clock::wall().to_string();
         state.fresh_until_boot_ms = self.clock.millis(now + self.fresh_for);
         state.lease_until_boot_ms = lease_until.map(|until| self.clock.millis(until));
         self.outbox.send(json_line(state));
@@ -150,7 +151,7 @@ pub fn check(path: &Path, must_lead: bool) -> Result<()> {
     ensure!(path.metadata()?.is_file(), "it is not a file");
     loop {
         let file = File::open(path)?;
-        let state = State::parse(&text::read(&file, LIMIT)?)?;
+        let state = State::parse(&input::read(&file, LIMIT)?)?;
         match file.try_lock_shared() {
             Err(TryLockError::WouldBlock) => {
                 return state.judge(HostClock::detect().millis(clock::now()), must_lead);

@@ -1,7 +1,7 @@
 //! The `sd_notify(3)` protocol: one datagram for each message.
 
-use crate::election::protocol::Role;
-use crate::text::printable;
+use crate::core::election::protocol::Role;
+use crate::core::text::printable;
 use std::env;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram};

@@ -2,13 +2,17 @@
 
 use super::etcd::Etcd;
 use super::kubernetes::Kubernetes;
-use super::net::{Credentials, is_loopback};
 use super::octostore::OctoStore;
-use super::rows::{Rows, d1::D1, sqlite::Sqlite};
+use super::redaction::redacted;
+use super::rows::Rows;
+use super::rows::d1::D1;
+use super::rows::sqlite::Sqlite;
 #[cfg(feature = "postgres")]
 use super::rows::{postgres::Postgres, postgres_url::PostgresUrl};
-use super::{Bid, Store, names, redaction::redacted};
-use crate::text::{tidy, variable};
+use super::{Bid, Store, names};
+use crate::core::text::tidy;
+use crate::net::{Credentials, is_loopback};
+use crate::sys::input::variable;
 use anyhow::{Context, Result, bail, ensure};
 use nix::unistd::{User, geteuid};
 use percent_encoding::percent_decode_str;

@@ -2,23 +2,20 @@
 
 pub mod endpoint;
 pub mod etcd;
-mod failure;
 pub mod kubernetes;
 pub mod names;
-pub mod net;
 pub mod octostore;
-pub mod receipts;
 pub mod redaction;
 pub mod rows;
 
-pub use failure::{Answer, Failure, FailureKind, within};
-
-use crate::text::excerpt;
-use crate::time::{Moment, WallTime};
+use crate::core::failure::Answer;
+use crate::core::lease::{Campaign, Leader, Renewal, Term};
+use crate::core::receipts::{Receipt, Round};
+use crate::core::text::excerpt;
+use crate::core::time::WallTime;
+use crate::sys::clock;
 use async_trait::async_trait;
-use receipts::{Receipt, Round};
 use serde::{Deserialize, Serialize};
-use std::fmt;
 use std::time::Duration;
 
 /// A new leader puts off its chores this long, so that they do not compete with the job's start.
@@ -75,75 +72,6 @@ pub struct Bid {
     pub hurried: bool,
 }
 
-/// The fencing term. It rises, with gaps, from each leader of a room to the next.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Term(pub u64);
-
-impl fmt::Display for Term {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(out)
-    }
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Grant {
-    pub term: Term,
-    pub ttl: Duration,
-    /// The *sending* of the earliest request that could have started the store's timer.
-    pub counted_from: Moment,
-}
-
-#[derive(Clone, Debug)]
-pub enum Campaign {
-    Won(Grant),
-    Held(Leader),
-}
-
-#[derive(Clone, Copy, Debug)]
-pub enum Renewal {
-    Renewed(Grant),
-    Lost,
-}
-
-#[derive(Clone, Debug)]
-pub struct Leader {
-    pub id: String,
-    /// Another program's lease may have none.
-    pub term: Option<Term>,
-    pub since: Option<WallTime>,
-    pub tick: Option<WallTime>,
-    pub remaining: Duration,
-    pub retry_after: Duration,
-    /// We won this lease, but the reply that held its secret was lost.
-    pub is_our_ghost: bool,
-}
-
-impl Leader {
-    fn new(note: Note, term: Option<Term>, remaining: Duration) -> Self {
-        let Note {
-            id, since, tick, ..
-        } = note;
-        Self {
-            id: excerpt(&id),
-            term,
-            since,
-            tick,
-            remaining,
-            retry_after: remaining,
-            is_our_ghost: false,
-        }
-    }
-}
-
-impl fmt::Display for Leader {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.term {
-            Some(term) => write!(out, "{} (term {term})", self.id),
-            None => out.write_str(&self.id),
-        }
-    }
-}
-
 /// What a leader stores beside its lease for others to read. A stored format.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 struct Note {
@@ -159,9 +87,21 @@ impl Note {
     fn of(bid: &Bid) -> Self {
         Self {
             id: bid.candidate.clone(),
-            since: Some(WallTime::now()),
+            since: Some(clock::wall()),
             tick: bid.round.map(|round| round.tick),
             bid: None,
+        }
+    }
+
+    fn leader(self, term: Option<Term>, remaining: Duration) -> Leader {
+        Leader {
+            id: excerpt(&self.id),
+            term,
+            since: self.since,
+            tick: self.tick,
+            remaining,
+            retry_after: remaining,
+            is_our_ghost: false,
         }
     }
 

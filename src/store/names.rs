@@ -1,6 +1,6 @@
 //! The name that a room has in a store. A stored format: every version must agree on it.
 
-use crate::text::hex;
+use crate::core::text::hex;
 use ring::digest::{SHA256, digest};
 use ring::rand::{SystemRandom, generate};
 use std::cell::RefCell;

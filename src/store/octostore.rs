@@ -1,14 +1,14 @@
 //! OctoStore's elections API.
 
-use super::net::http::{Http, Reply, Stream};
-use super::net::{Credentials, Token, lines::Events};
-use super::receipts::Receipt;
-use super::{
-    Answer, Bid, Campaign, Failure, FailureKind, Grant, Leader, Note, Renewal, SETTLE, Store, Term,
-    names, whole_seconds, within,
-};
+use super::{Bid, Note, SETTLE, Store, names, whole_seconds};
+use crate::core::failure::{Answer, Failure, FailureKind};
+use crate::core::lease::{Campaign, Grant, Leader, Renewal, Term};
+use crate::core::receipts::Receipt;
+use crate::core::time::{Moment, WallTime, brief, millis};
+use crate::net::http::{Http, Reply, Stream};
+use crate::net::lines::Events;
+use crate::net::{Credentials, Token, within};
 use crate::sys::clock;
-use crate::time::{Moment, WallTime, brief, millis};
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
 use reqwest::{Method, RequestBuilder, Url};
@@ -142,7 +142,7 @@ impl OctoStore {
         let remaining = Duration::from_millis(room.retry_after_ms).min(LONGEST_TTL);
         Some(Leader {
             is_our_ghost,
-            ..Leader::new(note, Some(holder.term), remaining)
+            ..note.leader(Some(holder.term), remaining)
         })
     }
 

@@ -1,6 +1,6 @@
 //! Keeps the passwords in endpoints out of messages, process lists and the job's environment.
 
-use crate::text::excerpt;
+use crate::core::text::excerpt;
 
 /// Splits a URL at its query. A `?` before an `@` may instead be part of a password.
 pub fn split_query(text: &str) -> (&str, &str) {

@@ -1,12 +1,17 @@
 //! The boot clock, and what other processes need in order to share a reading of it.
 
-use crate::time::Moment;
+use crate::core::time::{Moment, WallTime};
 use anyhow::{Context, Result, ensure};
 use nix::time::{ClockId, clock_gettime};
+use std::time::SystemTime;
 
 pub fn now() -> Moment {
     let uptime = clock_gettime(ClockId::CLOCK_BOOTTIME).expect("Linux has a boot clock");
     Moment::after_boot(uptime.into())
+}
+
+pub fn wall() -> WallTime {
+    SystemTime::now().into()
 }
 
 /// Tells this boot's clock readings from those of another boot. Only hex digits and `-`.

@@ -1,6 +1,7 @@
 //! What we inherited from our caller, so that the job can inherit the same.
 
-use super::signals::{Signal, SignalSet};
+use super::signals::{Deliver, change_mask, currently_ignored};
+use crate::core::signal::{Signal, SignalSet};
 use std::ffi::{CStr, c_char};
 use std::sync::OnceLock;
 
@@ -24,8 +25,8 @@ static RECORD_AT_LOAD: extern "C" fn() = {
 
 pub(super) fn state() -> &'static State {
     STATE.get_or_init(|| State {
-        ignored: SignalSet::currently_ignored(),
-        blocked: SignalSet::default().mask(libc::SIG_BLOCK),
+        ignored: currently_ignored(),
+        blocked: change_mask(libc::SIG_BLOCK, SignalSet::default()),
         // SAFETY: querying a descriptor's flags touches no memory.
         closed_streams: [0, 1, 2].map(|fd| unsafe { libc::fcntl(fd, libc::F_GETFD) } < 0),
     })
@@ -44,7 +45,7 @@ pub(super) fn restore() {
         // SAFETY: setting a descriptor's flags touches no memory.
         unsafe { libc::fcntl(fd, libc::F_SETFD, libc::FD_CLOEXEC) };
     }
-    state.blocked.mask(libc::SIG_SETMASK);
+    change_mask(libc::SIG_SETMASK, state.blocked);
 }
 
 /// Overwrites the first argument that ends in `secret`, as `ps` shows it, with `replacement`.

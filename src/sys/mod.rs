@@ -4,6 +4,7 @@
 pub mod clock;
 pub mod files;
 pub mod inherited;
+pub mod input;
 pub mod process;
 pub mod readable;
 pub mod signals;

@@ -1,7 +1,8 @@
 //! Forking, waiting and reaping.
 
-use super::signals::{Signal, SignalSet};
-use crate::exit::Exit;
+use super::signals::{Deliver, block_all_but};
+use crate::core::exit::Exit;
+use crate::core::signal::{Signal, SignalSet};
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::wait::{WaitStatus, waitpid};
@@ -72,7 +73,7 @@ pub fn outlive_us(at_end: impl FnOnce()) -> Result<(), Errno> {
         ))? as RawFd)
     };
     let watch = || {
-        SignalSet::default().block_the_rest();
+        block_all_but(SignalSet::default());
         while ppoll(
             &mut [PollFd::new(us.as_fd(), PollFlags::POLLIN)],
             None,
@@ -108,13 +109,10 @@ pub fn reap() -> Reaped {
     match pid.as_raw() {
         -1 if Errno::last() == Errno::ECHILD => Reaped::NoChildren,
         ..=0 => Reaped::NothingYet,
-        _ if libc::WIFSTOPPED(status) => {
-            Reaped::Stopped(pid, Signal::from_kernel(libc::WSTOPSIG(status)))
+        _ if libc::WIFSTOPPED(status) => Reaped::Stopped(pid, Signal(libc::WSTOPSIG(status))),
+        _ if libc::WIFSIGNALED(status) => {
+            Reaped::Ended(pid, Exit::Signal(Signal(libc::WTERMSIG(status))))
         }
-        _ if libc::WIFSIGNALED(status) => Reaped::Ended(
-            pid,
-            Exit::Signal(Signal::from_kernel(libc::WTERMSIG(status))),
-        ),
         _ => Reaped::Ended(pid, Exit::Code(libc::WEXITSTATUS(status) as u8)),
     }
 }

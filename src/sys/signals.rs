@@ -1,65 +1,48 @@
-//! Signals as numbers, since nix has no names for the real-time ones.
+//! Sending, blocking and receiving signals.
 //!
 //! Our processes block signals and read them from a descriptor. A blocked signal is never
 //! discarded, so this also works as PID 1.
 
 use super::inherited;
-use crate::exit::Exit;
+use crate::core::exit::Exit;
+use crate::core::signal::{Signal, SignalSet};
 use nix::errno::Errno;
 use nix::sys::signalfd::{SfdFlags, SigSet, SignalFd};
 use nix::unistd::{Pid, getpid};
 use std::os::fd::{AsFd, BorrowedFd};
-use std::{fmt, ptr};
+use std::ptr;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-pub struct Signal(i32);
+// The core spells the numbers out. A few architectures, such as MIPS, have others.
+const _: () = assert!(Signal::CHLD.0 == libc::SIGCHLD && Signal::STOP.0 == libc::SIGSTOP);
 
-impl Signal {
-    pub const CHLD: Self = Self(libc::SIGCHLD);
-    pub const CONT: Self = Self(libc::SIGCONT);
-    pub const HUP: Self = Self(libc::SIGHUP);
-    pub const INT: Self = Self(libc::SIGINT);
-    pub const KILL: Self = Self(libc::SIGKILL);
-    pub const PIPE: Self = Self(libc::SIGPIPE);
-    pub const QUIT: Self = Self(libc::SIGQUIT);
-    pub const STOP: Self = Self(libc::SIGSTOP);
-    pub const TERM: Self = Self(libc::SIGTERM);
-    pub const TSTP: Self = Self(libc::SIGTSTP);
-    pub const TTIN: Self = Self(libc::SIGTTIN);
-    pub const TTOU: Self = Self(libc::SIGTTOU);
-    pub const WINCH: Self = Self(libc::SIGWINCH);
-    pub const JOB_CONTROL: [Self; 3] = [Self::TSTP, Self::TTIN, Self::TTOU];
+/// What the kernel does with a [`Signal`]. A process that has ended meanwhile is no error.
+pub trait Deliver {
+    fn send(self, process: Pid);
+    fn send_to_group(self, group: Pid);
+    fn is_pending(&self) -> bool;
+    fn set_ignored(self, ignored: bool);
+    /// Lets this signal's default action happen to us, and returns if we live on.
+    fn raise(self);
+}
 
-    pub fn all() -> impl Iterator<Item = Self> {
-        (1..=64).map(Self)
-    }
-
-    pub(super) fn from_kernel(number: i32) -> Self {
-        Self(number)
-    }
-
-    pub fn number(self) -> i32 {
-        self.0
-    }
-
-    /// A process that has ended meanwhile is no error, so there is nothing to return.
-    pub fn send(self, process: Pid) {
+impl Deliver for Signal {
+    fn send(self, process: Pid) {
         // SAFETY: `kill` takes no pointers.
         unsafe { libc::kill(process.as_raw(), self.0) };
     }
 
-    pub fn send_to_group(self, group: Pid) {
+    fn send_to_group(self, group: Pid) {
         self.send(Pid::from_raw(-group.as_raw()));
     }
 
-    pub fn is_pending(self) -> bool {
+    fn is_pending(&self) -> bool {
         let mut pending = SignalSet::default();
         // SAFETY: the pointer is to a live set of the size that is passed.
         unsafe { libc::syscall(libc::SYS_rt_sigpending, &mut pending.0, size_of::<u64>()) };
-        pending.contains(self)
+        pending.contains(*self)
     }
 
-    pub(super) fn set_ignored(self, ignored: bool) {
+    fn set_ignored(self, ignored: bool) {
         let action = if ignored {
             libc::SIG_IGN
         } else {
@@ -69,76 +52,45 @@ impl Signal {
         unsafe { libc::signal(self.0, action) };
     }
 
-    /// Lets this signal's default action happen to us, and returns if we live on.
-    pub fn suffer(self) {
+    fn raise(self) {
         self.set_ignored(false);
         self.send(getpid());
-        let before = SignalSet::of([self]).mask(libc::SIG_UNBLOCK);
-        before.mask(libc::SIG_SETMASK);
+        let before = change_mask(libc::SIG_UNBLOCK, SignalSet::of([self]));
+        change_mask(libc::SIG_SETMASK, before);
     }
 }
 
-impl fmt::Display for Signal {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match nix::sys::signal::Signal::try_from(self.0) {
-            Ok(named) => named.fmt(out),
-            Err(_) => write!(out, "signal {}", self.0),
-        }
-    }
+/// Blocks every signal but `except`.
+pub fn block_all_but(except: SignalSet) {
+    change_mask(libc::SIG_SETMASK, SignalSet(!except.0));
 }
 
-#[derive(Clone, Copy, Debug, Default)]
-pub struct SignalSet(u64);
-
-impl SignalSet {
-    pub fn of(signals: impl IntoIterator<Item = Signal>) -> Self {
-        Self(
-            signals
-                .into_iter()
-                .fold(0, |bits, signal| bits | 1 << (signal.0 - 1)),
+/// Changes the thread's mask and returns the old one. The C library's wrapper would leave out
+/// the signals that it reserves, and those can kill too.
+pub(super) fn change_mask(how: libc::c_int, signals: SignalSet) -> SignalSet {
+    let mut before = 0u64;
+    // SAFETY: both pointers are to live sets of the size that is passed.
+    unsafe {
+        libc::syscall(
+            libc::SYS_rt_sigprocmask,
+            how,
+            &signals.0,
+            &mut before,
+            size_of::<u64>(),
         )
-    }
+    };
+    SignalSet(before)
+}
 
-    pub fn with(self, signal: Signal) -> Self {
-        Self(self.0 | Self::of([signal]).0)
-    }
-
-    pub fn contains(self, signal: Signal) -> bool {
-        self.0 & Self::of([signal]).0 != 0
-    }
-
-    /// Blocks every signal but these.
-    pub fn block_the_rest(self) {
-        Self(!self.0).mask(libc::SIG_SETMASK);
-    }
-
-    /// Changes the thread's mask and returns the old one. The C library's wrapper would leave out
-    /// the signals that it reserves, and those can kill too.
-    pub(super) fn mask(self, how: libc::c_int) -> Self {
-        let mut before = 0u64;
-        // SAFETY: both pointers are to live sets of the size that is passed.
+pub(super) fn currently_ignored() -> SignalSet {
+    SignalSet::of(Signal::all().filter(|signal| {
+        // SAFETY: all zeroes is a valid `sigaction`, and a null new action only queries.
         unsafe {
-            libc::syscall(
-                libc::SYS_rt_sigprocmask,
-                how,
-                &self.0,
-                &mut before,
-                size_of::<u64>(),
-            )
-        };
-        Self(before)
-    }
-
-    pub(super) fn currently_ignored() -> Self {
-        Self::of(Signal::all().filter(|signal| {
-            // SAFETY: all zeroes is a valid `sigaction`, and a null new action only queries.
-            unsafe {
-                let mut action: libc::sigaction = std::mem::zeroed();
-                libc::sigaction(signal.0, ptr::null(), &mut action);
-                action.sa_sigaction == libc::SIG_IGN
-            }
-        }))
-    }
+            let mut action: libc::sigaction = std::mem::zeroed();
+            libc::sigaction(signal.0, ptr::null(), &mut action);
+            action.sa_sigaction == libc::SIG_IGN
+        }
+    }))
 }
 
 pub struct Received {
@@ -153,7 +105,7 @@ pub struct Inbox(SignalFd);
 impl Inbox {
     /// Blocks every signal but `except`. Threads that start later inherit the mask.
     pub fn open(except: SignalSet) -> Result<Self, Errno> {
-        except.block_the_rest();
+        block_all_but(except);
         // With SIGCHLD ignored the kernel would discard our children's exit statuses.
         Signal::CHLD.set_ignored(false);
         let flags = SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK;
@@ -190,7 +142,7 @@ pub fn exit(exit: Exit) -> ! {
     if let Exit::Signal(signal) = exit {
         // A core dump of ours would overwrite the job's.
         let _ = nix::sys::prctl::set_dumpable(false);
-        signal.suffer();
+        signal.raise();
     }
     super::process::exit_now(exit.code())
 }

@@ -1,7 +1,8 @@
 //! Timers on the boot clock, so that they are due after a suspend as well.
 
-use super::{clock, readable::Readable};
-use crate::time::Moment;
+use super::clock;
+use super::readable::Readable;
+use crate::core::time::Moment;
 use nix::errno::Errno;
 use nix::sys::signal::{SigEvent, SigevNotify, Signal};
 use nix::sys::timer::{Expiration, Timer, TimerSetTimeFlags};

@@ -4,7 +4,8 @@
 //! becomes our child. One pass can miss a process that is being born; callers repeat until
 //! `waitpid` finds no child.
 
-use super::signals::Signal;
+use super::signals::Deliver;
+use crate::core::signal::Signal;
 use nix::errno::Errno;
 use nix::fcntl::{OFlag, openat};
 use nix::sys::stat::Mode;

@@ -4,7 +4,7 @@
 //! other ready, and the kernel closes both however the holder ends. The right to signal is that of
 //! whoever armed it, so it also reaches a job that has dropped privileges.
 
-use super::signals::Signal;
+use crate::core::signal::Signal;
 use nix::errno::Errno;
 use nix::sys::socket::{AddressFamily, MsgFlags, SockFlag, SockType, send, socketpair};
 use nix::unistd::{Pid, getpgrp};

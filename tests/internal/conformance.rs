@@ -4,12 +4,14 @@ use crate::support::servers::{Kind, Server};
 use crate::support::{PATIENCE, fresh_name};
 use crate::{bid, block_on};
 use futures_util::future::join_all;
+use lead_exec::core::failure::{Answer, FailureKind};
+use lead_exec::core::lease::{Campaign, Grant, Leader, Renewal, Term};
+use lead_exec::core::receipts::{Receipt, Round};
+use lead_exec::core::time::WallTime;
+use lead_exec::net::{Credentials, Token};
 use lead_exec::store::endpoint::Endpoint;
-use lead_exec::store::net::{Credentials, Token};
-use lead_exec::store::receipts::{Receipt, Round};
-use lead_exec::store::{Answer, Bid, Campaign, FailureKind, Grant, Leader, Renewal, Store, Term};
+use lead_exec::store::{Bid, Store};
 use lead_exec::sys::clock;
-use lead_exec::time::WallTime;
 use std::time::{Duration, Instant};
 
 const LONG: Duration = Duration::from_secs(120);

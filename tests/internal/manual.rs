@@ -115,7 +115,7 @@ fn the_docs_name_every_option_and_event_and_show_the_real_table() {
         )
     });
 
-    let source = read("src/report/event.rs");
+    let source = read("src/core/report.rs");
     let names = source
         .split_once("fn name(")
         .unwrap()

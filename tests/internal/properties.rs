@@ -2,14 +2,16 @@
 
 use fastrand::Rng;
 use lead_exec::cli::{fence, values};
+use lead_exec::core::lease::Term;
+use lead_exec::core::receipts;
+use lead_exec::core::receipts::{Receipt, Round};
+use lead_exec::core::text::printable;
+use lead_exec::core::time::{WallTime, brief};
+use lead_exec::net::lines::{Events, Lines};
 use lead_exec::report::state_file::State;
 use lead_exec::store::endpoint::Endpoint;
-use lead_exec::store::net::lines::{Events, Lines};
-use lead_exec::store::receipts::{self, Receipt, Round};
+use lead_exec::store::names;
 use lead_exec::store::redaction::without_password;
-use lead_exec::store::{Term, names};
-use lead_exec::text::printable;
-use lead_exec::time::{WallTime, brief};
 use std::collections::HashMap;
 use std::time::Duration;
 
@@ -388,7 +390,7 @@ fn printed_text_has_no_controls_and_json_stays_json() {
         let text = noise(random);
         assert!(!printable(&text).contains(|c: char| c.is_control() || c == '\u{202e}'));
         assert_eq!(
-            serde_json::from_str::<String>(&lead_exec::report::json_line(&text)).unwrap(),
+            serde_json::from_str::<String>(&lead_exec::core::text::json_line(&text)).unwrap(),
             text
         );
     });

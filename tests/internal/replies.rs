@@ -3,9 +3,11 @@
 use crate::support::http::{Request, Scripted, respond};
 use crate::{bid, block_on};
 use fastrand::Rng;
+use lead_exec::core::failure::{Failure, FailureKind};
+use lead_exec::core::lease::{Campaign, Renewal};
+use lead_exec::net::{Credentials, Token};
+use lead_exec::store::Store;
 use lead_exec::store::endpoint::Endpoint;
-use lead_exec::store::net::{Credentials, Token};
-use lead_exec::store::{Campaign, Failure, FailureKind, Renewal, Store};
 use reqwest::Url;
 use serde_json::{Value, json};
 use std::sync::{Arc, Mutex};

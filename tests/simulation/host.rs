@@ -1,15 +1,15 @@
 //! The machines, and the processes on them. A `Duration` that names a time is true time.
 
 use fastrand::Rng;
-use lead_exec::election::Election;
-use lead_exec::election::protocol::{Event, Request};
-use lead_exec::exit::Exit;
-use lead_exec::job::protocol::{Deadline, Outcome, Progress, StopReason};
-use lead_exec::job::vigil::{Input, Limits, Output, Vigil};
-use lead_exec::store::Term;
-use lead_exec::store::receipts::Round;
-use lead_exec::sys::signals::Signal;
-use lead_exec::time::Moment;
+use lead_exec::core::election::Election;
+use lead_exec::core::election::protocol::{Event, Request};
+use lead_exec::core::exit::Exit;
+use lead_exec::core::job::{Deadline, Outcome, Progress, StopReason};
+use lead_exec::core::lease::Term;
+use lead_exec::core::receipts::Round;
+use lead_exec::core::signal::Signal;
+use lead_exec::core::time::Moment;
+use lead_exec::core::warden::{Input, Limits, Output, Vigil};
 use std::collections::VecDeque;
 use std::time::Duration;
 

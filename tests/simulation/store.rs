@@ -1,9 +1,10 @@
 //! A model store, in two flavours.
 
-use lead_exec::election::protocol::{Event, Request};
-use lead_exec::store::receipts::{Receipt, lease_is_gone};
-use lead_exec::store::{Campaign, Failure, Grant, Leader, Renewal, Term};
-use lead_exec::time::{Moment, WallTime};
+use lead_exec::core::election::protocol::{Event, Request};
+use lead_exec::core::failure::Failure;
+use lead_exec::core::lease::{Campaign, Grant, Leader, Renewal, Term};
+use lead_exec::core::receipts::{Receipt, lease_is_gone};
+use lead_exec::core::time::{Moment, WallTime};
 use std::time::Duration;
 
 /// A request, with what the store's client adds to it.

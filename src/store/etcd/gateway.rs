@@ -1,10 +1,11 @@
 //! etcd's JSON gateway: failover among members, logging in, and its errors.
 
 use super::wire::Change;
-use crate::store::net::http::{Http, Reply, Stream};
-use crate::store::net::{Credentials, Token, rotation::Rotation};
-use crate::store::{Answer, Failure, FailureKind};
-use crate::text::excerpt;
+use crate::core::failure::{Answer, Failure, FailureKind};
+use crate::core::text::excerpt;
+use crate::net::http::{Http, Reply, Stream};
+use crate::net::rotation::Rotation;
+use crate::net::{Credentials, Token};
 use anyhow::{Result, ensure};
 use reqwest::{Method, RequestBuilder, Url};
 use serde::{Deserialize, de::DeserializeOwned};

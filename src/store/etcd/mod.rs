@@ -7,14 +7,14 @@ mod gateway;
 mod layout;
 mod wire;
 
-use super::net::Credentials;
-use super::receipts::{self, Receipt};
-use super::{
-    Answer, Bid, Campaign, Failure, Grant, Leader, Note, Renewal, SETTLE, Store, Term,
-    whole_seconds,
-};
+use super::{Bid, Note, SETTLE, Store, whole_seconds};
+use crate::core::failure::{Answer, Failure};
+use crate::core::lease::{Campaign, Grant, Leader, Renewal, Term};
+use crate::core::receipts;
+use crate::core::receipts::Receipt;
+use crate::core::time::Moment;
+use crate::net::Credentials;
 use crate::sys::clock;
-use crate::time::Moment;
 use anyhow::Result;
 use async_trait::async_trait;
 use gateway::{Gateway, Watch};
@@ -208,7 +208,7 @@ impl Etcd {
             .map_or(remaining, |ticket| remaining.min(ticket.upkeep_in()));
         Leader {
             retry_after,
-            ..Leader::new(note, term_of(head.create_revision), remaining)
+            ..note.leader(term_of(head.create_revision), remaining)
         }
     }
 

@@ -1,11 +1,13 @@
 //! The Kubernetes API, for one Lease.
 
 use super::lease::Lease;
-use crate::store::net::http::{Http, Reply, Stream};
-use crate::store::net::{Credentials, Token};
-use crate::store::{Answer, Failure, FailureKind, names};
-use crate::text::{self, excerpt};
-use crate::time::WallTime;
+use crate::core::failure::{Answer, Failure, FailureKind};
+use crate::core::text::excerpt;
+use crate::core::time::WallTime;
+use crate::net::http::{Http, Reply, Stream};
+use crate::net::{Credentials, Token};
+use crate::store::names;
+use crate::sys::input;
 use anyhow::{Result, ensure};
 use reqwest::{Method, RequestBuilder, Url};
 use serde_json::{Value, json};
@@ -39,7 +41,7 @@ impl Api {
         }
         let namespace = match namespace {
             Some(namespace) => namespace.to_owned(),
-            None if in_cluster => text::read_file(&of_pod("namespace"), 1024)?,
+            None if in_cluster => input::read_file(&of_pod("namespace"), 1024)?,
             None => "default".to_owned(),
         };
         ensure!(

@@ -1,7 +1,9 @@
 //! A Lease object, kept whole so that a write returns everything that we did not mean to change.
 
-use crate::store::{Answer, Bid, Failure, Leader, Note, Term, whole_seconds};
-use crate::time::WallTime;
+use crate::core::failure::{Answer, Failure};
+use crate::core::lease::{Leader, Term};
+use crate::core::time::WallTime;
+use crate::store::{Bid, Note, whole_seconds};
 use serde_json::{Value, json};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -107,8 +109,8 @@ impl Lease {
 
     pub fn leader(&self, remaining: Duration) -> Leader {
         match serde_json::from_str::<Note>(self.annotation(HOLDER)) {
-            Ok(note) if note.id == self.holder() => Leader::new(note, self.term(), remaining),
-            _ => Leader::new(Note::parse_or("", self.holder()), None, remaining),
+            Ok(note) if note.id == self.holder() => note.leader(self.term(), remaining),
+            _ => Note::parse_or("", self.holder()).leader(None, remaining),
         }
     }
 

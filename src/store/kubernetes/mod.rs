@@ -8,11 +8,14 @@ mod api;
 mod lease;
 
 use super::names::Claim;
-use super::net::Credentials;
-use super::receipts::{self, Receipt};
-use super::{Answer, Bid, Campaign, Failure, Grant, Leader, Renewal, Store, whole_seconds};
+use super::{Bid, Store, whole_seconds};
+use crate::core::failure::{Answer, Failure};
+use crate::core::lease::{Campaign, Grant, Leader, Renewal};
+use crate::core::receipts;
+use crate::core::receipts::Receipt;
+use crate::core::time::{Moment, WallTime};
+use crate::net::Credentials;
 use crate::sys::clock;
-use crate::time::{Moment, WallTime};
 use anyhow::Result;
 use api::{Api, Watch};
 use async_trait::async_trait;

@@ -1,11 +1,11 @@
 //! Cloudflare D1, through its REST API.
 
 use super::{CREATE_TABLE, Database, Dialect, inserts};
-use crate::store::net::http::{Http, LONGEST_RETRY_AFTER, Reply};
-use crate::store::net::{Credentials, Token};
-use crate::store::{Answer, Failure, FailureKind};
+use crate::core::failure::{Answer, Failure, FailureKind};
+use crate::core::time::Moment;
+use crate::net::http::{Http, LONGEST_RETRY_AFTER, Reply};
+use crate::net::{Credentials, Token};
 use crate::sys::clock;
-use crate::time::Moment;
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 use reqwest::{Method, Url};

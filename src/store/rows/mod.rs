@@ -10,11 +10,14 @@ pub mod postgres;
 pub mod postgres_url;
 pub mod sqlite;
 
-use super::names::{self, Claim};
-use super::receipts::{self, Receipt};
-use super::{Answer, Bid, Campaign, Failure, Grant, Leader, Note, Renewal, Store, Term};
+use super::names::Claim;
+use super::{Bid, Note, Store, names};
+use crate::core::failure::{Answer, Failure};
+use crate::core::lease::{Campaign, Grant, Leader, Renewal, Term};
+use crate::core::receipts;
+use crate::core::receipts::Receipt;
+use crate::core::time::{Moment, millis};
 use crate::sys::clock;
-use crate::time::{Moment, millis};
 use async_trait::async_trait;
 use serde::Deserialize;
 use serde_json::Value;
@@ -263,7 +266,7 @@ impl<D: Database> Store for Rows<D> {
                     .map(Duration::from_millis);
                 remaining.map(|remaining| Leader {
                     retry_after: remaining.max(self.database.restraint()),
-                    ..Leader::new(Note::parse_or(&holder, &holder), Some(term), remaining)
+                    ..Note::parse_or(&holder, &holder).leader(Some(term), remaining)
                 })
             }
             Some(Looked { format, .. }) => {

@@ -3,9 +3,11 @@
 
 use super::postgres_url::PostgresUrl;
 use super::{CREATE_TABLE, Database, Dialect, inserts};
-use crate::store::net::{Credentials, Token, connection_failure, rotation::Rotation, tls};
-use crate::store::{Answer, Failure, names};
-use crate::text::excerpt;
+use crate::core::failure::{Answer, Failure};
+use crate::core::text::excerpt;
+use crate::net::rotation::Rotation;
+use crate::net::{Credentials, Token, connection_failure, tls};
+use crate::store::names;
 use anyhow::Result;
 use async_trait::async_trait;
 use serde_json::Value;
@@ -205,7 +207,7 @@ impl Postgres {
 
 fn explain(server: &str, error: &Error) -> Failure {
     let Some(refusal) = error.as_db_error() else {
-        return match crate::store::net::root_cause(error) {
+        return match crate::net::root_cause(error) {
             cause if cause.contains("password missing") => Failure::denied(format!(
                 "{server} wants a password; give --token-file, LEAD_EXEC_TOKEN or PGPASSWORD"
             )),

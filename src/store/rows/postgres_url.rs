@@ -1,9 +1,9 @@
 //! A PostgreSQL URL, read as libpq reads it.
 
-use crate::store::net::root_cause;
-use crate::store::net::tls::{self, Check};
+use crate::net::tls::Check;
+use crate::net::{root_cause, tls};
 use crate::store::redaction::split_query;
-use crate::text::variable;
+use crate::sys::input::variable;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use percent_encoding::percent_decode_str;
 use std::collections::BTreeMap;

@@ -1,11 +1,11 @@
 //! The embedded store: a SQLite file on this host.
 
 use super::{CREATE_TABLE, Database, Dialect, changes_hands, inserts};
-use crate::store::{Answer, Failure};
-use crate::sys::clock::{self, HostClock};
-use crate::sys::files::{self, Identity};
+use crate::core::failure::{Answer, Failure};
+use crate::sys::clock::HostClock;
+use crate::sys::files::Identity;
 use crate::sys::readable::Readable;
-use crate::time::WallTime;
+use crate::sys::{clock, files};
 use anyhow::{Result, bail, ensure};
 use async_trait::async_trait;
 use nix::fcntl::AT_FDCWD;
@@ -101,7 +101,7 @@ impl Sqlite {
         };
         let (now, wall) = (
             self.clock.millis(clock::now()).to_string(),
-            WallTime::now().0.to_string(),
+            clock::wall().0.to_string(),
         );
         let sql = Dialect {
             now: &now,

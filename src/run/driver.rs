@@ -1,14 +1,16 @@
 //! Performs the core's actions, and brings it the next event. It decides nothing.
 
-use super::Election;
-use super::protocol::{Action, Event, Request};
-use crate::exit::Exit;
+use crate::core::election::Election;
+use crate::core::election::protocol::{Action, Event, Request};
+use crate::core::exit::Exit;
+use crate::core::time::Moment;
 use crate::job::protocol::Order;
 use crate::job::{Job, News};
+use crate::net::within;
 use crate::report::Reporter;
-use crate::store::{Store, within};
-use crate::sys::{clock, timers::Alarm};
-use crate::time::Moment;
+use crate::store::Store;
+use crate::sys::clock;
+use crate::sys::timers::Alarm;
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use std::time::Duration;
 

@@ -1,9 +1,9 @@
 //! The warden's decisions, free of system calls: when to stop the job, and when to kill it.
 
-use super::protocol::{Deadline, Outcome, Progress, StopReason};
-use crate::exit::Exit;
-use crate::sys::signals::Signal;
-use crate::time::Moment;
+use super::exit::Exit;
+use super::job::{Deadline, Outcome, Progress, StopReason};
+use super::signal::Signal;
+use super::time::Moment;
 use std::time::Duration;
 
 /// What the main process leaves behind, such as `>(logger)`, gets this long to finish.

@@ -1,35 +1,9 @@
-//! Text that comes from people and servers.
+//! Text from files and variables, as people save and set it.
 
+use crate::core::text::tidy;
 use anyhow::{Context, Result, ensure};
 use std::io::Read;
 use std::path::Path;
-
-/// Drops what editors and shells leave around a value: a byte-order mark, spaces, line ends.
-pub fn tidy(value: &str) -> &str {
-    value.trim_start_matches('\u{feff}').trim()
-}
-
-/// Escapes whatever could move a terminal's cursor, end a log line or reorder its text.
-pub fn printable(text: &str) -> String {
-    let mut safe = String::with_capacity(text.len());
-    for c in text.chars() {
-        if c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
-            safe.push_str(&format!("\\u{:04x}", u32::from(c)));
-        } else {
-            safe.push(c);
-        }
-    }
-    safe
-}
-
-/// The start of a server's words, short enough for a one-line message.
-pub fn excerpt(text: &str) -> String {
-    const LONGEST: usize = 300;
-    match text.char_indices().nth(LONGEST) {
-        Some((cut, _)) => format!("{}...", &text[..cut]),
-        None => text.to_owned(),
-    }
-}
 
 /// Reads a tidied text of at most `limit` bytes: UTF-8, or UTF-16 as PowerShell saves it.
 pub fn read(source: impl Read, limit: u64) -> Result<String> {
@@ -54,10 +28,6 @@ pub fn read_file(path: &Path, limit: u64) -> Result<String> {
     opened
         .and_then(|file| read(file, limit))
         .with_context(|| format!("cannot read {}", path.display()))
-}
-
-pub fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 /// A tidied environment variable. An empty one counts as unset.

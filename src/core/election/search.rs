@@ -3,10 +3,11 @@
 use super::Turn;
 use super::protocol::{Config, Role};
 use super::timing::backoff;
-use crate::exit::Exit;
-use crate::report::event::{Report, Skip};
-use crate::store::{Failure, FailureKind, Leader};
-use crate::time::{Moment, brief};
+use crate::core::exit::Exit;
+use crate::core::failure::{Failure, FailureKind};
+use crate::core::lease::Leader;
+use crate::core::report::{Report, Skip};
+use crate::core::time::{Moment, brief};
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::time::Duration;
 

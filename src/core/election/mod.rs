@@ -9,7 +9,6 @@
 //! Only `Standby` starts a job and only `Leaving` resigns. Every change of state cancels the open
 //! requests, so an answer always reaches the state that asked.
 
-pub mod driver;
 mod leading;
 mod leaving;
 pub mod protocol;
@@ -17,8 +16,8 @@ mod search;
 mod standby;
 pub mod timing;
 
-use crate::report::event::Report;
-use crate::time::Moment;
+use super::report::Report;
+use super::time::Moment;
 use leading::Leading;
 use leaving::Leaving;
 use protocol::{Action, Config, Event, Request, Role};

@@ -5,11 +5,13 @@ pub mod lines;
 pub mod rotation;
 pub mod tls;
 
-use crate::store::{Answer, Failure};
-use crate::text;
+use crate::core::failure::{Answer, Failure};
+use crate::core::time::brief;
+use crate::sys::input;
 use anyhow::{Result, ensure};
 use std::net::IpAddr;
 use std::path::PathBuf;
+use std::time::Duration;
 
 /// No reply, and no line of a stream, may be longer.
 pub const LARGEST_REPLY: usize = 1024 * 1024;
@@ -33,7 +35,7 @@ impl Token {
         let (token, source) = match self {
             Self::Value(token) => (token.clone(), "the token".to_owned()),
             Self::File(path) => (
-                text::read_file(path, 64 * 1024)?,
+                input::read_file(path, 64 * 1024)?,
                 path.display().to_string(),
             ),
         };
@@ -83,4 +85,16 @@ pub fn connection_failure(server: &str, error: &dyn std::error::Error) -> Failur
             "cannot reach {server}: {cause}; check the endpoint and that its server is up"
         ))
     }
+}
+
+pub async fn within<T>(limit: Duration, request: impl Future<Output = Answer<T>>) -> Answer<T> {
+    let silence = |_| {
+        Failure::passing(format!(
+            "the store did not answer within {}; check that it is up and reachable",
+            brief(limit)
+        ))
+    };
+    tokio::time::timeout(limit, request)
+        .await
+        .map_err(silence)?
 }

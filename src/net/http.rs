@@ -2,8 +2,8 @@
 
 use super::lines::Lines;
 use super::{LARGEST_REPLY, connection_failure, is_loopback, tls};
-use crate::store::{Answer, Failure, FailureKind};
-use crate::text::excerpt;
+use crate::core::failure::{Answer, Failure, FailureKind};
+use crate::core::text::excerpt;
 use anyhow::Result;
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue, RETRY_AFTER};
 use reqwest::{Client, Method, RequestBuilder, Response, StatusCode, Url, redirect};

@@ -8,11 +8,12 @@ use super::leaving::{Leaving, Then};
 use super::protocol::{Action, Event, Request, Role};
 use super::search::{Search, Verdict};
 use super::{State, Turn};
-use crate::exit::Exit;
-use crate::report::event::{Report, Skip};
-use crate::store::receipts::Receipt;
-use crate::store::{Campaign, Failure, Grant};
-use crate::time::{Moment, brief};
+use crate::core::exit::Exit;
+use crate::core::failure::Failure;
+use crate::core::lease::{Campaign, Grant};
+use crate::core::receipts::Receipt;
+use crate::core::report::{Report, Skip};
+use crate::core::time::{Moment, brief};
 use std::ops::ControlFlow::{Break, Continue};
 
 #[derive(Clone, Copy)]

@@ -1,7 +1,8 @@
 //! Rounds of `--once-per`, and the receipts that say that they are done. A stored format.
 
-use super::{Answer, Failure, Term};
-use crate::time::{WallTime, brief};
+use super::failure::{Answer, Failure};
+use super::lease::Term;
+use super::time::{WallTime, brief};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::time::Duration;

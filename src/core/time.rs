@@ -49,10 +49,6 @@ impl WallTime {
     /// The end of the year 9999, past which RFC 3339 has no spelling.
     const LAST_PRINTABLE: u64 = 253_402_300_799_999;
 
-    pub fn now() -> Self {
-        SystemTime::now().into()
-    }
-
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_millis(self.0.saturating_sub(earlier.0))
     }

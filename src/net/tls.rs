@@ -1,6 +1,6 @@
 //! TLS settings. The system's roots are read only when a server first shows a certificate.
 
-use crate::text;
+use crate::sys::input;
 use anyhow::{Context, Result, bail, ensure};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{
@@ -86,7 +86,7 @@ struct Identity {
 impl Identity {
     fn load(&self) -> Result<CertifiedKey> {
         let key =
-            PrivateKeyDer::from_pem_slice(text::read_file(&self.key, LARGEST_FILE)?.as_bytes())
+            PrivateKeyDer::from_pem_slice(input::read_file(&self.key, LARGEST_FILE)?.as_bytes())
                 .ok()
                 .with_context(|| {
                     format!(
@@ -114,7 +114,7 @@ impl ResolvesClientCert for Identity {
 }
 
 fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
-    let pem = text::read_file(path, LARGEST_FILE)?;
+    let pem = input::read_file(path, LARGEST_FILE)?;
     let parsed: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(pem.as_bytes()).collect();
     parsed
         .ok()

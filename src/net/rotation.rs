@@ -1,6 +1,7 @@
 //! Failover among the servers of one store.
 
-use crate::store::{Answer, FailureKind, within};
+use super::within;
+use crate::core::failure::{Answer, FailureKind};
 use std::cell::Cell;
 use std::time::Duration;
 

@@ -1,6 +1,6 @@
 //! Every way in which lead-exec ends.
 
-use crate::sys::signals::Signal;
+use super::signal::Signal;
 use std::fmt;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]

@@ -9,13 +9,14 @@ use super::search::Search;
 use super::standby::Standby;
 use super::timing::{Schedule, backoff};
 use super::{State, Turn};
-use crate::exit::Exit;
-use crate::job::protocol::{Outcome, Progress, StopReason};
-use crate::report::event::Report;
-use crate::store::receipts::Receipt;
-use crate::store::{Failure, FailureKind, Grant, Renewal, Term};
-use crate::sys::signals::{Signal, SignalSet};
-use crate::time::{Moment, millis};
+use crate::core::exit::Exit;
+use crate::core::failure::{Failure, FailureKind};
+use crate::core::job::{Outcome, Progress, StopReason};
+use crate::core::lease::{Grant, Renewal, Term};
+use crate::core::receipts::Receipt;
+use crate::core::report::Report;
+use crate::core::signal::{Signal, SignalSet};
+use crate::core::time::{Moment, millis};
 use std::time::Duration;
 
 enum Stage {

@@ -3,9 +3,9 @@
 use super::protocol::{Action, Event, Request};
 use super::standby::Standby;
 use super::{State, Turn};
-use crate::exit::Exit;
-use crate::report::event::Report;
-use crate::time::Moment;
+use crate::core::exit::Exit;
+use crate::core::report::Report;
+use crate::core::time::Moment;
 use std::time::Duration;
 
 const PATIENCE: Duration = Duration::from_secs(2);

@@ -1,7 +1,7 @@
 //! Splits a stream, cut anywhere, into lines and server-sent events, in bounded memory.
 
 use super::LARGEST_REPLY;
-use crate::store::{Answer, Failure};
+use crate::core::failure::{Answer, Failure};
 
 fn too_long() -> Failure {
     Failure::unusable("the store sent an event of over 1 MiB; check the endpoint")

@@ -1,13 +1,14 @@
 //! What goes into the election core, and what comes out.
 
 use super::timing::Timing;
-use crate::exit::Exit;
-use crate::job::protocol::{Deadline, Progress};
-use crate::report::event::Report;
-use crate::store::receipts::{Receipt, Round};
-use crate::store::{Answer, Campaign, Leader, Renewal, Term};
-use crate::sys::signals::Signal;
-use crate::time::Moment;
+use crate::core::exit::Exit;
+use crate::core::failure::Answer;
+use crate::core::job::{Deadline, Progress};
+use crate::core::lease::{Campaign, Leader, Renewal, Term};
+use crate::core::receipts::{Receipt, Round};
+use crate::core::report::Report;
+use crate::core::signal::Signal;
+use crate::core::time::Moment;
 use std::time::Duration;
 
 #[derive(Clone, Debug)]

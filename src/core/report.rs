@@ -1,10 +1,11 @@
 //! Every event that lead-exec reports. Names and JSON fields are public; the sentences are not.
 
-use crate::exit::Exit;
-use crate::job::protocol::StopReason;
-use crate::store::receipts::Receipt;
-use crate::store::{Failure, FailureKind, Leader, Term};
-use crate::time::{brief, millis};
+use super::exit::Exit;
+use super::failure::{Failure, FailureKind};
+use super::job::StopReason;
+use super::lease::{Leader, Term};
+use super::receipts::Receipt;
+use super::time::{brief, millis};
 use serde_json::{Value, json};
 use std::time::Duration;
 

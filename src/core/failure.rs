@@ -1,7 +1,6 @@
 //! The ways in which a store fails to answer.
 
-use crate::exit::{Exit, Fatal};
-use crate::time::brief;
+use super::exit::{Exit, Fatal};
 use std::fmt::Display;
 use std::time::Duration;
 
@@ -57,16 +56,4 @@ impl From<Failure> for Fatal {
     fn from(failure: Failure) -> Self {
         Self::new(failure.exit(), failure.message)
     }
-}
-
-pub async fn within<T>(limit: Duration, request: impl Future<Output = Answer<T>>) -> Answer<T> {
-    let silence = |_| {
-        Failure::passing(format!(
-            "the store did not answer within {}; check that it is up and reachable",
-            brief(limit)
-        ))
-    };
-    tokio::time::timeout(limit, request)
-        .await
-        .map_err(silence)?
 }

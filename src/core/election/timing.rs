@@ -5,9 +5,9 @@
 //!  |-- TTL/3 --|---- window ----|--- grace ----|- margin -|
 //! ```
 
-use crate::job::protocol::Deadline;
-use crate::store::Grant;
-use crate::time::{Moment, brief};
+use crate::core::job::Deadline;
+use crate::core::lease::Grant;
+use crate::core::time::{Moment, brief};
 use anyhow::{Result, ensure};
 use std::time::Duration;
 
@@ -105,7 +105,7 @@ pub fn backoff(failures: u32, cap: Duration) -> Duration {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::store::Term;
+    use crate::core::lease::Term;
 
     #[test]
     fn the_default_timeline_is_the_documented_one() {

@@ -1,0 +1,16 @@
+//! Every decision, and the values that decisions are made of.
+//!
+//! It is pure: it imports nothing else of ours, and no clock, system call, runtime or store. So the
+//! simulation runs this very code.
+
+pub mod election;
+pub mod exit;
+pub mod failure;
+pub mod job;
+pub mod lease;
+pub mod receipts;
+pub mod report;
+pub mod signal;
+pub mod text;
+pub mod time;
+pub mod warden;

@@ -1,0 +1,37 @@
+//! Text that comes from people and servers.
+
+/// Drops what editors and shells leave around a value: a byte-order mark, spaces, line ends.
+pub fn tidy(value: &str) -> &str {
+    value.trim_start_matches('\u{feff}').trim()
+}
+
+/// Escapes whatever could move a terminal's cursor, end a log line or reorder its text.
+pub fn printable(text: &str) -> String {
+    let mut safe = String::with_capacity(text.len());
+    for c in text.chars() {
+        if c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
+            safe.push_str(&format!("\\u{:04x}", u32::from(c)));
+        } else {
+            safe.push(c);
+        }
+    }
+    safe
+}
+
+/// The start of a server's words, short enough for a one-line message.
+pub fn excerpt(text: &str) -> String {
+    const LONGEST: usize = 300;
+    match text.char_indices().nth(LONGEST) {
+        Some((cut, _)) => format!("{}...", &text[..cut]),
+        None => text.to_owned(),
+    }
+}
+
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// JSON allows some control characters unescaped. The escapes of `printable` are JSON's too.
+pub fn json_line(value: &impl serde::Serialize) -> String {
+    printable(&serde_json::to_string(value).expect("our own types are plain data")) + "\n"
+}
