@@ -17,7 +17,7 @@ use crate::sys::signals;
 use clap::Parser;
 use clap::error::{ContextKind, ErrorKind};
 use options::{Check, Cli, Command, Connection};
-use settings::Venue;
+use settings::StoreConfig;
 use std::io::Write;
 use std::time::Duration;
 
@@ -114,8 +114,8 @@ fn block_on(command: impl Future<Output = Result<Exit, Fatal>>) -> Result<Exit, 
 }
 
 fn new_room(options: Connection) -> Result<Exit, Fatal> {
-    let store = Venue::resolve(options)
-        .and_then(|venue| venue.visit(String::new()))
+    let store = StoreConfig::resolve(options)
+        .and_then(|store_config| store_config.visit(String::new()))
         .map_err(Fatal::usage)?;
     block_on(async {
         print(&(within(PATIENCE, store.new_room()).await? + "\n"))?;

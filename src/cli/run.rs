@@ -1,7 +1,7 @@
 //! The main command: check the settings, then hold the election.
 
 use super::options::Run;
-use super::settings::{Venue, or_variable};
+use super::settings::{StoreConfig, or_variable};
 use super::{block_on, settings, values};
 use crate::core::election::Election;
 use crate::core::election::protocol::Config;
@@ -60,7 +60,7 @@ pub fn run(options: Run) -> Result<Exit, Fatal> {
 }
 
 fn set_up(options: Run, tick: WallTime) -> Result<Setup> {
-    let venue = Venue::resolve(options.connection)?;
+    let store_config = StoreConfig::resolve(options.connection)?;
     ensure!(
         options.room.room.as_deref() != Some("--"),
         "--room has no value; give it a name, before the --"
@@ -76,7 +76,10 @@ fn set_up(options: Run, tick: WallTime) -> Result<Setup> {
             .map(|ttl| values::duration(&ttl).with_context(|| format!("bad LEAD_EXEC_TTL '{ttl}'")))
             .transpose()?,
     };
-    let timing = Timing::new(ttl.unwrap_or(venue.endpoint.default_ttl()), options.grace)?;
+    let timing = Timing::new(
+        ttl.unwrap_or(store_config.endpoint.default_ttl()),
+        options.grace,
+    )?;
     let wait = if options.no_wait {
         Some(Duration::ZERO)
     } else {
@@ -108,7 +111,7 @@ fn set_up(options: Run, tick: WallTime) -> Result<Setup> {
         .into_iter()
         .chain(options.once_per)
         .any(|stay| stay < timing.ttl * 2);
-    let store = venue.open(Bid {
+    let store = store_config.open(Bid {
         room: room.clone(),
         candidate: candidate.clone(),
         ttl: timing.ttl,
@@ -156,7 +159,7 @@ fn set_up(options: Run, tick: WallTime) -> Result<Setup> {
         plan,
         store,
         reporter,
-        warnings: warnings(&venue, &room),
+        warnings: warnings(&store_config, &room),
     })
 }
 
@@ -174,15 +177,15 @@ fn log_format_from_variable() -> Result<Format> {
         .with_context(|| format!("LEAD_EXEC_LOG_FORMAT must be text or json, not '{name}'"))
 }
 
-fn warnings(venue: &Venue, room: &str) -> Vec<Report> {
-    let mut warnings = venue.endpoint.warnings(room);
+fn warnings(store_config: &StoreConfig, room: &str) -> Vec<Report> {
+    let mut warnings = store_config.endpoint.warnings(room);
     if !tree::is_visible() {
         warnings.push(
             "/proc is not mounted, so processes that leave the job's process group cannot be stopped; mount it"
                 .to_owned(),
         );
     }
-    let no_endpoint = venue.is_default.then_some(Report::NoEndpoint);
+    let no_endpoint = store_config.is_default.then_some(Report::NoEndpoint);
     no_endpoint
         .into_iter()
         .chain(warnings.into_iter().map(Report::Warning))

@@ -30,14 +30,14 @@ pub fn or_variable<T: From<String>>(option: Option<T>, name: &str) -> Result<Opt
 }
 
 /// Where the election is held, and how we get in.
-pub struct Venue {
+pub struct StoreConfig {
     pub endpoint: Endpoint,
     /// Nobody chose the endpoint.
     pub is_default: bool,
     credentials: Credentials,
 }
 
-impl Venue {
+impl StoreConfig {
     pub fn resolve(options: Connection) -> Result<Self> {
         let ours = std::env::args_os()
             .take_while(|word| word != "--")

@@ -1,7 +1,7 @@
 //! `lead-exec status`: reads a room, and never campaigns.
 
 use super::options::Status;
-use super::settings::Venue;
+use super::settings::StoreConfig;
 use super::{PATIENCE, block_on, complain, print, settings};
 use crate::core::exit::{Exit, Fatal};
 use crate::core::failure::Answer;
@@ -29,16 +29,16 @@ struct View {
 }
 
 pub fn run(options: Status) -> Result<Exit, Fatal> {
-    let venue = Venue::resolve(options.connection).map_err(Fatal::usage)?;
+    let store_config = StoreConfig::resolve(options.connection).map_err(Fatal::usage)?;
     let room = settings::room(options.room).map_err(Fatal::usage)?;
-    let store = venue.visit(room.clone()).map_err(Fatal::usage)?;
+    let store = store_config.visit(room.clone()).map_err(Fatal::usage)?;
     if let (Some(_), Some(lifetime)) = (options.max_age, store.receipt_lifetime()) {
         let lifetime = brief(lifetime);
         return Err(Fatal::usage(format!(
             "--max-age needs a record of runs, and this store forgets them after {lifetime}; use another store"
         )));
     }
-    if venue.is_default {
+    if store_config.is_default {
         complain(&Report::NoEndpoint.message(&room));
     }
     block_on(async move {

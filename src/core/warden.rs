@@ -43,11 +43,11 @@ enum Phase {
     Running { timeout_at: Option<Moment> },
     Lingering { until: Moment },
     Stopping { kill_at: Moment },
-    Killing(Purge),
+    Killing(KillLoop),
 }
 
 #[derive(Debug)]
-pub struct Vigil {
+pub struct WardenCore {
     grace: Duration,
     deadline: Deadline,
     phase: Phase,
@@ -55,7 +55,7 @@ pub struct Vigil {
     status: Option<Exit>,
 }
 
-impl Vigil {
+impl WardenCore {
     /// `None` if the job must not start, because it would be due to stop.
     pub fn begin(now: Moment, deadline: Deadline, limits: Limits) -> Option<Self> {
         (now < deadline.stop_at).then(|| Self {
@@ -75,7 +75,7 @@ impl Vigil {
             Phase::Running { timeout_at } => timeout_at.map_or(stop_at, |at| at.min(stop_at)),
             Phase::Lingering { until } => until.min(stop_at),
             Phase::Stopping { kill_at } => kill_at,
-            Phase::Killing(purge) => purge.next_pass_at,
+            Phase::Killing(kill_loop) => kill_loop.next_pass_at,
         }
     }
 
@@ -120,11 +120,11 @@ impl Vigil {
             Phase::Running { .. } => self.stop(now, StopReason::Timeout, self.grace),
             Phase::Lingering { .. } => self.stop(now, StopReason::Leftovers, self.grace),
             Phase::Stopping { .. } => {
-                self.phase = Phase::Killing(Purge::begin(now));
+                self.phase = Phase::Killing(KillLoop::begin(now));
                 self.on_due(now)
             }
-            Phase::Killing(purge) => {
-                let stuck = purge.pass(now).map(Output::Tell);
+            Phase::Killing(kill_loop) => {
+                let stuck = kill_loop.pass(now).map(Output::Tell);
                 [Output::Kill].into_iter().chain(stuck).collect()
             }
         }
@@ -160,13 +160,13 @@ impl Vigil {
 
 /// The pace of repeated SIGKILL passes: eager at first, then patient with what will not die.
 #[derive(Clone, Copy, Debug)]
-pub struct Purge {
+pub struct KillLoop {
     began: Moment,
     pub next_pass_at: Moment,
     reported: bool,
 }
 
-impl Purge {
+impl KillLoop {
     pub fn begin(now: Moment) -> Self {
         Self {
             began: now,

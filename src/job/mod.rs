@@ -10,7 +10,7 @@ use crate::core::exit::{Exit, Fatal};
 use crate::core::job::{Deadline, Outcome, Progress, StopReason};
 use crate::core::lease::Term;
 use crate::core::signal::{Signal, SignalSet};
-use crate::core::warden::Purge;
+use crate::core::warden::KillLoop;
 use crate::sys::process::Reaped;
 use crate::sys::readable::Readable;
 use crate::sys::signals::Deliver;
@@ -36,7 +36,7 @@ enum State {
     Idle,
     Running,
     /// The warden died, and what is left of the job has become our children.
-    Orphaned(Purge),
+    Orphaned(KillLoop),
 }
 
 pub struct Job {
@@ -140,7 +140,7 @@ impl Job {
                 // A job that hangs in its `exec` keeps a dead warden's channel open.
                 Some(Incoming::Nothing) if self.warden.is_none() => self.on_warden_died(),
                 Some(Incoming::Nothing) | None => {
-                    self.purge_orphans();
+                    self.kill_orphans();
                     break;
                 }
             }
@@ -149,20 +149,20 @@ impl Job {
     }
 
     /// Waits until `poll` may have news.
-    pub async fn stirred(&self) -> std::io::Result<()> {
+    pub async fn wait_for_news(&self) -> std::io::Result<()> {
         let from_warden = async {
             match (&self.channel, self.state) {
-                (Some(channel), _) => channel.stirred().await?,
-                (None, State::Orphaned(purge)) => {
-                    tokio::time::sleep(purge.next_pass_at - clock::now()).await
+                (Some(channel), _) => channel.wait_readable().await?,
+                (None, State::Orphaned(kill_loop)) => {
+                    tokio::time::sleep(kill_loop.next_pass_at - clock::now()).await
                 }
                 (None, State::Idle | State::Running) => std::future::pending().await,
             }
             Ok(())
         };
         tokio::select! {
-            stirred = self.inbox.stirred() => stirred,
-            stirred = from_warden => stirred,
+            woken = self.inbox.wait_readable() => woken,
+            woken = from_warden => woken,
         }
     }
 
@@ -276,16 +276,16 @@ impl Job {
     fn on_warden_died(&mut self) {
         self.channel = None;
         if let State::Running = self.state {
-            self.state = State::Orphaned(Purge::begin(clock::now()));
+            self.state = State::Orphaned(KillLoop::begin(clock::now()));
             self.news
                 .push_back(News::Progress(Progress::Stopping(StopReason::WardenDied)));
-            self.purge_orphans();
+            self.kill_orphans();
         }
     }
 
     /// The tripwire has killed the job's group. This kills whatever had left it.
-    fn purge_orphans(&mut self) {
-        let State::Orphaned(mut purge) = self.state else {
+    fn kill_orphans(&mut self) {
+        let State::Orphaned(mut kill_loop) = self.state else {
             return;
         };
         tree::signal_descendants(&[Signal::KILL], &self.bystanders);
@@ -300,8 +300,8 @@ impl Job {
             return self.on_gone(Outcome::Ran { status, stopped });
         }
         self.news
-            .extend(purge.pass(clock::now()).map(News::Progress));
-        self.state = State::Orphaned(purge);
+            .extend(kill_loop.pass(clock::now()).map(News::Progress));
+        self.state = State::Orphaned(kill_loop);
     }
 
     /// Reaps wardens and, as PID 1, anybody's orphans. Says whether any child is left.

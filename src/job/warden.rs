@@ -1,7 +1,7 @@
 //! The warden: the job's parent, which owns its deadline.
 //!
 //! It has no network, no threads and no log, so nothing that can hang stands between a deadline
-//! and the kill. [`Vigil`] decides; this file acts.
+//! and the kill. [`WardenCore`] decides; this file acts.
 
 use super::program::Program;
 use super::protocol::{Incoming, Notice, Order, ToCandidate};
@@ -9,7 +9,7 @@ use crate::core::exit::{Exit, Fatal};
 use crate::core::job::{Deadline, Outcome, Progress};
 use crate::core::lease::Term;
 use crate::core::signal::{Signal, SignalSet};
-use crate::core::warden::{Input, Limits, Output, Vigil};
+use crate::core::warden::{Input, Limits, Output, WardenCore};
 use crate::sys::process::{Reaped, wait_for_input};
 use crate::sys::signals::Deliver;
 use crate::sys::signals::Inbox;
@@ -108,7 +108,7 @@ struct Warden<'a> {
     guards: &'a mut Guards,
     /// Kills the job's group if we die.
     tripwire: Tripwire,
-    vigil: Vigil,
+    core: WardenCore,
     stop_signal: Signal,
     /// The main process, whose id is also its group's. `None` once reaped, as it may be reused.
     main: Option<Pid>,
@@ -125,10 +125,10 @@ impl<'a> Warden<'a> {
         deadline: Deadline,
         with_terminal: bool,
     ) -> Result<Option<Self>> {
-        let Some(vigil) = Vigil::begin(clock::now(), deadline, plan.limits) else {
+        let Some(core) = WardenCore::begin(clock::now(), deadline, plan.limits) else {
             return Ok(None);
         };
-        guards.timers.set(vigil.wake_at(), vigil.backstop_at())?;
+        guards.timers.set(core.wake_at(), core.backstop_at())?;
         guards.doorbell.arm_to_continue(getppid())?;
         let tripwire = Tripwire::new()?;
         let tty = with_terminal.then(Tty::controlling).flatten();
@@ -148,7 +148,7 @@ impl<'a> Warden<'a> {
             candidate_alive: true,
             guards,
             tripwire,
-            vigil,
+            core,
             stop_signal: plan.stop_signal,
             main: Some(main),
             failure,
@@ -169,10 +169,10 @@ impl<'a> Warden<'a> {
             self.feed(Input::Timer);
             self.guards
                 .timers
-                .set(self.vigil.wake_at(), self.vigil.backstop_at())?;
+                .set(self.core.wake_at(), self.core.backstop_at())?;
             let sources: [&dyn AsFd; 2] = [&self.guards.inbox, self.channel];
             let open = if self.candidate_alive { 2 } else { 1 };
-            wait_for_input(&sources[..open], Some(self.vigil.wake_at() - clock::now()));
+            wait_for_input(&sources[..open], Some(self.core.wake_at() - clock::now()));
         }
     }
 
@@ -219,7 +219,7 @@ impl<'a> Warden<'a> {
     }
 
     fn feed(&mut self, input: Input) {
-        for output in self.vigil.handle(clock::now(), input) {
+        for output in self.core.handle(clock::now(), input) {
             // SIGCONT follows the stop signal, or a suspended process could not act on it.
             let stop = [self.stop_signal, Signal::CONT];
             match output {

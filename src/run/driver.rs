@@ -43,7 +43,7 @@ pub async fn run(
                     tokio::select! {
                         biased;
                         Some(event) = requests.next() => answer = Some(event),
-                        stirred = job.stirred() => stirred?,
+                        woken = job.wait_for_news() => woken?,
                         rung = alarm.until(wake_at) => rung?,
                     }
                     continue;

@@ -22,7 +22,7 @@ impl<T: AsFd> Readable<T> {
     }
 
     /// Waits for something new. Read all that there is before waiting again.
-    pub async fn stirred(&self) -> io::Result<()> {
+    pub async fn wait_readable(&self) -> io::Result<()> {
         self.registration
             .readable()
             .await

@@ -76,7 +76,7 @@ impl Alarm {
             .source
             .set(Expiration::OneShot(moment.uptime().into()), ABSOLUTE)?;
         while clock::now() < moment {
-            self.0.stirred().await?;
+            self.0.wait_readable().await?;
         }
         Ok(())
     }

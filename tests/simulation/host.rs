@@ -9,7 +9,7 @@ use lead_exec::core::lease::Term;
 use lead_exec::core::receipts::Round;
 use lead_exec::core::signal::Signal;
 use lead_exec::core::time::Moment;
-use lead_exec::core::warden::{Input, Limits, Output, Vigil};
+use lead_exec::core::warden::{Input, Limits, Output, WardenCore};
 use std::collections::VecDeque;
 use std::time::Duration;
 
@@ -82,7 +82,7 @@ pub struct Process {
 pub struct Job {
     pub term: Term,
     /// `None` once the warden is dead.
-    vigil: Option<Vigil>,
+    warden: Option<WardenCore>,
     /// While frozen, only the backstop timer can end it.
     pub frozen_until: Duration,
     main_ends_at: Option<(Duration, Exit)>,
@@ -97,7 +97,7 @@ impl Job {
     pub fn start(
         now: Duration,
         term: Term,
-        vigil: Vigil,
+        warden: WardenCore,
         limits: Limits,
         reports_main_as_tree: bool,
         random: &mut Rng,
@@ -117,7 +117,7 @@ impl Job {
         let main_ends_at = (main_ends_at, Exit::Code(random.u8(..2)));
         Self {
             term,
-            vigil: Some(vigil),
+            warden: Some(warden),
             frozen_until: now,
             tree_ends_at: main_ends_at.0 + leftovers,
             main_ends_at: Some(main_ends_at),
@@ -144,27 +144,27 @@ impl Job {
     /// The tripwire.
     pub fn kill_warden(&mut self, now: Duration, random: &mut Rng) -> Option<Progress> {
         self.end_by(now + up_to(random, KILL_LATENCY), Signal::KILL);
-        self.vigil
+        self.warden
             .take()
             .map(|_| Progress::Stopping(StopReason::WardenDied))
     }
 
     pub fn next_due(&self, clock: Clock) -> Duration {
-        let Some(vigil) = &self.vigil else {
+        let Some(warden) = &self.warden else {
             return self.tree_ends_at;
         };
         let ends_at = self.main_ends_at.map_or(self.tree_ends_at, |(at, _)| at);
         ends_at
-            .min(clock.when(vigil.wake_at()))
+            .min(clock.when(warden.wake_at()))
             .max(self.frozen_until)
-            .min(clock.when(vigil.backstop_at()))
+            .min(clock.when(warden.backstop_at()))
     }
 
     pub fn step(&mut self, now: Duration, clock: Clock, random: &mut Rng) -> Vec<Progress> {
         let gone = |status, stopped| vec![Progress::Gone(Outcome::Ran { status, stopped })];
-        match &self.vigil {
+        match &self.warden {
             None => gone(Exit::Signal(Signal::KILL), Some(StopReason::WardenDied)),
-            Some(vigil) if clock.read(now) >= vigil.backstop_at() => {
+            Some(warden) if clock.read(now) >= warden.backstop_at() => {
                 self.kill_warden(now, random).into_iter().collect()
             }
             Some(_) => match self.main_ends_at.take_if(|(at, _)| now >= *at) {
@@ -185,9 +185,9 @@ impl Job {
     ) -> Vec<Progress> {
         let mut told = vec![];
         for output in self
-            .vigil
+            .warden
             .as_mut()
-            .map(|vigil| vigil.handle(clock.read(now), input))
+            .map(|warden| warden.handle(clock.read(now), input))
             .unwrap_or_default()
         {
             match output {

@@ -12,7 +12,7 @@ use lead_exec::core::lease::{Campaign, Renewal, Term};
 use lead_exec::core::receipts::Round;
 use lead_exec::core::signal::Signal;
 use lead_exec::core::time::{Moment, WallTime, millis};
-use lead_exec::core::warden::{Input, Limits, Vigil};
+use lead_exec::core::warden::{Input, Limits, WardenCore};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -611,13 +611,13 @@ impl World {
         let clock = self.hosts[process.host].clock;
         let told = match (process.orders.pop_front().unwrap().1, &mut process.job) {
             (Order::Start(term, deadline), _) => {
-                match Vigil::begin(clock.read(now), deadline, self.limits) {
-                    Some(vigil) => {
+                match WardenCore::begin(clock.read(now), deadline, self.limits) {
+                    Some(warden) => {
                         let cheats = self.sabotage == Some(Sabotage::ResignEarly);
                         process.job = Some(Job::start(
                             now,
                             term,
-                            vigil,
+                            warden,
                             self.limits,
                             cheats,
                             &mut self.random,

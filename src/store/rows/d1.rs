@@ -163,7 +163,7 @@ impl Database for D1 {
         std::future::pending().await
     }
 
-    fn restraint(&self) -> Duration {
+    fn rate_limit_pause(&self) -> Duration {
         self.short_until
             .get()
             .map_or(Duration::ZERO, |until| until - clock::now())

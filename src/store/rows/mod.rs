@@ -100,7 +100,7 @@ pub trait Database {
     async fn changed(&self, room: &str) -> Answer<()>;
 
     /// How long a standby should hold back, to leave requests for the leaders.
-    fn restraint(&self) -> Duration {
+    fn rate_limit_pause(&self) -> Duration {
         Duration::ZERO
     }
 }
@@ -139,7 +139,7 @@ pub struct Rows<D> {
     /// While someone leads, a standby only reads: a write would lock the leader's row.
     seen: RefCell<Option<Leader>>,
     /// A row that vanished is waited out until then, as its leader does not know yet.
-    mourn_until: Cell<Option<Moment>>,
+    vanished_until: Cell<Option<Moment>>,
 }
 
 impl<D: Database> Rows<D> {
@@ -151,7 +151,7 @@ impl<D: Database> Rows<D> {
             room,
             claim: Claim::default(),
             seen: RefCell::default(),
-            mourn_until: Cell::default(),
+            vanished_until: Cell::default(),
         }
     }
 
@@ -187,14 +187,14 @@ impl<D: Database> Rows<D> {
         }))
     }
 
-    fn mourned_leader(&self) -> Option<Leader> {
+    fn vanished_leader(&self) -> Option<Leader> {
         let leader = self.seen.borrow().clone()?;
         let now = clock::now();
         let until = self
-            .mourn_until
+            .vanished_until
             .get()
             .unwrap_or(now + self.bid.ttl.max(leader.remaining));
-        self.mourn_until.set(Some(until));
+        self.vanished_until.set(Some(until));
         (now < until).then(|| Leader {
             remaining: until - now,
             retry_after: until - now,
@@ -252,20 +252,20 @@ impl<D: Database> Store for Rows<D> {
 
     async fn leader(&self) -> Answer<Option<Leader>> {
         let leader = match self.row::<Looked>(LOOK, &[]).await? {
-            None => self.mourned_leader(),
+            None => self.vanished_leader(),
             Some(Looked {
                 format: 1,
                 term,
                 holder,
                 remaining_ms,
             }) => {
-                self.mourn_until.take();
+                self.vanished_until.take();
                 let remaining = u64::try_from(remaining_ms)
                     .ok()
                     .filter(|ms| *ms > 0)
                     .map(Duration::from_millis);
                 remaining.map(|remaining| Leader {
-                    retry_after: remaining.max(self.database.restraint()),
+                    retry_after: remaining.max(self.database.rate_limit_pause()),
                     ..Note::parse_or(&holder, &holder).leader(Some(term), remaining)
                 })
             }

@@ -276,7 +276,7 @@ impl Database for Sqlite {
         // Taken out, so that a bell on a file that has been replaced goes when a wait is dropped.
         let bell = match self.bell.take() {
             Some(bell) => {
-                bell.stirred().await.map_err(Failure::passing)?;
+                bell.wait_readable().await.map_err(Failure::passing)?;
                 while bell.source.read_events().is_ok() {}
                 Some(bell)
             }
