@@ -23,7 +23,8 @@ pub struct Limits {
 pub enum Input {
     Timer,
     Extend(Deadline),
-    Deposed,
+    /// The election wants the job stopped.
+    Stop(StopReason),
     CandidateGone,
     MainEnded(Exit),
     TreeGone,
@@ -92,9 +93,10 @@ impl WardenCore {
                 self.deadline = self.deadline.max(deadline);
                 vec![]
             }
-            Input::Deposed => {
+            Input::Stop(StopReason::LeaseLost) => {
                 self.stop(now, StopReason::LeaseLost, self.grace.min(GRACE_AFTER_LOSS))
             }
+            Input::Stop(reason) => self.stop(now, reason, self.grace),
             Input::CandidateGone => self.stop(now, StopReason::CandidateDied, self.grace),
             Input::MainEnded(status) => {
                 self.status = Some(status);

@@ -109,8 +109,16 @@ impl Job {
         }
     }
 
+    pub fn extend(&mut self, deadline: Deadline) {
+        self.order(&Order::Extend(deadline));
+    }
+
+    pub fn stop(&mut self, reason: StopReason) {
+        self.order(&Order::Stop(reason));
+    }
+
     /// Says whether a warden was there to take it.
-    pub fn order(&self, order: &Order) -> bool {
+    fn order(&self, order: &Order) -> bool {
         let sent = self
             .channel
             .as_ref()

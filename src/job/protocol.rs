@@ -1,6 +1,6 @@
 //! What the candidate and its warden tell each other.
 
-use crate::core::job::{Deadline, Progress};
+use crate::core::job::{Deadline, Progress, StopReason};
 use crate::core::lease::Term;
 use crate::core::signal::Signal;
 use nix::errno::Errno;
@@ -17,8 +17,7 @@ pub enum Order {
         with_terminal: bool,
     },
     Extend(Deadline),
-    /// The lease is someone else's already.
-    Depose,
+    Stop(StopReason),
     SignalMain(Signal),
     SignalGroup(Signal),
 }

@@ -197,7 +197,7 @@ impl<'a> Warden<'a> {
         while self.candidate_alive {
             match self.channel.receive() {
                 Incoming::Message(Order::Extend(deadline)) => self.feed(Input::Extend(deadline)),
-                Incoming::Message(Order::Depose) => self.feed(Input::Deposed),
+                Incoming::Message(Order::Stop(reason)) => self.feed(Input::Stop(reason)),
                 Incoming::Message(Order::SignalMain(signal)) => {
                     self.main.into_iter().for_each(|main| signal.send(main))
                 }

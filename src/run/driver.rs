@@ -4,7 +4,6 @@ use crate::core::election::Election;
 use crate::core::election::protocol::{Action, Event, Request};
 use crate::core::exit::Exit;
 use crate::core::time::Moment;
-use crate::job::protocol::Order;
 use crate::job::{Job, News};
 use crate::net::within;
 use crate::report::Reporter;
@@ -66,8 +65,8 @@ pub async fn run(
                     reporter.flush(Duration::from_millis(20));
                     job.start(term, deadline);
                 }
-                Action::Extend(deadline) => _ = job.order(&Order::Extend(deadline)),
-                Action::Depose => _ = job.order(&Order::Depose),
+                Action::Extend(deadline) => job.extend(deadline),
+                Action::Stop(reason) => job.stop(reason),
                 Action::Report(report) => reporter.report(&report),
                 Action::Exit(exit) => return Ok(exit),
             }

@@ -3,6 +3,7 @@
 use fastrand::Rng;
 use lead_exec::core::election::Election;
 use lead_exec::core::election::protocol::{Event, Request};
+use lead_exec::core::election::timing::Timing;
 use lead_exec::core::exit::Exit;
 use lead_exec::core::job::{Deadline, Outcome, Progress, StopReason};
 use lead_exec::core::lease::Term;
@@ -19,6 +20,13 @@ pub const KILL_LATENCY: Duration = Duration::from_millis(60);
 
 pub fn up_to(random: &mut Rng, most: Duration) -> Duration {
     Duration::from_nanos(random.u64(0..=most.as_nanos() as u64))
+}
+
+pub fn limits(timing: Timing, random: &mut Rng) -> Limits {
+    Limits {
+        grace: timing.grace,
+        timeout: (random.u8(..4) == 0).then_some(timing.ttl * 2),
+    }
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -1,7 +1,7 @@
 //! The simulation's loop, its faults, and the rules that it checks.
 
 use super::Sabotage;
-use super::host::{Clock, Host, Job, KILL_LATENCY, NEVER, Open, Order, Process, up_to};
+use super::host::{Clock, Host, Job, KILL_LATENCY, NEVER, Open, Order, Process, limits, up_to};
 use super::store::{Call, Model, failed};
 use fastrand::Rng;
 use lead_exec::core::election::Election;
@@ -91,10 +91,7 @@ impl World {
             hosts: (0..random.usize(2..=4))
                 .map(|_| host(&mut random))
                 .collect(),
-            limits: Limits {
-                grace: timing.grace,
-                timeout: (random.u8(..4) == 0).then_some(ttl * 2),
-            },
+            limits: limits(timing, &mut random),
             loss: [0, 5, 30][random.usize(..3)],
             config: Config {
                 candidate: String::new(),
@@ -539,7 +536,7 @@ impl World {
                 }
                 Action::Start { term, deadline } => Order::Start(term, self.tampered(deadline)),
                 Action::Extend(deadline) => Order::Input(Input::Extend(self.tampered(deadline))),
-                Action::Depose => Order::Input(Input::Deposed),
+                Action::Stop(reason) => Order::Input(Input::Stop(reason)),
             };
             // Now and then a process stalls between deciding and acting.
             let longest = if now < self.calm_at && self.random.u8(..30) == 0 {

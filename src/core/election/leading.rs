@@ -102,7 +102,7 @@ impl Leading {
             }
             Event::Renewed(Ok(Renewal::Renewed(_) | Renewal::Lost)) => {
                 self.renew_at = None;
-                turn.act(Action::Depose);
+                turn.act(Action::Stop(StopReason::LeaseLost));
             }
             Event::Renewed(Err(failure)) => self.on_renewal_failed(turn, failure),
             Event::Recorded(answer) => {

@@ -3,7 +3,7 @@
 use super::timing::Timing;
 use crate::core::exit::Exit;
 use crate::core::failure::Answer;
-use crate::core::job::{Deadline, Progress};
+use crate::core::job::{Deadline, Progress, StopReason};
 use crate::core::lease::{Campaign, Leader, Renewal, Term};
 use crate::core::receipts::{Receipt, Round};
 use crate::core::report::Report;
@@ -66,7 +66,7 @@ pub enum Action {
         deadline: Deadline,
     },
     Extend(Deadline),
-    Depose,
+    Stop(StopReason),
     Report(Report),
     Exit(Exit),
 }
