@@ -35,7 +35,7 @@ _lead__exec() {
 
     case "${cmd}" in
         lead__exec)
-            opts="-r -n -w -E -e -q -v -h -V --room --id --ttl --grace --stop-signal --no-wait --wait --busy-code --once-per --timeout --rejoin --endpoint --token-file --ca-file --cert-file --key-file --quiet --verbose --log-format --log-file --state-file --help --version status new-room check fence"
+            opts="-r -n -w -E -e -q -v -h -V --room --id --ttl --no-wait --wait --busy-code --once-per --rejoin --grace --stop-signal --timeout --endpoint --token-file --ca-file --cert-file --key-file --quiet --verbose --log-format --log-file --state-file --help --version status new-room check fence"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 1 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -57,14 +57,6 @@ _lead__exec() {
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
-                --grace)
-                    COMPREPLY=($(compgen -f "${cur}"))
-                    return 0
-                    ;;
-                --stop-signal)
-                    COMPREPLY=($(compgen -f "${cur}"))
-                    return 0
-                    ;;
                 --wait)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
@@ -82,6 +74,14 @@ _lead__exec() {
                     return 0
                     ;;
                 --once-per)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --grace)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --stop-signal)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;

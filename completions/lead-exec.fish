@@ -1,6 +1,6 @@
 # Print an optspec for argparse to handle cmd's options that are independent of any subcommand.
 function __fish_lead_exec_global_optspecs
-    string join \n r/room= id= ttl= grace= stop-signal= n/no-wait w/wait= E/busy-code= once-per= timeout= rejoin e/endpoint= token-file= ca-file= cert-file= key-file= q/quiet v/verbose log-format= log-file= state-file= h/help V/version
+    string join \n r/room= id= ttl= n/no-wait w/wait= E/busy-code= once-per= rejoin grace= stop-signal= timeout= e/endpoint= token-file= ca-file= cert-file= key-file= q/quiet v/verbose log-format= log-file= state-file= h/help V/version
 end
 
 function __fish_lead_exec_needs_command
@@ -27,11 +27,11 @@ end
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -s r -l room -d 'The name that the candidates share [env: LEAD_EXEC_ROOM]' -r
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -l id -d 'A label for people [default: HOST:PID] [env: LEAD_EXEC_ID]' -r
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -l ttl -d 'The length of the lease [default: 30s; on D1, 60s] [env: LEAD_EXEC_TTL]' -r
-complete -c lead-exec -n "__fish_lead_exec_needs_command" -l grace -d 'From the stop signal to SIGKILL, when lead-exec stops the job [default: TTL/4]' -r
-complete -c lead-exec -n "__fish_lead_exec_needs_command" -l stop-signal -d 'The signal that lead-exec stops the job with' -r
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -s w -l wait -d 'Give up if not leader after this long [default: wait for ever]' -r
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -s E -l busy-code -d 'The exit status for giving up because another leads' -r
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -l once-per -d 'Share one run for each firing of a schedule whose shortest interval is PERIOD' -r
+complete -c lead-exec -n "__fish_lead_exec_needs_command" -l grace -d 'From the stop signal to SIGKILL, when lead-exec stops the job [default: TTL/4]' -r
+complete -c lead-exec -n "__fish_lead_exec_needs_command" -l stop-signal -d 'The signal that lead-exec stops the job with' -r
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -l timeout -d 'Stop the job after this long' -r
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -s e -l endpoint -d 'local, sqlite:PATH, https://HOST (OctoStore), postgres://URL, etcd://HOST:PORT, etcds://HOST:PORT, kubernetes://[NAMESPACE] or d1://ACCOUNT/DATABASE [env: LEAD_EXEC_ENDPOINT] [file: /etc/lead-exec/endpoint]' -r
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -l token-file -d 'A bearer token or password [env: LEAD_EXEC_TOKEN_FILE, or the token in LEAD_EXEC_TOKEN]' -r -F

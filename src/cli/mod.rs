@@ -1,6 +1,7 @@
 //! Parses the command line and runs the command that it names.
 
 pub mod fence;
+mod job_options;
 pub mod options;
 mod run;
 mod settings;

@@ -1,8 +1,8 @@
 //! The command line. Its names are a public contract.
 
+use super::job_options::JobOptions;
 use super::values;
 use crate::core::lease::Term;
-use crate::core::signal::Signal;
 use crate::report::log::Format;
 use clap::{Args, Parser, Subcommand, ValueHint};
 use std::ffi::OsString;
@@ -87,12 +87,6 @@ pub struct Run {
     /// The length of the lease [default: 30s; on D1, 60s] [env: LEAD_EXEC_TTL]
     #[arg(long, value_name = "DURATION", value_parser = values::duration, allow_hyphen_values = true)]
     pub ttl: Option<Duration>,
-    /// From the stop signal to SIGKILL, when lead-exec stops the job [default: TTL/4]
-    #[arg(long, value_name = "DURATION", value_parser = values::duration, allow_hyphen_values = true)]
-    pub grace: Option<Duration>,
-    /// The signal that lead-exec stops the job with
-    #[arg(long, value_name = "SIGNAL", default_value = "TERM", value_parser = values::stop_signal)]
-    pub stop_signal: Signal,
     /// Give up at once if another leads
     #[arg(short, long, conflicts_with = "wait")]
     pub no_wait: bool,
@@ -105,12 +99,12 @@ pub struct Run {
     /// Share one run for each firing of a schedule whose shortest interval is PERIOD
     #[arg(long, value_name = "PERIOD", value_parser = values::period, allow_hyphen_values = true)]
     pub once_per: Option<Duration>,
-    /// Stop the job after this long
-    #[arg(long, value_name = "DURATION", value_parser = values::positive_duration, allow_hyphen_values = true)]
-    pub timeout: Option<Duration>,
     /// After a lost lease, campaign again instead of exiting
     #[arg(long)]
     pub rejoin: bool,
+
+    #[command(flatten)]
+    pub job: JobOptions,
 
     #[command(flatten)]
     pub connection: Connection,

@@ -10,7 +10,6 @@ use crate::core::exit::{Exit, Fatal};
 use crate::core::receipts::Round;
 use crate::core::report::{Report, Verbosity};
 use crate::core::time::WallTime;
-use crate::core::warden::Limits;
 use crate::job::Job;
 use crate::job::program::Program;
 use crate::job::warden::Plan;
@@ -78,7 +77,7 @@ fn set_up(options: Run, tick: WallTime) -> Result<Setup> {
     };
     let timing = Timing::new(
         ttl.unwrap_or(store_config.endpoint.default_ttl()),
-        options.grace,
+        options.job.grace,
     )?;
     let wait = if options.no_wait {
         Some(Duration::ZERO)
@@ -98,14 +97,7 @@ fn set_up(options: Run, tick: WallTime) -> Result<Setup> {
     }
     let program = Program::new(options.words.command, environment)
         .context("no command is given; write 'lead-exec --room NAME -- COMMAND'")?;
-    let plan = Plan {
-        program,
-        stop_signal: options.stop_signal,
-        limits: Limits {
-            grace: timing.grace,
-            timeout: options.timeout,
-        },
-    };
+    let plan = options.job.plan(program, timing.grace);
 
     let hurried = wait
         .into_iter()
