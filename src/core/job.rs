@@ -19,6 +19,9 @@ pub enum Progress {
     Stopping(StopReason),
     /// Some process outlives SIGKILL.
     Stuck,
+    /// `--on-stop` failed or overran, for this cause, so work that is out of our reach may go on.
+    /// It comes before `Gone`.
+    OnStopFailed(String),
     /// No process of the job is left.
     Gone(Outcome),
 }

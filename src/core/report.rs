@@ -25,6 +25,7 @@ pub enum Report {
     Stopping(StopReason),
     Lost(String),
     Stuck,
+    OnStopFailed(String),
     Finished {
         status: Exit,
         duration: Duration,
@@ -70,6 +71,7 @@ impl Report {
             Self::Stopping(_) => "stopping",
             Self::Lost(_) => "lost",
             Self::Stuck => "stuck",
+            Self::OnStopFailed(_) => "on_stop_failed",
             Self::Finished { .. } => "finished",
             Self::ReceiptFailed(_) => "receipt_failed",
             Self::Resigned => "resigned",
@@ -85,6 +87,7 @@ impl Report {
             Self::Failed(_)
             | Self::Lost(_)
             | Self::Stuck
+            | Self::OnStopFailed(_)
             | Self::NoEndpoint
             | Self::ReceiptFailed(_)
             | Self::Stopping(
@@ -143,6 +146,7 @@ impl Report {
             Self::Finished { status: Exit::Code(code), duration } => format!("the job exited with status {code} after {}", brief(*duration)),
             Self::Finished { status: Exit::Signal(signal), duration } => format!("the job died of {signal} after {}", brief(*duration)),
             Self::ReceiptFailed(cause) => format!("warning: the job ran but has no receipt, so another host may run this round again: {cause}"),
+            Self::OnStopFailed(cause) => format!("--on-stop {cause}, so work of the job may go on; leaving the lease to expire"),
             Self::Resigned => "resigned".to_owned(),
             Self::ResignFailed(cause) => format!("warning: could not resign, so the next leader must wait for the lease to expire: {cause}"),
             Self::Warning(text) => format!("warning: {text}"),
@@ -177,6 +181,7 @@ impl Report {
             | Self::WatchFailing(Failure { message: cause, .. })
             | Self::RenewalFailing(cause)
             | Self::Lost(cause)
+            | Self::OnStopFailed(cause)
             | Self::ReceiptFailed(cause)
             | Self::ResignFailed(cause)
             | Self::Failed(cause) => json!({"cause": cause}),

@@ -44,6 +44,8 @@ pub struct Leading {
     /// The job is being stopped for want of a lease.
     lost: bool,
     stuck: bool,
+    /// Work that is out of our reach may go on, so the lease must be left to expire.
+    unreached: bool,
     /// The operator has asked for a stop, which counts until then.
     quitting_until: Option<Moment>,
     relayed: SignalSet,
@@ -69,6 +71,7 @@ impl Leading {
             started_at: turn.now,
             lost: false,
             stuck: false,
+            unreached: false,
             quitting_until: None,
             relayed: SignalSet::default(),
         })
@@ -107,7 +110,7 @@ impl Leading {
             Event::Renewed(Err(failure)) => self.on_renewal_failed(turn, failure),
             Event::Recorded(answer) => {
                 if let Some(exit) = self.on_recorded(turn, answer.err()) {
-                    return Leaving::resign(turn, Then::Exit(exit));
+                    return self.resign(turn, Then::Exit(exit));
                 }
             }
             Event::Quit(signal) => {
@@ -124,6 +127,10 @@ impl Leading {
             Event::Job(Progress::Stuck) => {
                 self.stuck = true;
                 turn.report(Report::Stuck);
+            }
+            Event::Job(Progress::OnStopFailed(cause)) => {
+                self.unreached = true;
+                turn.report(Report::OnStopFailed(cause));
             }
             Event::Job(Progress::Gone(outcome)) => return self.on_gone(turn, outcome),
             Event::Campaigned(_)
@@ -262,12 +269,12 @@ impl Leading {
                 return if turn.config.rejoin {
                     self.campaign_again(turn)
                 } else {
-                    Leaving::withdraw(turn, Then::Exit(Exit::LOST))
+                    self.withdraw(turn, Then::Exit(Exit::LOST))
                 };
             }
         };
         let Some(round) = turn.config.round.filter(|_| earns_receipt) else {
-            return Leaving::resign(turn, Then::Exit(exit));
+            return self.resign(turn, Then::Exit(exit));
         };
         let receipt = Receipt {
             tick: round.tick,
@@ -287,9 +294,30 @@ impl Leading {
         State::Leading(self)
     }
 
+    fn resign(self, turn: &mut Turn, then: Then) -> State {
+        if self.unreached {
+            then.go(turn)
+        } else {
+            Leaving::resign(turn, then)
+        }
+    }
+
+    fn withdraw(self, turn: &mut Turn, then: Then) -> State {
+        if self.unreached {
+            then.go(turn)
+        } else {
+            Leaving::withdraw(turn, then)
+        }
+    }
+
     fn campaign_again(self, turn: &mut Turn) -> State {
         if self.is_quitting(turn) {
-            return Leaving::withdraw(turn, Then::Exit(Exit::LOST));
+            return self.withdraw(turn, Then::Exit(Exit::LOST));
+        }
+        if self.unreached {
+            // Our own next job must wait for the expiry too.
+            turn.act(Action::Cancel);
+            return State::Standby(Standby::new(self.search, self.schedule.expires_at));
         }
         let standby = Standby::new(self.search, turn.now);
         Leaving::withdraw(turn, Then::Resume(Box::new(standby)))

@@ -97,9 +97,9 @@ impl Leaving {
                         |failure| Report::ResignFailed(failure.message),
                         |()| Report::Resigned,
                     ));
-                    self.finish(turn)
+                    self.then.go(turn)
                 }
-                (Step::AwaitingCampaign { .. } | Step::Withdrawing, _) => self.finish(turn),
+                (Step::AwaitingCampaign { .. } | Step::Withdrawing, _) => self.then.go(turn),
             },
             Event::Quit(signal) => {
                 if let Then::Resume(_) = self.then {
@@ -122,11 +122,13 @@ impl Leaving {
         turn.ask(Request::Resign, Some(give_up_at));
         State::Leaving(self)
     }
+}
 
-    fn finish(self, turn: &mut Turn) -> State {
-        match self.then {
-            Then::Resume(standby) => State::Standby(*standby),
-            Then::Exit(exit) => {
+impl Then {
+    pub(super) fn go(self, turn: &mut Turn) -> State {
+        match self {
+            Self::Resume(standby) => State::Standby(*standby),
+            Self::Exit(exit) => {
                 turn.act(Action::Exit(exit));
                 State::Done
             }
