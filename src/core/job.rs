@@ -36,6 +36,22 @@ pub enum StopReason {
     Leftovers,
     CandidateDied,
     WardenDied,
+    /// An operator has paused the room.
+    Paused,
+    /// An operator has asked this leader to step down.
+    SteppedDown,
+    /// `--health-cmd` keeps failing.
+    Unhealthy,
+    /// `--only-if` fails.
+    Unfit,
+}
+
+/// A command of the user's that the candidate runs.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Hook {
+    OnlyIf,
+    Health,
+    OnFinish,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

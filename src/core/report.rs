@@ -91,7 +91,13 @@ impl Report {
             | Self::NoEndpoint
             | Self::ReceiptFailed(_)
             | Self::Stopping(
-                StopReason::Timeout | StopReason::Leftovers | StopReason::WardenDied,
+                StopReason::Timeout
+                | StopReason::Leftovers
+                | StopReason::WardenDied
+                | StopReason::Paused
+                | StopReason::SteppedDown
+                | StopReason::Unhealthy
+                | StopReason::Unfit,
             ) => Verbosity::Quiet,
             Self::Waiting { .. }
             | Self::Unreachable(_)
@@ -137,6 +143,10 @@ impl Report {
                 StopReason::LeaseLost => "stopping the job, as its lease is lost",
                 StopReason::Timeout => "stopping the job, as --timeout has passed",
                 StopReason::Leftovers => "stopping the processes that the job left behind; a job must stay in the foreground",
+                StopReason::Paused => "stopping the job, as the room is paused",
+                StopReason::SteppedDown => "stopping the job, in order to step down",
+                StopReason::Unhealthy => "stopping the job, as --health-cmd keeps failing",
+                StopReason::Unfit => "stopping the job, as --only-if fails",
                 StopReason::CandidateDied => "stopping the job, as lead-exec was killed",
                 StopReason::WardenDied => "killing the job, as its warden process died",
             }

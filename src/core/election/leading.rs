@@ -220,7 +220,11 @@ impl Leading {
             StopReason::WardenDied
             | StopReason::Timeout
             | StopReason::Leftovers
-            | StopReason::CandidateDied => {}
+            | StopReason::CandidateDied
+            | StopReason::Paused
+            | StopReason::SteppedDown
+            | StopReason::Unhealthy
+            | StopReason::Unfit => {}
         }
     }
 
@@ -262,6 +266,10 @@ impl Leading {
             }
             Some(
                 StopReason::LeaseExpiring
+                | StopReason::Paused
+                | StopReason::SteppedDown
+                | StopReason::Unhealthy
+                | StopReason::Unfit
                 | StopReason::LeaseLost
                 | StopReason::WardenDied
                 | StopReason::CandidateDied,
