@@ -9,7 +9,7 @@ use crate::core::lease::Term;
 use crate::job::program::Program;
 use crate::sys::files::Draft;
 use crate::sys::input::variable;
-use crate::sys::{files, input, process};
+use crate::sys::{files, input, process, spawn};
 use anyhow::{Context, Result, ensure};
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use std::cmp::Ordering;
@@ -27,7 +27,7 @@ pub fn run(
     let term = term
         .map_or_else(term_from_variable, Ok)
         .map_err(Fatal::usage)?;
-    let program = Program::new(words.command, vec![]).ok_or_else(|| {
+    let program = Program::new(words.command, slot_variables()).ok_or_else(|| {
         Fatal::usage("no command is given; write 'lead-exec fence FILE -- COMMAND'")
     })?;
     let admitted =
@@ -42,6 +42,12 @@ pub fn run(
         )),
         Admission::Granted(lock) => Err(exec_holding(&lock, program, term)),
     }
+}
+
+/// The command is part of the job that runs us, and so keeps its slot.
+fn slot_variables() -> Vec<(&'static str, Option<String>)> {
+    let inherited = |name| (name, std::env::var(name).ok());
+    vec![inherited("LEASE_SLOT"), inherited("LEASE_SLOTS")]
 }
 
 fn term_from_variable() -> Result<Term> {
@@ -111,15 +117,15 @@ fn admit(path: &Path, term: Term) -> Result<Admission> {
 }
 
 /// Becomes the command, which so gets its signals as without us, and inherits the lock.
-fn exec_holding(lock: &File, mut program: Program, term: Term) -> Fatal {
+fn exec_holding(lock: &File, program: Program, term: Term) -> Fatal {
     // A second holder, in case the command closes what it inherits, as `ssh` and `sudo` do. It also
     // ends the lock with the command, not with what that leaves in the background.
     let shared = process::outlive_us(|| _ = lock.unlock())
         .and_then(|()| fcntl(lock, FcntlArg::F_SETFD(FdFlag::empty())));
     match shared {
         Ok(_) => {
-            let error = program.exec(term);
-            program.explain(error)
+            let error = spawn::exec(&program.invocation, &[("LEASE_TERM", term.to_string())]);
+            program.explain(&error)
         }
         Err(error) => Fatal::internal(format!(
             "cannot keep the fence locked: {error}; that takes two more processes, and Linux 5.3 or later"

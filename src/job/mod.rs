@@ -1,13 +1,15 @@
 //! The candidate's side of the job: it forks the warden, passes signals on, and stands in for a
 //! warden that dies.
 
+mod hooks;
 pub mod program;
 pub mod protocol;
+mod runner;
 mod terminal;
 pub mod warden;
 
 use crate::core::exit::{Exit, Fatal};
-use crate::core::job::{Deadline, Outcome, Progress, StopReason};
+use crate::core::job::{Deadline, Hook, Outcome, Progress, StopReason};
 use crate::core::lease::Term;
 use crate::core::signal::{Signal, SignalSet};
 use crate::core::warden::KillLoop;
@@ -17,9 +19,15 @@ use crate::sys::signals::Deliver;
 use crate::sys::signals::{Inbox, Received};
 use crate::sys::{clock, process, signals, tree};
 use anyhow::{Context, Result};
+use hooks::Hooks;
 use nix::unistd::{Pid, getpgrp};
+use program::Win;
 use protocol::{Incoming, Notice, Order, ToWarden};
+use runner::Task;
 use std::collections::VecDeque;
+use std::ffi::OsStr;
+use std::os::fd::AsFd;
+use std::time::Duration;
 use terminal::Terminal;
 use warden::Plan;
 
@@ -53,6 +61,8 @@ pub struct Job {
     /// Our own group missed this Ctrl-C, because the job had the terminal.
     missed_interrupt: Option<Signal>,
     news: VecDeque<News>,
+    slot: Option<u8>,
+    hooks: Hooks,
 }
 
 impl Job {
@@ -76,6 +86,8 @@ impl Job {
             relayed: SignalSet::default(),
             missed_interrupt: None,
             news: VecDeque::new(),
+            slot: None,
+            hooks: Hooks::default(),
         };
         job.fork_warden()?;
         Ok(job)
@@ -89,13 +101,48 @@ impl Job {
         Ok(())
     }
 
+    /// The `LEASE_SLOT` of the jobs that start from now on.
+    pub fn set_slot(&mut self, slot: Option<u8>) {
+        self.slot = slot;
+    }
+
+    /// Starts `script` in place of any run of the same kind. `variables` are added to the job's.
+    pub fn run_hook(
+        &mut self,
+        hook: Hook,
+        script: &OsStr,
+        variables: Vec<(&'static str, String)>,
+        limit: Duration,
+    ) {
+        let task = Task {
+            shell: self.plan.program.invocation.shell(script),
+            variables,
+            limit,
+            is_captured: hook != Hook::OnFinish,
+        };
+        self.hooks.run(hook, &task);
+    }
+
+    /// Kills a run of this kind, and forgets a result that has not been taken.
+    pub fn cancel_hook(&mut self, hook: Hook) {
+        self.hooks.cancel(hook);
+    }
+
+    /// Call it when `poll` has no news. A failure reads on after the option's name.
+    pub fn take_hook_result(&mut self) -> Option<(Hook, Result<(), String>)> {
+        self.hooks.take_result()
+    }
+
     pub fn start(&mut self, term: Term, deadline: Deadline) {
         let with_terminal = self
             .terminal
             .as_mut()
             .is_some_and(Terminal::offer_to_new_job);
         let start = Order::Start {
-            term,
+            win: Win {
+                term,
+                slot: self.slot,
+            },
             deadline,
             with_terminal,
         };
@@ -158,6 +205,9 @@ impl Job {
 
     /// Waits until `poll` may have news.
     pub async fn wait_for_news(&self) -> std::io::Result<()> {
+        if self.hooks.has_result() {
+            return Ok(());
+        }
         let from_warden = async {
             match (&self.channel, self.state) {
                 (Some(channel), _) => channel.wait_readable().await?,
@@ -181,9 +231,24 @@ impl Job {
             Signal::KILL.send(warden);
             let _ = nix::sys::wait::waitpid(warden, None);
         }
+        self.end_hooks();
         self.terminal.iter_mut().for_each(Terminal::take_back);
         if let Some(signal) = self.missed_interrupt {
             signal.send_to_group(getpgrp());
+        }
+    }
+
+    fn end_hooks(&mut self) {
+        self.hooks.cancel_all();
+        let give_up_at = clock::now() + runner::SWEEP_LIMIT;
+        while !self.hooks.keepers().is_empty() && clock::now() < give_up_at {
+            let inbox = [self.inbox.source.as_fd()];
+            process::wait_for_input(&inbox, Some(give_up_at - clock::now()));
+            while self.inbox.source.next().is_some() {}
+            self.reap();
+        }
+        for keeper in self.hooks.keepers() {
+            Signal::KILL.send(keeper);
         }
     }
 
@@ -296,14 +361,15 @@ impl Job {
         let State::Orphaned(mut kill_loop) = self.state else {
             return;
         };
-        tree::signal_descendants(&[Signal::KILL], &self.bystanders);
+        let spared = [self.bystanders.clone(), self.hooks.keepers()].concat();
+        tree::signal_descendants(&[Signal::KILL], &spared);
         let only_bystanders = |bystanders: &[Pid]| {
             !bystanders.is_empty()
                 && tree::own_children()
                     .iter()
                     .all(|child| bystanders.contains(child))
         };
-        if !self.reap() || (self.warden.is_none() && only_bystanders(&self.bystanders)) {
+        if !self.reap() || (self.warden.is_none() && only_bystanders(&spared)) {
             let (status, stopped) = (Exit::Signal(Signal::KILL), Some(StopReason::WardenDied));
             return self.on_gone(Outcome::Ran { status, stopped });
         }
@@ -317,6 +383,7 @@ impl Job {
         loop {
             match process::reap() {
                 Reaped::Ended(pid, _) => {
+                    self.hooks.on_reaped(pid);
                     self.warden.take_if(|warden| *warden == pid);
                     self.bystanders.retain(|bystander| *bystander != pid);
                 }

@@ -1,72 +1,75 @@
-//! The user's command, and how a process becomes it.
+//! The user's command, with the environment that it gets.
 
 use crate::core::exit::{Exit, Fatal};
 use crate::core::lease::Term;
 use crate::core::text::excerpt;
+use crate::sys::process::describe;
 use crate::sys::spawn::Invocation;
-use nix::errno::Errno;
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::io;
 
+/// Our secret, and what an outer lead-exec said of its own lease.
+const NOT_INHERITED: [&str; 4] = ["LEAD_EXEC_TOKEN", "LEASE_TERM", "LEASE_SLOT", "LEASE_SLOTS"];
+
+#[derive(Serialize)]
 pub struct Program {
     name: String,
-    invocation: Invocation,
+    pub invocation: Invocation,
 }
 
 impl Program {
-    /// `changes` are made to our own environment, where `None` removes. `None` if there are no `words`.
+    /// `changes` are made to our own environment, where `None` removes.
+    /// `None` if there are no `words`.
     pub fn new(words: Vec<OsString>, changes: Vec<(&str, Option<String>)>) -> Option<Self> {
         let name = excerpt(&words.first()?.to_string_lossy());
         // systemd's variables that name us must name the job.
         let us = std::process::id().to_string();
-        let names_us = |name: &&str| std::env::var(name).is_ok_and(|pid| pid == us);
-        let pid_variables: Vec<_> = ["LISTEN_PID", "WATCHDOG_PID"]
-            .into_iter()
-            .filter(names_us)
-            .collect();
-        let stale_pidfd = pid_variables
-            .contains(&"LISTEN_PID")
-            .then_some("LISTEN_PIDFDID");
+        let mut pid_variables = vec!["LISTEN_PID", "WATCHDOG_PID"];
+        pid_variables.retain(|name| std::env::var(name).is_ok_and(|pid| pid == us));
 
+        let mut removed = [&NOT_INHERITED[..], &pid_variables].concat();
+        if pid_variables.contains(&"LISTEN_PID") {
+            removed.push("LISTEN_PIDFDID");
+        }
         let mut environment: BTreeMap<_, _> = std::env::vars_os().collect();
-        let removed = ["LEAD_EXEC_TOKEN", "LEASE_TERM"]
-            .into_iter()
-            .chain(pid_variables.clone())
-            .chain(stale_pidfd);
-        for (name, value) in removed.map(|name| (name, None)).chain(changes) {
+        environment.retain(|name, _| !removed.iter().any(|removed| name == removed));
+        for (name, value) in changes {
             match value {
                 Some(value) => environment.insert(name.into(), value.into()),
                 None => environment.remove(&OsString::from(name)),
             };
         }
-        let numbers = [&["LEASE_TERM"], &pid_variables[..]].concat();
-        Some(Self {
-            name,
-            invocation: Invocation::new(words, environment, &numbers),
-        })
+        let invocation = Invocation::new(&words, environment, &pid_variables);
+        Some(Self { name, invocation })
     }
 
-    /// Returns only if it fails. It does not allocate.
-    pub fn exec(&mut self, term: Term) -> Errno {
-        let pid = std::process::id().into();
-        self.invocation.exec([term.0, pid, pid])
-    }
-
-    pub fn stack_size(&self) -> usize {
-        self.invocation.stack_size()
-    }
-
-    pub fn explain(&self, error: Errno) -> Fatal {
-        let (exit, cure) = match error {
-            Errno::ENOENT => (
+    /// Why its `exec` failed.
+    pub fn explain(&self, error: &io::Error) -> Fatal {
+        let (exit, cure) = match error.kind() {
+            io::ErrorKind::NotFound => (
                 Exit::NOT_FOUND,
                 "check its path, PATH, and a script's #! line and line ends",
             ),
             _ => (Exit::CANNOT_EXECUTE, "check that it is an executable file"),
         };
-        Fatal::new(
-            exit,
-            format!("cannot run '{}': {}; {cure}", self.name, error.desc()),
-        )
+        let cause = describe(error);
+        Fatal::new(exit, format!("cannot run '{}': {cause}; {cure}", self.name))
+    }
+}
+
+/// What the job is told of its lease that is known only at the win.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Win {
+    pub term: Term,
+    pub slot: Option<u8>,
+}
+
+impl Win {
+    pub fn variables(self) -> Vec<(&'static str, String)> {
+        let mut variables = vec![("LEASE_TERM", self.term.to_string())];
+        variables.extend(self.slot.map(|slot| ("LEASE_SLOT", slot.to_string())));
+        variables
     }
 }

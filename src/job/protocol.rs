@@ -1,7 +1,7 @@
 //! What the candidate and its warden tell each other.
 
+use super::program::Win;
 use crate::core::job::{Deadline, Progress, StopReason};
-use crate::core::lease::Term;
 use crate::core::signal::Signal;
 use nix::errno::Errno;
 use nix::sys::socket::{AddressFamily, MsgFlags, SockFlag, SockType, recv, send, socketpair};
@@ -12,7 +12,7 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Order {
     Start {
-        term: Term,
+        win: Win,
         deadline: Deadline,
         with_terminal: bool,
     },
@@ -44,7 +44,7 @@ pub enum Incoming<Message> {
 pub type ToWarden = Channel<Order, Notice>;
 pub type ToCandidate = Channel<Notice, Order>;
 
-pub fn channel() -> Result<(ToWarden, ToCandidate), Errno> {
+pub fn channel<Out, In>() -> std::io::Result<(Channel<Out, In>, Channel<In, Out>)> {
     let flags = SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK;
     let (one, other) = socketpair(AddressFamily::Unix, SockType::SeqPacket, None, flags)?;
     Ok((

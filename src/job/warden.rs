@@ -3,17 +3,16 @@
 //! It has no network, no threads and no log, so nothing that can hang stands between a deadline
 //! and the kill. [`WardenCore`] decides; this file acts.
 
-use super::program::Program;
+use super::program::{Program, Win};
 use super::protocol::{Incoming, Notice, Order, ToCandidate};
 use crate::core::exit::{Exit, Fatal};
 use crate::core::job::{Deadline, Outcome, Progress};
-use crate::core::lease::Term;
 use crate::core::signal::{Signal, SignalSet};
 use crate::core::warden::{Input, Limits, Output, WardenCore};
 use crate::sys::process::{Reaped, wait_for_input};
 use crate::sys::signals::Deliver;
 use crate::sys::signals::Inbox;
-use crate::sys::spawn::spawn;
+use crate::sys::spawn::{Failure, Setup, spawn};
 use crate::sys::timers::WardenTimers;
 use crate::sys::tripwire::Tripwire;
 use crate::sys::tty::Tty;
@@ -36,13 +35,13 @@ pub fn run(plan: &mut Plan, channel: &ToCandidate) -> Exit {
     };
     let mut guards = Guards::prepare(channel);
     loop {
-        wait_for_input(&[channel], None);
-        let (term, deadline, with_terminal) = match channel.receive() {
+        wait_for_input(&[channel.as_fd()], None);
+        let (win, deadline, with_terminal) = match channel.receive() {
             Incoming::Message(Order::Start {
-                term,
+                win,
                 deadline,
                 with_terminal,
-            }) => (term, deadline, with_terminal),
+            }) => (win, deadline, with_terminal),
             // What was meant for the last job.
             Incoming::Message(_) | Incoming::Nothing => continue,
             Incoming::Closed => return Exit::SUCCESS,
@@ -50,7 +49,7 @@ pub fn run(plan: &mut Plan, channel: &ToCandidate) -> Exit {
         let outcome = match &mut guards {
             Ok(guards) => {
                 let outcome =
-                    match Warden::start(plan, channel, guards, term, deadline, with_terminal) {
+                    match Warden::start(plan, channel, guards, win, deadline, with_terminal) {
                         Ok(Some(warden)) => warden.keep_watch().ok(),
                         Ok(None) => Some(Outcome::TooLate),
                         Err(error) => Some(cannot_guard(&error)),
@@ -121,7 +120,7 @@ impl<'a> Warden<'a> {
         plan: &mut Plan,
         channel: &'a ToCandidate,
         guards: &'a mut Guards,
-        term: Term,
+        win: Win,
         deadline: Deadline,
         with_terminal: bool,
     ) -> Result<Option<Self>> {
@@ -133,14 +132,16 @@ impl<'a> Warden<'a> {
         let tripwire = Tripwire::new()?;
         let tty = with_terminal.then(Tty::controlling).flatten();
         // While this waits for the `exec`, no code of the job runs, and the backstop is set.
-        let (main, failure) = spawn(plan.program.stack_size(), || {
-            start_own_group().and_then(|()| tripwire.arm_to_kill_own_group())?;
-            tty.iter().for_each(|tty| tty.give_to(getpid()));
-            nix::Result::Ok(plan.program.exec(term))
-        })?;
+        let setup = Setup {
+            variables: &win.variables(),
+            tripwire: &tripwire,
+            terminal: tty.as_ref(),
+            streams: [None; 3],
+        };
+        let (main, failure) = spawn(&plan.program.invocation, &setup)?;
         let failure = failure.map(|failure| match failure {
-            Ok(exec_error) => plan.program.explain(exec_error),
-            Err(error) => Fatal::internal(format!("cannot arm the tripwire: {error}")),
+            Failure::Exec(error) => plan.program.explain(&error),
+            Failure::Setup(error) => Fatal::internal(format!("cannot arm the tripwire: {error}")),
         });
         channel.send(&Notice::Started { pid: main.as_raw() });
         Ok(Some(Self {
@@ -170,7 +171,7 @@ impl<'a> Warden<'a> {
             self.guards
                 .timers
                 .set(self.core.wake_at(), self.core.backstop_at())?;
-            let sources: [&dyn AsFd; 2] = [&self.guards.inbox, self.channel];
+            let sources = [self.guards.inbox.as_fd(), self.channel.as_fd()];
             let open = if self.candidate_alive { 2 } else { 1 };
             wait_for_input(&sources[..open], Some(self.core.wake_at() - clock::now()));
         }

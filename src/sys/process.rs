@@ -7,7 +7,7 @@ use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::wait::{WaitStatus, waitpid};
 use nix::unistd::{ForkResult, Pid};
-use std::os::fd::{AsFd, FromRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
@@ -53,13 +53,34 @@ pub fn close_parents_descriptors(keep: RawFd) {
     }
 }
 
-pub fn wait_for_input(sources: &[&dyn AsFd], longest: Option<Duration>) {
+/// Says whether any source has input, or has been closed. A signal's handler ends the wait early.
+pub fn wait_for_input(sources: &[BorrowedFd], longest: Option<Duration>) -> bool {
     let mut sources: Vec<_> = sources
         .iter()
-        .map(|source| PollFd::new(source.as_fd(), PollFlags::POLLIN))
+        .map(|source| PollFd::new(*source, PollFlags::POLLIN))
         .collect();
-    // Callers look at everything again, whatever ended the wait.
-    let _ = ppoll(&mut sources, longest.map(Into::into), None);
+    ppoll(&mut sources, longest.map(Into::into), None).is_ok_and(|ready| ready > 0)
+}
+
+/// `/dev/null`, or a closed pipe in a root that has no `/dev`.
+pub fn empty_input() -> std::io::Result<OwnedFd> {
+    match std::fs::File::open("/dev/null") {
+        Ok(null) => Ok(null.into()),
+        Err(_) => Ok(std::io::pipe()?.0.into()),
+    }
+}
+
+/// An error's words, without its number.
+pub fn describe(error: &std::io::Error) -> String {
+    match error.raw_os_error() {
+        Some(number) => Errno::from_raw(number).desc().to_owned(),
+        None => error.to_string(),
+    }
+}
+
+/// Reaps a child that is known to be ending.
+pub fn wait_for(child: Pid) {
+    while waitpid(child, None) == Err(Errno::EINTR) {}
 }
 
 /// Leaves a process behind that runs `at_end` when this one has ended, even after an `exec`.
@@ -102,8 +123,17 @@ pub enum Reaped {
 
 /// Collects one child's change of state, without waiting. A process has one caller of this.
 pub fn reap() -> Reaped {
+    reap_with(libc::WUNTRACED)
+}
+
+/// The same, for a caller that has no use for `Stopped`.
+pub fn reap_ended() -> Reaped {
+    reap_with(0)
+}
+
+fn reap_with(flags: libc::c_int) -> Reaped {
     let mut status = 0;
-    let flags = libc::WNOHANG | libc::WUNTRACED | libc::__WALL;
+    let flags = flags | libc::WNOHANG | libc::__WALL;
     // SAFETY: `status` outlives the call. nix's wrapper fails on death by a real-time signal.
     let pid = Pid::from_raw(unsafe { libc::waitpid(-1, &mut status, flags) });
     match pid.as_raw() {

@@ -2,102 +2,178 @@
 //! A `fork` here would be a tenth of a hand-over.
 
 use super::inherited;
+use super::tripwire::Tripwire;
+use super::tty::Tty;
 use nix::errno::Errno;
 use nix::sched::{CloneFlags, clone};
-use nix::unistd::Pid;
-use std::ffi::{OsString, c_char};
+use nix::unistd::{Pid, getpid, setpgid};
+use serde::Serialize;
+use std::ffi::{OsStr, OsString, c_char};
 use std::io::Write;
+use std::os::fd::{AsRawFd, BorrowedFd};
 use std::os::unix::ffi::OsStrExt;
 
-/// The digits of a `u64`, and a NUL.
-const NUMBER_SIZE: usize = 21;
+/// The digits of a `u32`, and a NUL.
+const PID_SIZE: usize = 11;
 
-/// Runs `child` in a new process that shares our memory, and returns when it has called `exec` or
-/// returned. The caller must have no other thread. What `child` allocates is never freed.
-pub fn spawn<T>(
-    stack_size: usize,
-    mut child: impl FnMut() -> T,
-) -> Result<(Pid, Option<T>), Errno> {
-    let (mut stack, mut returned) = (vec![0; stack_size], None);
-    let run = Box::new(|| {
-        returned = Some(child());
-        1
-    });
-    // SAFETY: we sleep until the child has left our memory, so it is that memory's only user, as
-    // if we had called it. `stack` outlives its use.
-    let pid = unsafe {
-        clone(
-            run,
-            &mut stack,
-            CloneFlags::CLONE_VM | CloneFlags::CLONE_VFORK,
-            Some(libc::SIGCHLD),
-        )
-    }?;
-    Ok((pid, returned))
-}
-
-/// The arguments of an `exec`, laid out ahead of time. Every string ends in a NUL.
+/// A program with its arguments and environment. Every string ends in a NUL.
+#[derive(Serialize)]
 pub struct Invocation {
     /// Never empty.
     arguments: Vec<Vec<u8>>,
     variables: Vec<Vec<u8>>,
-    /// Variables whose values are known only at the `exec`.
-    numbers: Vec<Vec<u8>>,
-    pointers: Vec<*const c_char>,
+    /// Variables that hold the new process's own id, each with room for it.
+    pid_variables: Vec<Vec<u8>>,
+}
+
+fn terminated(word: &OsStr) -> Vec<u8> {
+    [word.as_bytes(), b"\0"].concat()
+}
+
+fn assignment(name: &OsStr, value: &OsStr) -> Vec<u8> {
+    [name.as_bytes(), b"=", value.as_bytes(), b"\0"].concat()
 }
 
 impl Invocation {
     pub fn new(
-        words: Vec<OsString>,
+        words: &[OsString],
         environment: impl IntoIterator<Item = (OsString, OsString)>,
-        numbers: &[&str],
+        pid_variables: &[&str],
     ) -> Self {
         assert!(!words.is_empty());
-        let arguments: Vec<_> = words
-            .iter()
-            .map(|word| [word.as_bytes(), b"\0"].concat())
-            .collect();
-        let variables: Vec<_> = environment
-            .into_iter()
-            .map(|(name, value)| [name.as_bytes(), b"=", value.as_bytes(), b"\0"].concat())
-            .collect();
-        let numbers: Vec<_> = numbers
-            .iter()
-            .map(|name| [name.as_bytes(), b"=", &[0; NUMBER_SIZE]].concat())
-            .collect();
-        let pointers =
-            vec![std::ptr::null(); arguments.len() + variables.len() + numbers.len() + 2];
+        let with_room = |name: &&str| [name.as_bytes(), b"=", &[0; PID_SIZE]].concat();
         Self {
-            arguments,
-            variables,
-            numbers,
-            pointers,
+            arguments: words.iter().map(|word| terminated(word)).collect(),
+            variables: environment
+                .into_iter()
+                .map(|(name, value)| assignment(&name, &value))
+                .collect(),
+            pid_variables: pid_variables.iter().map(with_room).collect(),
         }
     }
 
-    /// For a script without `#!`, the C library copies the list of arguments onto the stack.
-    pub fn stack_size(&self) -> usize {
-        256 * 1024 + size_of_val(&self.pointers[..])
+    /// A shell that runs `script` in the same environment.
+    pub fn shell(&self, script: &OsStr) -> Self {
+        let words = [OsStr::new("/bin/sh"), OsStr::new("-c"), script];
+        Self {
+            arguments: words.map(terminated).into(),
+            variables: self.variables.clone(),
+            pid_variables: vec![],
+        }
+    }
+}
+
+/// The lists that `exec` takes, laid out so that it need not allocate.
+struct Layout {
+    argv: Vec<*const c_char>,
+    /// Has room for the pid variables, and ends in a null pointer beyond it.
+    envp: Vec<*const c_char>,
+    pid_variables: Vec<Vec<u8>>,
+    _added: Vec<Vec<u8>>,
+}
+
+impl Layout {
+    /// Must not outlive `invocation`.
+    fn of(invocation: &Invocation, added: &[(&str, String)]) -> Self {
+        let is_replaced = |variable: &[u8]| {
+            let name = variable.split(|byte| *byte == b'=').next();
+            added.iter().any(|(new, _)| name == Some(new.as_bytes()))
+        };
+        let kept = invocation.variables.iter().filter(|old| !is_replaced(old));
+        let added: Vec<_> = added
+            .iter()
+            .map(|(name, value)| assignment(name.as_ref(), value.as_ref()))
+            .collect();
+        let pointer = |string: &Vec<u8>| string.as_ptr().cast::<c_char>();
+        let mut argv: Vec<_> = invocation.arguments.iter().map(pointer).collect();
+        argv.push(std::ptr::null());
+        let mut envp = vec![std::ptr::null(); invocation.pid_variables.len()];
+        envp.extend(kept.chain(&added).map(pointer));
+        envp.push(std::ptr::null());
+        Self {
+            argv,
+            envp,
+            pid_variables: invocation.pid_variables.clone(),
+            _added: added,
+        }
     }
 
-    /// Becomes the program, with the signal state and streams that we were started with.
-    pub fn exec(&mut self, numbers: impl IntoIterator<Item = u64>) -> Errno {
-        for (variable, number) in self.numbers.iter_mut().zip(numbers) {
-            let start = variable.len() - NUMBER_SIZE;
-            let _ = write!(&mut variable[start..], "{number}\0");
+    /// # Safety
+    /// The invocation that this was laid out from must still live.
+    unsafe fn exec(&mut self) -> Errno {
+        for (variable, pointer) in self.pid_variables.iter_mut().zip(&mut self.envp) {
+            let start = variable.len() - PID_SIZE;
+            let _ = write!(&mut variable[start..], "{}", std::process::id());
+            *pointer = variable.as_ptr().cast();
         }
-        let (argv, envp) = self.pointers.split_at_mut(self.arguments.len() + 1);
-        let strings = self.variables.iter().chain(&self.numbers);
-        for (pointer, string) in argv
-            .iter_mut()
-            .zip(&self.arguments)
-            .chain(envp.iter_mut().zip(strings))
-        {
-            *pointer = string.as_ptr().cast();
-        }
-        inherited::restore();
-        // SAFETY: each list is one longer than its strings, so it still ends in a null pointer.
-        unsafe { libc::execvpe(argv[0], argv.as_ptr(), envp.as_ptr()) };
+        // SAFETY: both lists end in a null pointer, and their strings live and end in a NUL.
+        unsafe { libc::execvpe(self.argv[0], self.argv.as_ptr(), self.envp.as_ptr()) };
         Errno::last()
     }
+}
+
+/// Becomes the program, with the signal state and streams that we were started with.
+pub fn exec(invocation: &Invocation, added: &[(&str, String)]) -> std::io::Error {
+    let mut layout = Layout::of(invocation, added);
+    inherited::restore();
+    // SAFETY: `invocation` is borrowed for the whole call.
+    unsafe { layout.exec() }.into()
+}
+
+/// What a new process gets, besides a process group of its own.
+pub struct Setup<'a> {
+    /// Added to its environment.
+    pub variables: &'a [(&'a str, String)],
+    /// Armed to kill its group, before any of its code runs.
+    pub tripwire: &'a Tripwire,
+    /// Given to its group.
+    pub terminal: Option<&'a Tty>,
+    /// Its standard input, output and error, where they are not ours.
+    pub streams: [Option<BorrowedFd<'a>>; 3],
+}
+
+impl Setup<'_> {
+    /// Only makes system calls.
+    fn apply(&self) -> Result<(), Errno> {
+        setpgid(Pid::from_raw(0), Pid::from_raw(0))?;
+        self.tripwire.arm_to_kill_own_group()?;
+        if let Some(terminal) = self.terminal {
+            terminal.give_to(getpid());
+        }
+        inherited::restore();
+        for (number, stream) in (0..).zip(self.streams) {
+            if let Some(stream) = stream {
+                // SAFETY: `stream` is open, and this process's descriptors are its own copies.
+                Errno::result(unsafe { libc::dup2(stream.as_raw_fd(), number) })?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Why a new process exited without having become the program.
+pub enum Failure {
+    Setup(std::io::Error),
+    Exec(std::io::Error),
+}
+
+/// Returns when the new process has become the program, or has failed to. Reap it in either case.
+pub fn spawn(invocation: &Invocation, setup: &Setup) -> std::io::Result<(Pid, Option<Failure>)> {
+    let mut layout = Layout::of(invocation, setup.variables);
+    // For a script without `#!`, the C library copies the list of arguments onto the stack.
+    let mut stack = vec![0; 256 * 1024 + size_of_val(&layout.argv[..])];
+    let mut failure = None;
+    let child = Box::new(|| {
+        failure = Some(match setup.apply() {
+            // SAFETY: `invocation` is borrowed for the whole call.
+            Ok(()) => Failure::Exec(unsafe { layout.exec() }.into()),
+            Err(error) => Failure::Setup(error.into()),
+        });
+        1
+    });
+    let flags = CloneFlags::CLONE_VM | CloneFlags::CLONE_VFORK;
+    // SAFETY: the child shares our memory, but it takes no lock, allocates nothing, and writes
+    // only to this frame, which sleeps until the child has left. `stack` outlives its use.
+    let pid = unsafe { clone(child, &mut stack, flags, Some(libc::SIGCHLD)) }?;
+    Ok((pid, failure))
 }

@@ -1,0 +1,209 @@
+//! Runs a command of the user's, such as a health check, with a time limit.
+//!
+//! Each run has a process of its own, the keeper, which is to the command what the warden is to
+//! the job. Whatever the command does, its owner only forks once and later reaps one child.
+
+use super::protocol::{self, Channel, Incoming};
+use crate::core::exit::Exit;
+use crate::core::signal::{Signal, SignalSet};
+use crate::core::text::excerpt;
+use crate::core::time::{Moment, brief};
+use crate::sys::process::{Reaped, describe, wait_for_input};
+use crate::sys::signals::Inbox;
+use crate::sys::spawn::{Failure, Invocation, Setup, spawn};
+use crate::sys::timers::WardenTimers;
+use crate::sys::tripwire::Tripwire;
+use crate::sys::{clock, process, tree};
+use nix::unistd::Pid;
+use serde::Serialize;
+use std::io::{self, PipeReader, Read};
+use std::os::fd::{AsFd, AsRawFd};
+use std::time::Duration;
+
+/// How long a keeper goes on killing what the command left behind.
+pub const SWEEP_LIMIT: Duration = Duration::from_secs(1);
+/// This much of the end of a command's output is kept.
+const TAIL_SIZE: usize = 1024;
+
+/// A failure reads on after the option's name: "exited with status 3".
+pub type Verdict = Result<(), String>;
+
+#[derive(Serialize)]
+pub struct Task {
+    pub shell: Invocation,
+    pub variables: Vec<(&'static str, String)>,
+    pub limit: Duration,
+    /// Its output is kept from ours, and its last line explains a failure.
+    pub is_captured: bool,
+}
+
+/// The owner's end of a run. Dropping it ends the run; the keeper must still be reaped.
+pub struct Runner {
+    pub keeper: Pid,
+    channel: Channel<(), Verdict>,
+}
+
+impl Runner {
+    pub fn start(task: &Task) -> Result<Self, String> {
+        let (channel, theirs) = protocol::channel().map_err(|error| cannot_start(&error))?;
+        let keeper = process::fork(|| keep(task, &theirs));
+        let keeper = keeper.map_err(|error| cannot_start(&error.into()))?;
+        Ok(Self { keeper, channel })
+    }
+
+    /// Call it once the keeper has been reaped.
+    pub fn verdict(self) -> Verdict {
+        match self.channel.receive() {
+            Incoming::Message(verdict) => verdict,
+            Incoming::Nothing | Incoming::Closed => {
+                Err("was cut short, as the process that watched it was killed".to_owned())
+            }
+        }
+    }
+}
+
+fn cannot_start(error: &io::Error) -> String {
+    format!("could not start: {}", describe(error))
+}
+
+/// The whole life of a keeper.
+fn keep(task: &Task, owner: &Channel<Verdict, ()>) -> Exit {
+    process::close_parents_descriptors(owner.as_fd().as_raw_fd());
+    let verdict = match Keeper::start(task) {
+        Ok(keeper) => keeper.see_through(owner),
+        Err(error) => Err(cannot_start(&error)),
+    };
+    owner.send(&verdict);
+    Exit::Code(verdict.is_err().into())
+}
+
+struct Keeper<'a> {
+    task: &'a Task,
+    ends_at: Moment,
+    inbox: Inbox,
+    _timers: WardenTimers,
+    tripwire: Tripwire,
+    shell: Pid,
+    output: Tail,
+}
+
+impl<'a> Keeper<'a> {
+    fn start(task: &'a Task) -> io::Result<Self> {
+        let ends_at = clock::now() + task.limit;
+        nix::sys::prctl::set_name(c"lease-keeper")?;
+        nix::unistd::setpgid(Pid::from_raw(0), Pid::from_raw(0))?;
+        nix::sys::prctl::set_child_subreaper(true)?;
+        let inbox = Inbox::open(SignalSet::of([Signal::CONT]))?;
+        // The limit holds even if we are stopped, or the `exec` hangs.
+        let mut timers = WardenTimers::new()?;
+        timers.set(ends_at, ends_at + SWEEP_LIMIT * 2)?;
+        let tripwire = Tripwire::new()?;
+        let input = process::empty_input()?;
+        let (reader, writer) = task.is_captured.then(io::pipe).transpose()?.unzip();
+        let captured = writer.as_ref().map(AsFd::as_fd);
+        let setup = Setup {
+            variables: &task.variables,
+            tripwire: &tripwire,
+            terminal: None,
+            streams: [Some(input.as_fd()), captured, captured],
+        };
+        let (shell, failure) = spawn(&task.shell, &setup)?;
+        if let Some(Failure::Setup(error) | Failure::Exec(error)) = failure {
+            process::wait_for(shell);
+            return Err(io::Error::other(format!("/bin/sh: {}", describe(&error))));
+        }
+        Ok(Self {
+            task,
+            ends_at,
+            inbox,
+            _timers: timers,
+            tripwire,
+            shell,
+            output: Tail {
+                pipe: reader,
+                bytes: vec![],
+            },
+        })
+    }
+
+    fn see_through(mut self, owner: &Channel<Verdict, ()>) -> Verdict {
+        let status = self.wait(owner);
+        self.sweep();
+        let cause = match status? {
+            Exit::SUCCESS => return Ok(()),
+            Exit::Code(code) => format!("exited with status {code}"),
+            Exit::Signal(signal) => format!("died of {signal}"),
+        };
+        Err(match self.output.last_line() {
+            Some(line) => format!("{cause}: {line}"),
+            None => cause,
+        })
+    }
+
+    fn wait(&mut self, owner: &Channel<Verdict, ()>) -> Result<Exit, String> {
+        loop {
+            while self.inbox.next().is_some() {}
+            while let Reaped::Ended(pid, status) = process::reap_ended() {
+                if pid == self.shell {
+                    return Ok(status);
+                }
+            }
+            if let Incoming::Closed = owner.receive() {
+                return Err("was cancelled".to_owned());
+            }
+            if clock::now() >= self.ends_at {
+                return Err(format!("did not end within {}", brief(self.task.limit)));
+            }
+            self.output.read_some();
+            let mut sources = vec![self.inbox.as_fd(), owner.as_fd()];
+            sources.extend(self.output.pipe.as_ref().map(AsFd::as_fd));
+            wait_for_input(&sources, Some(self.ends_at - clock::now()));
+        }
+    }
+
+    fn sweep(&self) {
+        let give_up_at = clock::now() + SWEEP_LIMIT;
+        self.tripwire.trip();
+        while clock::now() < give_up_at {
+            match process::reap_ended() {
+                Reaped::NoChildren => return,
+                Reaped::Ended(..) | Reaped::Stopped(..) => {}
+                Reaped::NothingYet => {
+                    tree::signal_descendants(&[Signal::KILL], &[]);
+                    std::thread::sleep(Duration::from_millis(1));
+                }
+            }
+        }
+    }
+}
+
+/// The end of a command's output.
+struct Tail {
+    /// `None` if it is not captured, or has been closed.
+    pipe: Option<PipeReader>,
+    bytes: Vec<u8>,
+}
+
+impl Tail {
+    /// Takes what the pipe holds, without waiting.
+    fn read_some(&mut self) {
+        let Some(pipe) = &mut self.pipe else { return };
+        if !wait_for_input(&[pipe.as_fd()], Some(Duration::ZERO)) {
+            return;
+        }
+        let mut chunk = [0; 64 * 1024];
+        match pipe.read(&mut chunk) {
+            Ok(0) | Err(_) => self.pipe = None,
+            Ok(length) => self.bytes.extend(&chunk[..length]),
+        }
+        let excess = self.bytes.len().saturating_sub(TAIL_SIZE);
+        self.bytes.drain(..excess);
+    }
+
+    fn last_line(&mut self) -> Option<String> {
+        self.read_some();
+        let text = String::from_utf8_lossy(&self.bytes);
+        let line = text.trim_end().lines().next_back()?;
+        Some(excerpt(line.trim()))
+    }
+}
