@@ -19,7 +19,7 @@ use crate::report::{Reporter, log};
 use crate::run::driver;
 use crate::store::redaction::without_password;
 use crate::store::{Bid, Store};
-use crate::sys::input::variable;
+use crate::sys::input::{self, variable};
 use crate::sys::{clock, tree};
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
@@ -156,8 +156,7 @@ fn set_up(options: Run, tick: WallTime) -> Result<Setup> {
 }
 
 fn default_id() -> String {
-    let host = nix::unistd::gethostname().unwrap_or_default();
-    format!("{}:{}", host.to_string_lossy(), std::process::id())
+    format!("{}:{}", input::host_name(), std::process::id())
 }
 
 fn log_format_from_variable() -> Result<Format> {

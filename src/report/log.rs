@@ -6,14 +6,12 @@ use crate::core::report::{Report, Skip, Verbosity};
 use crate::core::text::{json_line, printable};
 use crate::core::time::brief;
 use crate::sys::clock;
+use crate::sys::files::open_for_appending;
 use crate::sys::tty::Tty;
 use anyhow::{Context, Result};
-use nix::fcntl::OFlag;
 use serde_json::{Value, json};
-use std::fs::File;
 use std::io::{IsTerminal, Write, stderr};
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 const ERASE_LINE: &str = "\r\x1b[K";
@@ -53,7 +51,7 @@ impl Log {
     pub fn open(settings: Settings) -> Result<Self> {
         let file = match settings.file.clone() {
             Some(path) => {
-                append_to(&path).with_context(|| {
+                open_for_appending(&path).with_context(|| {
                     format!(
                         "cannot write --log-file {}; choose a writable path",
                         path.display()
@@ -61,7 +59,8 @@ impl Log {
                 })?;
                 // Opened for each line, which follows a rotation. One append keeps the line whole.
                 Some(Outbox::new(move |line| {
-                    _ = append_to(&path).and_then(|mut file| file.write_all(line.as_bytes()))
+                    _ = open_for_appending(&path)
+                        .and_then(|mut file| file.write_all(line.as_bytes()))
                 }))
             }
             None => None,
@@ -193,13 +192,4 @@ impl Log {
     pub fn outboxes(&mut self) -> impl Iterator<Item = &mut Outbox> {
         self.file.iter_mut().chain([&mut self.stderr])
     }
-}
-
-fn append_to(path: &Path) -> std::io::Result<File> {
-    // A named pipe that nobody reads would otherwise hang the start.
-    File::options()
-        .append(true)
-        .create(true)
-        .custom_flags(OFlag::O_NONBLOCK.bits())
-        .open(path)
 }

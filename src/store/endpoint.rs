@@ -12,9 +12,8 @@ use super::rows::{postgres::Postgres, postgres_url::PostgresUrl};
 use super::{Bid, Store, names};
 use crate::core::text::tidy;
 use crate::net::{Credentials, is_loopback};
-use crate::sys::input::variable;
+use crate::sys::input::{self, variable};
 use anyhow::{Context, Result, bail, ensure};
-use nix::unistd::{User, geteuid};
 use percent_encoding::percent_decode_str;
 use reqwest::Url;
 use std::path::PathBuf;
@@ -148,13 +147,7 @@ impl Endpoint {
 
 /// Not `XDG_STATE_HOME`, which cron and systemd do not share with a login shell.
 fn home() -> Result<PathBuf> {
-    let from_variable = std::env::var_os("HOME")
-        .map(PathBuf::from)
-        .filter(|home| home.is_absolute());
-    let from_passwd = || Some(User::from_uid(geteuid()).ok()??.dir);
-    from_variable
-        .or_else(from_passwd)
-        .context("this user has no home folder; set HOME, or use sqlite:PATH")
+    input::home().context("this user has no home folder; set HOME, or use sqlite:PATH")
 }
 
 fn sqlite(path: &str) -> Result<Endpoint> {

@@ -1,5 +1,7 @@
 //! Files that several processes share.
 
+pub mod bell;
+
 use nix::sys::statfs::statfs;
 use std::fs::{self, File, Metadata};
 use std::io::{self, Write};
@@ -115,4 +117,13 @@ pub fn network_file_system(path: &Path) -> Option<&'static str> {
         0x6573_5546 => Some("FUSE"),
         _ => None,
     }
+}
+
+/// Opens a file for appending. A named pipe that nobody reads fails, where it would hang.
+pub fn open_for_appending(path: &Path) -> io::Result<File> {
+    File::options()
+        .append(true)
+        .create(true)
+        .custom_flags(libc::O_NONBLOCK)
+        .open(path)
 }

@@ -1,9 +1,10 @@
-//! Text from files and variables, as people save and set it.
+//! What we are told from outside: files and variables as people save and set them, and our names.
 
 use crate::core::text::tidy;
 use anyhow::{Context, Result, ensure};
+use nix::unistd::{User, geteuid};
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// Reads a tidied text of at most `limit` bytes: UTF-8, or UTF-16 as PowerShell saves it.
 pub fn read(source: impl Read, limit: u64) -> Result<String> {
@@ -39,4 +40,26 @@ pub fn variable(name: &str) -> Result<Option<String>> {
             .with_context(|| format!("{name} is not UTF-8; set it again"))?,
     );
     Ok((!value.is_empty()).then(|| value.to_owned()))
+}
+
+pub fn host_name() -> String {
+    let name = nix::unistd::gethostname().unwrap_or_default();
+    name.to_string_lossy().into_owned()
+}
+
+/// `HOME`, else the folder in the user's account.
+pub fn home() -> Option<PathBuf> {
+    let from_variable = std::env::var_os("HOME").map(PathBuf::from);
+    from_variable
+        .filter(|home| home.is_absolute())
+        .or_else(|| Some(account()?.dir))
+}
+
+/// `None` for a UID that has no account, as in many containers.
+pub fn user_name() -> Option<String> {
+    Some(account()?.name)
+}
+
+fn account() -> Option<User> {
+    User::from_uid(geteuid()).ok()?
 }

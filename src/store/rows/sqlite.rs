@@ -4,14 +4,10 @@ use super::{CREATE_TABLE, Database, Dialect, changes_hands, inserts};
 use crate::core::failure::{Answer, Failure};
 use crate::sys::clock::HostClock;
 use crate::sys::files::Identity;
-use crate::sys::readable::Readable;
+use crate::sys::files::bell::{self, Listener};
 use crate::sys::{clock, files};
 use anyhow::{Result, bail, ensure};
 use async_trait::async_trait;
-use nix::fcntl::AT_FDCWD;
-use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
-use nix::sys::stat::{UtimensatFlags, utimensat};
-use nix::sys::time::TimeSpec;
 use rusqlite::config::DbConfig;
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, ErrorCode, OpenFlags, params_from_iter};
@@ -36,7 +32,7 @@ pub struct Sqlite {
     clock: HostClock,
     open: RefCell<Option<Open>>,
     /// A change of hands touches the file, which rings it.
-    bell: Cell<Option<Readable<Inotify>>>,
+    bell: Cell<Option<Listener>>,
 }
 
 struct Open {
@@ -192,10 +188,10 @@ impl Sqlite {
         self.unusable(cause, cure)
     }
 
-    fn install_bell(&self) -> io::Result<Readable<Inotify>> {
-        let inotify = Inotify::init(InitFlags::IN_CLOEXEC | InitFlags::IN_NONBLOCK)?;
-        inotify.add_watch(&self.path, AddWatchFlags::IN_ATTRIB)?;
-        Readable::new(inotify)
+    fn install_bell(&self) -> io::Result<Listener> {
+        let listener = Listener::new()?;
+        listener.listen_to(&self.path)?;
+        Ok(listener)
     }
 }
 
@@ -259,15 +255,7 @@ impl Database for Sqlite {
             longest_pause_ms = (longest_pause_ms * 2).min(50);
         };
         if row.is_some() && changes_hands(sql) {
-            // By path: closing a second descriptor of the file would drop SQLite's locks.
-            let now = &TimeSpec::UTIME_NOW;
-            let _ = utimensat(
-                AT_FDCWD,
-                &self.path,
-                now,
-                now,
-                UtimensatFlags::FollowSymlink,
-            );
+            bell::ring(&self.path);
         }
         Ok(row)
     }
@@ -276,8 +264,7 @@ impl Database for Sqlite {
         // Taken out, so that a bell on a file that has been replaced goes when a wait is dropped.
         let bell = match self.bell.take() {
             Some(bell) => {
-                bell.wait_readable().await.map_err(Failure::passing)?;
-                while bell.source.read_events().is_ok() {}
+                bell.wait().await.map_err(Failure::passing)?;
                 Some(bell)
             }
             // With a new bell the caller looks at once, for what happened before it.
