@@ -1,6 +1,7 @@
 //! Cloudflare D1, through its REST API.
 
-use super::{CREATE_TABLE, Database, Dialect, inserts};
+use super::Database;
+use super::sql::{Access, CREATE_TABLE, Dialect, Statement};
 use crate::core::failure::{Answer, Failure, FailureKind};
 use crate::core::time::Moment;
 use crate::net::http::{Http, LONGEST_RETRY_AFTER, Reply};
@@ -34,11 +35,11 @@ pub struct D1 {
 #[derive(Deserialize)]
 struct Envelope {
     success: bool,
-    result: [Statement; 1],
+    result: [Executed; 1],
 }
 
 #[derive(Deserialize)]
-struct Statement {
+struct Executed {
     success: bool,
     results: Vec<Value>,
 }
@@ -57,7 +58,7 @@ impl D1 {
 
     /// Parameters go as strings, since the API binds a JSON number as a REAL.
     async fn send(&self, sql: &str, parameters: &[&str]) -> Answer<Reply> {
-        let body = json!({"sql": DIALECT.render(sql), "params": parameters});
+        let body = json!({"sql": sql, "params": parameters});
         let bearer = format!("Bearer {}", self.token.current()?);
         let reply = self
             .http
@@ -97,19 +98,19 @@ fn lacks_table(reply: &Reply) -> bool {
 }
 
 /// A conditional write that loses is a success without rows. `meta.changes` is only a rough count.
-fn row(reply: &Reply) -> Answer<Option<Value>> {
+fn rows(reply: &Reply) -> Answer<Vec<Value>> {
     if let Ok(Envelope {
         success: true,
         result:
             [
-                Statement {
+                Executed {
                     success: true,
                     results,
                 },
             ],
     }) = reply.parse()
     {
-        return Ok(results.into_iter().next());
+        return Ok(results);
     }
     let error = &reply.value()["errors"][0];
     let words = error["message"].as_str();
@@ -144,16 +145,19 @@ fn row(reply: &Reply) -> Answer<Option<Value>> {
 
 #[async_trait(?Send)]
 impl Database for D1 {
-    async fn query(&self, sql: &'static str, parameters: &[&str]) -> Answer<Option<Value>> {
+    async fn query(&self, statement: &Statement, parameters: &[&str]) -> Answer<Vec<Value>> {
+        let sql = &DIALECT.render(statement);
         let reply = self.send(sql, parameters).await?;
-        match row(&reply) {
-            Err(_) if lacks_table(&reply) && inserts(sql) => {
-                row(&self
-                    .send(&format!("{CREATE_TABLE} WITHOUT ROWID"), &[])
-                    .await?)?;
-                row(&self.send(sql, parameters).await?)
+        match rows(&reply) {
+            Err(_) if lacks_table(&reply) && statement.access == Access::Insert => {
+                rows(
+                    &self
+                        .send(&format!("{CREATE_TABLE} WITHOUT ROWID"), &[])
+                        .await?,
+                )?;
+                rows(&self.send(sql, parameters).await?)
             }
-            Err(_) if lacks_table(&reply) => Ok(None),
+            Err(_) if lacks_table(&reply) => Ok(vec![]),
             answer => answer,
         }
     }

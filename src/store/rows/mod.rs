@@ -8,6 +8,7 @@ pub mod d1;
 pub mod postgres;
 #[cfg(feature = "postgres")]
 pub mod postgres_url;
+pub mod sql;
 pub mod sqlite;
 
 use super::names::Claim;
@@ -21,80 +22,14 @@ use crate::sys::clock;
 use async_trait::async_trait;
 use serde::Deserialize;
 use serde_json::Value;
+use sql::Statement;
 use std::cell::{Cell, RefCell};
 use std::time::Duration;
 
-pub const CREATE_TABLE: &str = "\
-CREATE TABLE IF NOT EXISTS lead_exec_leases (
-  room       TEXT NOT NULL PRIMARY KEY,
-  format     BIGINT NOT NULL,
-  term       BIGINT NOT NULL,
-  token      TEXT NOT NULL,
-  holder     TEXT NOT NULL,
-  boot       TEXT NOT NULL,
-  expires_ms BIGINT NOT NULL,
-  receipts   TEXT NOT NULL
-)";
-
-// In these, `{now}`, `{wall}`, `{boot}` and `{notify}` are the database's [`Dialect`].
-
-/// A new term is at least the time in ms, so a lost or restored row does not hand out a used one.
-const ACQUIRE: &str = "\
-INSERT INTO lead_exec_leases AS l (room, format, term, token, holder, boot, expires_ms, receipts)
-VALUES (?1, 1, {wall}, ?2, ?3, {boot}, {now} + CAST(?4 AS BIGINT), '')
-ON CONFLICT (room) DO UPDATE SET
-  term = CASE WHEN l.token = ?2 AND l.boot = {boot} AND l.expires_ms > {now} THEN l.term
-              WHEN l.term < excluded.term THEN excluded.term ELSE l.term + 1 END,
-  token = ?2, holder = ?3, boot = {boot}, expires_ms = {now} + CAST(?4 AS BIGINT)
-WHERE l.format = 1 AND (l.token = ?2 OR l.boot <> {boot} OR l.expires_ms <= {now})
-RETURNING term{notify}";
-
-const RENEW: &str = "\
-UPDATE lead_exec_leases SET expires_ms = {now} + CAST(?3 AS BIGINT)
-WHERE room = ?1 AND token = ?2 AND boot = {boot} AND expires_ms > {now}
-RETURNING term";
-
-/// The row stays, because it holds the term.
-const RELEASE: &str = "\
-UPDATE lead_exec_leases SET token = '', holder = '', expires_ms = 0
-WHERE room = ?1 AND token = ?2
-RETURNING term{notify}";
-
-const LOOK: &str = "\
-SELECT format, term, holder, CASE WHEN boot = {boot} THEN expires_ms - {now} ELSE 0 END AS remaining_ms
-FROM lead_exec_leases WHERE room = ?1";
-
-const READ_RECEIPTS: &str = "SELECT receipts FROM lead_exec_leases WHERE room = ?1";
-
-const WRITE_RECEIPTS: &str =
-    "UPDATE lead_exec_leases SET receipts = ?3 WHERE room = ?1 AND token = ?2 RETURNING term";
-
-/// SQL expressions, none of them from a user.
-pub struct Dialect<'a> {
-    /// The clock of expiry, in ms.
-    now: &'a str,
-    /// Milliseconds since 1970.
-    wall: &'a str,
-    /// Names the epoch of `now`. A lease from another one is over.
-    boot: &'a str,
-    /// An extra result column that tells listeners of a change, or nothing.
-    notify: &'a str,
-}
-
-impl Dialect<'_> {
-    fn render(&self, sql: &str) -> String {
-        sql.replace("{now}", self.now)
-            .replace("{wall}", self.wall)
-            .replace("{boot}", self.boot)
-            .replace("{notify}", self.notify)
-    }
-}
-
 #[async_trait(?Send)]
 pub trait Database {
-    /// Runs one statement and gives its row, if any, as a JSON object. A missing table is `None`
-    /// too, unless the statement is an INSERT, which creates it.
-    async fn query(&self, sql: &'static str, parameters: &[&str]) -> Answer<Option<Value>>;
+    /// Runs one statement and gives its rows as JSON objects.
+    async fn query(&self, statement: &Statement, parameters: &[&str]) -> Answer<Vec<Value>>;
 
     /// Waits until the room's row may have changed hands.
     async fn changed(&self, room: &str) -> Answer<()>;
@@ -103,14 +38,6 @@ pub trait Database {
     fn rate_limit_pause(&self) -> Duration {
         Duration::ZERO
     }
-}
-
-fn inserts(sql: &str) -> bool {
-    sql.starts_with("INSERT")
-}
-
-fn changes_hands(sql: &str) -> bool {
-    sql.ends_with("{notify}")
 }
 
 #[derive(Deserialize)]
@@ -157,28 +84,30 @@ impl<D: Database> Rows<D> {
 
     async fn row<Row: for<'a> Deserialize<'a>>(
         &self,
-        sql: &'static str,
+        statement: &Statement,
         more: &[&str],
     ) -> Answer<Option<Row>> {
-        let row = self
+        let rows = self
             .database
-            .query(sql, &[&[self.room.as_str()], more].concat())
+            .query(statement, &[&[self.room.as_str()], more].concat())
             .await?;
         let malformed = |_| {
             Failure::unusable(
                 "the table lead_exec_leases holds a malformed row; repair it or drop the table",
             )
         };
-        row.map(serde_json::from_value)
+        rows.into_iter()
+            .next()
+            .map(serde_json::from_value)
             .transpose()
             .map_err(malformed)
     }
 
-    async fn grant(&self, sql: &'static str, more: &[&str]) -> Answer<Option<Grant>> {
+    async fn grant(&self, statement: &Statement, more: &[&str]) -> Answer<Option<Grant>> {
         let ttl_ms = millis(self.bid.ttl);
         let counted_from = clock::now();
         let written: Option<Written> = self
-            .row(sql, &[more, &[&ttl_ms.to_string()]].concat())
+            .row(statement, &[more, &[&ttl_ms.to_string()]].concat())
             .await?;
         Ok(written.map(|Written { term }| Grant {
             term,
@@ -214,7 +143,7 @@ impl<D: Database> Store for Rows<D> {
             }
             if let Some(grant) = self
                 .grant(
-                    ACQUIRE,
+                    &sql::ACQUIRE,
                     &[&self.claim.for_bid(), &Note::of(&self.bid).to_json()],
                 )
                 .await?
@@ -233,7 +162,7 @@ impl<D: Database> Store for Rows<D> {
             return Ok(Renewal::Lost);
         };
         Ok(self
-            .grant(RENEW, &[&token])
+            .grant(&sql::RENEW, &[&token])
             .await?
             .map_or(Renewal::Lost, Renewal::Renewed))
     }
@@ -247,11 +176,13 @@ impl<D: Database> Store for Rows<D> {
         else {
             return Ok(());
         };
-        self.row::<Written>(RELEASE, &[&token]).await.map(drop)
+        self.row::<Written>(&sql::RELEASE, &[&token])
+            .await
+            .map(drop)
     }
 
     async fn leader(&self) -> Answer<Option<Leader>> {
-        let leader = match self.row::<Looked>(LOOK, &[]).await? {
+        let leader = match self.row::<Looked>(&sql::LOOK, &[]).await? {
             None => self.vanished_leader(),
             Some(Looked {
                 format: 1,
@@ -285,14 +216,14 @@ impl<D: Database> Store for Rows<D> {
     }
 
     async fn receipts(&self) -> Answer<Vec<Receipt>> {
-        let kept: Option<Kept> = self.row(READ_RECEIPTS, &[]).await?;
+        let kept: Option<Kept> = self.row(&sql::READ_RECEIPTS, &[]).await?;
         kept.map_or(Ok(vec![]), |kept| receipts::parse(&kept.receipts))
     }
 
     async fn record(&self, receipt: &Receipt) -> Answer<()> {
         let token = self.claim.token().ok_or_else(receipts::lease_is_gone)?;
         let list = receipts::appended(self.receipts().await?, receipt);
-        let written: Option<Written> = self.row(WRITE_RECEIPTS, &[&token, &list]).await?;
+        let written: Option<Written> = self.row(&sql::WRITE_RECEIPTS, &[&token, &list]).await?;
         written.map(drop).ok_or_else(receipts::lease_is_gone)
     }
 }

@@ -1,8 +1,9 @@
 //! PostgreSQL. Every statement is unnamed, commits by itself and goes in one message, so it works
 //! through a pooler, and a frozen client holds no lock.
 
+use super::Database;
 use super::postgres_url::PostgresUrl;
-use super::{CREATE_TABLE, Database, Dialect, inserts};
+use super::sql::{Access, CREATE_TABLE, Dialect, Statement};
 use crate::core::failure::{Answer, Failure};
 use crate::core::text::excerpt;
 use crate::net::rotation::Rotation;
@@ -256,7 +257,7 @@ impl Drop for CancelOnDrop {
     }
 }
 
-async fn run(client: &Client, sql: &str, parameters: &[&str]) -> Result<Option<Value>, Error> {
+async fn run(client: &Client, sql: &str, parameters: &[&str]) -> Result<Vec<Value>, Error> {
     let typed: Vec<_> = parameters
         .iter()
         .map(|text| (text as &(dyn ToSql + Sync), Type::TEXT))
@@ -265,7 +266,7 @@ async fn run(client: &Client, sql: &str, parameters: &[&str]) -> Result<Option<V
         match client.query_typed(sql, &typed).await {
             // Under a serializable default this only means that another write came first.
             Err(error) if error.code() == Some(&SqlState::T_R_SERIALIZATION_FAILURE) => {}
-            rows => return Ok(rows?.first().map(to_json)),
+            rows => return Ok(rows?.iter().map(to_json).collect()),
         }
     }
 }
@@ -284,28 +285,32 @@ fn to_json(row: &Row) -> Value {
 
 #[async_trait(?Send)]
 impl Database for Postgres {
-    async fn query(&self, sql: &'static str, parameters: &[&str]) -> Answer<Option<Value>> {
+    async fn query(&self, statement: &Statement, parameters: &[&str]) -> Answer<Vec<Value>> {
         let session = self.session().await?;
-        let (client, statement) = (&session.client, DIALECT.render(sql).replace('?', "$"));
+        let client = &session.client;
+        let sql = DIALECT.render(statement).replace('?', "$");
         let mut unanswered = CancelOnDrop(Some((client.cancel_token(), self.tls.clone())));
-        let answer = match run(client, &statement, parameters).await {
+        let answer = match run(client, &sql, parameters).await {
             // Only now, because without the right to create it fails even if the table exists.
-            Err(error) if error.code() == Some(&SqlState::UNDEFINED_TABLE) && inserts(sql) => {
+            Err(error)
+                if error.code() == Some(&SqlState::UNDEFINED_TABLE)
+                    && statement.access == Access::Insert =>
+            {
                 let created = client
                     .batch_execute(&format!("{LOCK_FOR_CREATING}; {CREATE_TABLE}"))
                     .await;
-                run(client, &statement, parameters)
+                run(client, &sql, parameters)
                     .await
                     .map_err(|error| created.err().unwrap_or(error))
             }
-            Err(error) if error.code() == Some(&SqlState::UNDEFINED_TABLE) => Ok(None),
+            Err(error) if error.code() == Some(&SqlState::UNDEFINED_TABLE) => Ok(vec![]),
             answer => answer,
         };
         unanswered.0 = None;
         // After a failure the connection goes: a new one may find the new primary.
-        let row = answer.map_err(|error| explain(&session.server, &error))?;
+        let rows = answer.map_err(|error| explain(&session.server, &error))?;
         self.idle.set(Some(session));
-        Ok(row)
+        Ok(rows)
     }
 
     async fn changed(&self, room: &str) -> Answer<()> {

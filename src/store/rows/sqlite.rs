@@ -1,6 +1,7 @@
 //! The embedded store: a SQLite file on this host.
 
-use super::{CREATE_TABLE, Database, Dialect, changes_hands, inserts};
+use super::Database;
+use super::sql::{Access, CREATE_TABLE, Dialect, Statement};
 use crate::core::failure::{Answer, Failure};
 use crate::sys::clock::HostClock;
 use crate::sys::files::Identity;
@@ -81,14 +82,16 @@ impl Sqlite {
             .map(|suffix| Identity::at(&files::with_suffix(&self.path, suffix)))
     }
 
-    fn attempt(&self, sql: &str, parameters: &[&str]) -> Result<Option<Value>, Trouble> {
+    fn attempt(&self, statement: &Statement, parameters: &[&str]) -> Result<Vec<Value>, Trouble> {
         let mut slot = self.open.borrow_mut();
         // A database that was deleted while open would go on granting renewals.
         slot.take_if(|open| open.files != self.identities());
         let open = match &mut *slot {
             Some(open) => open,
-            None if !inserts(sql) && self.path.try_exists().is_ok_and(|exists| !exists) => {
-                return Ok(None);
+            None if statement.access != Access::Insert
+                && self.path.try_exists().is_ok_and(|exists| !exists) =>
+            {
+                return Ok(vec![]);
             }
             None => slot.insert(Open {
                 connection: self.connect()?,
@@ -105,7 +108,7 @@ impl Sqlite {
             boot: &self.boot,
             notify: "",
         }
-        .render(sql);
+        .render(statement);
         run(&open.connection, &sql, parameters).map_err(|error| self.explain(&error))
     }
 
@@ -218,11 +221,11 @@ fn prepare(connection: &Connection) -> rusqlite::Result<(i32, i32)> {
     Ok(marks)
 }
 
-fn run(connection: &Connection, sql: &str, parameters: &[&str]) -> rusqlite::Result<Option<Value>> {
+fn run(connection: &Connection, sql: &str, parameters: &[&str]) -> rusqlite::Result<Vec<Value>> {
     let mut statement = connection.prepare(sql)?;
     let names: Vec<String> = statement.column_names().map(Into::into).collect();
     let mut rows = statement.query(params_from_iter(parameters))?;
-    let mut found = None;
+    let mut found = vec![];
     // The commit, and so its failure, comes only with the step after the last row.
     while let Some(row) = rows.next()? {
         let mut object = Map::new();
@@ -234,18 +237,18 @@ fn run(connection: &Connection, sql: &str, parameters: &[&str]) -> rusqlite::Res
             };
             object.insert(name.clone(), value);
         }
-        found = Some(object.into());
+        found.push(object.into());
     }
     Ok(found)
 }
 
 #[async_trait(?Send)]
 impl Database for Sqlite {
-    async fn query(&self, sql: &'static str, parameters: &[&str]) -> Answer<Option<Value>> {
+    async fn query(&self, statement: &Statement, parameters: &[&str]) -> Answer<Vec<Value>> {
         let mut longest_pause_ms = 1;
-        let row = loop {
-            match self.attempt(sql, parameters) {
-                Ok(row) => break row,
+        let rows = loop {
+            match self.attempt(statement, parameters) {
+                Ok(rows) => break rows,
                 Err(Trouble::Failed(failure)) => return Err(failure),
                 Err(Trouble::Busy) => {
                     tokio::time::sleep(Duration::from_millis(fastrand::u64(0..=longest_pause_ms)))
@@ -254,10 +257,10 @@ impl Database for Sqlite {
             }
             longest_pause_ms = (longest_pause_ms * 2).min(50);
         };
-        if row.is_some() && changes_hands(sql) {
+        if statement.notifies && !rows.is_empty() {
             bell::ring(&self.path);
         }
-        Ok(row)
+        Ok(rows)
     }
 
     async fn changed(&self, _room: &str) -> Answer<()> {

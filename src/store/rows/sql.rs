@@ -1,0 +1,109 @@
+//! The table, which is a stored format, and every statement on it.
+//!
+//! In them, `{now}`, `{wall}`, `{boot}` and `{notify}` are the database's [`Dialect`]. The first
+//! parameter is always the row's name.
+
+pub const CREATE_TABLE: &str = "\
+CREATE TABLE IF NOT EXISTS lead_exec_leases (
+  room       TEXT NOT NULL PRIMARY KEY,
+  format     BIGINT NOT NULL,
+  term       BIGINT NOT NULL,
+  token      TEXT NOT NULL,
+  holder     TEXT NOT NULL,
+  boot       TEXT NOT NULL,
+  expires_ms BIGINT NOT NULL,
+  receipts   TEXT NOT NULL
+)";
+
+pub struct Statement {
+    sql: &'static str,
+    pub access: Access,
+    /// If it returns a row, those who wait for the room must hear of it.
+    pub notifies: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Access {
+    Read,
+    Update,
+    /// Only this creates a missing table. To the others it is an empty one.
+    Insert,
+}
+
+/// A new term is at least the time in ms, so a lost or restored row does not hand out a used one.
+pub const ACQUIRE: Statement = Statement {
+    access: Access::Insert,
+    notifies: true,
+    sql: "\
+INSERT INTO lead_exec_leases AS l (room, format, term, token, holder, boot, expires_ms, receipts)
+VALUES (?1, 1, {wall}, ?2, ?3, {boot}, {now} + CAST(?4 AS BIGINT), '')
+ON CONFLICT (room) DO UPDATE SET
+  term = CASE WHEN l.token = ?2 AND l.boot = {boot} AND l.expires_ms > {now} THEN l.term
+              WHEN l.term < excluded.term THEN excluded.term ELSE l.term + 1 END,
+  token = ?2, holder = ?3, boot = {boot}, expires_ms = {now} + CAST(?4 AS BIGINT)
+WHERE l.format = 1 AND (l.token = ?2 OR l.boot <> {boot} OR l.expires_ms <= {now})
+RETURNING term{notify}",
+};
+
+pub const RENEW: Statement = Statement {
+    access: Access::Update,
+    notifies: false,
+    sql: "\
+UPDATE lead_exec_leases SET expires_ms = {now} + CAST(?3 AS BIGINT)
+WHERE room = ?1 AND token = ?2 AND boot = {boot} AND expires_ms > {now}
+RETURNING term",
+};
+
+/// The row stays, because it holds the term.
+pub const RELEASE: Statement = Statement {
+    access: Access::Update,
+    notifies: true,
+    sql: "\
+UPDATE lead_exec_leases SET token = '', holder = '', expires_ms = 0
+WHERE room = ?1 AND token = ?2
+RETURNING term{notify}",
+};
+
+pub const LOOK: Statement = Statement {
+    access: Access::Read,
+    notifies: false,
+    sql: "\
+SELECT format, term, holder,
+  CASE WHEN boot = {boot} THEN expires_ms - {now} ELSE 0 END AS remaining_ms
+FROM lead_exec_leases WHERE room = ?1",
+};
+
+pub const READ_RECEIPTS: Statement = Statement {
+    access: Access::Read,
+    notifies: false,
+    sql: "SELECT receipts FROM lead_exec_leases WHERE room = ?1",
+};
+
+pub const WRITE_RECEIPTS: Statement = Statement {
+    access: Access::Update,
+    notifies: false,
+    sql: "UPDATE lead_exec_leases SET receipts = ?3 WHERE room = ?1 AND token = ?2 RETURNING term",
+};
+
+/// SQL expressions, none of them from a user.
+pub struct Dialect<'a> {
+    /// The clock of expiry, in ms.
+    pub now: &'a str,
+    /// Milliseconds since 1970.
+    pub wall: &'a str,
+    /// Names the epoch of `now`. A lease from another one is over.
+    pub boot: &'a str,
+    /// An extra result column that tells listeners of a change, or nothing.
+    pub notify: &'a str,
+}
+
+impl Dialect<'_> {
+    pub fn render(&self, statement: &Statement) -> String {
+        statement
+            .sql
+            .replace("{now}", self.now)
+            .replace("{wall}", self.wall)
+            .replace("{boot}", self.boot)
+            .replace("{notify}", self.notify)
+    }
+}
