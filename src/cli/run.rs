@@ -9,7 +9,7 @@ use crate::core::election::timing::Timing;
 use crate::core::exit::{Exit, Fatal};
 use crate::core::receipts::Round;
 use crate::core::report::{Report, Verbosity};
-use crate::core::time::WallTime;
+use crate::core::time::{WallTime, brief};
 use crate::job::Job;
 use crate::job::program::Program;
 use crate::job::warden::Plan;
@@ -18,7 +18,7 @@ use crate::report::state_file::StateFile;
 use crate::report::{Reporter, log};
 use crate::run::driver;
 use crate::store::redaction::without_password;
-use crate::store::{Bid, Store};
+use crate::store::{Bid, Room};
 use crate::sys::input::{self, variable};
 use crate::sys::{clock, tree};
 use anyhow::{Context, Result, ensure};
@@ -28,7 +28,7 @@ use std::time::Duration;
 struct Setup {
     config: Config,
     plan: Plan,
-    store: Box<dyn Store>,
+    store: Room,
     reporter: Reporter,
     warnings: Vec<Report>,
 }
@@ -46,7 +46,7 @@ pub fn run(options: Run) -> Result<Exit, Fatal> {
         let mut job = Job::prepare(plan).map_err(Fatal::internal)?;
         warnings.iter().for_each(|warning| reporter.report(warning));
         let election = Election::new(config, born, fastrand::u64(..));
-        let exit = driver::run(election, &*store, &mut job, &mut reporter)
+        let exit = driver::run(election, &store, &mut job, &mut reporter)
             .await
             .unwrap_or_else(|error| {
                 reporter.report(&Report::Failed(format!("cannot wait for events: {error}")));
@@ -75,10 +75,17 @@ fn set_up(options: Run, tick: WallTime) -> Result<Setup> {
             .map(|ttl| values::duration(&ttl).with_context(|| format!("bad LEAD_EXEC_TTL '{ttl}'")))
             .transpose()?,
     };
-    let timing = Timing::new(
-        ttl.unwrap_or(store_config.endpoint.default_ttl()),
-        options.job.grace,
-    )?;
+    let backend = store_config.open()?;
+    let abilities = backend.abilities();
+    let timing = Timing::new(ttl.unwrap_or(abilities.default_ttl), options.job.grace)?;
+    ensure!(
+        (abilities.shortest_ttl..=abilities.longest_ttl).contains(&timing.ttl),
+        "{} takes a --ttl from {}s to {}s, not {}",
+        abilities.name,
+        abilities.shortest_ttl.as_secs(),
+        abilities.longest_ttl.as_secs(),
+        brief(timing.ttl)
+    );
     let wait = if options.no_wait {
         Some(Duration::ZERO)
     } else {
@@ -99,17 +106,12 @@ fn set_up(options: Run, tick: WallTime) -> Result<Setup> {
         .context("no command is given; write 'lead-exec --room NAME -- COMMAND'")?;
     let plan = options.job.plan(program, timing.grace);
 
-    let hurried = wait
-        .into_iter()
-        .chain(options.once_per)
-        .any(|stay| stay < timing.ttl * 2);
-    let store = store_config.open(Bid {
-        room: room.clone(),
-        candidate: candidate.clone(),
-        ttl: timing.ttl,
-        round,
-        hurried,
-    })?;
+    let bid = Bid {
+        tick: round.map(|round| round.tick),
+        stay: wait.into_iter().chain(options.once_per).min(),
+        ..Bid::new(&room, &candidate, timing.ttl)
+    };
+    let store = Room::new(backend, bid);
 
     let log = Log::open(log::Settings {
         room: room.clone(),
@@ -136,7 +138,7 @@ fn set_up(options: Run, tick: WallTime) -> Result<Setup> {
     });
     let reporter = Reporter::new(log, state_file.transpose()?, timing.ttl);
 
-    let receipt_lifetime = store.receipt_lifetime();
+    let receipt_lifetime = abilities.retention;
     let config = Config {
         candidate,
         timing,

@@ -5,11 +5,13 @@ use super::values;
 use crate::net::{Credentials, Token, tls};
 use crate::store::endpoint::Endpoint;
 use crate::store::redaction::without_password;
-use crate::store::{Bid, Store};
+use crate::store::{self, Backend, Bid};
 use crate::sys::input::variable;
 use crate::sys::{inherited, input};
 use anyhow::{Context, Result, bail, ensure};
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::time::Duration;
 
 /// A file, because a shell, cron and systemd share no variables.
 const ENDPOINT_FILE: &str = "/etc/lead-exec/endpoint";
@@ -72,19 +74,18 @@ impl StoreConfig {
         })
     }
 
-    pub fn open(&self, bid: Bid) -> Result<Box<dyn Store>> {
-        self.endpoint.open(self.credentials.clone(), bid)
+    pub fn open(&self) -> Result<Rc<dyn Backend>> {
+        self.endpoint.open(self.credentials.clone())
     }
 
     /// For commands that never campaign.
-    pub fn visit(&self, room: String) -> Result<Box<dyn Store>> {
-        self.open(Bid {
-            room,
-            candidate: String::new(),
-            ttl: self.endpoint.default_ttl(),
-            round: None,
-            hurried: true,
-        })
+    pub fn visit(&self, room: &str) -> Result<store::Room> {
+        let backend = self.open()?;
+        let bid = Bid {
+            stay: Some(Duration::ZERO),
+            ..Bid::new(room, "", backend.abilities().default_ttl)
+        };
+        Ok(store::Room::new(backend, bid))
     }
 }
 

@@ -11,7 +11,7 @@ use crate::core::report::Report;
 use crate::core::text::{json_line, printable};
 use crate::core::time::{WallTime, brief, millis};
 use crate::net::within;
-use crate::store::Store;
+use crate::store::Room;
 use crate::sys::clock;
 use serde_json::{Value, json};
 use std::time::Duration;
@@ -31,8 +31,8 @@ struct View {
 pub fn run(options: Status) -> Result<Exit, Fatal> {
     let store_config = StoreConfig::resolve(options.connection).map_err(Fatal::usage)?;
     let room = settings::room(options.room).map_err(Fatal::usage)?;
-    let store = store_config.visit(room.clone()).map_err(Fatal::usage)?;
-    if let (Some(_), Some(lifetime)) = (options.max_age, store.receipt_lifetime()) {
+    let store = store_config.visit(&room).map_err(Fatal::usage)?;
+    if let (Some(_), Some(lifetime)) = (options.max_age, store.backend.abilities().retention) {
         let lifetime = brief(lifetime);
         return Err(Fatal::usage(format!(
             "--max-age needs a record of runs, and this store forgets them after {lifetime}; use another store"
@@ -42,9 +42,9 @@ pub fn run(options: Status) -> Result<Exit, Fatal> {
         complain(&Report::NoEndpoint.message(&room));
     }
     block_on(async move {
-        let view = within(PATIENCE, View::read(&*store, &room)).await?;
+        let view = within(PATIENCE, View::read(&store, &room)).await?;
         if options.watch {
-            return follow(&*store, view, options.json).await;
+            return follow(&store, view, options.json).await;
         }
         print(&if options.json {
             json_line(&view.json())
@@ -60,7 +60,7 @@ pub fn run(options: Status) -> Result<Exit, Fatal> {
 }
 
 /// Outlasts outages, with one line for each.
-async fn follow(store: &dyn Store, mut view: View, json: bool) -> Result<Exit, Fatal> {
+async fn follow(store: &Room, mut view: View, json: bool) -> Result<Exit, Fatal> {
     let (mut shown, mut failing) = (None, false);
     loop {
         let gist = view.gist();
@@ -75,7 +75,7 @@ async fn follow(store: &dyn Store, mut view: View, json: bool) -> Result<Exit, F
         let look_in = view.leader.as_ref().map_or(VACANT_POLL, |leader| {
             leader.retry_after.max(Duration::from_millis(50))
         });
-        let next = match tokio::time::timeout(look_in, store.watch()).await {
+        let next = match tokio::time::timeout(look_in, store.lease.watch()).await {
             Ok(Ok(leader)) => within(PATIENCE, View::with(store, &view.room, leader)).await,
             unwatched => {
                 if unwatched.is_ok() {
@@ -104,14 +104,14 @@ async fn follow(store: &dyn Store, mut view: View, json: bool) -> Result<Exit, F
 }
 
 impl View {
-    async fn read(store: &dyn Store, room: &str) -> Answer<Self> {
-        Self::with(store, room, store.leader().await?).await
+    async fn read(store: &Room, room: &str) -> Answer<Self> {
+        Self::with(store, room, store.lease.leader().await?).await
     }
 
-    async fn with(store: &dyn Store, room: &str, leader: Option<Leader>) -> Answer<Self> {
+    async fn with(store: &Room, room: &str, leader: Option<Leader>) -> Answer<Self> {
         let at = clock::wall();
-        let runs = if store.receipt_lifetime().is_none() {
-            Some(store.receipts().await?)
+        let runs = if store.backend.abilities().retention.is_none() {
+            Some(store.all_receipts().await?)
         } else {
             None
         };

@@ -42,6 +42,8 @@ pub struct Leader {
     pub term: Option<Term>,
     pub since: Option<WallTime>,
     pub tick: Option<WallTime>,
+    /// `None` for an older release or another program, neither of which obeys the controls.
+    pub ttl: Option<Duration>,
     pub remaining: Duration,
     pub retry_after: Duration,
     /// We won this lease, but the reply that held its secret was lost.
@@ -54,5 +56,43 @@ impl fmt::Display for Leader {
             Some(term) => write!(out, "{} (term {term})", self.id),
             None => out.write_str(&self.id),
         }
+    }
+}
+
+/// What a store can do. The core asks this, and knows no store by name.
+#[derive(Clone, Copy, Debug)]
+pub struct Abilities {
+    /// For messages.
+    pub name: &'static str,
+    /// How long it keeps a record, if not for good. Only a store that keeps data lists its rooms.
+    pub retention: Option<Duration>,
+    /// Whether it tells waiters of a change. Otherwise they find out by looking.
+    pub notifies: bool,
+    /// How often a command that waits for a change may look.
+    pub poll_interval: Duration,
+    /// The clock that it shows is rounded down to this.
+    pub clock_step: Duration,
+    pub default_ttl: Duration,
+    pub shortest_ttl: Duration,
+    pub longest_ttl: Duration,
+}
+
+impl Abilities {
+    /// Those of most stores.
+    pub fn usual(name: &'static str) -> Self {
+        Self {
+            name,
+            retention: None,
+            notifies: true,
+            poll_interval: Duration::from_millis(250),
+            clock_step: Duration::from_millis(1),
+            default_ttl: Duration::from_secs(30),
+            shortest_ttl: Duration::ZERO,
+            longest_ttl: Duration::MAX,
+        }
+    }
+
+    pub fn keeps_data(&self) -> bool {
+        self.retention.is_none()
     }
 }

@@ -5,6 +5,7 @@
 
 pub mod election;
 pub mod exit;
+pub mod expiry;
 pub mod failure;
 pub mod job;
 pub mod lease;

@@ -2,7 +2,7 @@
 
 use super::failure::{Answer, Failure};
 use super::lease::Term;
-use super::time::{WallTime, brief};
+use super::time::{WallTime, brief, millis};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::time::Duration;
@@ -18,6 +18,11 @@ pub struct Round {
 }
 
 impl Round {
+    /// Numbers the spans of half a period. Ticks in one are of one round. A stored format.
+    pub fn bucket(&self) -> u64 {
+        self.tick.0 / millis(self.period).div_ceil(2)
+    }
+
     pub fn includes(self, tick: WallTime) -> bool {
         Duration::from_millis(self.tick.0.abs_diff(tick.0)) < self.period / 2
     }

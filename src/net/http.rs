@@ -4,6 +4,7 @@ use super::lines::Lines;
 use super::{LARGEST_REPLY, connection_failure, is_loopback, tls};
 use crate::core::failure::{Answer, Failure, FailureKind};
 use crate::core::text::excerpt;
+use crate::core::time::WallTime;
 use anyhow::Result;
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue, RETRY_AFTER};
 use reqwest::{Client, Method, RequestBuilder, Response, StatusCode, Url, redirect};
@@ -153,6 +154,12 @@ pub struct Reply {
 impl Reply {
     pub fn header(&self, name: &str) -> Option<&str> {
         self.headers.get(name)?.to_str().ok()
+    }
+
+    /// The server's clock, in whole seconds.
+    pub fn date(&self) -> Option<WallTime> {
+        let date = httpdate::parse_http_date(self.header("date")?).ok()?;
+        Some(date.into())
     }
 
     /// The body as JSON, or `Null`: for reading error replies, which can be anything.

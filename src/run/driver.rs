@@ -7,7 +7,7 @@ use crate::core::time::Moment;
 use crate::job::{Job, News};
 use crate::net::within;
 use crate::report::Reporter;
-use crate::store::Store;
+use crate::store::Room;
 use crate::sys::clock;
 use crate::sys::timers::Alarm;
 use futures_util::{StreamExt, stream::FuturesUnordered};
@@ -15,7 +15,7 @@ use std::time::Duration;
 
 pub async fn run(
     mut election: Election,
-    store: &dyn Store,
+    store: &Room,
     job: &mut Job,
     reporter: &mut Reporter,
 ) -> std::io::Result<Exit> {
@@ -74,18 +74,22 @@ pub async fn run(
     }
 }
 
-async fn perform(store: &dyn Store, request: Request, give_up_at: Option<Moment>) -> Event {
+async fn perform(store: &Room, request: Request, give_up_at: Option<Moment>) -> Event {
     let limit = give_up_at.map_or(Duration::MAX, |at| at - clock::now());
     match request {
-        Request::Campaign => Event::Campaigned(within(limit, store.campaign()).await),
-        Request::Watch => Event::Watched(within(limit, store.watch()).await),
-        Request::Receipts => Event::ReceiptsRead(within(limit, store.receipts()).await),
-        Request::Renew => Event::Renewed(within(limit, store.renew()).await),
-        Request::Record(receipt) => Event::Recorded(within(limit, store.record(&receipt)).await),
-        Request::Resign => Event::Resigned(within(limit, store.resign()).await),
-        Request::Doubt => {
-            store.doubt().await;
-            Event::Doubted
+        Request::Campaign => Event::Campaigned(within(limit, store.lease.campaign()).await),
+        Request::Watch => Event::Watched(within(limit, store.lease.watch()).await),
+        Request::Receipts(round) => {
+            Event::ReceiptsRead(within(limit, store.receipts(&round)).await)
+        }
+        Request::Renew => Event::Renewed(within(limit, store.lease.renew()).await),
+        Request::Record(round, receipt) => {
+            Event::Recorded(within(limit, store.add_receipt(&round, &receipt)).await)
+        }
+        Request::Resign => Event::Resigned(within(limit, store.lease.resign()).await),
+        Request::WatchOwnLease => {
+            store.lease.renewal_needed().await;
+            Event::RenewalNeeded
         }
     }
 }

@@ -9,7 +9,7 @@ use super::rows::d1::D1;
 use super::rows::sqlite::Sqlite;
 #[cfg(feature = "postgres")]
 use super::rows::{postgres::Postgres, postgres_url::PostgresUrl};
-use super::{Bid, Store, names};
+use super::{Backend, names};
 use crate::core::text::tidy;
 use crate::net::{Credentials, is_loopback};
 use crate::sys::input::{self, variable};
@@ -17,7 +17,7 @@ use anyhow::{Context, Result, bail, ensure};
 use percent_encoding::percent_decode_str;
 use reqwest::Url;
 use std::path::PathBuf;
-use std::time::Duration;
+use std::rc::Rc;
 
 const FORMS: &str = "use local, sqlite:PATH, https://HOST, postgres://USER@HOST/DATABASE, etcd://HOST:PORT, kubernetes:// or d1://ACCOUNT/DATABASE";
 const LONGEST: usize = 4096;
@@ -79,43 +79,31 @@ impl Endpoint {
         }
     }
 
-    pub fn open(&self, credentials: Credentials, bid: Bid) -> Result<Box<dyn Store>> {
+    /// Sends nothing yet.
+    pub fn open(&self, credentials: Credentials) -> Result<Rc<dyn Backend>> {
         Ok(match self {
-            Self::Sqlite(path) => Box::new(Rows::new(Sqlite::new(path)?, bid)),
-            Self::OctoStore(url) => Box::new(OctoStore::new(url, credentials, bid)?),
+            Self::Sqlite(path) => Rc::new(Rows::new(Sqlite::new(path)?)),
+            Self::OctoStore(url) => Rc::new(OctoStore::new(url, credentials)?),
             Self::D1 {
                 api,
                 account,
                 database,
-            } => Box::new(Rows::new(
-                D1::new(api, account, database, credentials)?,
-                bid,
-            )),
+            } => Rc::new(Rows::new(D1::new(api, account, database, credentials)?)),
             #[cfg(feature = "postgres")]
-            Self::Postgres(url) => Box::new(Rows::new(Postgres::new(url, credentials)?, bid)),
+            Self::Postgres(url) => Rc::new(Rows::new(Postgres::new(url, credentials)?)),
             Self::Etcd { members, user } => {
-                Box::new(Etcd::new(members, user.as_deref(), credentials, bid)?)
+                Rc::new(Etcd::new(members, user.as_deref(), credentials)?)
             }
             Self::Kubernetes {
                 api,
                 in_cluster,
                 namespace,
-            } => Box::new(Kubernetes::new(
+            } => Rc::new(Kubernetes::new(
                 api,
                 *in_cluster,
                 namespace.as_deref(),
                 credentials,
-                bid,
             )?),
-        })
-    }
-
-    /// D1's is longer, to spare its rate limit.
-    pub fn default_ttl(&self) -> Duration {
-        Duration::from_secs(if matches!(self, Self::D1 { .. }) {
-            60
-        } else {
-            30
         })
     }
 

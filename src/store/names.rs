@@ -3,49 +3,74 @@
 use crate::core::text::hex;
 use ring::digest::{SHA256, digest};
 use ring::rand::{SystemRandom, generate};
-use std::cell::RefCell;
 
 /// Names that begin like this are always hashed, so no plain name can pose as a hashed one.
 const RESERVED_PREFIX: &str = "lxh-";
+/// No room's name holds a control character.
+const ETCD_SEPARATOR: char = '\u{1f}';
 
-fn map(room: &str, store_accepts: bool) -> String {
-    if store_accepts && !room.starts_with(RESERVED_PREFIX) {
-        room.to_owned()
-    } else {
-        hashed(room)
+/// One of the things that a room has in a store.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Part {
+    /// A lease. Slot 0 is the room itself.
+    Slot(u8),
+    /// The lease that `doctor` tries out.
+    Probe,
+    Ledger,
+    Controls,
+    /// On a store that keeps no data: the one receipt of a span of time.
+    Receipt(u64),
+}
+
+impl Part {
+    /// `None` for the room itself.
+    fn suffix(self) -> Option<String> {
+        match self {
+            Self::Slot(0) => None,
+            Self::Slot(slot) => Some(format!("slot-{slot}")),
+            Self::Probe => Some("probe".to_owned()),
+            Self::Ledger => Some("ledger".to_owned()),
+            Self::Controls => Some("controls".to_owned()),
+            Self::Receipt(bucket) => Some(format!("{bucket:x}")),
+        }
     }
 }
 
-fn hashed(room: &str) -> String {
-    format!(
-        "{RESERVED_PREFIX}{}",
-        hex(&digest(&SHA256, room.as_bytes()).as_ref()[..20])
-    )
+pub fn hashed(room: &str) -> String {
+    let hash = digest(&SHA256, room.as_bytes());
+    format!("{RESERVED_PREFIX}{}", hex(&hash.as_ref()[..20]))
 }
 
-pub fn for_rows(room: &str) -> String {
-    map(room, true)
+/// A part's name is longer than a hashed name and begins like one, so it is no room's.
+pub fn map(room: &str, part: Part, store_accepts_room: bool) -> String {
+    match part.suffix() {
+        Some(suffix) => format!("{}-{suffix}", hashed(room)),
+        None if store_accepts_room && !room.starts_with(RESERVED_PREFIX) => room.to_owned(),
+        None => hashed(room),
+    }
+}
+
+pub fn for_rows(room: &str, part: Part) -> String {
+    map(room, part, true)
 }
 
 pub fn is_octostore_id(name: &str) -> bool {
-    (8..=64).contains(&name.len())
-        && name
-            .bytes()
-            .all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
+    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_-".contains(&byte);
+    (8..=64).contains(&name.len()) && name.bytes().all(is_allowed)
 }
 
-pub fn for_octostore(room: &str) -> String {
-    map(room, is_octostore_id(room))
+pub fn for_octostore(room: &str, part: Part) -> String {
+    map(room, part, is_octostore_id(room))
 }
 
-/// Longer than any hashed name, so it is no room's.
-pub fn for_octostore_receipt(room: &str, bucket: u64) -> String {
-    format!("{}-{bucket:x}", hashed(room))
-}
-
-/// A lock is a key prefix, so a holder of `a/b` would block `a`.
-pub fn for_etcd(room: &str) -> String {
-    map(room, !room.contains('/'))
+/// A lock is a key prefix, so a holder of `a/b` would block `a`. Every part begins with the room's
+/// own key, so that a right on that prefix covers it.
+pub fn for_etcd(room: &str, part: Part) -> String {
+    let key = map(room, Part::Slot(0), !room.contains('/'));
+    match part.suffix() {
+        Some(suffix) => format!("{key}{ETCD_SEPARATOR}{suffix}"),
+        None => key,
+    }
 }
 
 pub fn is_dns_label(label: &str) -> bool {
@@ -56,8 +81,8 @@ pub fn is_dns_label(label: &str) -> bool {
         && !label.ends_with('-')
 }
 
-pub fn for_kubernetes(room: &str) -> String {
-    map(room, room.split('.').all(is_dns_label))
+pub fn for_kubernetes(room: &str, part: Part) -> String {
+    map(room, part, room.split('.').all(is_dns_label))
 }
 
 /// 128 random bits, spelled so that every store takes them as a name.
@@ -65,39 +90,4 @@ pub fn random_token() -> String {
     hex(&generate::<[u8; 16]>(&SystemRandom::new())
         .expect("the kernel has random numbers")
         .expose())
-}
-
-/// The secret by which a retry recognises its own win.
-///
-/// After a resign the next bid gets a new one, or a resign that was delayed on its way could
-/// release the next lease.
-#[derive(Default)]
-pub struct Claim(RefCell<ClaimState>);
-
-#[derive(Default)]
-struct ClaimState {
-    token: Option<String>,
-    spent: bool,
-}
-
-impl Claim {
-    pub fn for_bid(&self) -> String {
-        let mut state = self.0.borrow_mut();
-        if std::mem::take(&mut state.spent) {
-            state.token = None;
-        }
-        state.token.get_or_insert_with(random_token).clone()
-    }
-
-    /// `None` if we have no bid that could have won.
-    pub fn token(&self) -> Option<String> {
-        let state = self.0.borrow();
-        state.token.clone().filter(|_| !state.spent)
-    }
-
-    pub fn for_resigning(&self) -> Option<String> {
-        let mut state = self.0.borrow_mut();
-        state.spent = true;
-        state.token.clone()
-    }
 }

@@ -1,8 +1,8 @@
 //! What every store must do, checked on real servers.
 
+use crate::block_on;
 use crate::support::servers::{Kind, Server};
 use crate::support::{PATIENCE, fresh_name};
-use crate::{bid, block_on};
 use futures_util::future::join_all;
 use lead_exec::core::failure::{Answer, FailureKind};
 use lead_exec::core::lease::{Campaign, Grant, Leader, Renewal, Term};
@@ -10,8 +10,10 @@ use lead_exec::core::receipts::{Receipt, Round};
 use lead_exec::core::time::WallTime;
 use lead_exec::net::{Credentials, Token};
 use lead_exec::store::endpoint::Endpoint;
-use lead_exec::store::{Bid, Store};
+use lead_exec::store::names::Part;
+use lead_exec::store::{Backend, Bid, Lease, Room};
 use lead_exec::sys::clock;
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 const LONG: Duration = Duration::from_secs(120);
@@ -23,9 +25,15 @@ on_every_store!(
     a_lease_is_counted_from_before_the_reply,
     similar_names_are_separate_rooms,
     receipts_outlive_their_lease,
+    a_record_is_written_only_over_what_was_read,
+    leases_that_share_a_backend_are_separate,
 );
 
-fn open(server: &Server, bid: Bid) -> Box<dyn Store> {
+fn open(server: &Server, bid: Bid) -> Box<dyn Lease> {
+    connect(server).lease(bid)
+}
+
+fn connect(server: &Server) -> Rc<dyn Backend> {
     let variables = server.variables(server.port);
     let variable = |name: &str| {
         variables
@@ -52,7 +60,7 @@ fn open(server: &Server, bid: Bid) -> Box<dyn Store> {
         ..Credentials::default()
     };
     credentials.tls.ca = variable("CA_FILE").map(Into::into);
-    endpoint.open(credentials, bid).unwrap()
+    endpoint.open(credentials).unwrap()
 }
 
 /// Retries as the election does. A server may close an idle connection just as it is reused.
@@ -70,21 +78,21 @@ async fn answer<T>(ask: impl AsyncFn() -> Answer<T>) -> T {
     }
 }
 
-async fn win(store: &dyn Store) -> Grant {
+async fn win(store: &dyn Lease) -> Grant {
     match answer(async || store.campaign().await).await {
         Campaign::Won(grant) => grant,
         Campaign::Held(leader) => panic!("{leader} leads"),
     }
 }
 
-async fn lose(store: &dyn Store) -> Leader {
+async fn lose(store: &dyn Lease) -> Leader {
     match answer(async || store.campaign().await).await {
         Campaign::Won(grant) => panic!("won with {grant:?}"),
         Campaign::Held(leader) => leader,
     }
 }
 
-async fn win_eventually(store: &dyn Store) -> Grant {
+async fn win_eventually(store: &dyn Lease) -> Grant {
     let began = Instant::now();
     loop {
         match store.campaign().await {
@@ -104,7 +112,7 @@ fn one_of_thirty_racers_wins_an_empty_store(kind: Kind) {
     };
     let (room, start) = (fresh_name(), std::sync::Barrier::new(30));
     let race = |racer: usize| {
-        let store = open(&server, bid(&room, &format!("racer-{racer}"), LONG));
+        let store = open(&server, Bid::new(&room, &format!("racer-{racer}"), LONG));
         start.wait();
         block_on(answer(async || store.campaign().await))
     };
@@ -130,7 +138,7 @@ fn one_of_thirty_racers_wins_an_empty_store(kind: Kind) {
 
 fn terms_rise_across_resign_expiry_and_restart(kind: Kind) {
     let (server, room) = (Server::start(kind), fresh_name());
-    let candidate = |ttl| open(&server, bid(&room, "same-name", ttl));
+    let candidate = |ttl| open(&server, Bid::new(&room, "same-name", ttl));
     block_on(async {
         let first = candidate(kind.ttl());
         let before_resign = win(&*first).await;
@@ -176,7 +184,7 @@ fn terms_rise_across_resign_expiry_and_restart(kind: Kind) {
 
 fn a_stranger_can_neither_renew_nor_resign(kind: Kind) {
     let (server, room) = (Server::shared(kind), fresh_name());
-    let [leader, stranger] = [(); 2].map(|()| open(&server, bid(&room, "same-name", LONG)));
+    let [leader, stranger] = [(); 2].map(|()| open(&server, Bid::new(&room, "same-name", LONG)));
     block_on(async {
         // The stranger holds the secret of an earlier lease.
         win(&*stranger).await;
@@ -206,7 +214,7 @@ fn a_stranger_can_neither_renew_nor_resign(kind: Kind) {
 
 fn a_lease_is_counted_from_before_the_reply(kind: Kind) {
     let server = Server::shared(kind);
-    let store = open(&server, bid(&fresh_name(), "a", LONG));
+    let store = open(&server, Bid::new(&fresh_name(), "a", LONG));
     block_on(async {
         let asked_at = clock::now();
         let grant = win(&*store).await;
@@ -248,9 +256,11 @@ fn similar_names_are_separate_rooms(kind: Kind) {
     block_on(async {
         for ending in endings {
             let (room, id) = (format!("{base}{ending}"), "Zoë's \"host\" $1 ?2");
-            win(&*open(&server, bid(&room, id, LONG))).await;
+            win(&*open(&server, Bid::new(&room, id, LONG))).await;
             assert_eq!(
-                lose(&*open(&server, bid(&room, "other", LONG))).await.id,
+                lose(&*open(&server, Bid::new(&room, "other", LONG)))
+                    .await
+                    .id,
                 id
             );
         }
@@ -260,15 +270,16 @@ fn similar_names_are_separate_rooms(kind: Kind) {
 fn receipts_outlive_their_lease(kind: Kind) {
     let (server, room) = (Server::shared(kind), fresh_name());
     let period = Duration::from_secs(60);
+    let round = |tick| Round {
+        tick: WallTime(tick),
+        period,
+    };
     let at = |tick| {
-        open(
-            &server,
+        Room::new(
+            connect(&server),
             Bid {
-                round: Some(Round {
-                    tick: WallTime(tick),
-                    period,
-                }),
-                ..bid(&room, "a", LONG)
+                tick: Some(WallTime(tick)),
+                ..Bid::new(&room, "a", LONG)
             },
         )
     };
@@ -281,17 +292,20 @@ fn receipts_outlive_their_lease(kind: Kind) {
         duration_ms: 5,
     };
     block_on(async {
-        assert_eq!(answer(async || at(600_000).receipts().await).await, []);
+        assert_eq!(
+            answer(async || at(600_000).receipts(&round(600_000)).await).await,
+            []
+        );
         for tick in [600_000, 660_000] {
             let leader = at(tick);
-            win(&*leader).await;
+            win(&*leader.lease).await;
             // The second is a retry after a lost reply.
-            answer(async || leader.record(&receipt(tick)).await).await;
-            answer(async || leader.record(&receipt(tick)).await).await;
-            answer(async || leader.resign().await).await;
+            answer(async || leader.add_receipt(&round(tick), &receipt(tick)).await).await;
+            answer(async || leader.add_receipt(&round(tick), &receipt(tick)).await).await;
+            answer(async || leader.lease.resign().await).await;
         }
         for tick in [570_001, 600_000, 629_999] {
-            let found = answer(async || at(tick).receipts().await).await;
+            let found = answer(async || at(tick).receipts(&round(tick)).await).await;
             assert_eq!(
                 found
                     .iter()
@@ -300,6 +314,77 @@ fn receipts_outlive_their_lease(kind: Kind) {
                 1,
                 "{found:?}"
             );
+        }
+    });
+}
+
+fn a_record_is_written_only_over_what_was_read(kind: Kind) {
+    let (server, room) = (Server::shared(kind), fresh_name());
+    let backend = connect(&server);
+    let keeps_data = backend.abilities().keeps_data();
+    let records = if keeps_data {
+        vec![Part::Controls, Part::Ledger]
+    } else {
+        vec![Part::Receipt(7)]
+    };
+    block_on(async {
+        for record in records {
+            let read = async || answer(async || backend.read(&room, record).await).await;
+            let write = async |over: Option<&str>, text: &str| {
+                answer(async || backend.write(&room, record, over, text).await).await
+            };
+            let absent = read().await;
+            assert_eq!((absent.version, absent.reading.text.as_str()), (None, ""));
+            let odd = "Zoë's \"text\" $1 ?2 {now} \\";
+            assert!(write(None, odd).await);
+            assert!(!write(None, "a second creation").await);
+            let first = read().await;
+            assert_eq!(first.reading.text, odd);
+            if !keeps_data {
+                continue;
+            }
+            let skew = first.reading.at.unwrap().0.abs_diff(clock::wall().0);
+            assert!(
+                Duration::from_millis(skew) < PATIENCE,
+                "the store's clock is not the time"
+            );
+            assert!(write(first.version.as_deref(), "second").await);
+            assert!(!write(first.version.as_deref(), "stale").await);
+            assert_eq!(read().await.reading.text, "second");
+        }
+        // No record takes the room, and a lease leaves the records alone.
+        let lease = Rc::clone(&backend).lease(Bid::new(&room, "a", LONG));
+        win(&*lease).await;
+        answer(async || lease.resign().await).await;
+        if keeps_data {
+            let controls = answer(async || backend.read(&room, Part::Controls).await).await;
+            assert_eq!(controls.reading.text, "second");
+        }
+    });
+}
+
+fn leases_that_share_a_backend_are_separate(kind: Kind) {
+    let (server, room) = (Server::shared(kind), fresh_name());
+    let backend = connect(&server);
+    let lease = |part| {
+        Rc::clone(&backend).lease(Bid {
+            part,
+            ..Bid::new(&room, "a", LONG)
+        })
+    };
+    let parts = [Part::Slot(0), Part::Slot(1), Part::Slot(10), Part::Probe];
+    block_on(async {
+        let holders = parts.map(lease);
+        for (part, holder) in parts.into_iter().zip(&holders) {
+            let grant = win(&**holder).await;
+            let rival = lease(part);
+            assert_eq!(lose(&*rival).await.term, Some(grant.term));
+            answer(async || rival.resign().await).await;
+        }
+        answer(async || holders[1].resign().await).await;
+        for (part, holder) in parts.into_iter().zip(&holders) {
+            let is_held = answer(async || holder.leader().await).await.is_some();
+            assert_eq!(is_held, part != Part::Slot(1), "{part:?}");
         }
     });
 }

@@ -1,8 +1,8 @@
 //! What released versions stored. Every later version must open it, so never change `fixtures/v1`.
 
+use crate::block_on;
 use crate::support::http::{Scripted, respond};
 use crate::support::repository;
-use crate::{bid, block_on};
 use lead_exec::cli::fence;
 use lead_exec::core::lease::{Campaign, Term};
 use lead_exec::core::receipts::Round;
@@ -10,7 +10,8 @@ use lead_exec::core::time::WallTime;
 use lead_exec::net::{Credentials, Token};
 use lead_exec::report::state_file::State;
 use lead_exec::store::endpoint::Endpoint;
-use lead_exec::store::{Bid, Store, names};
+use lead_exec::store::names::{self, Part};
+use lead_exec::store::{Bid, Room};
 use serde_json::Value;
 use std::fs;
 use std::time::Duration;
@@ -21,28 +22,21 @@ fn fixture(name: &str) -> Vec<u8> {
     fs::read(repository("tests/fixtures/v1").join(name)).unwrap()
 }
 
-fn open(endpoint: Endpoint) -> Box<dyn Store> {
-    let round = Some(Round {
-        tick: TICK,
-        period: Duration::from_secs(3600),
-    });
+fn open(endpoint: Endpoint) -> Room {
     let credentials = Credentials {
         token: Some(Token::Value("t".into())),
         ..Credentials::default()
     };
-    endpoint
-        .open(
-            credentials,
-            Bid {
-                round,
-                ..bid("nightly-cleanup", "new", Duration::from_secs(30))
-            },
-        )
-        .unwrap()
+    let bid = Bid::new("nightly-cleanup", "new", Duration::from_secs(30));
+    Room::new(endpoint.open(credentials).unwrap(), bid)
 }
 
-async fn assert_has_the_receipt(store: &dyn Store) {
-    let receipt = store.receipts().await.unwrap().remove(0);
+async fn assert_has_the_receipt(store: &Room) {
+    let round = Round {
+        tick: TICK,
+        period: Duration::from_secs(3600),
+    };
+    let receipt = store.receipts(&round).await.unwrap().remove(0);
     assert_eq!(
         (
             receipt.tick,
@@ -59,27 +53,27 @@ async fn assert_has_the_receipt(store: &dyn Store) {
 fn room_names_map_as_released() {
     // The hashes are the first 40 digits from sha256sum.
     assert_eq!(
-        names::for_octostore("X"),
+        names::for_octostore("X", Part::Slot(0)),
         "lxh-4b68ab3847feda7d6c62c1fbcbeebfa35eab7351"
     );
     assert_eq!(
-        names::for_etcd("db/backup"),
+        names::for_etcd("db/backup", Part::Slot(0)),
         "lxh-e84d5207da00eaef3c9d9f79c53cf46eb2b05fd3"
     );
     assert_eq!(
-        names::for_kubernetes("Nächtlich"),
+        names::for_kubernetes("Nächtlich", Part::Slot(0)),
         "lxh-8b89bd5a090c6192a7d505b0e189e40df0622ead"
     );
     assert_eq!(
-        names::for_rows("lxh-a"),
+        names::for_rows("lxh-a", Part::Slot(0)),
         "lxh-379eaa661000ef09ae111eb959bb94d13172d52c"
     );
     assert_eq!(
         [
-            names::for_rows("db/backup"),
-            names::for_etcd("X"),
-            names::for_kubernetes("a.b-c"),
-            names::for_octostore("-Eight_8")
+            names::for_rows("db/backup", Part::Slot(0)),
+            names::for_etcd("X", Part::Slot(0)),
+            names::for_kubernetes("a.b-c", Part::Slot(0)),
+            names::for_octostore("-Eight_8", Part::Slot(0))
         ],
         ["db/backup", "X", "a.b-c", "-Eight_8"]
     );
@@ -107,10 +101,10 @@ fn the_embedded_database_opens_and_a_lease_of_an_earlier_boot_is_over() {
     fs::write(folder.path().join("db"), fixture("leases.db")).unwrap();
     let store = open(Endpoint::Sqlite(folder.path().join("db")));
     block_on(async {
-        assert_has_the_receipt(&*store).await;
+        assert_has_the_receipt(&store).await;
         // Its term is far ahead of the clock.
         assert!(
-            matches!(store.campaign().await.unwrap(), Campaign::Won(grant) if grant.term == Term(9_000_000_000_000_001))
+            matches!(store.lease.campaign().await.unwrap(), Campaign::Won(grant) if grant.term == Term(9_000_000_000_000_001))
         );
     });
 }
@@ -146,13 +140,13 @@ fn what_the_network_stores_hold_opens() {
         });
         let store = open(endpoint(server.url().parse().unwrap()));
         block_on(async {
-            let leader = store.leader().await.unwrap().unwrap();
+            let leader = store.lease.leader().await.unwrap().unwrap();
             assert_eq!(
                 (leader.id.as_str(), leader.term, leader.tick),
                 ("web-1", Some(Term(1843)), Some(TICK)),
                 "{file}"
             );
-            assert_has_the_receipt(&*store).await;
+            assert_has_the_receipt(&store).await;
         });
     }
 }

@@ -11,6 +11,7 @@ use lead_exec::net::lines::{Events, Lines};
 use lead_exec::report::state_file::State;
 use lead_exec::store::endpoint::Endpoint;
 use lead_exec::store::names;
+use lead_exec::store::names::Part;
 use lead_exec::store::redaction::without_password;
 use std::collections::HashMap;
 use std::time::Duration;
@@ -233,12 +234,12 @@ fn rooms_get_names_that_are_valid_and_their_own() {
             return;
         };
         // A room named after another's hash must not become that room.
-        for room in [names::for_octostore(&room), room] {
+        for room in [names::for_octostore(&room, Part::Slot(0)), room] {
             let mapped = [
-                names::for_rows(&room),
-                names::for_octostore(&room),
-                names::for_etcd(&room),
-                names::for_kubernetes(&room),
+                names::for_rows(&room, Part::Slot(0)),
+                names::for_octostore(&room, Part::Slot(0)),
+                names::for_etcd(&room, Part::Slot(0)),
+                names::for_kubernetes(&room, Part::Slot(0)),
             ];
             assert!(
                 names::is_octostore_id(&mapped[1]) && !mapped[2].contains('/'),
@@ -248,9 +249,9 @@ fn rooms_get_names_that_are_valid_and_their_own() {
                 mapped[3].len() <= 253 && mapped[3].split('.').all(names::is_dns_label),
                 "{room}"
             );
-            assert!(names::is_octostore_id(&names::for_octostore_receipt(
+            assert!(names::is_octostore_id(&names::for_octostore(
                 &room,
-                random.u64(..)
+                Part::Receipt(random.u64(..) >> 16)
             )));
             for name in mapped {
                 assert_eq!(*owners.entry(name).or_insert(room.clone()), room);

@@ -1,13 +1,13 @@
 //! Damaged replies. A scripted server plays a winning exchange, with its decisive reply damaged.
 
+use crate::block_on;
 use crate::support::http::{Request, Scripted, respond};
-use crate::{bid, block_on};
 use fastrand::Rng;
 use lead_exec::core::failure::{Failure, FailureKind};
 use lead_exec::core::lease::{Campaign, Renewal};
 use lead_exec::net::{Credentials, Token};
-use lead_exec::store::Store;
 use lead_exec::store::endpoint::Endpoint;
+use lead_exec::store::{Bid, Lease};
 use reqwest::Url;
 use serde_json::{Value, json};
 use std::sync::{Arc, Mutex};
@@ -157,18 +157,19 @@ impl Stage {
         }
     }
 
-    fn store(&self, damage: Damage, hits_all: bool) -> Box<dyn Store> {
+    fn store(&self, damage: Damage, hits_all: bool) -> Box<dyn Lease> {
         *self.damage.lock().unwrap() = (damage, hits_all);
         let credentials = Credentials {
             token: Some(Token::Value("t".into())),
             ..Credentials::default()
         };
         (self.exchange.endpoint)(self.server.url().parse().unwrap())
-            .open(credentials, bid("room", "a", Duration::from_secs(30)))
+            .open(credentials)
             .unwrap()
+            .lease(Bid::new("room", "a", Duration::from_secs(30)))
     }
 
-    async fn leader_meeting(&self, damage: Damage) -> Box<dyn Store> {
+    async fn leader_meeting(&self, damage: Damage) -> Box<dyn Lease> {
         let store = self.store(Damage::None, false);
         assert!(matches!(store.campaign().await, Ok(Campaign::Won(grant)) if grant.term.0 == 7));
         assert!(matches!(store.renew().await, Ok(Renewal::Renewed(_))));
@@ -388,11 +389,9 @@ fn a_watch_that_the_server_gives_up_is_a_failure() {
     for (exchange, ending) in endings {
         let server = Scripted::always(200, "", &format!("{ending}\n"));
         let store = (exchange.endpoint)(server.url().parse().unwrap())
-            .open(
-                Credentials::default(),
-                bid("room", "a", Duration::from_secs(30)),
-            )
-            .unwrap();
+            .open(Credentials::default())
+            .unwrap()
+            .lease(Bid::new("room", "a", Duration::from_secs(30)));
         let failure = block_on(store.watch()).unwrap_err();
         assert!(
             failure.kind == FailureKind::Passing && failure.message.contains("ended the watch"),

@@ -52,6 +52,7 @@ impl Model {
             id: format!("p{}", lease.process),
             term: Some(lease.term),
             since: None,
+            ttl: Some(self.ttl),
             tick: lease.tick,
             remaining: lease.expires_at - now,
             retry_after: lease.expires_at - now,
@@ -106,15 +107,15 @@ impl Model {
                 Event::Resigned(Ok(()))
             }
             Request::Watch => Event::Watched(Ok(self.leader(now, call.process))),
-            Request::Doubt => Event::Doubted,
-            Request::Receipts => {
+            Request::WatchOwnLease => Event::RenewalNeeded,
+            Request::Receipts(_) => {
                 let kept = self
                     .receipts
                     .iter()
                     .filter(|(written_at, _)| self.keeps(*written_at, now));
                 Event::ReceiptsRead(Ok(kept.map(|(_, receipt)| receipt.clone()).collect()))
             }
-            Request::Record(_)
+            Request::Record(_, _)
                 if is_row
                     && self
                         .lease
@@ -123,7 +124,7 @@ impl Model {
             {
                 Event::Recorded(Err(lease_is_gone()))
             }
-            Request::Record(receipt) => {
+            Request::Record(_, receipt) => {
                 self.receipts.push((now, receipt.clone()));
                 Event::Recorded(Ok(()))
             }
@@ -136,10 +137,10 @@ pub fn failed(request: &Request, cause: &str) -> Event {
     match request {
         Request::Campaign => Event::Campaigned(Err(failure)),
         Request::Watch => Event::Watched(Err(failure)),
-        Request::Receipts => Event::ReceiptsRead(Err(failure)),
+        Request::Receipts(_) => Event::ReceiptsRead(Err(failure)),
         Request::Renew => Event::Renewed(Err(failure)),
-        Request::Doubt => Event::Doubted,
-        Request::Record(_) => Event::Recorded(Err(failure)),
+        Request::WatchOwnLease => Event::RenewalNeeded,
+        Request::Record(_, _) => Event::Recorded(Err(failure)),
         Request::Resign => Event::Resigned(Err(failure)),
     }
 }

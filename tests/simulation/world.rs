@@ -433,7 +433,7 @@ impl World {
             Packet::Call {
                 call:
                     Call {
-                        request: Request::Doubt,
+                        request: Request::WatchOwnLease,
                         ..
                     },
                 ..
@@ -508,7 +508,7 @@ impl World {
             note!(self, "p{}    -> {action:?}", process.id);
             let order = match action {
                 Action::Ask {
-                    request: Request::Receipts,
+                    request: Request::Receipts(_),
                     ..
                 } if has_just_won && self.sabotage == Some(Sabotage::SkipSecondReceiptCheck) => {
                     process.news.push_back(Event::ReceiptsRead(Ok(vec![])));

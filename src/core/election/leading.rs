@@ -13,7 +13,7 @@ use crate::core::exit::Exit;
 use crate::core::failure::{Failure, FailureKind};
 use crate::core::job::{Outcome, Progress, StopReason};
 use crate::core::lease::{Grant, Renewal, Term};
-use crate::core::receipts::Receipt;
+use crate::core::receipts::{Receipt, Round};
 use crate::core::report::Report;
 use crate::core::signal::{Signal, SignalSet};
 use crate::core::time::{Moment, millis};
@@ -25,6 +25,7 @@ enum Stage {
 }
 
 struct Recording {
+    round: Round,
     receipt: Receipt,
     exit: Exit,
     until: Moment,
@@ -59,7 +60,7 @@ impl Leading {
             term: grant.term,
             deadline: schedule.deadline,
         });
-        turn.ask(Request::Doubt, None);
+        turn.ask(Request::WatchOwnLease, None);
         State::Leading(Self {
             search,
             term: grant.term,
@@ -98,7 +99,7 @@ impl Leading {
     pub(super) fn handle(mut self, turn: &mut Turn, event: Event) -> State {
         match event {
             Event::Timer => self.on_timer(turn),
-            Event::Doubted => self.renew_at = self.renew_at.map(|_| turn.now),
+            Event::RenewalNeeded => self.renew_at = self.renew_at.map(|_| turn.now),
             Event::Renewed(_) if self.renew_at.is_none() => {}
             Event::Renewed(Ok(Renewal::Renewed(grant))) if grant.term == self.term => {
                 self.on_renewed(turn, grant)
@@ -168,7 +169,10 @@ impl Leading {
             && recording.retry_at.take_if(|at| now >= *at).is_some()
         {
             let give_up_at = now + turn.config.timing.ttl / 3;
-            turn.ask(Request::Record(recording.receipt.clone()), Some(give_up_at));
+            turn.ask(
+                Request::Record(recording.round, recording.receipt.clone()),
+                Some(give_up_at),
+            );
         }
     }
 
@@ -187,7 +191,7 @@ impl Leading {
         if let Stage::Running = self.stage {
             turn.act(Action::Extend(self.schedule.deadline));
             turn.act(Action::Cancel);
-            turn.ask(Request::Doubt, None);
+            turn.ask(Request::WatchOwnLease, None);
         }
     }
 
@@ -294,6 +298,7 @@ impl Leading {
         };
         let until = turn.now + turn.config.timing.ttl;
         self.stage = Stage::Recording(Recording {
+            round,
             receipt,
             exit,
             until,

@@ -110,7 +110,7 @@ impl Leaving {
             Event::Watched(_)
             | Event::ReceiptsRead(_)
             | Event::Renewed(_)
-            | Event::Doubted
+            | Event::RenewalNeeded
             | Event::Recorded(_)
             | Event::Relayed(_)
             | Event::Job(_) => State::Leaving(self),

@@ -29,10 +29,10 @@ pub struct Config {
 pub enum Request {
     Campaign,
     Watch,
-    Receipts,
+    Receipts(Round),
     Renew,
-    Doubt,
-    Record(Receipt),
+    WatchOwnLease,
+    Record(Round, Receipt),
     Resign,
 }
 
@@ -44,7 +44,7 @@ pub enum Event {
     Watched(Answer<Option<Leader>>),
     ReceiptsRead(Answer<Vec<Receipt>>),
     Renewed(Answer<Renewal>),
-    Doubted,
+    RenewalNeeded,
     Recorded(Answer<()>),
     Resigned(Answer<()>),
     Quit(Signal),

@@ -93,7 +93,7 @@ impl Standby {
                 }
             },
             Event::Renewed(_)
-            | Event::Doubted
+            | Event::RenewalNeeded
             | Event::Recorded(_)
             | Event::Resigned(_)
             | Event::Relayed(_)
@@ -115,9 +115,15 @@ impl Standby {
     }
 
     fn read_receipts(self, turn: &mut Turn, won: Option<Grant>) -> State {
+        let Some(round) = turn.config.round else {
+            return match won {
+                Some(grant) => self.start(turn, grant),
+                None => self.campaign(turn),
+            };
+        };
         self.ask(
             turn,
-            Request::Receipts,
+            Request::Receipts(round),
             Step::Reading {
                 sent_at: turn.now,
                 won,

@@ -3,6 +3,7 @@
 use super::wire::Change;
 use crate::core::failure::{Answer, Failure, FailureKind};
 use crate::core::text::excerpt;
+use crate::core::time::WallTime;
 use crate::net::http::{Http, Reply, Stream};
 use crate::net::rotation::Rotation;
 use crate::net::{Credentials, Token};
@@ -10,7 +11,7 @@ use anyhow::{Result, ensure};
 use reqwest::{Method, RequestBuilder, Url};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 
 // gRPC status codes. Unlike the HTTP statuses, they are the same in every version.
 const INVALID_ARGUMENT: u64 = 3;
@@ -24,6 +25,7 @@ pub struct Gateway {
     members: Rotation<Http>,
     login: Option<(String, Token)>,
     session: RefCell<Option<Session>>,
+    time: Cell<Option<WallTime>>,
 }
 
 /// `None` inside: the server has authentication switched off.
@@ -106,6 +108,7 @@ impl Gateway {
             ),
             login: user.map(str::to_owned).zip(credentials.token),
             session: RefCell::default(),
+            time: Cell::default(),
         })
     }
 
@@ -114,7 +117,13 @@ impl Gateway {
             .members
             .on_any(async |member| check(self.send(member, path, &body).await?))
             .await?;
+        self.time.set(reply.date());
         reply.parse()
+    }
+
+    /// The clock of the member that answered last. etcd shows it only as HTTP's `Date`.
+    pub fn time(&self) -> Option<WallTime> {
+        self.time.get()
     }
 
     /// A lease that is gone already is as good as revoked.

@@ -1,7 +1,8 @@
 //! A room's keys, a stored format, and the requests that name them.
 
 use super::wire::{Int, encode};
-use crate::store::{Note, names};
+use crate::store::names::{self, Part};
+use crate::store::note::Note;
 use serde_json::{Value, json};
 
 pub struct Layout {
@@ -9,9 +10,9 @@ pub struct Layout {
 }
 
 impl Layout {
-    pub fn new(room: &str) -> Self {
+    pub fn new(room: &str, part: Part) -> Self {
         Self {
-            room: names::for_etcd(room),
+            room: names::for_etcd(room, part),
         }
     }
 

@@ -34,7 +34,16 @@ pub struct Entry {
     pub value: String,
     pub create_revision: Int,
     #[serde(default)]
+    pub mod_revision: Int,
+    #[serde(default)]
     pub lease: Int,
+}
+
+impl Entry {
+    /// A value that is not base64 is given as it came, so that it cannot pass for an empty one.
+    pub fn text(&self) -> String {
+        decode(&self.value).unwrap_or_else(|| self.value.clone())
+    }
 }
 
 #[derive(Deserialize)]

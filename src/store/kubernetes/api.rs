@@ -1,6 +1,6 @@
-//! The Kubernetes API, for one Lease.
+//! The Kubernetes API, for the Leases of one namespace.
 
-use super::lease::Lease;
+use super::object::Object;
 use crate::core::failure::{Answer, Failure, FailureKind};
 use crate::core::text::excerpt;
 use crate::core::time::WallTime;
@@ -19,7 +19,6 @@ pub struct Api {
     http: Http,
     token: Option<Token>,
     namespace: String,
-    name: String,
 }
 
 impl Api {
@@ -29,7 +28,6 @@ impl Api {
         in_cluster: bool,
         namespace: Option<&str>,
         mut credentials: Credentials,
-        room: &str,
     ) -> Result<Self> {
         let of_pod = |name| Path::new(SERVICE_ACCOUNT).join(name);
         if in_cluster {
@@ -52,7 +50,6 @@ impl Api {
             http: Http::new(url, &credentials.tls)?,
             token: credentials.token,
             namespace,
-            name: names::for_kubernetes(room),
         })
     }
 
@@ -91,10 +88,10 @@ impl Api {
     }
 
     /// `None` if the server answers with a Status of one of these `reasons`, about a Lease.
-    fn lease_unless(&self, reply: &Reply, verb: &str, reasons: &[&str]) -> Answer<Option<Lease>> {
+    fn lease_unless(&self, reply: &Reply, verb: &str, reasons: &[&str]) -> Answer<Option<Object>> {
         let status = reply.value();
         if reply.status.is_success() {
-            Lease::parse(reply.parse()?).map(Some)
+            Object::parse(reply.parse()?).map(Some)
         } else if reply.status.is_client_error()
             && status["details"]["kind"] == "leases"
             && reasons.iter().any(|reason| status["reason"] == *reason)
@@ -106,25 +103,22 @@ impl Api {
     }
 
     /// The Lease if there is one, and the server's clock.
-    pub async fn get(&self) -> Answer<(Option<Lease>, Option<WallTime>)> {
+    pub async fn get(&self, name: &str) -> Answer<(Option<Object>, Option<WallTime>)> {
         let reply = self
             .http
-            .send(self.request(Method::GET, &format!("/{}", self.name), None)?)
+            .send(self.request(Method::GET, &format!("/{name}"), None)?)
             .await?;
-        let date = reply
-            .header("date")
-            .and_then(|date| httpdate::parse_http_date(date).ok());
         Ok((
             self.lease_unless(&reply, "get", &["NotFound"])?,
-            date.map(Into::into),
+            reply.date(),
         ))
     }
 
     /// Creates a Lease that nobody holds. `None` if someone else just did.
     ///
     /// With an empty spec it would get no `managedFields`, then or ever, and so no time stamps.
-    pub async fn create(&self) -> Answer<Option<Lease>> {
-        let body = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": self.name}, "spec": {"leaseDurationSeconds": 1}});
+    pub async fn create(&self, name: &str) -> Answer<Option<Object>> {
+        let body = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": name}, "spec": {"leaseDurationSeconds": 1}});
         self.lease_unless(
             &self
                 .http
@@ -136,8 +130,8 @@ impl Api {
     }
 
     /// `None` if it has changed since it was read. The uid in it keeps a deleted one from being recreated.
-    pub async fn update(&self, lease: &Lease) -> Answer<Option<Lease>> {
-        let request = self.request(Method::PUT, &format!("/{}", self.name), Some(&lease.0))?;
+    pub async fn update(&self, name: &str, lease: &Object) -> Answer<Option<Object>> {
+        let request = self.request(Method::PUT, &format!("/{name}"), Some(&lease.0))?;
         self.lease_unless(
             &self.http.send(request).await?,
             "update",
@@ -146,11 +140,8 @@ impl Api {
     }
 
     /// Version 0 opens with the current state, so it cannot be too old, even after a restart.
-    pub async fn watch(&self) -> Answer<Watch> {
-        let query = format!(
-            "?watch=1&resourceVersion=0&fieldSelector=metadata.name%3D{}",
-            self.name
-        );
+    pub async fn watch(&self, name: &str) -> Answer<Watch> {
+        let query = format!("?watch=1&resourceVersion=0&fieldSelector=metadata.name%3D{name}");
         let stream = self
             .http
             .open(self.request(Method::GET, &query, None)?)
@@ -167,13 +158,13 @@ pub struct Watch(Stream);
 
 impl Watch {
     /// The Lease as it now is, or `None` if it was deleted.
-    pub async fn next(&mut self) -> Answer<Option<Lease>> {
+    pub async fn next(&mut self) -> Answer<Option<Object>> {
         loop {
             let mut event: Value =
                 serde_json::from_str(&self.0.next_line().await?).unwrap_or_default();
             match event["type"].as_str() {
                 Some("ADDED" | "MODIFIED") => {
-                    return Lease::parse(event["object"].take()).map(Some);
+                    return Object::parse(event["object"].take()).map(Some);
                 }
                 Some("DELETED") => return Ok(None),
                 Some("BOOKMARK") => {}

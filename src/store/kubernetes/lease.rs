@@ -1,171 +1,226 @@
-//! A Lease object, kept whole so that a write returns everything that we did not mean to change.
+//! A lease as a Lease object. The server only compares and swaps, so expiry is ours to judge.
 
+use super::api::{Api, Watch};
+use super::object::Object;
+use crate::core::expiry::Sighting;
 use crate::core::failure::{Answer, Failure};
-use crate::core::lease::{Leader, Term};
-use crate::core::time::WallTime;
-use crate::store::{Bid, Note, whole_seconds};
-use serde_json::{Value, json};
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use crate::core::lease::{Campaign, Grant, Leader, Renewal};
+use crate::core::time::{Moment, WallTime};
+use crate::store::claim::Claim;
+use crate::store::{Bid, Lease, names};
+use crate::sys::clock;
+use async_trait::async_trait;
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::time::Duration;
 
-// The annotations are a stored format.
-const TERM: &str = "lead-exec/term";
-const CLAIM: &str = "lead-exec/claim";
-const HOLDER: &str = "lead-exec/holder";
-const RECEIPTS: &str = "lead-exec/receipts";
+/// A write is tried again this often if the Lease changed under it.
+pub const CONFLICTS: usize = 8;
 
-#[derive(Clone)]
-pub struct Lease(pub Value);
+pub struct ObjectLease {
+    api: Rc<Api>,
+    bid: Bid,
+    name: String,
+    claim: Claim,
+    seen: RefCell<Option<Seen>>,
+    /// What our last write returned, and when that grant runs out.
+    held: RefCell<Option<(Object, Moment)>>,
+    /// Taken out while in use, so that dropping a silent watch closes it.
+    watch: Cell<Option<Watch>>,
+}
 
-impl Lease {
-    pub fn parse(mut object: Value) -> Answer<Self> {
-        let (metadata, spec) = (&object["metadata"], &object["spec"]);
-        let is_map = |value: &Value| value.is_object() || value.is_null();
-        let well_formed = object["kind"] == "Lease"
-            && metadata["uid"].is_string()
-            && is_map(spec)
-            && is_map(&metadata["annotations"])
-            && (spec["holderIdentity"].is_string() || spec["holderIdentity"].is_null());
-        if !well_formed {
-            return Err(Failure::unusable(
-                "the Kubernetes API sent something that is not a Lease; check the endpoint",
-            ));
+/// Another's lease.
+struct Seen {
+    lease: Object,
+    expires_at: Moment,
+}
+
+impl ObjectLease {
+    pub fn new(api: Rc<Api>, bid: Bid) -> Self {
+        Self {
+            api,
+            name: names::for_kubernetes(&bid.room, bid.part),
+            bid,
+            claim: Claim::default(),
+            seen: RefCell::default(),
+            held: RefCell::default(),
+            watch: Cell::default(),
         }
-        if metadata["annotations"].is_null() {
-            object["metadata"]["annotations"] = json!({});
-        }
-        Ok(Self(object))
     }
 
-    fn annotation(&self, name: &str) -> &str {
-        self.0["metadata"]["annotations"][name]
-            .as_str()
-            .unwrap_or_default()
-    }
-
-    fn annotate(&mut self, name: &str, value: Option<String>) {
-        if let Some(annotations) = self.0["metadata"]["annotations"].as_object_mut() {
-            match value {
-                Some(value) => annotations.insert(name.to_owned(), value.into()),
-                None => annotations.remove(name),
+    /// Who leads, now that we have received `lease`.
+    fn judge(&self, lease: Option<&Object>, server_time: Option<WallTime>) -> Option<Leader> {
+        let now = clock::now();
+        let mut seen = self.seen.borrow_mut();
+        let is_replacement = |lease: &Object| {
+            seen.as_ref()
+                .is_some_and(|seen| !lease.is_same_object(&seen.lease))
+        };
+        // The holder of a deleted Lease does not know yet, so we still wait out what we saw.
+        if let Some(lease) =
+            lease.filter(|lease| lease.duration(self.bid.ttl).is_some() || !is_replacement(lease))
+        {
+            let unchanged = seen.take().filter(|seen| seen.lease.is_same_tenure(lease));
+            let sighting = Sighting {
+                duration: lease.duration(self.bid.ttl)?,
+                unchanged: unchanged.map(|seen| seen.expires_at),
+                written_at: lease.last_written(),
+                store_time: server_time,
             };
+            *seen = Some(Seen {
+                lease: lease.clone(),
+                expires_at: sighting.expires_at(now, self.bid.stay),
+            });
         }
+        let live = seen.as_ref().filter(|seen| now < seen.expires_at)?;
+        Some(live.lease.leader(live.expires_at - now))
     }
 
-    fn holder(&self) -> &str {
-        self.0["spec"]["holderIdentity"]
-            .as_str()
-            .unwrap_or_default()
-    }
-
-    /// Another program that takes over leaves our annotations in place, so the holder must match too.
-    pub fn is_held_by(&self, bid: &Bid, claim: &str) -> bool {
-        self.annotation(CLAIM) == claim && self.holder() == bid.candidate
-    }
-
-    pub fn term(&self) -> Option<Term> {
-        self.annotation(TERM).parse().ok().map(Term)
-    }
-
-    pub fn receipts(&self) -> &str {
-        self.annotation(RECEIPTS)
-    }
-
-    pub fn set_receipts(&mut self, list: String) {
-        self.annotate(RECEIPTS, Some(list));
-    }
-
-    /// `None` if nobody holds it.
-    pub fn duration(&self, default: Duration) -> Option<Duration> {
-        let seconds = self.0["spec"]["leaseDurationSeconds"].as_u64();
-        (!self.holder().is_empty()).then(|| {
-            seconds.map_or(default, |seconds| {
-                Duration::from_secs(seconds.min(u32::MAX.into()))
-            })
-        })
-    }
-
-    pub fn is_same_object(&self, other: &Self) -> bool {
-        self.0["metadata"]["uid"] == other.0["metadata"]["uid"]
-    }
-
-    /// Whether nothing was won or renewed between the two. A new label does not count.
-    pub fn is_same_tenure(&self, other: &Self) -> bool {
-        self.is_same_object(other)
-            && self.0["spec"] == other.0["spec"]
-            && self.annotation(CLAIM) == other.annotation(CLAIM)
-    }
-
-    /// When the API server, by its own clock and in whole seconds, last saw the spec change.
-    pub fn last_written(&self) -> Option<WallTime> {
-        let writes = self.0["metadata"]["managedFields"]
-            .as_array()?
-            .iter()
-            .filter(|write| write["fieldsV1"]["f:spec"].is_object());
-        writes
-            .filter_map(|write| humantime::parse_rfc3339(write["time"].as_str()?).ok())
-            .max()
-            .map(Into::into)
-    }
-
-    pub fn leader(&self, remaining: Duration) -> Leader {
-        match serde_json::from_str::<Note>(self.annotation(HOLDER)) {
-            Ok(note) if note.id == self.holder() => note.leader(self.term(), remaining),
-            _ => Note::parse_or("", self.holder()).leader(None, remaining),
-        }
-    }
-
-    /// The term is the version that this write replaces. Unlike `leaseTransitions`, it rises even
-    /// when the Lease is deleted.
-    pub fn acquire(&mut self, bid: &Bid, claim: &str) -> Answer<()> {
-        let version = self.0["metadata"]["resourceVersion"]
-            .as_str()
-            .and_then(|version| version.parse::<u64>().ok());
-        let term = version.ok_or_else(|| {
-            Failure::unusable(
-                "this API server's resourceVersion is not a number, so it gives no terms; use another store",
-            )
+    /// Writes `lease` as renewed. `None` if it has changed since it was read.
+    async fn extend(&self, mut lease: Object, claim: &str) -> Answer<Option<Grant>> {
+        lease.renew(&self.bid);
+        let (ttl, counted_from) = (Duration::from_secs(self.bid.ttl_seconds()), clock::now());
+        let Some(written) = self.api.update(&self.name, &lease).await? else {
+            return Ok(None);
+        };
+        let term = written.term().filter(|term| {
+            Some(*term) == lease.term()
+                && written.is_held_by(&self.bid, claim)
+                && written.duration(ttl) == Some(ttl)
+        });
+        let term = term.ok_or_else(|| {
+            Failure::unusable("the Kubernetes API did not keep the Lease as written; check its admission webhooks")
         })?;
-        self.annotate(TERM, Some(term.to_string()));
-        self.annotate(CLAIM, Some(claim.to_owned()));
-        self.annotate(HOLDER, Some(Note::of(bid).to_json()));
-        let spec = &mut self.0["spec"];
-        let transitions = spec["leaseTransitions"]
-            .as_i64()
-            .map_or(0, |count| count.saturating_add(1).min(i32::MAX.into()));
-        spec["holderIdentity"] = bid.candidate.clone().into();
-        spec["acquireTime"] = micro_time(SystemTime::now());
-        spec["renewTime"] = Value::Null;
-        spec["leaseTransitions"] = transitions.into();
-        Ok(())
+        self.held.replace(Some((written, counted_from + ttl)));
+        self.seen.take();
+        Ok(Some(Grant {
+            term,
+            ttl,
+            counted_from,
+        }))
     }
 
-    /// Standbys go by whether the spec changes, so it must change even if our clock has not.
-    pub fn renew(&mut self, bid: &Bid) {
-        let spec = &mut self.0["spec"];
-        let (now, before) = (
-            SystemTime::now(),
-            spec["renewTime"]
-                .as_str()
-                .and_then(|time| humantime::parse_rfc3339(time).ok()),
-        );
-        let just_after = before.map(|time| time + Duration::from_micros(1));
-        spec["renewTime"] = micro_time(just_after.map_or(now, |earliest| now.max(earliest)));
-        spec["leaseDurationSeconds"] = whole_seconds(bid.ttl).into();
-    }
-
-    /// As client-go does, so that its candidates take over at once too.
-    pub fn release(&mut self) {
-        self.annotate(CLAIM, None);
-        self.annotate(HOLDER, None);
-        self.0["spec"]["holderIdentity"] = "".into();
-        self.0["spec"]["leaseDurationSeconds"] = 1.into();
+    /// Runs `write` on our Lease until it meets no conflict. `None` if the Lease is not ours.
+    ///
+    /// A conflict is no loss: a new label causes one, and so does a write of ours that timed out.
+    async fn change_ours<T>(
+        &self,
+        claim: &str,
+        write: impl AsyncFn(Object) -> Answer<Option<T>>,
+    ) -> Answer<Option<T>> {
+        let mut known = self
+            .held
+            .borrow()
+            .clone()
+            .map(|(lease, _)| lease)
+            .filter(|lease| lease.is_held_by(&self.bid, claim));
+        for _ in 0..CONFLICTS {
+            let lease = match known.take() {
+                Some(lease) => Some(lease),
+                None => self.api.get(&self.name).await?.0,
+            };
+            let Some(lease) = lease.filter(|lease| lease.is_held_by(&self.bid, claim)) else {
+                return Ok(None);
+            };
+            if let Some(result) = write(lease).await? {
+                return Ok(Some(result));
+            }
+        }
+        Err(keeps_changing())
     }
 }
 
-/// The API takes exactly six digits of fraction.
-fn micro_time(time: SystemTime) -> Value {
-    let end_of_9999 = UNIX_EPOCH + Duration::from_secs(253_402_300_799);
-    humantime::format_rfc3339_micros(time.clamp(UNIX_EPOCH, end_of_9999))
-        .to_string()
-        .into()
+pub fn keeps_changing() -> Failure {
+    Failure::passing("the Lease keeps changing under our writes")
+}
+
+#[async_trait(?Send)]
+impl Lease for ObjectLease {
+    async fn campaign(&self) -> Answer<Campaign> {
+        for _ in 0..CONFLICTS {
+            let (found, server_time) = self.api.get(&self.name).await?;
+            // A write of ours may have won without our hearing of it.
+            let is_ours = found
+                .as_ref()
+                .zip(self.claim.token())
+                .is_some_and(|(lease, claim)| lease.is_held_by(&self.bid, &claim));
+            if !is_ours && let Some(leader) = self.judge(found.as_ref(), server_time) {
+                return Ok(Campaign::Held(leader));
+            }
+            let found = match found {
+                Some(lease) => Some(lease),
+                None => self.api.create(&self.name).await?,
+            };
+            let Some(mut lease) = found else { continue };
+            let claim = self.claim.for_bid();
+            if !is_ours {
+                lease.acquire(&self.bid, &claim)?;
+            }
+            if let Some(grant) = self.extend(lease, &claim).await? {
+                self.watch.take();
+                return Ok(Campaign::Won(grant));
+            }
+        }
+        Err(keeps_changing())
+    }
+
+    async fn renew(&self) -> Answer<Renewal> {
+        // The server would renew an expired lease without a word.
+        let is_unexpired = self
+            .held
+            .borrow()
+            .as_ref()
+            .is_some_and(|(_, until)| clock::now() < *until);
+        let Some(claim) = self.claim.token().filter(|_| is_unexpired) else {
+            return Ok(Renewal::Lost);
+        };
+        let grant = self
+            .change_ours(&claim, async |lease| self.extend(lease, &claim).await)
+            .await?;
+        Ok(grant.map_or(Renewal::Lost, Renewal::Renewed))
+    }
+
+    async fn resign(&self) -> Answer<()> {
+        let Some(claim) = self.claim.for_resigning() else {
+            return Ok(());
+        };
+        let release = async |mut lease: Object| {
+            lease.release();
+            self.api.update(&self.name, &lease).await
+        };
+        self.change_ours(&claim, release).await.map(drop)
+    }
+
+    async fn leader(&self) -> Answer<Option<Leader>> {
+        let (found, server_time) = self.api.get(&self.name).await?;
+        Ok(self.judge(found.as_ref(), server_time))
+    }
+
+    async fn watch(&self) -> Answer<Option<Leader>> {
+        let mut watch = match self.watch.take() {
+            Some(watch) => watch,
+            None => self.api.watch(&self.name).await?,
+        };
+        let lease = watch.next().await?;
+        self.watch.set(Some(watch));
+        Ok(self.judge(lease.as_ref(), None))
+    }
+
+    async fn receipts(&self) -> Answer<String> {
+        let (found, _) = self.api.get(&self.name).await?;
+        Ok(found
+            .map(|lease| lease.receipts().to_owned())
+            .unwrap_or_default())
+    }
+
+    async fn set_receipts(&self, text: &str) -> Answer<bool> {
+        let Some(claim) = self.claim.token() else {
+            return Ok(false);
+        };
+        let write = async |mut lease: Object| {
+            lease.set_receipts(text.to_owned());
+            self.api.update(&self.name, &lease).await
+        };
+        Ok(self.change_ours(&claim, write).await?.is_some())
+    }
 }

@@ -3,6 +3,7 @@
 use super::Database;
 use super::sql::{Access, CREATE_TABLE, Dialect, Statement};
 use crate::core::failure::{Answer, Failure, FailureKind};
+use crate::core::lease::Abilities;
 use crate::core::time::Moment;
 use crate::net::http::{Http, LONGEST_RETRY_AFTER, Reply};
 use crate::net::{Credentials, Token};
@@ -145,6 +146,16 @@ fn rows(reply: &Reply) -> Answer<Vec<Value>> {
 
 #[async_trait(?Send)]
 impl Database for D1 {
+    fn abilities(&self) -> Abilities {
+        // Both spare its rate limit.
+        Abilities {
+            default_ttl: Duration::from_secs(60),
+            poll_interval: Duration::from_secs(2),
+            notifies: false,
+            ..Abilities::usual("D1")
+        }
+    }
+
     async fn query(&self, statement: &Statement, parameters: &[&str]) -> Answer<Vec<Value>> {
         let sql = &DIALECT.render(statement);
         let reply = self.send(sql, parameters).await?;

@@ -1,9 +1,10 @@
 //! The election as one row of a table, for SQLite, Cloudflare D1 and PostgreSQL.
 //!
 //! Safety rests on single statements: each is one conditional write, judged by the database's
-//! clock, and the row that it returns is the answer. The table is a stored format.
+//! clock, and the row that it returns is the answer. A record is a row too, under a reserved name.
 
 pub mod d1;
+mod lease;
 #[cfg(feature = "postgres")]
 pub mod postgres;
 #[cfg(feature = "postgres")]
@@ -11,23 +12,24 @@ pub mod postgres_url;
 pub mod sql;
 pub mod sqlite;
 
-use super::names::Claim;
-use super::{Bid, Note, Store, names};
+use super::backend::{Backend, Bid, Lease, Reading, Stored};
+use super::names::{self, Part};
 use crate::core::failure::{Answer, Failure};
-use crate::core::lease::{Campaign, Grant, Leader, Renewal, Term};
-use crate::core::receipts;
-use crate::core::receipts::Receipt;
-use crate::core::time::{Moment, millis};
-use crate::sys::clock;
+use crate::core::lease::Abilities;
+use crate::core::time::WallTime;
 use async_trait::async_trait;
+use lease::RowLease;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use sql::Statement;
-use std::cell::{Cell, RefCell};
+use std::rc::Rc;
 use std::time::Duration;
 
 #[async_trait(?Send)]
 pub trait Database {
+    fn abilities(&self) -> Abilities;
+
     /// Runs one statement and gives its rows as JSON objects.
     async fn query(&self, statement: &Statement, parameters: &[&str]) -> Answer<Vec<Value>>;
 
@@ -40,190 +42,82 @@ pub trait Database {
     }
 }
 
-#[derive(Deserialize)]
-struct Written {
-    term: Term,
+pub struct Rows {
+    database: Rc<dyn Database>,
 }
 
 #[derive(Deserialize)]
-struct Looked {
-    format: u64,
-    term: Term,
-    holder: String,
-    remaining_ms: i64,
+struct RecordRow {
+    version: Option<u64>,
+    text: Option<String>,
+    wall_ms: WallTime,
 }
 
-#[derive(Deserialize)]
-struct Kept {
-    receipts: String,
-}
-
-pub struct Rows<D> {
-    database: D,
-    bid: Bid,
-    room: String,
-    claim: Claim,
-    /// While someone leads, a standby only reads: a write would lock the leader's row.
-    seen: RefCell<Option<Leader>>,
-    /// A row that vanished is waited out until then, as its leader does not know yet.
-    vanished_until: Cell<Option<Moment>>,
-}
-
-impl<D: Database> Rows<D> {
-    pub fn new(database: D, bid: Bid) -> Self {
-        let room = names::for_rows(&bid.room);
+impl Rows {
+    pub fn new(database: impl Database + 'static) -> Self {
         Self {
-            database,
-            bid,
-            room,
-            claim: Claim::default(),
-            seen: RefCell::default(),
-            vanished_until: Cell::default(),
+            database: Rc::new(database),
         }
     }
 
-    async fn row<Row: for<'a> Deserialize<'a>>(
+    async fn query<Row: DeserializeOwned>(
         &self,
         statement: &Statement,
-        more: &[&str],
-    ) -> Answer<Option<Row>> {
-        let rows = self
-            .database
-            .query(statement, &[&[self.room.as_str()], more].concat())
-            .await?;
-        let malformed = |_| {
+        parameters: &[&str],
+    ) -> Answer<Vec<Row>> {
+        let rows = self.database.query(statement, parameters).await?;
+        serde_json::from_value(rows.into()).map_err(|_| {
             Failure::unusable(
                 "the table lead_exec_leases holds a malformed row; repair it or drop the table",
             )
-        };
-        rows.into_iter()
-            .next()
-            .map(serde_json::from_value)
-            .transpose()
-            .map_err(malformed)
-    }
-
-    async fn grant(&self, statement: &Statement, more: &[&str]) -> Answer<Option<Grant>> {
-        let ttl_ms = millis(self.bid.ttl);
-        let counted_from = clock::now();
-        let written: Option<Written> = self
-            .row(statement, &[more, &[&ttl_ms.to_string()]].concat())
-            .await?;
-        Ok(written.map(|Written { term }| Grant {
-            term,
-            ttl: Duration::from_millis(ttl_ms),
-            counted_from,
-        }))
-    }
-
-    fn vanished_leader(&self) -> Option<Leader> {
-        let leader = self.seen.borrow().clone()?;
-        let now = clock::now();
-        let until = self
-            .vanished_until
-            .get()
-            .unwrap_or(now + self.bid.ttl.max(leader.remaining));
-        self.vanished_until.set(Some(until));
-        (now < until).then(|| Leader {
-            remaining: until - now,
-            retry_after: until - now,
-            ..leader
         })
     }
 }
 
 #[async_trait(?Send)]
-impl<D: Database> Store for Rows<D> {
-    async fn campaign(&self) -> Answer<Campaign> {
-        let mut may_be_held = self.seen.borrow().is_some();
-        // The room can change hands between our two statements, so go round.
-        for _ in 0..8 {
-            if may_be_held && let Some(leader) = self.leader().await? {
-                return Ok(Campaign::Held(leader));
-            }
-            if let Some(grant) = self
-                .grant(
-                    &sql::ACQUIRE,
-                    &[&self.claim.for_bid(), &Note::of(&self.bid).to_json()],
-                )
-                .await?
-            {
-                return Ok(Campaign::Won(grant));
-            }
-            may_be_held = true;
-        }
-        Err(Failure::passing(
-            "the room is vacant at each look, yet cannot be won",
-        ))
+impl Backend for Rows {
+    fn abilities(&self) -> Abilities {
+        self.database.abilities()
     }
 
-    async fn renew(&self) -> Answer<Renewal> {
-        let Some(token) = self.claim.token() else {
-            return Ok(Renewal::Lost);
-        };
-        Ok(self
-            .grant(&sql::RENEW, &[&token])
+    fn lease(self: Rc<Self>, bid: Bid) -> Box<dyn Lease> {
+        Box::new(RowLease::new(self, bid))
+    }
+
+    async fn read(&self, room: &str, record: Part) -> Answer<Stored> {
+        let name = names::for_rows(room, record);
+        let Some(row) = self
+            .query::<RecordRow>(&sql::READ_RECORD, &[&name])
             .await?
-            .map_or(Renewal::Lost, Renewal::Renewed))
-    }
-
-    async fn resign(&self) -> Answer<()> {
-        // If the last word was that another leads, there is nothing of ours to release.
-        let Some(token) = self
-            .claim
-            .for_resigning()
-            .filter(|_| self.seen.borrow().is_none())
+            .pop()
         else {
-            return Ok(());
+            return Ok(Stored::default());
         };
-        self.row::<Written>(&sql::RELEASE, &[&token])
-            .await
-            .map(drop)
+        Ok(Stored {
+            reading: Reading {
+                text: row.text.unwrap_or_default(),
+                at: Some(row.wall_ms),
+            },
+            version: row.version.map(|version| version.to_string()),
+        })
     }
 
-    async fn leader(&self) -> Answer<Option<Leader>> {
-        let leader = match self.row::<Looked>(&sql::LOOK, &[]).await? {
-            None => self.vanished_leader(),
-            Some(Looked {
-                format: 1,
-                term,
-                holder,
-                remaining_ms,
-            }) => {
-                self.vanished_until.take();
-                let remaining = u64::try_from(remaining_ms)
-                    .ok()
-                    .filter(|ms| *ms > 0)
-                    .map(Duration::from_millis);
-                remaining.map(|remaining| Leader {
-                    retry_after: remaining.max(self.database.rate_limit_pause()),
-                    ..Note::parse_or(&holder, &holder).leader(Some(term), remaining)
-                })
-            }
-            Some(Looked { format, .. }) => {
-                return Err(Failure::unusable(format!(
-                    "the room's row has format {format}; upgrade lead-exec"
-                )));
-            }
+    async fn write(
+        &self,
+        room: &str,
+        record: Part,
+        over: Option<&str>,
+        text: &str,
+    ) -> Answer<bool> {
+        let name = names::for_rows(room, record);
+        let statement = match record {
+            Part::Controls => &sql::WRITE_CONTROLS,
+            _ => &sql::WRITE_RECORD,
         };
-        self.seen.replace(leader.clone());
-        Ok(leader)
-    }
-
-    async fn watch(&self) -> Answer<Option<Leader>> {
-        self.database.changed(&self.room).await?;
-        self.leader().await
-    }
-
-    async fn receipts(&self) -> Answer<Vec<Receipt>> {
-        let kept: Option<Kept> = self.row(&sql::READ_RECEIPTS, &[]).await?;
-        kept.map_or(Ok(vec![]), |kept| receipts::parse(&kept.receipts))
-    }
-
-    async fn record(&self, receipt: &Receipt) -> Answer<()> {
-        let token = self.claim.token().ok_or_else(receipts::lease_is_gone)?;
-        let list = receipts::appended(self.receipts().await?, receipt);
-        let written: Option<Written> = self.row(&sql::WRITE_RECEIPTS, &[&token, &list]).await?;
-        written.map(drop).ok_or_else(receipts::lease_is_gone)
+        let written = self
+            .database
+            .query(statement, &[&name, over.unwrap_or("-1"), text])
+            .await?;
+        Ok(!written.is_empty())
     }
 }

@@ -5,6 +5,7 @@ use super::Database;
 use super::postgres_url::PostgresUrl;
 use super::sql::{Access, CREATE_TABLE, Dialect, Statement};
 use crate::core::failure::{Answer, Failure};
+use crate::core::lease::Abilities;
 use crate::core::text::excerpt;
 use crate::net::rotation::Rotation;
 use crate::net::{Credentials, Token, connection_failure, tls};
@@ -285,6 +286,10 @@ fn to_json(row: &Row) -> Value {
 
 #[async_trait(?Send)]
 impl Database for Postgres {
+    fn abilities(&self) -> Abilities {
+        Abilities::usual("PostgreSQL")
+    }
+
     async fn query(&self, statement: &Statement, parameters: &[&str]) -> Answer<Vec<Value>> {
         let session = self.session().await?;
         let client = &session.client;

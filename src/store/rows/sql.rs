@@ -85,6 +85,32 @@ pub const WRITE_RECEIPTS: Statement = Statement {
     sql: "UPDATE lead_exec_leases SET receipts = ?3 WHERE room = ?1 AND token = ?2 RETURNING term",
 };
 
+/// A record's text is in `receipts`, and its version in `term`. There is a row even without a
+/// record, for the sake of the clock.
+pub const READ_RECORD: Statement = Statement {
+    access: Access::Read,
+    notifies: false,
+    sql: "\
+SELECT l.term AS version, l.receipts AS text, {wall} AS wall_ms
+FROM (SELECT 1) AS one LEFT JOIN lead_exec_leases AS l ON l.room = ?1",
+};
+
+pub const WRITE_RECORD: Statement = Statement {
+    access: Access::Insert,
+    notifies: false,
+    sql: "\
+INSERT INTO lead_exec_leases AS l (room, format, term, token, holder, boot, expires_ms, receipts)
+VALUES (?1, 1, {wall}, '', '', '', 0, ?3)
+ON CONFLICT (room) DO UPDATE SET term = l.term + 1, receipts = ?3
+WHERE l.term = CAST(?2 AS BIGINT)
+RETURNING term{notify}",
+};
+
+pub const WRITE_CONTROLS: Statement = Statement {
+    notifies: true,
+    ..WRITE_RECORD
+};
+
 /// SQL expressions, none of them from a user.
 pub struct Dialect<'a> {
     /// The clock of expiry, in ms.
@@ -99,11 +125,12 @@ pub struct Dialect<'a> {
 
 impl Dialect<'_> {
     pub fn render(&self, statement: &Statement) -> String {
+        let notify = if statement.notifies { self.notify } else { "" };
         statement
             .sql
             .replace("{now}", self.now)
             .replace("{wall}", self.wall)
             .replace("{boot}", self.boot)
-            .replace("{notify}", self.notify)
+            .replace("{notify}", notify)
     }
 }

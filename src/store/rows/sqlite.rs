@@ -3,6 +3,7 @@
 use super::Database;
 use super::sql::{Access, CREATE_TABLE, Dialect, Statement};
 use crate::core::failure::{Answer, Failure};
+use crate::core::lease::Abilities;
 use crate::sys::clock::HostClock;
 use crate::sys::files::Identity;
 use crate::sys::files::bell::{self, Listener};
@@ -244,6 +245,10 @@ fn run(connection: &Connection, sql: &str, parameters: &[&str]) -> rusqlite::Res
 
 #[async_trait(?Send)]
 impl Database for Sqlite {
+    fn abilities(&self) -> Abilities {
+        Abilities::usual("the embedded store")
+    }
+
     async fn query(&self, statement: &Statement, parameters: &[&str]) -> Answer<Vec<Value>> {
         let mut longest_pause_ms = 1;
         let rows = loop {

@@ -1,0 +1,121 @@
+//! What a store must write: a [`Backend`] and its [`Lease`].
+//!
+//! Both only store. What the stored text means is decided above them, once for all stores.
+//!
+//! Any call may be dropped before it answers, and calls may overlap. A failure means "outcome
+//! unknown": only a well-formed answer is a win or a loss.
+
+use super::names::{self, Part};
+use crate::core::failure::{Answer, Failure};
+use crate::core::lease::{Abilities, Campaign, Leader, Renewal};
+use crate::core::time::WallTime;
+use async_trait::async_trait;
+use std::rc::Rc;
+use std::time::Duration;
+
+/// One connection to a store. Many leases share it.
+#[async_trait(?Send)]
+pub trait Backend {
+    fn abilities(&self) -> Abilities;
+
+    /// Sends nothing yet.
+    fn lease(self: Rc<Self>, bid: Bid) -> Box<dyn Lease>;
+
+    /// Must see every write that was acknowledged before it began.
+    async fn read(&self, room: &str, record: Part) -> Answer<Stored>;
+
+    /// Compares and swaps: `false` if the record's version is no longer `over`.
+    async fn write(&self, room: &str, record: Part, over: Option<&str>, text: &str)
+    -> Answer<bool>;
+
+    async fn new_room(&self) -> Answer<String> {
+        Ok(names::random_token())
+    }
+}
+
+/// One bid for one room. It keeps the secret that proves ownership to itself.
+#[async_trait(?Send)]
+pub trait Lease {
+    async fn campaign(&self) -> Answer<Campaign>;
+
+    async fn renew(&self) -> Answer<Renewal>;
+
+    /// Gives up whatever this holds or queues for. The next campaign is a new bid.
+    async fn resign(&self) -> Answer<()>;
+
+    /// Only reads.
+    async fn leader(&self) -> Answer<Option<Leader>>;
+
+    /// Waits for news of the room. `None` means that a campaign may now succeed. An expiry need
+    /// not be noticed, since callers also look again after [`Leader::retry_after`].
+    async fn watch(&self) -> Answer<Option<Leader>>;
+
+    /// While we lead: waits for a reason to renew early, to see if the lease is still ours.
+    async fn renewal_needed(&self) {
+        std::future::pending().await
+    }
+
+    /// The text that is kept with the lease from holder to holder, or an empty one.
+    /// A store that keeps no data leaves out this and the next.
+    async fn receipts(&self) -> Answer<String> {
+        Err(keeps_no_data())
+    }
+
+    /// Replaces that text. `false` if the lease has passed to another.
+    async fn set_receipts(&self, _text: &str) -> Answer<bool> {
+        Err(keeps_no_data())
+    }
+}
+
+pub fn keeps_no_data() -> Failure {
+    Failure::unusable("this store keeps no data; use another store")
+}
+
+/// Who asks for which room, and on what terms.
+#[derive(Clone, Debug)]
+pub struct Bid {
+    pub room: String,
+    /// Which of the room's leases.
+    pub part: Part,
+    pub candidate: String,
+    pub ttl: Duration,
+    /// Goes into the leader's note.
+    pub tick: Option<WallTime>,
+    /// How long the candidate will wait for the room, if not for ever.
+    pub stay: Option<Duration>,
+}
+
+impl Bid {
+    /// For the room's own lease, by a candidate that waits for ever.
+    pub fn new(room: &str, candidate: &str, ttl: Duration) -> Self {
+        Self {
+            room: room.to_owned(),
+            part: Part::Slot(0),
+            candidate: candidate.to_owned(),
+            ttl,
+            tick: None,
+            stay: None,
+        }
+    }
+
+    /// For stores that count in seconds. Rounding up never shortens the window for renewals.
+    pub fn ttl_seconds(&self) -> u64 {
+        self.ttl.as_secs() + u64::from(self.ttl.subsec_nanos() > 0)
+    }
+}
+
+/// A record as it was read.
+#[derive(Clone, Debug, Default)]
+pub struct Stored {
+    pub reading: Reading,
+    /// Means something only to the backend. `None` if there is no such record.
+    pub version: Option<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Reading {
+    /// Empty if there is no such record.
+    pub text: String,
+    /// The store's clock, if it showed it.
+    pub at: Option<WallTime>,
+}

@@ -1,0 +1,192 @@
+//! A lease as an OctoStore election.
+
+use super::LONGEST_TTL;
+use super::api::{Api, Election, Holder, Status, Watch, is_loss};
+use crate::core::failure::Answer;
+use crate::core::lease::{Campaign, Grant, Leader, Renewal};
+use crate::core::time::Moment;
+use crate::net::within;
+use crate::store::note::Note;
+use crate::store::{Bid, Lease, SETTLE, names};
+use crate::sys::clock;
+use async_trait::async_trait;
+use serde_json::json;
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::time::Duration;
+
+/// A watch opens with an event. If none comes, a proxy is holding the stream back.
+const FIRST_EVENT: Duration = Duration::from_secs(1);
+const WATCH_RETRY: Duration = Duration::from_secs(30);
+
+pub struct ElectionLease {
+    api: Rc<Api>,
+    bid: Bid,
+    name: String,
+    nonce: String,
+    leader_token: RefCell<Option<String>>,
+    /// Campaigns are rate-limited and status calls are not, so a standby asks before it campaigns.
+    seen_held: Cell<bool>,
+    /// Taken out while in use, so that dropping a silent watch closes it.
+    watch: Cell<Option<Watch>>,
+    poll_until: Cell<Option<Moment>>,
+}
+
+impl ElectionLease {
+    pub fn new(api: Rc<Api>, bid: Bid) -> Self {
+        Self {
+            api,
+            name: names::for_octostore(&bid.room, bid.part),
+            bid,
+            nonce: names::random_token(),
+            leader_token: RefCell::default(),
+            seen_held: Cell::default(),
+            watch: Cell::default(),
+            poll_until: Cell::default(),
+        }
+    }
+
+    fn grant(&self, holder: &Holder, sent_at: Moment) -> Grant {
+        Grant {
+            term: holder.term,
+            ttl: Duration::from_secs(self.bid.ttl_seconds()),
+            counted_from: sent_at,
+        }
+    }
+
+    fn leader_of(&self, room: Election) -> Option<Leader> {
+        self.seen_held.set(room.leader.is_some());
+        let holder = room.leader?;
+        let note = Note::parse_or(&holder.metadata.unwrap_or_default(), &holder.candidate_id);
+        let is_our_ghost = note.bid.as_ref() == Some(&self.nonce);
+        let remaining = Duration::from_millis(room.retry_after_ms).min(LONGEST_TTL);
+        Some(Leader {
+            is_our_ghost,
+            ..note.leader(Some(holder.term), remaining)
+        })
+    }
+
+    async fn open_watch(&self) -> Answer<Option<Leader>> {
+        self.next_event(self.api.watch(&self.name).await?).await
+    }
+
+    async fn next_event(&self, mut watch: Watch) -> Answer<Option<Leader>> {
+        let election = watch.next().await?;
+        self.watch.set(Some(watch));
+        Ok(self.leader_of(election))
+    }
+}
+
+#[async_trait(?Send)]
+impl Lease for ElectionLease {
+    async fn campaign(&self) -> Answer<Campaign> {
+        if self.seen_held.get()
+            && let Some(leader) = self.leader().await?
+        {
+            return Ok(Campaign::Held(leader));
+        }
+        let note = Note {
+            bid: Some(self.nonce.clone()),
+            ..Note::of(&self.bid)
+        };
+        let sent_at = clock::now();
+        let reply = self
+            .api
+            .campaign(
+                &self.name,
+                &self.bid.candidate,
+                self.bid.ttl_seconds(),
+                &note.to_json(),
+            )
+            .await?;
+        match reply.parse()? {
+            Election {
+                status: Status::Leader,
+                leader: Some(holder),
+                leader_token: Some(token),
+                ..
+            } if !token.is_empty() => {
+                self.leader_token.replace(Some(token));
+                Ok(Campaign::Won(self.grant(&holder, sent_at)))
+            }
+            room @ Election {
+                status: Status::Follower,
+                ..
+            } => self
+                .leader_of(room)
+                .map(Campaign::Held)
+                .ok_or_else(|| reply.nonsense()),
+            _ => Err(reply.nonsense()),
+        }
+    }
+
+    async fn renew(&self) -> Answer<Renewal> {
+        let Some(token) = self.leader_token.borrow().clone() else {
+            return Ok(Renewal::Lost);
+        };
+        let body = json!({"leader_token": token, "ttl_seconds": self.bid.ttl_seconds()});
+        let sent_at = clock::now();
+        let reply = self
+            .api
+            .call(&format!("/{}/renew", self.name), Some(&body))
+            .await?;
+        if is_loss(&reply) {
+            return Ok(Renewal::Lost);
+        }
+        match reply.parse()? {
+            Election {
+                status: Status::Leader,
+                leader: Some(holder),
+                leader_token: Some(echo),
+                ..
+            } if echo == token => Ok(Renewal::Renewed(self.grant(&holder, sent_at))),
+            _ => Err(reply.nonsense()),
+        }
+    }
+
+    async fn resign(&self) -> Answer<()> {
+        let Some(token) = self.leader_token.borrow().clone() else {
+            return Ok(());
+        };
+        self.api
+            .call(
+                &format!("/{}/resign", self.name),
+                Some(&json!({"leader_token": token})),
+            )
+            .await?;
+        self.leader_token.take();
+        Ok(())
+    }
+
+    async fn leader(&self) -> Answer<Option<Leader>> {
+        Ok(self.leader_of(self.api.status(&self.name).await?))
+    }
+
+    async fn watch(&self) -> Answer<Option<Leader>> {
+        if let Some(watch) = self.watch.take() {
+            return self.next_event(watch).await;
+        }
+        if self
+            .poll_until
+            .get()
+            .is_none_or(|until| clock::now() >= until)
+        {
+            match within(FIRST_EVENT, self.open_watch()).await {
+                Ok(leader) => return Ok(leader),
+                // One address gets eight streams.
+                Err(failure) => self.poll_until.set(Some(
+                    clock::now() + failure.retry_after.unwrap_or(WATCH_RETRY),
+                )),
+            }
+        }
+        tokio::time::sleep(Duration::from_millis(fastrand::u64(400..800))).await;
+        self.leader().await
+    }
+
+    /// A leader needs no stream, and its address has few.
+    async fn renewal_needed(&self) {
+        tokio::time::sleep(SETTLE).await;
+        self.watch.take();
+        std::future::pending().await
+    }
+}

@@ -1,0 +1,193 @@
+//! A lease as one row.
+
+use super::Rows;
+use super::sql::{self, Statement};
+use crate::core::failure::{Answer, Failure};
+use crate::core::lease::{Campaign, Grant, Leader, Renewal, Term};
+use crate::core::time::{Moment, millis};
+use crate::store::claim::Claim;
+use crate::store::note::Note;
+use crate::store::{Bid, Lease, names};
+use crate::sys::clock;
+use async_trait::async_trait;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::time::Duration;
+
+#[derive(Deserialize)]
+struct Written {
+    term: Term,
+}
+
+#[derive(Deserialize)]
+struct Looked {
+    format: u64,
+    term: Term,
+    holder: String,
+    remaining_ms: i64,
+}
+
+#[derive(Deserialize)]
+struct Kept {
+    receipts: String,
+}
+
+pub struct RowLease {
+    rows: Rc<Rows>,
+    bid: Bid,
+    name: String,
+    claim: Claim,
+    /// While someone leads, a standby only reads: a write would lock the leader's row.
+    seen: RefCell<Option<Leader>>,
+    /// A row that vanished is waited out until then, as its leader does not know yet.
+    vanished_until: Cell<Option<Moment>>,
+}
+
+impl RowLease {
+    pub fn new(rows: Rc<Rows>, bid: Bid) -> Self {
+        Self {
+            rows,
+            name: names::for_rows(&bid.room, bid.part),
+            bid,
+            claim: Claim::default(),
+            seen: RefCell::default(),
+            vanished_until: Cell::default(),
+        }
+    }
+
+    async fn row<Row: DeserializeOwned>(
+        &self,
+        statement: &Statement,
+        more: &[&str],
+    ) -> Answer<Option<Row>> {
+        let parameters = [&[self.name.as_str()], more].concat();
+        Ok(self.rows.query(statement, &parameters).await?.pop())
+    }
+
+    async fn grant(&self, statement: &Statement, more: &[&str]) -> Answer<Option<Grant>> {
+        let ttl_ms = millis(self.bid.ttl);
+        let counted_from = clock::now();
+        let written: Option<Written> = self
+            .row(statement, &[more, &[&ttl_ms.to_string()]].concat())
+            .await?;
+        Ok(written.map(|Written { term }| Grant {
+            term,
+            ttl: Duration::from_millis(ttl_ms),
+            counted_from,
+        }))
+    }
+
+    fn vanished_leader(&self) -> Option<Leader> {
+        let leader = self.seen.borrow().clone()?;
+        let now = clock::now();
+        let until = self
+            .vanished_until
+            .get()
+            .unwrap_or(now + self.bid.ttl.max(leader.remaining));
+        self.vanished_until.set(Some(until));
+        (now < until).then(|| Leader {
+            remaining: until - now,
+            retry_after: until - now,
+            ..leader
+        })
+    }
+}
+
+#[async_trait(?Send)]
+impl Lease for RowLease {
+    async fn campaign(&self) -> Answer<Campaign> {
+        let mut may_be_held = self.seen.borrow().is_some();
+        // The room can change hands between our two statements, so go round.
+        for _ in 0..8 {
+            if may_be_held && let Some(leader) = self.leader().await? {
+                return Ok(Campaign::Held(leader));
+            }
+            if let Some(grant) = self
+                .grant(
+                    &sql::ACQUIRE,
+                    &[&self.claim.for_bid(), &Note::of(&self.bid).to_json()],
+                )
+                .await?
+            {
+                return Ok(Campaign::Won(grant));
+            }
+            may_be_held = true;
+        }
+        Err(Failure::passing(
+            "the room is vacant at each look, yet cannot be won",
+        ))
+    }
+
+    async fn renew(&self) -> Answer<Renewal> {
+        let Some(token) = self.claim.token() else {
+            return Ok(Renewal::Lost);
+        };
+        Ok(self
+            .grant(&sql::RENEW, &[&token])
+            .await?
+            .map_or(Renewal::Lost, Renewal::Renewed))
+    }
+
+    async fn resign(&self) -> Answer<()> {
+        // If the last word was that another leads, there is nothing of ours to release.
+        let Some(token) = self
+            .claim
+            .for_resigning()
+            .filter(|_| self.seen.borrow().is_none())
+        else {
+            return Ok(());
+        };
+        self.row::<Written>(&sql::RELEASE, &[&token])
+            .await
+            .map(drop)
+    }
+
+    async fn leader(&self) -> Answer<Option<Leader>> {
+        let leader = match self.row::<Looked>(&sql::LOOK, &[]).await? {
+            None => self.vanished_leader(),
+            Some(Looked {
+                format: 1,
+                term,
+                holder,
+                remaining_ms,
+            }) => {
+                self.vanished_until.take();
+                let remaining = u64::try_from(remaining_ms)
+                    .ok()
+                    .filter(|ms| *ms > 0)
+                    .map(Duration::from_millis);
+                remaining.map(|remaining| Leader {
+                    retry_after: remaining.max(self.rows.database.rate_limit_pause()),
+                    ..Note::parse_or(&holder, &holder).leader(Some(term), remaining)
+                })
+            }
+            Some(Looked { format, .. }) => {
+                return Err(Failure::unusable(format!(
+                    "the room's row has format {format}; upgrade lead-exec"
+                )));
+            }
+        };
+        self.seen.replace(leader.clone());
+        Ok(leader)
+    }
+
+    async fn watch(&self) -> Answer<Option<Leader>> {
+        self.rows.database.changed(&self.name).await?;
+        self.leader().await
+    }
+
+    async fn receipts(&self) -> Answer<String> {
+        let kept: Option<Kept> = self.row(&sql::READ_RECEIPTS, &[]).await?;
+        Ok(kept.map(|kept| kept.receipts).unwrap_or_default())
+    }
+
+    async fn set_receipts(&self, text: &str) -> Answer<bool> {
+        let Some(token) = self.claim.token() else {
+            return Ok(false);
+        };
+        let written: Option<Written> = self.row(&sql::WRITE_RECEIPTS, &[&token, text]).await?;
+        Ok(written.is_some())
+    }
+}
