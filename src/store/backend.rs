@@ -7,9 +7,10 @@
 
 use super::names::{self, Part};
 use crate::core::failure::{Answer, Failure};
-use crate::core::lease::{Abilities, Campaign, Leader, Renewal};
+use crate::core::lease::{Abilities, Campaign, Leader, Renewal, Term};
 use crate::core::time::WallTime;
 use async_trait::async_trait;
+use futures_util::stream::LocalBoxStream;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -27,6 +28,13 @@ pub trait Backend {
     /// Compares and swaps: `false` if the record's version is no longer `over`.
     async fn write(&self, room: &str, record: Part, over: Option<&str>, text: &str)
     -> Answer<bool>;
+
+    /// News of the room's controls and of its first `slots` leases, over as few connections as the
+    /// store allows. The first item is [`Change::Unknown`], once nothing later can be missed.
+    ///
+    /// A store that cannot notify yields `Unknown` at its own pace. With no `slots` it stays silent,
+    /// as a leader reads the controls at each renewal anyway.
+    fn changes(self: Rc<Self>, room: &str, slots: u8) -> Changes;
 
     async fn new_room(&self) -> Answer<String> {
         Ok(names::random_token())
@@ -53,6 +61,13 @@ pub trait Lease {
     /// While we lead: waits for a reason to renew early, to see if the lease is still ours.
     async fn renewal_needed(&self) {
         std::future::pending().await
+    }
+
+    /// The room's controls, if they came with the last answer, which saves a request.
+    ///
+    /// With `won`, they must be no older than that win. Without, they came with news of a leader.
+    fn take_controls(&self, _won: Option<Term>) -> Option<Reading> {
+        None
     }
 
     /// The text that is kept with the lease from holder to holder, or an empty one.
@@ -118,4 +133,15 @@ pub struct Reading {
     pub text: String,
     /// The store's clock, if it showed it.
     pub at: Option<WallTime>,
+}
+
+/// It is not used again after a failure.
+pub type Changes = LocalBoxStream<'static, Answer<Change>>;
+
+/// What is worth another look.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Change {
+    Slot(u8),
+    Controls,
+    Unknown,
 }

@@ -7,7 +7,7 @@ use ring::rand::{SystemRandom, generate};
 /// Names that begin like this are always hashed, so no plain name can pose as a hashed one.
 const RESERVED_PREFIX: &str = "lxh-";
 /// No room's name holds a control character.
-const ETCD_SEPARATOR: char = '\u{1f}';
+pub const ETCD_SEPARATOR: char = '\u{1f}';
 
 /// One of the things that a room has in a store.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,6 +23,14 @@ pub enum Part {
 }
 
 impl Part {
+    fn from_suffix(suffix: &str) -> Option<Self> {
+        match suffix {
+            "ledger" => Some(Self::Ledger),
+            "controls" => Some(Self::Controls),
+            _ => suffix.strip_prefix("slot-")?.parse().ok().map(Self::Slot),
+        }
+    }
+
     /// `None` for the room itself.
     fn suffix(self) -> Option<String> {
         match self {
@@ -47,6 +55,45 @@ pub fn map(room: &str, part: Part, store_accepts_room: bool) -> String {
         Some(suffix) => format!("{}-{suffix}", hashed(room)),
         None if store_accepts_room && !room.starts_with(RESERVED_PREFIX) => room.to_owned(),
         None => hashed(room),
+    }
+}
+
+/// A room, as far as a name in a store tells it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct RoomName {
+    /// The same for all of a room's parts.
+    pub hashed: String,
+    pub plain: Option<String>,
+}
+
+/// Undoes [`map`]. `None` for a reserved name that this release does not list.
+pub fn parse(name: &str) -> Option<(RoomName, Part)> {
+    if !name.starts_with(RESERVED_PREFIX) {
+        let room = RoomName {
+            hashed: hashed(name),
+            plain: Some(name.to_owned()),
+        };
+        return Some((room, Part::Slot(0)));
+    }
+    let (hashed, rest) = name.split_at_checked(RESERVED_PREFIX.len() + 40)?;
+    let part = match rest {
+        "" => Part::Slot(0),
+        _ => Part::from_suffix(rest.strip_prefix('-')?)?,
+    };
+    Some((
+        RoomName {
+            hashed: hashed.to_owned(),
+            plain: None,
+        },
+        part,
+    ))
+}
+
+/// Undoes [`for_etcd`].
+pub fn parse_etcd(name: &str) -> Option<(RoomName, Part)> {
+    match name.split_once(ETCD_SEPARATOR) {
+        Some((room, suffix)) => Some((parse(room)?.0, Part::from_suffix(suffix)?)),
+        None => parse(name),
     }
 }
 

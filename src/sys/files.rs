@@ -41,6 +41,14 @@ pub fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
     name.into()
 }
 
+/// Gives `file` the owner, group and mode of `old`, as far as we may.
+pub fn copy_rights(old: &Metadata, file: &File) -> io::Result<()> {
+    // Only root can keep the owner, but a member of the group can keep that.
+    let _ = fchown(file, Some(old.uid()), Some(old.gid()))
+        .or_else(|_| fchown(file, None, Some(old.gid())));
+    file.set_permissions(old.permissions())
+}
+
 /// The next contents of a file, written beside it and locked before anyone can see them.
 pub struct Draft {
     pub file: File,
@@ -61,10 +69,7 @@ impl Draft {
         let mut file = File::create_new(&name)?;
         let name = TemporaryName(name);
         if let Ok(old) = fs::metadata(path) {
-            // Only root can keep the owner, but a member of the group can keep that.
-            let _ = fchown(&file, Some(old.uid()), Some(old.gid()))
-                .or_else(|_| fchown(&file, None, Some(old.gid())));
-            file.set_permissions(old.permissions())?;
+            copy_rights(&old, &file)?;
         }
         file.lock()?;
         file.write_all(contents.as_bytes())?;

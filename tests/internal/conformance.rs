@@ -3,12 +3,16 @@
 use crate::block_on;
 use crate::support::servers::{Kind, Server};
 use crate::support::{PATIENCE, fresh_name};
+use futures_util::FutureExt;
+use futures_util::StreamExt;
+use futures_util::future::LocalBoxFuture;
 use futures_util::future::join_all;
 use lead_exec::core::failure::{Answer, FailureKind};
 use lead_exec::core::lease::{Campaign, Grant, Leader, Renewal, Term};
 use lead_exec::core::receipts::{Receipt, Round};
 use lead_exec::core::time::WallTime;
 use lead_exec::net::{Credentials, Token};
+use lead_exec::store::backend::Change;
 use lead_exec::store::endpoint::Endpoint;
 use lead_exec::store::names::Part;
 use lead_exec::store::{Backend, Bid, Lease, Room};
@@ -27,6 +31,8 @@ on_every_store!(
     receipts_outlive_their_lease,
     a_record_is_written_only_over_what_was_read,
     leases_that_share_a_backend_are_separate,
+    a_vacancy_and_new_controls_are_news,
+    controls_that_come_with_a_win_are_no_older_than_it,
 );
 
 fn open(server: &Server, bid: Bid) -> Box<dyn Lease> {
@@ -386,5 +392,83 @@ fn leases_that_share_a_backend_are_separate(kind: Kind) {
             let is_held = answer(async || holder.leader().await).await.is_some();
             assert_eq!(is_held, part != Part::Slot(1), "{part:?}");
         }
+    });
+}
+
+fn a_vacancy_and_new_controls_are_news(kind: Kind) {
+    let (server, room) = (Server::shared(kind), fresh_name());
+    let (actor, onlooker) = (connect(&server), connect(&server));
+    if !onlooker.abilities().notifies {
+        return assert!(onlooker.abilities().poll_interval <= Duration::from_secs(5));
+    }
+    let hear = async |slots, expected, act: &dyn Fn() -> LocalBoxFuture<'static, ()>| {
+        let mut changes = Rc::clone(&onlooker).changes(&room, slots);
+        assert_eq!(changes.next().await.unwrap().unwrap(), Change::Unknown);
+        // Whatever a watch opens with must not pass for the news.
+        while tokio::time::timeout(Duration::from_millis(500), changes.next())
+            .await
+            .is_ok()
+        {}
+        act().await;
+        let heard = async {
+            while ![expected, Change::Unknown].contains(&changes.next().await.unwrap().unwrap()) {}
+        };
+        tokio::time::timeout(PATIENCE, heard).await.unwrap();
+    };
+    block_on(async {
+        let lease = |slot| {
+            Rc::clone(&actor).lease(Bid {
+                part: Part::Slot(slot),
+                ..Bid::new(&room, "a", LONG)
+            })
+        };
+        let holders = [0, 1, 2].map(|slot| Rc::<dyn Lease>::from(lease(slot)));
+        for holder in &holders {
+            win(&**holder).await;
+        }
+        for slot in [2, 0] {
+            let resign = || {
+                let holder = Rc::clone(&holders[usize::from(slot)]);
+                async move { answer(async || holder.resign().await).await }.boxed_local()
+            };
+            hear(3, Change::Slot(slot), &resign).await;
+        }
+        if actor.abilities().keeps_data() {
+            let write = || {
+                let (actor, room) = (Rc::clone(&actor), room.clone());
+                async move {
+                    assert!(
+                        actor
+                            .write(&room, Part::Controls, None, "{}")
+                            .await
+                            .unwrap()
+                    )
+                }
+                .boxed_local()
+            };
+            hear(0, Change::Controls, &write).await;
+        }
+    });
+}
+
+fn controls_that_come_with_a_win_are_no_older_than_it(kind: Kind) {
+    let (server, room) = (Server::shared(kind), fresh_name());
+    let backend = connect(&server);
+    let [leader, standby] = ["a", "b"].map(|id| open(&server, Bid::new(&room, id, LONG)));
+    block_on(async {
+        win(&*leader).await;
+        lose(&*standby).await;
+        let keeps_data = backend.abilities().keeps_data();
+        if keeps_data {
+            assert!(answer(async || backend.write(&room, Part::Controls, None, "new").await).await);
+        }
+        answer(async || leader.resign().await).await;
+        while kind != Kind::D1 && answer(async || standby.watch().await).await.is_some() {}
+        let grant = win(&*standby).await;
+        let with_win = standby.take_controls(Some(grant.term));
+        assert!(with_win.is_none_or(|controls| controls.text == "new"));
+        answer(async || standby.renew().await).await;
+        let with_renewal = standby.take_controls(Some(grant.term));
+        assert!(with_renewal.is_none_or(|controls| controls.text == "new" && keeps_data));
     });
 }

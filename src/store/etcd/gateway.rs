@@ -1,6 +1,6 @@
 //! etcd's JSON gateway: failover among members, logging in, and its errors.
 
-use super::wire::Change;
+use super::wire::Event;
 use crate::core::failure::{Answer, Failure, FailureKind};
 use crate::core::text::excerpt;
 use crate::core::time::WallTime;
@@ -216,7 +216,7 @@ async fn log_in(member: &Http, user: &str, password: &Token) -> Answer<Session> 
 pub struct Watch(Stream);
 
 impl Watch {
-    pub async fn next(&mut self) -> Answer<Vec<Change>> {
+    pub async fn next(&mut self) -> Answer<Vec<Event>> {
         loop {
             let line: Value = serde_json::from_str(&self.0.next_line().await?).unwrap_or_default();
             let result = &line["result"];

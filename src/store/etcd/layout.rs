@@ -7,12 +7,14 @@ use serde_json::{Value, json};
 
 pub struct Layout {
     room: String,
+    controls_key: String,
 }
 
 impl Layout {
     pub fn new(room: &str, part: Part) -> Self {
         Self {
             room: names::for_etcd(room, part),
+            controls_key: encode(&names::for_etcd(room, Part::Controls)),
         }
     }
 
@@ -40,6 +42,10 @@ impl Layout {
 
     pub fn get(&self, lease: i64) -> Value {
         json!({"request_range": {"key": self.key(lease)}})
+    }
+
+    pub fn get_controls(&self) -> Value {
+        json!({"request_range": {"key": self.controls_key}})
     }
 
     pub fn put(&self, lease: i64, note: &Note) -> Value {

@@ -9,7 +9,9 @@ use super::wire::{self, Entry, Int, Range, Streamed, Txn, decode, encode};
 use crate::core::failure::{Answer, Failure};
 use crate::core::lease::{Campaign, Grant, Leader, Renewal, Term};
 use crate::core::time::Moment;
+use crate::store::backend::Reading;
 use crate::store::note::Note;
+use crate::store::piggyback::Piggyback;
 use crate::store::{Bid, Lease, SETTLE};
 use crate::sys::clock;
 use async_trait::async_trait;
@@ -27,6 +29,7 @@ pub struct QueueLease {
     layout: Layout,
     ticket: Cell<Option<Ticket>>,
     front: RefCell<Front>,
+    controls: Piggyback,
     /// Taken out while in use, so that dropping a silent watch closes it.
     watch: Cell<Option<Watch>>,
 }
@@ -81,6 +84,7 @@ impl QueueLease {
             bid,
             ticket: Cell::default(),
             front: RefCell::default(),
+            controls: Piggyback::default(),
             watch: Cell::default(),
         }
     }
@@ -137,11 +141,12 @@ impl QueueLease {
         )))
     }
 
-    /// Reads our key and the front of the queue, after joining it if we are not in it.
+    /// Reads our key, the front of the queue and the controls, after joining it if we are not in it.
     fn look(&self, ticket: Ticket) -> Value {
         let reads = [
             self.layout.get(ticket.lease),
             json!({"request_range": self.layout.oldest(FRONT)}),
+            self.layout.get_controls(),
         ];
         if ticket.place.is_some() {
             return json!({"success": reads});
@@ -156,6 +161,7 @@ impl QueueLease {
             ),
             reads[0].clone(),
             reads[1].clone(),
+            reads[2].clone(),
         ];
         json!({"compare": self.layout.created_at(ticket.lease, Int(0)), "success": join, "failure": reads})
     }
@@ -167,6 +173,14 @@ impl QueueLease {
         ticket.grant().filter(|_| {
             head.key == self.layout.key(ticket.lease) && Some(head.create_revision) == ticket.place
         })
+    }
+
+    fn keep_controls(&self, won: Option<Grant>, found: Option<Vec<Entry>>) {
+        let controls = found.map(|found| Reading {
+            text: found.first().map(Entry::text).unwrap_or_default(),
+            at: self.gateway.time(),
+        });
+        self.controls.put(won.map(|grant| grant.term), controls);
     }
 
     async fn remaining(&self, head: &Entry) -> Answer<Duration> {
@@ -238,13 +252,12 @@ impl Lease for QueueLease {
                 )
             }
         };
-        let reads: Vec<_> = txn
-            .responses
-            .into_iter()
-            .filter_map(|response| Some(response.response_range?.kvs))
-            .collect();
-        let [ours, entries] = <[_; 2]>::try_from(reads)
-            .map_err(|_| Failure::unusable("etcd sent a malformed reply; check the endpoint"))?;
+        let mut reads = txn.reads();
+        let (Some(ours), Some(entries)) = (reads.next(), reads.next()) else {
+            return Err(Failure::unusable(
+                "etcd sent a malformed reply; check the endpoint",
+            ));
+        };
         let ticket = Ticket {
             place: ours.first().map(|entry| entry.create_revision),
             ..ticket
@@ -255,7 +268,9 @@ impl Lease for QueueLease {
             revision: txn.header.revision,
         });
         self.ticket.set(Some(ticket));
-        match (self.turn(ticket), head) {
+        let won = self.turn(ticket);
+        self.keep_controls(won, reads.next());
+        match (won, head) {
             (Some(grant), _) => Ok(Campaign::Won(grant)),
             (None, Some(head)) => Ok(Campaign::Held(
                 self.describe(&head, self.remaining(&head).await?),
@@ -279,14 +294,11 @@ impl Lease for QueueLease {
             false => self.layout.get(ticket.lease),
         };
         // A keepalive succeeds even after the key was deleted.
-        let proof =
-            json!({"compare": self.layout.created_at(ticket.lease, place), "success": [step]});
+        let proof = json!({"compare": self.layout.created_at(ticket.lease, place), "success": [step, self.layout.get_controls()]});
         let Some((
             ticket,
-            Txn {
-                succeeded: true,
-                header,
-                ..
+            txn @ Txn {
+                succeeded: true, ..
             },
         )) = self.keep_alive(ticket, proof).await?
         else {
@@ -296,7 +308,8 @@ impl Lease for QueueLease {
             unannounced: false,
             ..ticket
         }));
-        self.front.borrow_mut().revision = header.revision;
+        self.front.borrow_mut().revision = txn.header.revision;
+        self.keep_controls(ticket.grant(), txn.reads().last());
         Ok(ticket.grant().map_or(Renewal::Lost, Renewal::Renewed))
     }
 
@@ -380,6 +393,10 @@ impl Lease for QueueLease {
             // The next renewal opens a new watch.
             std::future::pending::<()>().await;
         }
+    }
+
+    fn take_controls(&self, won: Option<Term>) -> Option<Reading> {
+        self.controls.take(won)
     }
 
     async fn receipts(&self) -> Answer<String> {

@@ -1,11 +1,12 @@
 //! etcd v3, with the key layout of `etcdctl lock`.
 
+mod changes;
 mod gateway;
 mod layout;
 mod lease;
 mod wire;
 
-use super::backend::{Backend, Bid, Lease, Reading, Stored};
+use super::backend::{Backend, Bid, Changes, Lease, Reading, Stored};
 use super::names::{self, Part};
 use crate::core::failure::Answer;
 use crate::core::lease::Abilities;
@@ -75,5 +76,9 @@ impl Backend for Etcd {
         });
         let txn: Txn = self.gateway.call("kv/txn", swap).await?;
         Ok(txn.succeeded)
+    }
+
+    fn changes(self: Rc<Self>, room: &str, slots: u8) -> Changes {
+        changes::changes(Rc::clone(&self.gateway), room, slots)
     }
 }

@@ -69,6 +69,17 @@ pub struct Txn {
     pub responses: Vec<TxnResponse>,
 }
 
+impl Txn {
+    /// What each of its reads found, in order.
+    pub fn reads(&self) -> impl Iterator<Item = Vec<Entry>> {
+        let ranges = self
+            .responses
+            .iter()
+            .filter_map(|response| response.response_range.as_ref());
+        ranges.map(|range| range.kvs.clone())
+    }
+}
+
 #[derive(Deserialize)]
 pub struct TxnResponse {
     pub response_range: Option<Found>,
@@ -105,7 +116,7 @@ impl Lease {
 }
 
 #[derive(Deserialize)]
-pub struct Change {
+pub struct Event {
     /// Absent for a put.
     #[serde(rename = "type")]
     kind: Option<String>,
@@ -117,7 +128,11 @@ struct Changed {
     key: String,
 }
 
-impl Change {
+impl Event {
+    pub fn key(&self) -> &str {
+        &self.kv.key
+    }
+
     pub fn deleted_key(&self) -> Option<&str> {
         (self.kind.as_deref() == Some("DELETE")).then_some(&self.kv.key)
     }

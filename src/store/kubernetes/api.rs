@@ -1,6 +1,6 @@
 //! The Kubernetes API, for the Leases of one namespace.
 
-use super::object::Object;
+use super::object::{Object, SLOT_OF};
 use crate::core::failure::{Answer, Failure, FailureKind};
 use crate::core::text::excerpt;
 use crate::core::time::WallTime;
@@ -11,6 +11,7 @@ use crate::sys::input;
 use anyhow::{Result, ensure};
 use reqwest::{Method, RequestBuilder, Url};
 use serde_json::{Value, json};
+use std::cell::Cell;
 use std::path::Path;
 
 const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
@@ -19,6 +20,7 @@ pub struct Api {
     http: Http,
     token: Option<Token>,
     namespace: String,
+    time: Cell<Option<WallTime>>,
 }
 
 impl Api {
@@ -50,7 +52,13 @@ impl Api {
             http: Http::new(url, &credentials.tls)?,
             token: credentials.token,
             namespace,
+            time: Cell::default(),
         })
+    }
+
+    /// The server's clock as of its last answer.
+    pub fn time(&self) -> Option<WallTime> {
+        self.time.get()
     }
 
     fn request(&self, method: Method, rest: &str, body: Option<&Value>) -> Answer<RequestBuilder> {
@@ -89,6 +97,7 @@ impl Api {
 
     /// `None` if the server answers with a Status of one of these `reasons`, about a Lease.
     fn lease_unless(&self, reply: &Reply, verb: &str, reasons: &[&str]) -> Answer<Option<Object>> {
+        self.time.set(reply.date());
         let status = reply.value();
         if reply.status.is_success() {
             Object::parse(reply.parse()?).map(Some)
@@ -117,8 +126,8 @@ impl Api {
     /// Creates a Lease that nobody holds. `None` if someone else just did.
     ///
     /// With an empty spec it would get no `managedFields`, then or ever, and so no time stamps.
-    pub async fn create(&self, name: &str) -> Answer<Option<Object>> {
-        let body = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": name}, "spec": {"leaseDurationSeconds": 1}});
+    pub async fn create(&self, name: &str, labels: Value) -> Answer<Option<Object>> {
+        let body = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": name, "labels": labels}, "spec": {"leaseDurationSeconds": 1}});
         self.lease_unless(
             &self
                 .http
@@ -141,7 +150,21 @@ impl Api {
 
     /// Version 0 opens with the current state, so it cannot be too old, even after a restart.
     pub async fn watch(&self, name: &str) -> Answer<Watch> {
-        let query = format!("?watch=1&resourceVersion=0&fieldSelector=metadata.name%3D{name}");
+        self.watch_all(&format!("fieldSelector=metadata.name%3D{name}"))
+            .await
+    }
+
+    /// The Leases of a room's slots, but for slot 0.
+    pub async fn watch_slots(&self, room: &str) -> Answer<Watch> {
+        self.watch_all(&format!(
+            "labelSelector={SLOT_OF}%3D{}",
+            names::hashed(room)
+        ))
+        .await
+    }
+
+    async fn watch_all(&self, selector: &str) -> Answer<Watch> {
+        let query = format!("?watch=1&resourceVersion=0&{selector}");
         let stream = self
             .http
             .open(self.request(Method::GET, &query, None)?)

@@ -1,15 +1,19 @@
 //! A lease as a Lease object. The server only compares and swaps, so expiry is ours to judge.
 
 use super::api::{Api, Watch};
-use super::object::Object;
+use super::object::{CONTROLS, Object, SLOT_OF};
 use crate::core::expiry::Sighting;
 use crate::core::failure::{Answer, Failure};
-use crate::core::lease::{Campaign, Grant, Leader, Renewal};
+use crate::core::lease::{Campaign, Grant, Leader, Renewal, Term};
 use crate::core::time::{Moment, WallTime};
+use crate::store::backend::Reading;
 use crate::store::claim::Claim;
+use crate::store::names::Part;
+use crate::store::piggyback::Piggyback;
 use crate::store::{Bid, Lease, names};
 use crate::sys::clock;
 use async_trait::async_trait;
+use serde_json::{Value, json};
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::time::Duration;
@@ -22,6 +26,7 @@ pub struct ObjectLease {
     bid: Bid,
     name: String,
     claim: Claim,
+    controls: Piggyback,
     seen: RefCell<Option<Seen>>,
     /// What our last write returned, and when that grant runs out.
     held: RefCell<Option<(Object, Moment)>>,
@@ -42,14 +47,34 @@ impl ObjectLease {
             name: names::for_kubernetes(&bid.room, bid.part),
             bid,
             claim: Claim::default(),
+            controls: Piggyback::default(),
             seen: RefCell::default(),
             held: RefCell::default(),
             watch: Cell::default(),
         }
     }
 
+    fn labels(&self) -> Value {
+        match self.bid.part {
+            Part::Slot(1..) => json!({SLOT_OF: names::hashed(&self.bid.room)}),
+            _ => json!({}),
+        }
+    }
+
+    /// Only the room's own Lease carries the controls.
+    fn keep_controls(&self, won: Option<Term>, lease: Option<&Object>) {
+        let controls = lease
+            .filter(|_| self.bid.part == Part::Slot(0))
+            .map(|lease| Reading {
+                text: lease.annotation(CONTROLS).to_owned(),
+                at: self.api.time(),
+            });
+        self.controls.put(won, controls);
+    }
+
     /// Who leads, now that we have received `lease`.
     fn judge(&self, lease: Option<&Object>, server_time: Option<WallTime>) -> Option<Leader> {
+        self.keep_controls(None, lease);
         let now = clock::now();
         let mut seen = self.seen.borrow_mut();
         let is_replacement = |lease: &Object| {
@@ -91,6 +116,7 @@ impl ObjectLease {
         let term = term.ok_or_else(|| {
             Failure::unusable("the Kubernetes API did not keep the Lease as written; check its admission webhooks")
         })?;
+        self.keep_controls(Some(term), Some(&written));
         self.held.replace(Some((written, counted_from + ttl)));
         self.seen.take();
         Ok(Some(Grant {
@@ -149,7 +175,7 @@ impl Lease for ObjectLease {
             }
             let found = match found {
                 Some(lease) => Some(lease),
-                None => self.api.create(&self.name).await?,
+                None => self.api.create(&self.name, self.labels()).await?,
             };
             let Some(mut lease) = found else { continue };
             let claim = self.claim.for_bid();
@@ -204,6 +230,10 @@ impl Lease for ObjectLease {
         let lease = watch.next().await?;
         self.watch.set(Some(watch));
         Ok(self.judge(lease.as_ref(), None))
+    }
+
+    fn take_controls(&self, won: Option<Term>) -> Option<Reading> {
+        self.controls.take(won)
     }
 
     async fn receipts(&self) -> Answer<String> {

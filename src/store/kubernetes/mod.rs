@@ -1,10 +1,11 @@
 //! Kubernetes, where a room is a Lease object.
 
 mod api;
+mod changes;
 mod lease;
 mod object;
 
-use super::backend::{Backend, Bid, Lease, Reading, Stored};
+use super::backend::{Backend, Bid, Changes, Lease, Reading, Stored};
 use super::names::{self, Part};
 use crate::core::failure::Answer;
 use crate::core::lease::Abilities;
@@ -14,6 +15,7 @@ use api::Api;
 use async_trait::async_trait;
 use lease::{CONFLICTS, ObjectLease, keeps_changing};
 use reqwest::Url;
+use serde_json::json;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -79,7 +81,7 @@ impl Backend for Kubernetes {
         for _ in 0..CONFLICTS {
             let found = match self.api.get(&name).await?.0 {
                 Some(object) => Some(object),
-                None => self.api.create(&name).await?,
+                None => self.api.create(&name, json!({})).await?,
             };
             let Some(mut object) = found else { continue };
             if object.annotation(annotation) != over.unwrap_or_default() {
@@ -91,5 +93,9 @@ impl Backend for Kubernetes {
             }
         }
         Err(keeps_changing())
+    }
+
+    fn changes(self: Rc<Self>, room: &str, slots: u8) -> Changes {
+        changes::changes(Rc::clone(&self.api), room.to_owned(), slots)
     }
 }

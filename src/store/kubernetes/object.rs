@@ -15,6 +15,8 @@ const HOLDER: &str = "lead-exec/holder";
 const RECEIPTS: &str = "lead-exec/receipts";
 pub const CONTROLS: &str = "lead-exec/controls";
 pub const LEDGER: &str = "lead-exec/ledger";
+/// A label with the room's hashed name, by which one watch follows all of its slots.
+pub const SLOT_OF: &str = "lead-exec/slot-of";
 
 #[derive(Clone)]
 pub struct Object(pub Value);
@@ -37,6 +39,10 @@ impl Object {
             object["metadata"]["annotations"] = json!({});
         }
         Ok(Self(object))
+    }
+
+    pub fn name(&self) -> &str {
+        self.0["metadata"]["name"].as_str().unwrap_or_default()
     }
 
     pub fn annotation(&self, name: &str) -> &str {

@@ -3,7 +3,7 @@
 mod api;
 mod lease;
 
-use super::backend::{Backend, Bid, Lease, Reading, Stored};
+use super::backend::{Backend, Bid, Change, Changes, Lease, Reading, Stored};
 use super::names::{self, Part};
 use crate::core::failure::Answer;
 use crate::core::lease::Abilities;
@@ -11,6 +11,7 @@ use crate::net::Credentials;
 use anyhow::Result;
 use api::{Api, Election, Status};
 use async_trait::async_trait;
+use futures_util::{StreamExt, stream};
 use lease::ElectionLease;
 use reqwest::Url;
 use serde_json::json;
@@ -77,6 +78,24 @@ impl Backend for OctoStore {
             Election { leader: None, .. } => Err(reply.nonsense()),
             Election { status, .. } => Ok(status == Status::Leader),
         }
+    }
+
+    /// There are no controls here, and each slot takes a stream of its own.
+    fn changes(self: Rc<Self>, room: &str, slots: u8) -> Changes {
+        let follow = |slot| {
+            let bid = Bid {
+                part: Part::Slot(slot),
+                ..Bid::new(room, "", LONGEST_TTL)
+            };
+            let onlooker = ElectionLease::new(Rc::clone(&self.api), bid);
+            Box::pin(stream::try_unfold(onlooker, move |onlooker| async move {
+                while onlooker.watch().await?.is_some() {}
+                Ok(Some((Change::Slot(slot), onlooker)))
+            }))
+        };
+        // A watch opens with the present state, so no vacancy is missed while they open.
+        let vacancies = stream::select_all((0..slots).map(follow)).chain(stream::pending());
+        Box::pin(stream::iter([Ok(Change::Unknown)]).chain(vacancies))
     }
 
     async fn new_room(&self) -> Answer<String> {

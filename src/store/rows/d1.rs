@@ -1,19 +1,23 @@
 //! Cloudflare D1, through its REST API.
 
 use super::Database;
+use super::Topic;
 use super::sql::{Access, CREATE_TABLE, Dialect, Statement};
 use crate::core::failure::{Answer, Failure, FailureKind};
 use crate::core::lease::Abilities;
 use crate::core::time::Moment;
 use crate::net::http::{Http, LONGEST_RETRY_AFTER, Reply};
 use crate::net::{Credentials, Token};
+use crate::store::backend::Changes;
 use crate::sys::clock;
 use anyhow::{Context, Result};
 use async_trait::async_trait;
+use futures_util::stream;
 use reqwest::{Method, Url};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use std::cell::Cell;
+use std::rc::Rc;
 use std::time::Duration;
 
 const NOW: &str = "CAST(unixepoch('subsec') * 1000 AS INTEGER)";
@@ -174,8 +178,8 @@ impl Database for D1 {
     }
 
     /// D1 cannot notify, and requests are scarce, so a standby looks only when the lease would end.
-    async fn changed(&self, _room: &str) -> Answer<()> {
-        std::future::pending().await
+    fn changes(self: Rc<Self>, _topic: Topic) -> Changes {
+        Box::pin(stream::pending())
     }
 
     fn rate_limit_pause(&self) -> Duration {

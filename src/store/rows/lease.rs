@@ -1,12 +1,16 @@
 //! A lease as one row.
 
-use super::Rows;
 use super::sql::{self, Statement};
+use super::{Rows, Topic};
 use crate::core::failure::{Answer, Failure};
 use crate::core::lease::{Campaign, Grant, Leader, Renewal, Term};
-use crate::core::time::{Moment, millis};
+use crate::core::time::{Moment, WallTime, millis};
+use crate::store::backend::{Change, Reading};
 use crate::store::claim::Claim;
+use crate::store::feed::Feed;
+use crate::store::names::Part;
 use crate::store::note::Note;
+use crate::store::piggyback::Piggyback;
 use crate::store::{Bid, Lease, names};
 use crate::sys::clock;
 use async_trait::async_trait;
@@ -19,6 +23,24 @@ use std::time::Duration;
 #[derive(Deserialize)]
 struct Written {
     term: Term,
+    #[serde(flatten)]
+    extra: Extra,
+}
+
+/// What some statements fetch on the side.
+#[derive(Deserialize)]
+struct Extra {
+    controls: Option<String>,
+    wall_ms: Option<WallTime>,
+}
+
+impl Extra {
+    fn controls(self) -> Option<Reading> {
+        Some(Reading {
+            text: self.controls?,
+            at: self.wall_ms,
+        })
+    }
 }
 
 #[derive(Deserialize)]
@@ -27,6 +49,8 @@ struct Looked {
     term: Term,
     holder: String,
     remaining_ms: i64,
+    #[serde(flatten)]
+    extra: Extra,
 }
 
 #[derive(Deserialize)]
@@ -38,6 +62,11 @@ pub struct RowLease {
     rows: Rc<Rows>,
     bid: Bid,
     name: String,
+    controls_name: String,
+    controls: Piggyback,
+    feed: Feed,
+    /// The feed was opened for a leader of release 0.1.
+    hears_old_release: Cell<bool>,
     claim: Claim,
     /// While someone leads, a standby only reads: a write would lock the leader's row.
     seen: RefCell<Option<Leader>>,
@@ -50,6 +79,10 @@ impl RowLease {
         Self {
             rows,
             name: names::for_rows(&bid.room, bid.part),
+            controls_name: names::for_rows(&bid.room, Part::Controls),
+            controls: Piggyback::default(),
+            feed: Feed::default(),
+            hears_old_release: Cell::default(),
             bid,
             claim: Claim::default(),
             seen: RefCell::default(),
@@ -67,16 +100,23 @@ impl RowLease {
     }
 
     async fn grant(&self, statement: &Statement, more: &[&str]) -> Answer<Option<Grant>> {
-        let ttl_ms = millis(self.bid.ttl);
         let counted_from = clock::now();
-        let written: Option<Written> = self
-            .row(statement, &[more, &[&ttl_ms.to_string()]].concat())
-            .await?;
-        Ok(written.map(|Written { term }| Grant {
+        let Some(Written { term, extra }) = self.row(statement, more).await? else {
+            return Ok(None);
+        };
+        self.controls.put(Some(term), extra.controls());
+        // A leader has no use for news of the lease.
+        self.feed.close();
+        let ttl = Duration::from_millis(millis(self.bid.ttl));
+        Ok(Some(Grant {
             term,
-            ttl: Duration::from_millis(ttl_ms),
+            ttl,
             counted_from,
         }))
+    }
+
+    fn ttl_ms(&self) -> String {
+        millis(self.bid.ttl).to_string()
     }
 
     fn vanished_leader(&self) -> Option<Leader> {
@@ -107,7 +147,11 @@ impl Lease for RowLease {
             if let Some(grant) = self
                 .grant(
                     &sql::ACQUIRE,
-                    &[&self.claim.for_bid(), &Note::of(&self.bid).to_json()],
+                    &[
+                        &self.claim.for_bid(),
+                        &Note::of(&self.bid).to_json(),
+                        &self.ttl_ms(),
+                    ],
                 )
                 .await?
             {
@@ -125,7 +169,7 @@ impl Lease for RowLease {
             return Ok(Renewal::Lost);
         };
         Ok(self
-            .grant(&sql::RENEW, &[&token])
+            .grant(&sql::RENEW, &[&token, &self.ttl_ms(), &self.controls_name])
             .await?
             .map_or(Renewal::Lost, Renewal::Renewed))
     }
@@ -145,14 +189,19 @@ impl Lease for RowLease {
     }
 
     async fn leader(&self) -> Answer<Option<Leader>> {
-        let leader = match self.row::<Looked>(&sql::LOOK, &[]).await? {
+        let leader = match self
+            .row::<Looked>(&sql::LOOK, &[&self.controls_name])
+            .await?
+        {
             None => self.vanished_leader(),
             Some(Looked {
                 format: 1,
                 term,
                 holder,
                 remaining_ms,
+                extra,
             }) => {
+                self.controls.put(None, extra.controls());
                 self.vanished_until.take();
                 let remaining = u64::try_from(remaining_ms)
                     .ok()
@@ -174,8 +223,31 @@ impl Lease for RowLease {
     }
 
     async fn watch(&self) -> Answer<Option<Leader>> {
-        self.rows.database.changed(&self.name).await?;
+        // Before a leader is seen, the next one may be of any release.
+        let hears_old_release = self
+            .seen
+            .borrow()
+            .as_ref()
+            .is_none_or(|leader| leader.ttl.is_none());
+        if self.hears_old_release.replace(hears_old_release) != hears_old_release {
+            self.feed.close();
+        }
+        let slots = match self.bid.part {
+            Part::Slot(slot) => slot + 1,
+            _ => 1,
+        };
+        let topic = Topic {
+            room: self.bid.room.clone(),
+            slots,
+            hears_old_release,
+        };
+        let open = || Rc::clone(&self.rows.database).changes(topic.clone());
+        while self.feed.next(open).await? == Change::Controls {}
         self.leader().await
+    }
+
+    fn take_controls(&self, won: Option<Term>) -> Option<Reading> {
+        self.controls.take(won)
     }
 
     async fn receipts(&self) -> Answer<String> {

@@ -3,6 +3,7 @@
 //! Safety rests on single statements: each is one conditional write, judged by the database's
 //! clock, and the row that it returns is the answer. A record is a row too, under a reserved name.
 
+mod bells;
 pub mod d1;
 mod lease;
 #[cfg(feature = "postgres")]
@@ -12,7 +13,7 @@ pub mod postgres_url;
 pub mod sql;
 pub mod sqlite;
 
-use super::backend::{Backend, Bid, Lease, Reading, Stored};
+use super::backend::{Backend, Bid, Change, Changes, Lease, Reading, Stored};
 use super::names::{self, Part};
 use crate::core::failure::{Answer, Failure};
 use crate::core::lease::Abilities;
@@ -33,12 +34,34 @@ pub trait Database {
     /// Runs one statement and gives its rows as JSON objects.
     async fn query(&self, statement: &Statement, parameters: &[&str]) -> Answer<Vec<Value>>;
 
-    /// Waits until the room's row may have changed hands.
-    async fn changed(&self, room: &str) -> Answer<()>;
+    /// As [`Backend::changes`].
+    fn changes(self: Rc<Self>, topic: Topic) -> Changes;
 
     /// How long a standby should hold back, to leave requests for the leaders.
     fn rate_limit_pause(&self) -> Duration {
         Duration::ZERO
+    }
+}
+
+/// What a waiter wants to hear of.
+#[derive(Clone)]
+pub struct Topic {
+    pub room: String,
+    pub slots: u8,
+    /// The leader is of release 0.1, which announces its resign only to all rooms at once.
+    pub hears_old_release: bool,
+}
+
+impl Topic {
+    /// What a write to the row `name` means to this waiter.
+    pub fn change_of(&self, name: &str) -> Option<Change> {
+        let (room, part) = names::parse(name)?;
+        match part {
+            _ if room.hashed != names::hashed(&self.room) => None,
+            Part::Slot(slot) if slot < self.slots => Some(Change::Slot(slot)),
+            Part::Controls => Some(Change::Controls),
+            _ => None,
+        }
     }
 }
 
@@ -119,5 +142,14 @@ impl Backend for Rows {
             .query(statement, &[&name, over.unwrap_or("-1"), text])
             .await?;
         Ok(!written.is_empty())
+    }
+
+    fn changes(self: Rc<Self>, room: &str, slots: u8) -> Changes {
+        let topic = Topic {
+            room: room.to_owned(),
+            slots,
+            hears_old_release: false,
+        };
+        Rc::clone(&self.database).changes(topic)
     }
 }

@@ -2,6 +2,7 @@
 //! through a pooler, and a frozen client holds no lock.
 
 use super::Database;
+use super::Topic;
 use super::postgres_url::PostgresUrl;
 use super::sql::{Access, CREATE_TABLE, Dialect, Statement};
 use crate::core::failure::{Answer, Failure};
@@ -9,15 +10,17 @@ use crate::core::lease::Abilities;
 use crate::core::text::excerpt;
 use crate::net::rotation::Rotation;
 use crate::net::{Credentials, Token, connection_failure, tls};
+use crate::store::backend::{Change, Changes};
 use crate::store::names;
 use anyhow::Result;
 use async_trait::async_trait;
+use futures_util::stream;
 use serde_json::Value;
 use std::cell::Cell;
 use std::future::poll_fn;
-use std::sync::{Arc, OnceLock};
+use std::rc::Rc;
 use std::time::Duration;
-use tokio::sync::Notify;
+use tokio::sync::broadcast;
 use tokio::task::AbortHandle;
 use tokio_postgres::config::{Host, SslMode};
 use tokio_postgres::error::SqlState;
@@ -37,6 +40,8 @@ const DIALECT: Dialect = Dialect {
 const LOCK_FOR_CREATING: &str = "SELECT pg_advisory_xact_lock(1818589285)";
 /// How long a test notification may take before we conclude that none will ever come.
 const PROBE: Duration = Duration::from_millis(300);
+/// A waiter that falls further behind than this many notifications looks at everything.
+const BACKLOG: usize = 64;
 const POLL_MS: std::ops::Range<u64> = 400..800;
 
 pub struct Postgres {
@@ -46,39 +51,31 @@ pub struct Postgres {
     tls: MakeRustlsConnect,
     /// Taken out while in use, so that a request that is dropped takes its connection with it.
     idle: Cell<Option<Session>>,
+    /// What any of our connections hears.
+    notices: broadcast::Sender<Notice>,
 }
 
 struct Session {
     server: String,
     client: Client,
     task: AbortHandle,
-    ears: Arc<Ears>,
+    notices: broadcast::Sender<Notice>,
     hearing: Hearing,
 }
 
-#[derive(Default)]
-struct Ears {
-    /// Those of the room and of the probe.
-    payloads: OnceLock<[String; 2]>,
-    /// Also rung by the end of the connection.
-    room: Notify,
-    /// Apart, because a pooler lets the odd notification through while a statement of ours runs.
-    probe: Notify,
-}
-
-impl Ears {
-    fn on_notification(&self, payload: &str) {
-        match self.payloads.get() {
-            Some([room, _]) if room == payload => self.room.notify_one(),
-            Some([_, probe]) if probe == payload => self.probe.notify_one(),
-            _ => {}
-        }
-    }
+#[derive(Clone, PartialEq)]
+enum Notice {
+    /// A row's name, or a probe's token.
+    Payload(String),
+    /// A connection has ended, so it may be necessary to listen again.
+    Closed,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 enum Hearing {
     Untried,
+    /// It listens, and nobody has needed to know whether that works.
+    Unproven,
     Working,
     /// Behind a pooler in transaction mode, LISTEN succeeds and nothing arrives.
     Deaf,
@@ -87,6 +84,9 @@ enum Hearing {
 impl Drop for Session {
     fn drop(&mut self) {
         self.task.abort();
+        if self.hearing != Hearing::Untried {
+            let _ = self.notices.send(Notice::Closed);
+        }
     }
 }
 
@@ -113,6 +113,7 @@ impl Postgres {
             hosts: Rotation::new(url.hosts.clone()),
             tls_on_refusal: url.tls_on_refusal,
             idle: Cell::default(),
+            notices: broadcast::Sender::new(BACKLOG),
         })
     }
 
@@ -154,56 +155,94 @@ impl Postgres {
             }
         }
         let (client, mut connection) = connected.map_err(|error| explain(&server, &error))?;
-        let ears = Arc::<Ears>::default();
-        let heard = Arc::clone(&ears);
+        let notices = self.notices.clone();
         let task = tokio::spawn(async move {
             while let Some(Ok(message)) = poll_fn(|context| connection.poll_message(context)).await
             {
                 if let AsyncMessage::Notification(news) = message {
-                    heard.on_notification(news.payload());
+                    let _ = notices.send(Notice::Payload(news.payload().to_owned()));
                 }
             }
-            heard.room.notify_one();
+            let _ = notices.send(Notice::Closed);
         });
         Ok(Session {
             server,
             client,
             task: task.abort_handle(),
-            ears,
+            notices: self.notices.clone(),
             hearing: Hearing::Untried,
         })
     }
 
-    /// Listens, then tests from a second connection that notifications arrive.
-    async fn listen(&self, session: &Session, room: &str) -> Answer<Hearing> {
-        let probe = names::random_token();
-        session
-            .ears
-            .payloads
-            .get_or_init(|| [room.to_owned(), probe.clone()]);
-        if session
-            .client
-            .batch_execute("LISTEN lead_exec")
-            .await
-            .is_err()
-        {
-            return Ok(Hearing::Deaf);
+    /// Makes the idle connection listen. With `prove`, also finds out whether that works.
+    async fn listen(&self, prove: bool) -> Answer<Hearing> {
+        let mut session = self.session().await?;
+        if session.hearing == Hearing::Untried {
+            let listening = session.client.batch_execute("LISTEN lead_exec").await;
+            session.hearing = listening.map_or(Hearing::Deaf, |()| Hearing::Unproven);
         }
+        if prove && session.hearing == Hearing::Unproven {
+            session.hearing = self.probe().await?;
+        }
+        let hearing = session.hearing;
+        self.idle.set(Some(session));
+        Ok(hearing)
+    }
+
+    /// Notifies from a second connection. Only that very payload counts, because a pooler lets the
+    /// odd notification through while a statement of ours runs.
+    async fn probe(&self) -> Answer<Hearing> {
+        let token = names::random_token();
+        let mut notices = self.notices.subscribe();
+        let second = self.connect().await?;
         let sent = run(
-            &self.connect().await?.client,
+            &second.client,
             "SELECT pg_notify('lead_exec', $1) IS NULL",
-            &[&probe],
+            &[&token],
         )
         .await;
-        let heard = sent.is_ok()
-            && tokio::time::timeout(PROBE, session.ears.probe.notified())
-                .await
-                .is_ok();
+        let expected = Ok(Notice::Payload(token));
+        let arrival = async { while notices.recv().await != expected {} };
+        let heard = sent.is_ok() && tokio::time::timeout(PROBE, arrival).await.is_ok();
         Ok(if heard {
             Hearing::Working
         } else {
             Hearing::Deaf
         })
+    }
+}
+
+struct Waiter {
+    database: Rc<Postgres>,
+    topic: Topic,
+    notices: broadcast::Receiver<Notice>,
+    hearing: Hearing,
+}
+
+impl Waiter {
+    async fn next(&mut self) -> Answer<Change> {
+        let polls = self.topic.slots > 0;
+        loop {
+            match self.hearing {
+                Hearing::Untried => {
+                    self.hearing = self.database.listen(polls).await?;
+                    return Ok(Change::Unknown);
+                }
+                Hearing::Deaf if polls => {
+                    tokio::time::sleep(Duration::from_millis(fastrand::u64(POLL_MS))).await;
+                    return Ok(Change::Unknown);
+                }
+                Hearing::Working | Hearing::Unproven | Hearing::Deaf => {}
+            }
+            match self.notices.recv().await {
+                Ok(Notice::Payload(name)) => {
+                    if let Some(change) = self.topic.change_of(&name) {
+                        return Ok(change);
+                    }
+                }
+                Ok(Notice::Closed) | Err(_) => self.hearing = Hearing::Untried,
+            }
+        }
     }
 }
 
@@ -318,22 +357,15 @@ impl Database for Postgres {
         Ok(rows)
     }
 
-    async fn changed(&self, room: &str) -> Answer<()> {
-        let mut session = self.session().await?;
-        let (hearing, ears) = (session.hearing, Arc::clone(&session.ears));
-        if hearing == Hearing::Untried {
-            session.hearing = self.listen(&session, room).await?;
-        }
-        // A wait that is dropped keeps its connection; the look that follows tests it.
-        self.idle.set(Some(session));
-        match hearing {
-            // The caller looks at once, for what happened before we listened.
-            Hearing::Untried => {}
-            Hearing::Working => ears.room.notified().await,
-            Hearing::Deaf => {
-                tokio::time::sleep(Duration::from_millis(fastrand::u64(POLL_MS))).await
-            }
-        }
-        Ok(())
+    fn changes(self: Rc<Self>, topic: Topic) -> Changes {
+        let waiter = Waiter {
+            notices: self.notices.subscribe(),
+            database: self,
+            topic,
+            hearing: Hearing::Untried,
+        };
+        Box::pin(stream::try_unfold(waiter, |mut waiter| async {
+            Ok(Some((waiter.next().await?, waiter)))
+        }))
     }
 }

@@ -31,6 +31,9 @@ pub enum Access {
 }
 
 /// A new term is at least the time in ms, so a lost or restored row does not hand out a used one.
+///
+/// It must not fetch the controls, as `RENEW` does: it would see them as of its start, which can be
+/// before a pause that comes before its win.
 pub const ACQUIRE: Statement = Statement {
     access: Access::Insert,
     notifies: true,
@@ -51,7 +54,8 @@ pub const RENEW: Statement = Statement {
     sql: "\
 UPDATE lead_exec_leases SET expires_ms = {now} + CAST(?3 AS BIGINT)
 WHERE room = ?1 AND token = ?2 AND boot = {boot} AND expires_ms > {now}
-RETURNING term",
+RETURNING term, {wall} AS wall_ms,
+  COALESCE((SELECT c.receipts FROM lead_exec_leases AS c WHERE c.room = ?4), '') AS controls",
 };
 
 /// The row stays, because it holds the term.
@@ -69,7 +73,9 @@ pub const LOOK: Statement = Statement {
     notifies: false,
     sql: "\
 SELECT format, term, holder,
-  CASE WHEN boot = {boot} THEN expires_ms - {now} ELSE 0 END AS remaining_ms
+  CASE WHEN boot = {boot} THEN expires_ms - {now} ELSE 0 END AS remaining_ms,
+  {wall} AS wall_ms,
+  COALESCE((SELECT c.receipts FROM lead_exec_leases AS c WHERE c.room = ?2), '') AS controls
 FROM lead_exec_leases WHERE room = ?1",
 };
 

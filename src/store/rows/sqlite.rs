@@ -2,11 +2,12 @@
 
 use super::Database;
 use super::sql::{Access, CREATE_TABLE, Dialect, Statement};
+use super::{Topic, bells};
 use crate::core::failure::{Answer, Failure};
 use crate::core::lease::Abilities;
+use crate::store::backend::Changes;
 use crate::sys::clock::HostClock;
 use crate::sys::files::Identity;
-use crate::sys::files::bell::{self, Listener};
 use crate::sys::{clock, files};
 use anyhow::{Result, bail, ensure};
 use async_trait::async_trait;
@@ -14,27 +15,24 @@ use rusqlite::config::DbConfig;
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, ErrorCode, OpenFlags, params_from_iter};
 use serde_json::{Map, Value};
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use std::time::Duration;
 
 /// "lexe", which marks the file as ours.
 const APPLICATION_ID: i32 = 0x6c65_7865;
 const FORMAT: i32 = 1;
 const SIDE_FILES: [&str; 2] = ["-wal", "-shm"];
-/// For standbys beyond the user's limit of inotify instances.
-const POLL_MS: std::ops::Range<u64> = 200..400;
 
 pub struct Sqlite {
     path: PathBuf,
     boot: String,
     clock: HostClock,
     open: RefCell<Option<Open>>,
-    /// A change of hands touches the file, which rings it.
-    bell: Cell<Option<Listener>>,
 }
 
 struct Open {
@@ -74,7 +72,6 @@ impl Sqlite {
             boot,
             clock: HostClock::detect(),
             open: RefCell::default(),
-            bell: Cell::default(),
         })
     }
 
@@ -191,12 +188,6 @@ impl Sqlite {
         };
         self.unusable(cause, cure)
     }
-
-    fn install_bell(&self) -> io::Result<Listener> {
-        let listener = Listener::new()?;
-        listener.listen_to(&self.path)?;
-        Ok(listener)
-    }
 }
 
 /// Sets up the connection, and an empty file too. Gives the file's application id and format.
@@ -263,25 +254,12 @@ impl Database for Sqlite {
             longest_pause_ms = (longest_pause_ms * 2).min(50);
         };
         if statement.notifies && !rows.is_empty() {
-            bell::ring(&self.path);
+            bells::ring(&self.path, parameters[0]);
         }
         Ok(rows)
     }
 
-    async fn changed(&self, _room: &str) -> Answer<()> {
-        // Taken out, so that a bell on a file that has been replaced goes when a wait is dropped.
-        let bell = match self.bell.take() {
-            Some(bell) => {
-                bell.wait().await.map_err(Failure::passing)?;
-                Some(bell)
-            }
-            // With a new bell the caller looks at once, for what happened before it.
-            None => self.install_bell().ok(),
-        };
-        if bell.is_none() {
-            tokio::time::sleep(Duration::from_millis(fastrand::u64(POLL_MS))).await;
-        }
-        self.bell.set(bell);
-        Ok(())
+    fn changes(self: Rc<Self>, topic: Topic) -> Changes {
+        bells::changes(self.path.clone(), topic)
     }
 }

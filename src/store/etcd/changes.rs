@@ -1,0 +1,56 @@
+//! News of a room's controls and slots.
+
+use super::gateway::{Gateway, Watch};
+use super::layout::Layout;
+use super::wire::{Event, decode, encode};
+use crate::store::backend::{Change, Changes};
+use crate::store::names::{self, ETCD_SEPARATOR, Part};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use serde_json::{Value, json};
+use std::rc::Rc;
+
+pub fn changes(gateway: Rc<Gateway>, room: &str, slots: u8) -> Changes {
+    let ranges = ranges(room, slots);
+    let opening = async move {
+        let mut watches = vec![];
+        for range in ranges {
+            watches.push(follow(gateway.watch(range).await?));
+        }
+        Ok(stream::iter([Ok(Change::Unknown)]).chain(stream::select_all(watches)))
+    };
+    Box::pin(stream::once(opening).try_flatten())
+}
+
+/// The keys of other rooms lie between the room's queue and its other parts, so those are two.
+fn ranges(room: &str, slots: u8) -> Vec<Value> {
+    if slots == 0 {
+        return vec![json!({"key": encode(&names::for_etcd(room, Part::Controls))})];
+    }
+    let key = names::for_etcd(room, Part::Slot(0));
+    let first = encode(&format!("{key}{ETCD_SEPARATOR}"));
+    let end = encode(&format!("{key}{ETCD_SEPARATOR}~"));
+    vec![
+        Layout::new(room, Part::Slot(0)).queue(),
+        json!({"key": first, "range_end": end}),
+    ]
+}
+
+fn follow(watch: Watch) -> Changes {
+    let batches = stream::try_unfold(watch, |mut watch| async {
+        let events = watch.next().await?;
+        let changes: Vec<_> = events.iter().filter_map(change_of).map(Ok).collect();
+        Ok(Some((stream::iter(changes), watch)))
+    });
+    Box::pin(batches.try_flatten())
+}
+
+/// Of a queue, only those who leave it matter.
+fn change_of(event: &Event) -> Option<Change> {
+    let key = decode(event.key())?;
+    let name = key.split_once('/').map_or(key.as_str(), |(name, _)| name);
+    match names::parse_etcd(name)?.1 {
+        Part::Controls => Some(Change::Controls),
+        Part::Slot(slot) => event.deleted_key().map(|_| Change::Slot(slot)),
+        _ => None,
+    }
+}
