@@ -11,7 +11,8 @@ metadata:
 rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    verbs: [get, create, update, watch]
+    # Only `lead-exec list` needs the verb list.
+    verbs: [get, create, update, watch, list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -1,7 +1,7 @@
 //! JSON over HTTP, with the caution that every store needs.
 
 use super::lines::Lines;
-use super::{LARGEST_REPLY, connection_failure, is_loopback, tls};
+use super::{LARGEST_PAGE, LARGEST_REPLY, connection_failure, is_loopback, tls};
 use crate::core::failure::{Answer, Failure, FailureKind};
 use crate::core::text::excerpt;
 use crate::core::time::WallTime;
@@ -78,6 +78,13 @@ impl Http {
         self.execute(&self.calls, request).await?.into_reply().await
     }
 
+    pub async fn send_for_page(&self, request: RequestBuilder) -> Answer<Reply> {
+        self.execute(&self.calls, request)
+            .await?
+            .read_up_to(LARGEST_PAGE)
+            .await
+    }
+
     async fn execute(&self, client: &Client, request: RequestBuilder) -> Answer<Stream> {
         let response = async { client.execute(request.build()?).await }.await;
         let response = response.map_err(|error| connection_failure(&self.base, &error))?;
@@ -118,7 +125,11 @@ impl Stream {
         }
     }
 
-    pub async fn into_reply(mut self) -> Answer<Reply> {
+    pub async fn into_reply(self) -> Answer<Reply> {
+        self.read_up_to(LARGEST_REPLY).await
+    }
+
+    async fn read_up_to(mut self, limit: usize) -> Answer<Reply> {
         let mut body = Vec::new();
         while let Some(chunk) = self
             .response
@@ -126,10 +137,11 @@ impl Stream {
             .await
             .map_err(|error| connection_failure(&self.server, &error))?
         {
-            if body.len() + chunk.len() > LARGEST_REPLY {
+            if body.len() + chunk.len() > limit {
                 return Err(Failure::unusable(format!(
-                    "{} sent a reply of over 1 MiB; check the endpoint",
-                    self.server
+                    "{} sent a reply of over {} MiB; check the endpoint",
+                    self.server,
+                    limit >> 20
                 )));
             }
             body.extend_from_slice(&chunk);

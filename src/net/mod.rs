@@ -15,6 +15,8 @@ use std::time::Duration;
 
 /// No reply, and no line of a stream, may be longer.
 pub const LARGEST_REPLY: usize = 1024 * 1024;
+/// But for one page of a listing.
+pub const LARGEST_PAGE: usize = 32 * 1024 * 1024;
 
 #[derive(Clone, Default)]
 pub struct Credentials {

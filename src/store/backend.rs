@@ -5,7 +5,7 @@
 //! Any call may be dropped before it answers, and calls may overlap. A failure means "outcome
 //! unknown": only a well-formed answer is a win or a loss.
 
-use super::names::{self, Part};
+use super::names::{self, Part, RoomName};
 use crate::core::failure::{Answer, Failure};
 use crate::core::lease::{Abilities, Campaign, Leader, Renewal, Term};
 use crate::core::time::WallTime;
@@ -35,6 +35,12 @@ pub trait Backend {
     /// A store that cannot notify yields `Unknown` at its own pace. With no `slots` it stays silent,
     /// as a leader reads the controls at each renewal anyway.
     fn changes(self: Rc<Self>, room: &str, slots: u8) -> Changes;
+
+    /// What all rooms hold, a page at a time and in any order. `after` is the last page's `next`.
+    /// A store that keeps no data leaves this out.
+    async fn list(&self, _after: Option<&str>) -> Answer<Page> {
+        Err(keeps_no_data())
+    }
 
     async fn new_room(&self) -> Answer<String> {
         Ok(names::random_token())
@@ -144,4 +150,23 @@ pub enum Change {
     Slot(u8),
     Controls,
     Unknown,
+}
+
+#[derive(Default)]
+pub struct Page {
+    pub items: Vec<(RoomName, Item)>,
+    /// The store's clock, if it showed it.
+    pub at: Option<WallTime>,
+    /// `None` on the last page.
+    pub next: Option<String>,
+}
+
+/// A piece of a room. A room's pieces may be on different pages.
+pub enum Item {
+    /// A lease that has been used, and who holds it now. Of several for one slot, the lowest term
+    /// leads.
+    Slot(u8, Option<Leader>),
+    Receipts(String),
+    Ledger(String),
+    Controls(String),
 }

@@ -12,9 +12,9 @@ use lead_exec::core::lease::{Campaign, Grant, Leader, Renewal, Term};
 use lead_exec::core::receipts::{Receipt, Round};
 use lead_exec::core::time::WallTime;
 use lead_exec::net::{Credentials, Token};
-use lead_exec::store::backend::Change;
+use lead_exec::store::backend::{Change, Item};
 use lead_exec::store::endpoint::Endpoint;
-use lead_exec::store::names::Part;
+use lead_exec::store::names::{self, Part};
 use lead_exec::store::{Backend, Bid, Lease, Room};
 use lead_exec::sys::clock;
 use std::rc::Rc;
@@ -32,6 +32,7 @@ on_every_store!(
     a_record_is_written_only_over_what_was_read,
     leases_that_share_a_backend_are_separate,
     a_vacancy_and_new_controls_are_news,
+    a_listing_has_every_piece_of_a_room,
     controls_that_come_with_a_win_are_no_older_than_it,
 );
 
@@ -471,4 +472,50 @@ fn controls_that_come_with_a_win_are_no_older_than_it(kind: Kind) {
         let with_renewal = standby.take_controls(Some(grant.term));
         assert!(with_renewal.is_none_or(|controls| controls.text == "new" && keeps_data));
     });
+}
+
+fn a_listing_has_every_piece_of_a_room(kind: Kind) {
+    let server = Server::shared(kind);
+    let backend = connect(&server);
+    if !backend.abilities().keeps_data() {
+        return assert!(block_on(backend.list(None)).is_err());
+    }
+    // Most stores must hash the second name.
+    for room in [fresh_name(), fresh_name() + "/Ä"] {
+        let lease = |part, id| {
+            Rc::clone(&backend).lease(Bid {
+                part,
+                ..Bid::new(&room, id, LONG)
+            })
+        };
+        let mut pieces = vec![];
+        block_on(async {
+            let own = lease(Part::Slot(0), "a");
+            win(&*own).await;
+            assert!(answer(async || own.set_receipts("[]").await).await);
+            win(&*lease(Part::Slot(3), "b")).await;
+            win(&*lease(Part::Probe, "hidden")).await;
+            for (record, text) in [(Part::Ledger, "L"), (Part::Controls, "C")] {
+                assert!(answer(async || backend.write(&room, record, None, text).await).await);
+            }
+            let mut after = None;
+            loop {
+                let page = answer(async || backend.list(after.as_deref()).await).await;
+                let ours = page
+                    .items
+                    .into_iter()
+                    .filter(|(name, _)| name.hashed == names::hashed(&room));
+                pieces.extend(ours.map(|(_, item)| match item {
+                    Item::Slot(slot, leader) => format!("{slot}:{}", leader.unwrap().id),
+                    Item::Receipts(text) | Item::Ledger(text) | Item::Controls(text) => text,
+                }));
+                after = page.next;
+                if after.is_none() {
+                    break;
+                }
+            }
+        });
+        pieces.sort();
+        assert_eq!(pieces, ["0:a", "3:b", "C", "L", "[]"]);
+    }
 }

@@ -32,6 +32,12 @@ pub struct Gateway {
 #[derive(Clone)]
 struct Session(Option<String>);
 
+#[derive(Clone, Copy)]
+enum Size {
+    Usual,
+    Page,
+}
+
 /// An error comes at the top of a reply or under `error`, and on streams even with status 200.
 fn error_in(body: &Value) -> Option<(u64, &str)> {
     let error = if body["error"].is_object() {
@@ -49,6 +55,15 @@ fn error_in(body: &Value) -> Option<(u64, &str)> {
     ))
 }
 
+/// A page can be megabytes long, and is not worth parsing for an error that it cannot be.
+fn error_body(reply: &Reply) -> Value {
+    if reply.body.starts_with(b"{\"header\"") {
+        Value::Null
+    } else {
+        reply.value()
+    }
+}
+
 fn session_is_stale(body: &Value) -> bool {
     error_in(body).is_some_and(|(code, message)| {
         code == UNAUTHENTICATED
@@ -58,7 +73,7 @@ fn session_is_stale(body: &Value) -> bool {
 }
 
 fn check(reply: Reply) -> Answer<Reply> {
-    let body = reply.value();
+    let body = error_body(&reply);
     let (kind, words, cure) = match error_in(&body) {
         None if reply.status.is_success() => return Ok(reply),
         None if reply.body.starts_with(b"CommonName") => (
@@ -115,8 +130,16 @@ impl Gateway {
     pub async fn call<T: DeserializeOwned>(&self, path: &str, body: Value) -> Answer<T> {
         let reply = self
             .members
-            .on_any(async |member| check(self.send(member, path, &body).await?))
+            .on_any(async |member| check(self.send(member, path, &body, Size::Usual).await?))
             .await?;
+        self.time.set(reply.date());
+        reply.parse()
+    }
+
+    /// A call whose reply may be large.
+    pub async fn call_for_page<T: DeserializeOwned>(&self, path: &str, body: Value) -> Answer<T> {
+        let send = async |member: &Http| check(self.send(member, path, &body, Size::Page).await?);
+        let reply = self.members.on_any(send).await?;
         self.time.set(reply.date());
         reply.parse()
     }
@@ -131,7 +154,12 @@ impl Gateway {
         self.members
             .on_any(async |member| {
                 let reply = self
-                    .send(member, "lease/revoke", &json!({"ID": lease.to_string()}))
+                    .send(
+                        member,
+                        "lease/revoke",
+                        &json!({"ID": lease.to_string()}),
+                        Size::Usual,
+                    )
                     .await?;
                 let is_gone = error_in(&reply.value())
                     .is_some_and(|(code, words)| code == NOT_FOUND && words.contains("lease"));
@@ -160,17 +188,20 @@ impl Gateway {
             .await
     }
 
-    async fn send(&self, member: &Http, path: &str, body: &Value) -> Answer<Reply> {
-        let reply = member
-            .send(self.authorized(member, path, body).await?)
-            .await?;
-        if self.login.is_none() || !session_is_stale(&reply.value()) {
+    async fn send(&self, member: &Http, path: &str, body: &Value, size: Size) -> Answer<Reply> {
+        let send_once = async || {
+            let request = self.authorized(member, path, body).await?;
+            match size {
+                Size::Usual => member.send(request).await,
+                Size::Page => member.send_for_page(request).await,
+            }
+        };
+        let reply = send_once().await?;
+        if self.login.is_none() || !session_is_stale(&error_body(&reply)) {
             return Ok(reply);
         }
         self.session.take();
-        member
-            .send(self.authorized(member, path, body).await?)
-            .await
+        send_once().await
     }
 
     async fn authorized(&self, member: &Http, path: &str, body: &Value) -> Answer<RequestBuilder> {

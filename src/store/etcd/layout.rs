@@ -5,6 +5,8 @@ use crate::store::names::{self, Part};
 use crate::store::note::Note;
 use serde_json::{Value, json};
 
+pub const RECEIPTS_SUFFIX: &str = ".lead-exec-receipts";
+
 pub struct Layout {
     room: String,
     controls_key: String,
@@ -24,7 +26,7 @@ impl Layout {
 
     /// Without a slash, so that it is in no room's queue.
     pub fn receipts_key(&self) -> String {
-        encode(&format!("{}.lead-exec-receipts", self.room))
+        encode(&format!("{}{RECEIPTS_SUFFIX}", self.room))
     }
 
     /// `0` is the byte after `/`.

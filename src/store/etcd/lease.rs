@@ -327,7 +327,8 @@ impl Lease for QueueLease {
     }
 
     async fn leader(&self) -> Answer<Option<Leader>> {
-        let Range { header, kvs } = self.gateway.call("kv/range", self.layout.oldest(1)).await?;
+        let Range { header, kvs, .. } =
+            self.gateway.call("kv/range", self.layout.oldest(1)).await?;
         self.front.borrow_mut().revision = header.revision;
         let Some(head) = kvs.first() else {
             return Ok(None);

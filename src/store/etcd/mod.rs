@@ -4,9 +4,10 @@ mod changes;
 mod gateway;
 mod layout;
 mod lease;
+mod listing;
 mod wire;
 
-use super::backend::{Backend, Bid, Changes, Lease, Reading, Stored};
+use super::backend::{Backend, Bid, Changes, Lease, Page, Reading, Stored};
 use super::names::{self, Part};
 use crate::core::failure::Answer;
 use crate::core::lease::Abilities;
@@ -80,5 +81,9 @@ impl Backend for Etcd {
 
     fn changes(self: Rc<Self>, room: &str, slots: u8) -> Changes {
         changes::changes(Rc::clone(&self.gateway), room, slots)
+    }
+
+    async fn list(&self, after: Option<&str>) -> Answer<Page> {
+        listing::page(&self.gateway, after).await
     }
 }

@@ -58,6 +58,8 @@ pub struct Range {
     pub header: Header,
     #[serde(default)]
     pub kvs: Vec<Entry>,
+    #[serde(default)]
+    pub more: bool,
 }
 
 #[derive(Deserialize)]

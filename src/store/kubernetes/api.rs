@@ -9,11 +9,13 @@ use crate::net::{Credentials, Token};
 use crate::store::names;
 use crate::sys::input;
 use anyhow::{Result, ensure};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::{Method, RequestBuilder, Url};
 use serde_json::{Value, json};
 use std::cell::Cell;
 use std::path::Path;
 
+const LEASES_PER_PAGE: usize = 500;
 const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 
 pub struct Api {
@@ -146,6 +148,32 @@ impl Api {
             "update",
             &["Conflict", "NotFound"],
         )
+    }
+
+    /// Some Leases, and the token for the next page if there is one.
+    pub async fn list(&self, after: Option<&str>) -> Answer<(Vec<Object>, Option<String>)> {
+        let token = utf8_percent_encode(after.unwrap_or_default(), NON_ALPHANUMERIC);
+        let request = self.request(
+            Method::GET,
+            &format!("?limit={LEASES_PER_PAGE}&continue={token}"),
+            None,
+        )?;
+        let reply = self.http.send_for_page(request).await?;
+        if !reply.status.is_success() {
+            return Err(self.failure(&reply, "list"));
+        }
+        self.time.set(reply.date());
+        let mut list: Value = reply.parse()?;
+        let Value::Array(items) = list["items"].take() else {
+            return Err(reply.nonsense());
+        };
+        let next = list["metadata"]["continue"]
+            .as_str()
+            .filter(|token| !token.is_empty());
+        Ok((
+            items.into_iter().map(Object).collect(),
+            next.map(str::to_owned),
+        ))
     }
 
     /// Version 0 opens with the current state, so it cannot be too old, even after a restart.

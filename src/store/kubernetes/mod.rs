@@ -3,9 +3,10 @@
 mod api;
 mod changes;
 mod lease;
+mod listing;
 mod object;
 
-use super::backend::{Backend, Bid, Changes, Lease, Reading, Stored};
+use super::backend::{Backend, Bid, Changes, Lease, Page, Reading, Stored};
 use super::names::{self, Part};
 use crate::core::failure::Answer;
 use crate::core::lease::Abilities;
@@ -97,5 +98,9 @@ impl Backend for Kubernetes {
 
     fn changes(self: Rc<Self>, room: &str, slots: u8) -> Changes {
         changes::changes(Rc::clone(&self.api), room.to_owned(), slots)
+    }
+
+    async fn list(&self, after: Option<&str>) -> Answer<Page> {
+        listing::page(&self.api, after).await
     }
 }

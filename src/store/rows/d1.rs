@@ -62,16 +62,16 @@ impl D1 {
     }
 
     /// Parameters go as strings, since the API binds a JSON number as a REAL.
-    async fn send(&self, sql: &str, parameters: &[&str]) -> Answer<Reply> {
+    async fn send(&self, access: Access, sql: &str, parameters: &[&str]) -> Answer<Reply> {
         let body = json!({"sql": sql, "params": parameters});
         let bearer = format!("Bearer {}", self.token.current()?);
-        let reply = self
+        let request = self
             .http
-            .send(
-                self.http
-                    .request(Method::POST, &self.path, Some(&body), Some(bearer))?,
-            )
-            .await?;
+            .request(Method::POST, &self.path, Some(&body), Some(bearer))?;
+        let reply = match access {
+            Access::Page => self.http.send_for_page(request).await?,
+            _ => self.http.send(request).await?,
+        };
         self.short_until.set(
             reply
                 .header("ratelimit")
@@ -162,15 +162,19 @@ impl Database for D1 {
 
     async fn query(&self, statement: &Statement, parameters: &[&str]) -> Answer<Vec<Value>> {
         let sql = &DIALECT.render(statement);
-        let reply = self.send(sql, parameters).await?;
+        let reply = self.send(statement.access, sql, parameters).await?;
         match rows(&reply) {
             Err(_) if lacks_table(&reply) && statement.access == Access::Insert => {
                 rows(
                     &self
-                        .send(&format!("{CREATE_TABLE} WITHOUT ROWID"), &[])
+                        .send(
+                            Access::Insert,
+                            &format!("{CREATE_TABLE} WITHOUT ROWID"),
+                            &[],
+                        )
                         .await?,
                 )?;
-                rows(&self.send(sql, parameters).await?)
+                rows(&self.send(statement.access, sql, parameters).await?)
             }
             Err(_) if lacks_table(&reply) => Ok(vec![]),
             answer => answer,

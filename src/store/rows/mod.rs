@@ -6,6 +6,7 @@
 mod bells;
 pub mod d1;
 mod lease;
+mod listing;
 #[cfg(feature = "postgres")]
 pub mod postgres;
 #[cfg(feature = "postgres")]
@@ -13,7 +14,7 @@ pub mod postgres_url;
 pub mod sql;
 pub mod sqlite;
 
-use super::backend::{Backend, Bid, Change, Changes, Lease, Reading, Stored};
+use super::backend::{Backend, Bid, Change, Changes, Lease, Page, Reading, Stored};
 use super::names::{self, Part};
 use crate::core::failure::{Answer, Failure};
 use crate::core::lease::Abilities;
@@ -151,5 +152,9 @@ impl Backend for Rows {
             hears_old_release: false,
         };
         Rc::clone(&self.database).changes(topic)
+    }
+
+    async fn list(&self, after: Option<&str>) -> Answer<Page> {
+        listing::page(self, after).await
     }
 }

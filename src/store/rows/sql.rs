@@ -25,6 +25,8 @@ pub struct Statement {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Access {
     Read,
+    /// A read of many rows.
+    Page,
     Update,
     /// Only this creates a missing table. To the others it is an empty one.
     Insert,
@@ -115,6 +117,15 @@ RETURNING term{notify}",
 pub const WRITE_CONTROLS: Statement = Statement {
     notifies: true,
     ..WRITE_RECORD
+};
+
+pub const LIST: Statement = Statement {
+    access: Access::Page,
+    notifies: false,
+    sql: "\
+SELECT room, term, holder, receipts, {wall} AS wall_ms,
+  CASE WHEN boot = {boot} THEN expires_ms - {now} ELSE 0 END AS remaining_ms
+FROM lead_exec_leases WHERE room > ?1 ORDER BY room LIMIT CAST(?2 AS BIGINT)",
 };
 
 /// SQL expressions, none of them from a user.
