@@ -52,6 +52,7 @@ pub fn run(options: Run) -> Result<Exit, Fatal> {
                 reporter.report(&Report::Failed(format!("cannot wait for events: {error}")));
                 Exit::INTERNAL
             });
+        let _ = tokio::time::timeout(Duration::from_secs(1), store.backend.close()).await;
         reporter.close();
         job.close();
         Ok(exit)

@@ -3,6 +3,7 @@
 use crate::core::election::Election;
 use crate::core::election::protocol::{Action, Event, Request};
 use crate::core::exit::Exit;
+use crate::core::report::Report;
 use crate::core::time::Moment;
 use crate::job::{Job, News};
 use crate::net::within;
@@ -49,6 +50,9 @@ pub async fn run(
                 }
             },
         };
+        for warning in store.backend.take_warnings() {
+            reporter.report(&Report::Warning(warning));
+        }
         for action in election.handle(clock::now(), event) {
             match action {
                 Action::Ask {

@@ -45,6 +45,19 @@ pub trait Backend {
     async fn new_room(&self) -> Answer<String> {
         Ok(names::random_token())
     }
+
+    /// For `doctor`: what would weaken the promise on this store as it is set up, each with its cure.
+    async fn audit(&self, _room: &str) -> Answer<Vec<String>> {
+        Ok(vec![])
+    }
+
+    /// What it has come across since the last call, and every user must be told. Each is given once.
+    fn take_warnings(&self) -> Vec<String> {
+        vec![]
+    }
+
+    /// Before we exit: ends what dropped calls have left running in the store. It gets a second.
+    async fn close(&self) {}
 }
 
 /// One bid for one room. It keeps the secret that proves ownership to itself.

@@ -38,6 +38,19 @@ pub trait Database {
     /// As [`Backend::changes`].
     fn changes(self: Rc<Self>, topic: Topic) -> Changes;
 
+    /// As [`Backend::audit`].
+    async fn audit(&self) -> Answer<Vec<String>> {
+        Ok(vec![])
+    }
+
+    /// As [`Backend::take_warnings`].
+    fn take_warnings(&self) -> Vec<String> {
+        vec![]
+    }
+
+    /// As [`Backend::close`].
+    async fn close(&self) {}
+
     /// How long a standby should hold back, to leave requests for the leaders.
     fn rate_limit_pause(&self) -> Duration {
         Duration::ZERO
@@ -156,5 +169,17 @@ impl Backend for Rows {
 
     async fn list(&self, after: Option<&str>) -> Answer<Page> {
         listing::page(self, after).await
+    }
+
+    async fn audit(&self, _room: &str) -> Answer<Vec<String>> {
+        self.database.audit().await
+    }
+
+    fn take_warnings(&self) -> Vec<String> {
+        self.database.take_warnings()
+    }
+
+    async fn close(&self) {
+        self.database.close().await;
     }
 }
