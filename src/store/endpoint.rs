@@ -1,18 +1,19 @@
 //! From the text of `--endpoint` to a store.
 
+use super::Backend;
 use super::etcd::Etcd;
-use super::kubernetes::Kubernetes;
+use super::kubernetes::{self, Kubernetes};
 use super::octostore::OctoStore;
 use super::redaction::redacted;
 use super::rows::Rows;
 use super::rows::d1::D1;
-use super::rows::sqlite::Sqlite;
 #[cfg(feature = "postgres")]
-use super::rows::{postgres::Postgres, postgres_url::PostgresUrl};
-use super::{Backend, names};
+use super::rows::postgres::{Postgres, PostgresUrl};
+use super::rows::sqlite::Sqlite;
+use super::web_address::{address_from, web_address};
 use crate::core::text::tidy;
 use crate::net::{Credentials, is_loopback};
-use crate::sys::input::{self, variable};
+use crate::sys::input::{self};
 use anyhow::{Context, Result, bail, ensure};
 use percent_encoding::percent_decode_str;
 use reqwest::Url;
@@ -37,11 +38,7 @@ pub enum Endpoint {
         members: Vec<Url>,
         user: Option<String>,
     },
-    Kubernetes {
-        api: Url,
-        in_cluster: bool,
-        namespace: Option<String>,
-    },
+    Kubernetes(Box<kubernetes::Address>),
 }
 
 impl Endpoint {
@@ -60,21 +57,23 @@ impl Endpoint {
                 home()?.join(".local/state/lead-exec/leases.db"),
             ));
         }
+        #[cfg(feature = "postgres")]
+        if let Some(url) = PostgresUrl::recognize(text)? {
+            return Ok(Self::Postgres(url.into()));
+        }
         let (scheme, rest) = text.split_once(':').context(FORMS)?;
         match (scheme.to_lowercase().as_str(), rest.strip_prefix("//")) {
             ("sqlite", path) => sqlite(path.unwrap_or(rest).trim()),
             ("http" | "https", Some(_)) => web_address(text).map(Self::OctoStore),
             ("d1", Some(ids)) => d1(ids.trim_end_matches('/')),
-            #[cfg(feature = "postgres")]
-            ("postgres" | "postgresql", Some(rest)) => {
-                Ok(Self::Postgres(PostgresUrl::parse(rest)?.into()))
-            }
             #[cfg(not(feature = "postgres"))]
             ("postgres" | "postgresql", Some(_)) => {
                 bail!("this build has no PostgreSQL; install one with the default features")
             }
             (scheme @ ("etcd" | "etcds"), Some(rest)) => etcd(scheme, rest),
-            ("kubernetes", Some(namespace)) => kubernetes(namespace.trim_end_matches('/')),
+            ("kubernetes", Some(rest)) => {
+                Ok(Self::Kubernetes(kubernetes::Address::parse(rest)?.into()))
+            }
             _ => bail!(FORMS),
         }
     }
@@ -94,24 +93,14 @@ impl Endpoint {
             Self::Etcd { members, user } => {
                 Rc::new(Etcd::new(members, user.as_deref(), credentials)?)
             }
-            Self::Kubernetes {
-                api,
-                in_cluster,
-                namespace,
-            } => Rc::new(Kubernetes::new(
-                api,
-                *in_cluster,
-                namespace.as_deref(),
-                credentials,
-            )?),
+            Self::Kubernetes(address) => Rc::new(Kubernetes::new(address, credentials)?),
         })
     }
 
     pub fn warnings(&self, room: &str) -> Vec<String> {
         let urls = match self {
-            Self::OctoStore(url)
-            | Self::D1 { api: url, .. }
-            | Self::Kubernetes { api: url, .. } => std::slice::from_ref(url),
+            Self::OctoStore(url) | Self::D1 { api: url, .. } => std::slice::from_ref(url),
+            Self::Kubernetes(address) => std::slice::from_ref(&address.api),
             Self::Etcd {
                 members,
                 user: Some(_),
@@ -148,29 +137,6 @@ fn sqlite(path: &str) -> Result<Endpoint> {
         Some(rest) => home()?.join(rest),
         None => path.into(),
     }))
-}
-
-fn web_address(text: &str) -> Result<Url> {
-    let url = Url::parse(text).context("it is not a URL like https://HOST:PORT")?;
-    ensure!(
-        matches!(url.scheme(), "http" | "https"),
-        "it must begin with http:// or https://"
-    );
-    ensure!(
-        url.username().is_empty() && url.password().is_none(),
-        "leave credentials out of it; give --token-file or LEAD_EXEC_TOKEN"
-    );
-    ensure!(
-        url.query().is_none() && url.fragment().is_none() && !text.contains(' '),
-        "give only the server's base URL"
-    );
-    Ok(url)
-}
-
-fn address_from(name: &str) -> Result<Option<Url>> {
-    variable(name)?
-        .map(|address| web_address(&address).with_context(|| format!("bad {name}")))
-        .transpose()
 }
 
 fn d1(ids: &str) -> Result<Endpoint> {
@@ -233,33 +199,5 @@ fn etcd(scheme: &str, rest: &str) -> Result<Endpoint> {
             .map(member)
             .collect::<Result<_>>()?,
         user,
-    })
-}
-
-fn kubernetes(namespace: &str) -> Result<Endpoint> {
-    let namespace = (!namespace.is_empty()).then(|| namespace.to_lowercase());
-    ensure!(
-        namespace.as_deref().is_none_or(names::is_dns_label),
-        "write it as kubernetes://NAMESPACE"
-    );
-    if let Some(api) = address_from("LEAD_EXEC_KUBERNETES_API")? {
-        return Ok(Endpoint::Kubernetes {
-            api,
-            in_cluster: false,
-            namespace,
-        });
-    }
-    let host = variable("KUBERNETES_SERVICE_HOST")?
-        .context("this is not a pod; set LEAD_EXEC_KUBERNETES_API to the API server's URL")?;
-    let host = if host.contains(':') {
-        format!("[{host}]")
-    } else {
-        host
-    };
-    let port = variable("KUBERNETES_SERVICE_PORT")?.unwrap_or("443".to_owned());
-    Ok(Endpoint::Kubernetes {
-        api: web_address(&format!("https://{host}:{port}"))?,
-        in_cluster: true,
-        namespace,
     })
 }

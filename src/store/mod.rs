@@ -14,6 +14,7 @@ mod receipts;
 pub mod redaction;
 mod room;
 pub mod rows;
+mod web_address;
 
 pub use backend::{Backend, Bid, Lease};
 pub use room::Room;

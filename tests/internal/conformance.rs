@@ -14,6 +14,7 @@ use lead_exec::core::time::WallTime;
 use lead_exec::net::{Credentials, Token};
 use lead_exec::store::backend::{Change, Item};
 use lead_exec::store::endpoint::Endpoint;
+use lead_exec::store::kubernetes::Address;
 use lead_exec::store::names::{self, Part};
 use lead_exec::store::{Backend, Bid, Lease, Room};
 use lead_exec::sys::clock;
@@ -55,11 +56,7 @@ fn connect(server: &Server) -> Rc<dyn Backend> {
             account: "account".into(),
             database: "database".into(),
         },
-        Kind::Kubernetes => Endpoint::Kubernetes {
-            api: api(),
-            in_cluster: false,
-            namespace: None,
-        },
+        Kind::Kubernetes => Endpoint::Kubernetes(Address::at(api()).into()),
         _ => Endpoint::parse(&variable("ENDPOINT").unwrap()).unwrap(),
     };
     let mut credentials = Credentials {

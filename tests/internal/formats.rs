@@ -10,6 +10,7 @@ use lead_exec::core::time::WallTime;
 use lead_exec::net::{Credentials, Token};
 use lead_exec::report::state_file::State;
 use lead_exec::store::endpoint::Endpoint;
+use lead_exec::store::kubernetes;
 use lead_exec::store::names::{self, Part};
 use lead_exec::store::{Bid, Room};
 use serde_json::Value;
@@ -119,10 +120,8 @@ fn what_the_network_stores_hold_opens() {
             members: vec![url],
             user: None,
         }),
-        ("kubernetes.json", |api| Endpoint::Kubernetes {
-            api,
-            in_cluster: false,
-            namespace: None,
+        ("kubernetes.json", |api| {
+            Endpoint::Kubernetes(kubernetes::Address::at(api).into())
         }),
         ("d1.json", |api| Endpoint::D1 {
             api,

@@ -7,6 +7,7 @@ use lead_exec::core::failure::{Failure, FailureKind};
 use lead_exec::core::lease::{Campaign, Renewal};
 use lead_exec::net::{Credentials, Token};
 use lead_exec::store::endpoint::Endpoint;
+use lead_exec::store::kubernetes;
 use lead_exec::store::{Bid, Lease};
 use reqwest::Url;
 use serde_json::{Value, json};
@@ -92,11 +93,7 @@ const ETCD: Exchange = Exchange {
 };
 
 const KUBERNETES: Exchange = Exchange {
-    endpoint: |api| Endpoint::Kubernetes {
-        api,
-        in_cluster: false,
-        namespace: None,
-    },
+    endpoint: |api| Endpoint::Kubernetes(kubernetes::Address::at(api).into()),
     reply: |request| match serde_json::from_str(&request.body) {
         Ok(written) => (written, true),
         Err(_) => (

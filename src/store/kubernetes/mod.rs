@@ -1,10 +1,13 @@
 //! Kubernetes, where a room is a Lease object.
 
+mod address;
 mod api;
 mod changes;
 mod lease;
 mod listing;
 mod object;
+
+pub use address::Address;
 
 use super::backend::{Backend, Bid, Changes, Lease, Page, Reading, Stored};
 use super::names::{self, Part};
@@ -15,7 +18,6 @@ use anyhow::Result;
 use api::Api;
 use async_trait::async_trait;
 use lease::{CONFLICTS, ObjectLease, keeps_changing};
-use reqwest::Url;
 use serde_json::json;
 use std::rc::Rc;
 use std::time::Duration;
@@ -25,13 +27,9 @@ pub struct Kubernetes {
 }
 
 impl Kubernetes {
-    pub fn new(
-        url: &Url,
-        in_cluster: bool,
-        namespace: Option<&str>,
-        credentials: Credentials,
-    ) -> Result<Self> {
-        let api = Api::new(url, in_cluster, namespace, credentials)?;
+    pub fn new(address: &Address, credentials: Credentials) -> Result<Self> {
+        let namespace = address.namespace.as_deref();
+        let api = Api::new(&address.api, address.in_cluster, namespace, credentials)?;
         Ok(Self { api: Rc::new(api) })
     }
 }

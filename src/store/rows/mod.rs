@@ -9,8 +9,6 @@ mod lease;
 mod listing;
 #[cfg(feature = "postgres")]
 pub mod postgres;
-#[cfg(feature = "postgres")]
-pub mod postgres_url;
 pub mod sql;
 pub mod sqlite;
 

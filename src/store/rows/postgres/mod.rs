@@ -1,9 +1,12 @@
 //! PostgreSQL. Every statement is unnamed, commits by itself and goes in one message, so it works
 //! through a pooler, and a frozen client holds no lock.
 
+mod url;
+
+pub use url::PostgresUrl;
+
 use super::Database;
 use super::Topic;
-use super::postgres_url::PostgresUrl;
 use super::sql::{Access, CREATE_TABLE, Dialect, Statement};
 use crate::core::failure::{Answer, Failure};
 use crate::core::lease::Abilities;

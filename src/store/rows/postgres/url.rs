@@ -21,8 +21,19 @@ pub struct PostgresUrl {
 }
 
 impl PostgresUrl {
+    /// `None` if `endpoint` names another kind of store.
+    pub fn recognize(endpoint: &str) -> Result<Option<Self>> {
+        let Some((scheme, rest)) = endpoint.split_once("://") else {
+            return Ok(None);
+        };
+        match scheme.to_lowercase().as_str() {
+            "postgres" | "postgresql" => Self::parse(rest).map(Some),
+            _ => Ok(None),
+        }
+    }
+
     /// `rest` is what follows `postgres://`.
-    pub fn parse(rest: &str) -> Result<Self> {
+    fn parse(rest: &str) -> Result<Self> {
         let mut settings = settings_in(rest)?;
         let mut take = |name: &str| settings.remove(name).filter(|value| !value.is_empty());
         // Variables that name a server are the job's business, but these only make us stricter.
