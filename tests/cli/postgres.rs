@@ -29,7 +29,7 @@ fn passwords_and_rights() {
     );
     run("app", "PGPASSWORD", "hunter@2").refuses(77, "permission denied for schema public");
 
-    let page = fs::read_to_string(repository("docs/stores.md")).unwrap();
+    let page = fs::read_to_string(repository("docs/stores/postgresql.md")).unwrap();
     room.server.sql(
         page.split("```sql")
             .nth(1)

@@ -131,5 +131,5 @@ fn the_docs_name_every_option_and_event_and_show_the_real_table() {
             "{event} is not in docs/reference.md"
         )
     });
-    assert!(read("docs/stores.md").contains(CREATE_TABLE));
+    assert!(read("docs/stores/postgresql.md").contains(CREATE_TABLE));
 }
