@@ -61,7 +61,7 @@ impl Leading {
             deadline: schedule.deadline,
         });
         turn.ask(Request::WatchOwnLease, None);
-        State::Leading(Self {
+        State::Leading(Box::new(Self {
             search,
             term: grant.term,
             schedule,
@@ -75,7 +75,7 @@ impl Leading {
             unreached: false,
             quitting_until: None,
             relayed: SignalSet::default(),
-        })
+        }))
     }
 
     pub fn wake_at(&self) -> Option<Moment> {
@@ -148,7 +148,7 @@ impl Leading {
             turn.act(Action::Exit(Exit::LOST));
             return State::Done;
         }
-        State::Leading(self)
+        State::Leading(Box::new(self))
     }
 
     fn is_quitting(&self, turn: &Turn) -> bool {
@@ -304,7 +304,7 @@ impl Leading {
             until,
             retry_at: Some(turn.now),
         });
-        State::Leading(self)
+        State::Leading(Box::new(self))
     }
 
     fn resign(self, turn: &mut Turn, then: Then) -> State {

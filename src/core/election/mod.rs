@@ -26,7 +26,7 @@ use std::time::Duration;
 
 enum State {
     Standby(Standby),
-    Leading(Leading),
+    Leading(Box<Leading>),
     Leaving(Leaving),
     Done,
 }
