@@ -9,9 +9,8 @@ use crate::core::lease::Term;
 use crate::job::program::Program;
 use crate::sys::files::Draft;
 use crate::sys::input::variable;
-use crate::sys::{files, input, process, spawn};
+use crate::sys::{files, fork, input, spawn};
 use anyhow::{Context, Result, ensure};
-use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use std::cmp::Ordering;
 use std::fs::File;
 use std::io::{ErrorKind, Read};
@@ -118,17 +117,14 @@ fn admit(path: &Path, term: Term) -> Result<Admission> {
 
 /// Becomes the command, which so gets its signals as without us, and inherits the lock.
 fn exec_holding(lock: &File, program: Program, term: Term) -> Fatal {
-    // A second holder, in case the command closes what it inherits, as `ssh` and `sudo` do. It also
-    // ends the lock with the command, not with what that leaves in the background.
-    let shared = process::outlive_us(|| _ = lock.unlock())
-        .and_then(|()| fcntl(lock, FcntlArg::F_SETFD(FdFlag::empty())));
-    match shared {
-        Ok(_) => {
+    match fork::keep_locked_until_we_end(lock) {
+        Ok(()) => {
             let error = spawn::exec(&program.invocation, &[("LEASE_TERM", term.to_string())]);
             program.explain(&error)
         }
         Err(error) => Fatal::internal(format!(
-            "cannot keep the fence locked: {error}; that takes two more processes, and Linux 5.3 or later"
+            "cannot keep the fence locked: {error}; \
+             that takes two more processes, and Linux 5.3 or later"
         )),
     }
 }

@@ -13,7 +13,7 @@ const GRACE_AFTER_LOSS: Duration = Duration::from_millis(750);
 /// A process that outlives SIGKILL for this long is reported.
 const STUCK_AFTER: Duration = Duration::from_secs(2);
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, serde::Serialize)]
 pub struct Limits {
     pub grace: Duration,
     pub timeout: Option<Duration>,
@@ -21,12 +21,17 @@ pub struct Limits {
 
 #[derive(Clone, Copy, Debug)]
 pub enum Input {
+    /// Time has passed. Nothing happens before `wake_at`.
     Timer,
+    /// The lease has been renewed.
     Extend(Deadline),
     /// The election wants the job stopped.
     Stop(StopReason),
+    /// No renewal will come again.
     CandidateGone,
+    /// The main process has been reaped. Others may live on.
     MainEnded(Exit),
+    /// The last process of the job has been reaped.
     TreeGone,
 }
 
@@ -36,6 +41,7 @@ pub enum Output {
     Stop,
     /// Make one pass over the tree with SIGKILL.
     Kill,
+    /// Pass this on to the election.
     Tell(Progress),
 }
 

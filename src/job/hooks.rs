@@ -3,8 +3,8 @@
 use super::runner::{Runner, Task, Verdict};
 use crate::core::job::Hook;
 use crate::core::signal::Signal;
+use crate::sys::pid::Pid;
 use crate::sys::signals::Deliver;
-use nix::unistd::Pid;
 use std::collections::VecDeque;
 
 #[derive(Default)]

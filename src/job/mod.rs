@@ -1,9 +1,12 @@
-//! The candidate's side of the job: it forks the warden, passes signals on, and stands in for a
-//! warden that dies.
+//! The candidate's side of the job: it forks the warden, passes signals on, runs the user's
+//! commands, and stands in for a warden that dies.
 
 mod hooks;
+mod link;
+mod orphans;
 pub mod program;
-pub mod protocol;
+mod protocol;
+mod relay;
 mod runner;
 mod terminal;
 pub mod warden;
@@ -13,22 +16,22 @@ use crate::core::job::{Deadline, Hook, Outcome, Progress, StopReason};
 use crate::core::lease::Term;
 use crate::core::signal::{Signal, SignalSet};
 use crate::core::warden::KillLoop;
-use crate::sys::process::Reaped;
 use crate::sys::readable::Readable;
-use crate::sys::signals::Deliver;
-use crate::sys::signals::{Inbox, Received};
-use crate::sys::{clock, process, signals, tree};
-use anyhow::{Context, Result};
+use crate::sys::signals::{Deliver, Inbox, Received};
+use crate::sys::socket::Incoming;
+use crate::sys::{clock, process};
+use anyhow::{Result, ensure};
 use hooks::Hooks;
-use nix::unistd::{Pid, getpgrp};
+use link::Link;
+use orphans::Orphanage;
 use program::Win;
-use protocol::{Incoming, Notice, Order, ToWarden};
+use protocol::{Notice, Order, Start};
+use relay::Relay;
 use runner::Task;
 use std::collections::VecDeque;
 use std::ffi::OsStr;
 use std::os::fd::AsFd;
 use std::time::Duration;
-use terminal::Terminal;
 use warden::Plan;
 
 pub enum News {
@@ -49,61 +52,60 @@ enum State {
 
 pub struct Job {
     plan: Plan,
+    slot: Option<u8>,
     state: State,
     inbox: Readable<Inbox>,
-    channel: Option<Readable<ToWarden>>,
-    /// `None` once reaped.
-    warden: Option<Pid>,
-    /// Children that we inherited across `exec`. They are not the job's.
-    bystanders: Vec<Pid>,
-    terminal: Option<Terminal>,
-    relayed: SignalSet,
-    /// Our own group missed this Ctrl-C, because the job had the terminal.
-    missed_interrupt: Option<Signal>,
-    news: VecDeque<News>,
-    slot: Option<u8>,
+    /// `None` from a warden's death until the next job.
+    warden: Option<Link>,
+    orphanage: Orphanage,
+    relay: Relay,
     hooks: Hooks,
+    news: VecDeque<News>,
 }
 
 impl Job {
     /// Forks the warden ahead of the win. Call it before any thread starts.
     pub fn prepare(plan: Plan) -> Result<Self> {
-        let inbox = Inbox::open(SignalSet::default())?;
-        nix::sys::prctl::set_child_subreaper(true)?;
-        let childless = matches!(process::reap(), Reaped::NoChildren);
-        let mut job = Self {
+        let inbox = Readable::new(Inbox::open(SignalSet::default())?)?;
+        let orphanage = Orphanage::open()?;
+        let warden = Link::fork(&plan)?;
+        Ok(Self {
             plan,
-            state: State::Idle,
-            inbox: Readable::new(inbox)?,
-            channel: None,
-            warden: None,
-            bystanders: if childless {
-                vec![]
-            } else {
-                tree::own_children()
-            },
-            terminal: Terminal::controlling(),
-            relayed: SignalSet::default(),
-            missed_interrupt: None,
-            news: VecDeque::new(),
             slot: None,
+            state: State::Idle,
+            inbox,
+            warden: Some(warden),
+            orphanage,
+            relay: Relay::new(),
             hooks: Hooks::default(),
-        };
-        job.fork_warden()?;
-        Ok(job)
-    }
-
-    fn fork_warden(&mut self) -> Result<()> {
-        let (ours, theirs) = protocol::channel()?;
-        let forked = process::fork(|| warden::run(&mut self.plan, &theirs));
-        self.warden = Some(forked.context("cannot fork the warden")?);
-        self.channel = Some(Readable::new(ours)?);
-        Ok(())
+            news: VecDeque::new(),
+        })
     }
 
     /// The `LEASE_SLOT` of the jobs that start from now on.
     pub fn set_slot(&mut self, slot: Option<u8>) {
         self.slot = slot;
+    }
+
+    pub fn start(&mut self, term: Term, deadline: Deadline) {
+        let slot = self.slot;
+        let start = Start {
+            win: Win { term, slot },
+            deadline,
+            with_terminal: self.relay.before_start(),
+        };
+        self.state = State::Running;
+        if let Err(error) = self.hand_to_warden(Order::Start(start)) {
+            self.on_gone(Outcome::FailedToStart(Fatal::internal(error)));
+        }
+    }
+
+    pub fn extend(&mut self, deadline: Deadline) {
+        self.order(Order::Extend(deadline));
+    }
+
+    pub fn stop(&mut self, reason: StopReason) {
+        self.order(Order::Stop(reason));
     }
 
     /// Starts `script` in place of any run of the same kind. `variables` are added to the job's.
@@ -133,50 +135,6 @@ impl Job {
         self.hooks.take_result()
     }
 
-    pub fn start(&mut self, term: Term, deadline: Deadline) {
-        let with_terminal = self
-            .terminal
-            .as_mut()
-            .is_some_and(Terminal::offer_to_new_job);
-        let start = Order::Start {
-            win: Win {
-                term,
-                slot: self.slot,
-            },
-            deadline,
-            with_terminal,
-        };
-        self.state = State::Running;
-        self.relayed = SignalSet::default();
-        if !self.order(&start) {
-            match self.fork_warden() {
-                Ok(()) => _ = self.order(&start),
-                Err(error) => self.on_gone(Outcome::FailedToStart(Fatal::internal(error))),
-            }
-        }
-    }
-
-    pub fn extend(&mut self, deadline: Deadline) {
-        self.order(&Order::Extend(deadline));
-    }
-
-    pub fn stop(&mut self, reason: StopReason) {
-        self.order(&Order::Stop(reason));
-    }
-
-    /// Says whether a warden was there to take it.
-    fn order(&self, order: &Order) -> bool {
-        let sent = self
-            .channel
-            .as_ref()
-            .is_some_and(|channel| channel.source.send(order));
-        // If someone stopped the warden, its timer would wake it only at the deadline.
-        if let (true, Some(warden)) = (sent, self.warden) {
-            Signal::CONT.send(warden);
-        }
-        sent
-    }
-
     /// Looks for news without waiting. Signals come first, so that one that races with a win or
     /// with the job's end is seen before it.
     pub fn poll(&mut self) -> Option<News> {
@@ -185,17 +143,11 @@ impl Job {
                 self.on_signal(received);
                 continue;
             }
-            match self
-                .channel
-                .as_ref()
-                .map(|channel| channel.source.receive())
-            {
+            match self.warden.as_ref().map(Link::receive) {
                 Some(Incoming::Message(notice)) => self.on_notice(notice),
                 Some(Incoming::Closed) => self.on_warden_died(),
-                // A job that hangs in its `exec` keeps a dead warden's channel open.
-                Some(Incoming::Nothing) if self.warden.is_none() => self.on_warden_died(),
                 Some(Incoming::Nothing) | None => {
-                    self.kill_orphans();
+                    self.stand_in();
                     break;
                 }
             }
@@ -203,14 +155,14 @@ impl Job {
         self.news.pop_front()
     }
 
-    /// Waits until `poll` may have news.
+    /// Waits until `poll` or `take_hook_result` may have news.
     pub async fn wait_for_news(&self) -> std::io::Result<()> {
         if self.hooks.has_result() {
             return Ok(());
         }
         let from_warden = async {
-            match (&self.channel, self.state) {
-                (Some(channel), _) => channel.wait_readable().await?,
+            match (&self.warden, self.state) {
+                (Some(warden), _) => warden.wait_for_notice().await?,
                 (None, State::Orphaned(kill_loop)) => {
                     tokio::time::sleep(kill_loop.next_pass_at - clock::now()).await
                 }
@@ -224,18 +176,31 @@ impl Job {
         }
     }
 
-    /// Sees the warden out, so that we leave no zombie behind.
+    /// Sees out an idle warden, and kills the user's commands that still run.
     pub fn close(mut self) {
-        self.channel = None;
-        if let (State::Idle, Some(warden)) = (self.state, self.warden) {
-            Signal::KILL.send(warden);
-            let _ = nix::sys::wait::waitpid(warden, None);
+        if let (State::Idle, Some(warden)) = (self.state, self.warden.take()) {
+            warden.dismiss();
         }
         self.end_hooks();
-        self.terminal.iter_mut().for_each(Terminal::take_back);
-        if let Some(signal) = self.missed_interrupt {
-            signal.send_to_group(getpgrp());
+        self.relay.close();
+    }
+
+    fn hand_to_warden(&mut self, start: Order) -> Result<()> {
+        if !self.order(start) {
+            self.warden = None;
+            self.warden = Some(Link::fork(&self.plan)?);
+            ensure!(self.order(start), "the new warden takes no orders");
         }
+        Ok(())
+    }
+
+    fn order(&mut self, order: Order) -> bool {
+        let warden = self.warden.as_mut();
+        warden.is_some_and(|warden| warden.order(order))
+    }
+
+    fn tell(&mut self, progress: Progress) {
+        self.news.push_back(News::Progress(progress));
     }
 
     fn end_hooks(&mut self) {
@@ -252,144 +217,78 @@ impl Job {
         }
     }
 
-    fn on_signal(
-        &mut self,
-        Received {
-            signal,
-            from_kernel,
-        }: Received,
-    ) {
-        if signal == Signal::CHLD {
-            self.reap();
-            return;
+    fn on_signal(&mut self, received: Received) {
+        if received.signal == Signal::CHLD {
+            return self.reap();
         }
-        let hung_up = signal == Signal::HUP
-            && self
-                .terminal
-                .as_ref()
-                .is_some_and(|terminal| from_kernel || terminal.has_hung_up());
-        let heeded = !signals::is_ignored_by_caller(signal);
-        let quits =
-            heeded && (hung_up || matches!(signal, Signal::TERM | Signal::INT | Signal::QUIT));
+        let arrival = self.relay.arrival(received);
         if let State::Running = self.state {
-            let order = match (signal, &mut self.terminal) {
-                (Signal::TTIN | Signal::TTOU, Some(terminal))
-                    if from_kernel && terminal.is_with_job() =>
-                {
-                    return terminal.return_to_pipeline();
-                }
-                (Signal::CONT, Some(terminal)) => {
-                    terminal.on_continued();
-                    Order::SignalGroup(signal)
-                }
-                (
-                    Signal::INT
-                    | Signal::QUIT
-                    | Signal::WINCH
-                    | Signal::TSTP
-                    | Signal::TTIN
-                    | Signal::TTOU,
-                    _,
-                ) if from_kernel => Order::SignalGroup(signal),
-                _ if hung_up => Order::SignalGroup(signal),
-                _ => Order::SignalMain(signal),
-            };
-            self.order(&order);
-            self.relayed = self.relayed.with(signal);
-            self.news.push_back(News::Relayed(signal));
-        } else if heeded && Signal::JOB_CONTROL.contains(&signal) {
-            signal.raise();
+            if let Some(order) = self.relay.pass_on(arrival) {
+                self.order(order);
+                self.news.push_back(News::Relayed(arrival.signal));
+            }
+        } else if arrival.suspends_standby() {
+            arrival.signal.raise();
         }
-        if quits {
-            self.news.push_back(News::Quit(signal));
+        if arrival.quits() {
+            self.news.push_back(News::Quit(arrival.signal));
         }
     }
 
     fn on_notice(&mut self, notice: Notice) {
         match notice {
-            Notice::Started { pid } => {
-                if let Some(terminal) = &mut self.terminal {
-                    terminal.job = Some(Pid::from_raw(pid));
-                }
-            }
+            Notice::Started(main) => self.relay.on_started(main),
             Notice::Suspended(signal) => {
-                let needed = self
-                    .terminal
-                    .as_mut()
-                    .map(|terminal| terminal.on_job_suspended(signal));
-                for signal in needed.unwrap_or_default() {
-                    self.order(&Order::SignalGroup(*signal));
+                for needed in self.relay.on_suspended(signal) {
+                    self.order(Order::SignalGroup(*needed));
                 }
             }
             Notice::Progress(Progress::Gone(outcome)) => self.on_gone(outcome),
-            Notice::Progress(progress) => self.news.push_back(News::Progress(progress)),
+            Notice::Progress(progress) => self.tell(progress),
         }
     }
 
     fn on_gone(&mut self, outcome: Outcome) {
-        // A job that traps Ctrl-C exits 130 by convention.
-        if let Outcome::Ran {
-            status,
-            stopped: None,
-        } = outcome
-            && let Some(signal) = [Signal::INT, Signal::QUIT]
-                .into_iter()
-                .find(|signal| Exit::Signal(*signal).code() == status.code())
-            && self.terminal.as_ref().is_some_and(Terminal::is_with_job)
-            && !self.relayed.contains(signal)
-        {
-            self.missed_interrupt = Some(signal);
-            self.news.push_back(News::Quit(signal));
+        if let Some(interrupt) = self.relay.on_gone(&outcome) {
+            self.news.push_back(News::Quit(interrupt));
         }
-        self.terminal.iter_mut().for_each(Terminal::take_back);
         self.state = State::Idle;
-        self.news.push_back(News::Progress(Progress::Gone(outcome)));
+        self.tell(Progress::Gone(outcome));
     }
 
     fn on_warden_died(&mut self) {
-        self.channel = None;
+        self.warden = None;
         if let State::Running = self.state {
             self.state = State::Orphaned(KillLoop::begin(clock::now()));
-            self.news
-                .push_back(News::Progress(Progress::Stopping(StopReason::WardenDied)));
-            self.kill_orphans();
+            self.tell(Progress::Stopping(StopReason::WardenDied));
+            self.stand_in();
         }
     }
 
-    /// The tripwire has killed the job's group. This kills whatever had left it.
-    fn kill_orphans(&mut self) {
+    /// Does the next step of a dead warden's work.
+    fn stand_in(&mut self) {
         let State::Orphaned(mut kill_loop) = self.state else {
             return;
         };
-        let spared = [self.bystanders.clone(), self.hooks.keepers()].concat();
-        tree::signal_descendants(&[Signal::KILL], &spared);
-        let only_bystanders = |bystanders: &[Pid]| {
-            !bystanders.is_empty()
-                && tree::own_children()
-                    .iter()
-                    .all(|child| bystanders.contains(child))
-        };
-        if !self.reap() || (self.warden.is_none() && only_bystanders(&spared)) {
-            let (status, stopped) = (Exit::Signal(Signal::KILL), Some(StopReason::WardenDied));
-            return self.on_gone(Outcome::Ran { status, stopped });
+        self.orphanage.kill_job(&self.hooks.keepers());
+        self.reap();
+        if self.orphanage.is_job_gone(&self.hooks.keepers()) {
+            return self.on_gone(Outcome::Ran {
+                status: Exit::Signal(Signal::KILL),
+                stopped: Some(StopReason::WardenDied),
+            });
         }
-        self.news
-            .extend(kill_loop.pass(clock::now()).map(News::Progress));
+        if let Some(stuck) = kill_loop.pass(clock::now()) {
+            self.tell(stuck);
+        }
         self.state = State::Orphaned(kill_loop);
     }
 
-    /// Reaps wardens and, as PID 1, anybody's orphans. Says whether any child is left.
-    fn reap(&mut self) -> bool {
-        loop {
-            match process::reap() {
-                Reaped::Ended(pid, _) => {
-                    self.hooks.on_reaped(pid);
-                    self.warden.take_if(|warden| *warden == pid);
-                    self.bystanders.retain(|bystander| *bystander != pid);
-                }
-                Reaped::Stopped(..) => {}
-                Reaped::NothingYet => return true,
-                Reaped::NoChildren => return false,
+    fn reap(&mut self) {
+        while let Some((pid, _)) = self.orphanage.reap() {
+            self.hooks.on_reaped(pid);
+            if let Some(warden) = &mut self.warden {
+                warden.on_reaped(pid);
             }
         }
     }

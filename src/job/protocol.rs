@@ -3,19 +3,22 @@
 use super::program::Win;
 use crate::core::job::{Deadline, Progress, StopReason};
 use crate::core::signal::Signal;
-use nix::errno::Errno;
-use nix::sys::socket::{AddressFamily, MsgFlags, SockFlag, SockType, recv, send, socketpair};
+use crate::sys::pid::Pid;
+use crate::sys::socket::{Incoming, Socket, Unsent};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use std::marker::PhantomData;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd};
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Start {
+    pub win: Win,
+    pub deadline: Deadline,
+    pub with_terminal: bool,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum Order {
-    Start {
-        win: Win,
-        deadline: Deadline,
-        with_terminal: bool,
-    },
+    Start(Start),
     Extend(Deadline),
     Stop(StopReason),
     SignalMain(Signal),
@@ -24,59 +27,39 @@ pub enum Order {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Notice {
-    Started { pid: i32 },
+    /// The main process, whose id is also its group's.
+    Started(Pid),
     Suspended(Signal),
     Progress(Progress),
 }
 
-/// One end of a socket pair that keeps messages whole and never blocks.
+/// A socket that carries messages of these types.
 pub struct Channel<Out, In> {
-    socket: OwnedFd,
+    socket: Socket,
     messages: PhantomData<(Out, In)>,
-}
-
-pub enum Incoming<Message> {
-    Message(Message),
-    Nothing,
-    Closed,
 }
 
 pub type ToWarden = Channel<Order, Notice>;
 pub type ToCandidate = Channel<Notice, Order>;
 
-pub fn channel<Out, In>() -> std::io::Result<(Channel<Out, In>, Channel<In, Out>)> {
-    let flags = SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK;
-    let (one, other) = socketpair(AddressFamily::Unix, SockType::SeqPacket, None, flags)?;
-    Ok((
-        Channel {
-            socket: one,
-            messages: PhantomData,
-        },
-        Channel {
-            socket: other,
-            messages: PhantomData,
-        },
-    ))
-}
-
 impl<Out: Serialize, In: DeserializeOwned> Channel<Out, In> {
-    /// Says whether it was sent. A dropped message is safe: the last deadline still stands.
-    pub fn send(&self, message: &Out) -> bool {
-        serde_json::to_vec(message).is_ok_and(|bytes| {
-            send(self.socket.as_raw_fd(), &bytes, MsgFlags::MSG_NOSIGNAL).is_ok()
-        })
+    pub fn over(socket: Socket) -> Self {
+        let messages = PhantomData;
+        Self { socket, messages }
+    }
+
+    pub fn send(&self, message: &Out) -> Result<(), Unsent> {
+        let bytes = serde_json::to_vec(message).expect("messages are plain data");
+        self.socket.send(&bytes)
     }
 
     pub fn receive(&self) -> Incoming<In> {
-        let mut bytes = [0; 4096];
-        match recv(self.socket.as_raw_fd(), &mut bytes, MsgFlags::empty()) {
-            Ok(length) => {
-                serde_json::from_slice(&bytes[..length]).map_or(Incoming::Closed, Incoming::Message)
+        match self.socket.receive(&mut [0; 4096]) {
+            Incoming::Message(bytes) => {
+                serde_json::from_slice(bytes).map_or(Incoming::Closed, Incoming::Message)
             }
-            Err(Errno::EAGAIN) => Incoming::Nothing,
-            // A peer that exits with unread messages causes one reset, ahead of its last words.
-            Err(Errno::ECONNRESET | Errno::EINTR) => self.receive(),
-            Err(_) => Incoming::Closed,
+            Incoming::Nothing => Incoming::Nothing,
+            Incoming::Closed => Incoming::Closed,
         }
     }
 }

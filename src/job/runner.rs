@@ -3,21 +3,22 @@
 //! Each run has a process of its own, the keeper, which is to the command what the warden is to
 //! the job. Whatever the command does, its owner only forks once and later reaps one child.
 
-use super::protocol::{self, Channel, Incoming};
+use super::protocol::Channel;
 use crate::core::exit::Exit;
 use crate::core::signal::{Signal, SignalSet};
 use crate::core::text::excerpt;
 use crate::core::time::{Moment, brief};
+use crate::sys::pid::Pid;
 use crate::sys::process::{Reaped, describe, wait_for_input};
 use crate::sys::signals::Inbox;
+use crate::sys::socket::{Incoming, Socket};
 use crate::sys::spawn::{Failure, Invocation, Setup, spawn};
 use crate::sys::timers::WardenTimers;
 use crate::sys::tripwire::Tripwire;
-use crate::sys::{clock, process, tree};
-use nix::unistd::Pid;
+use crate::sys::{clock, descriptors, fork, process, tree};
 use serde::Serialize;
 use std::io::{self, PipeReader, Read};
-use std::os::fd::{AsFd, AsRawFd};
+use std::os::fd::AsFd;
 use std::time::Duration;
 
 /// How long a keeper goes on killing what the command left behind.
@@ -45,9 +46,9 @@ pub struct Runner {
 
 impl Runner {
     pub fn start(task: &Task) -> Result<Self, String> {
-        let (channel, theirs) = protocol::channel().map_err(|error| cannot_start(&error))?;
-        let keeper = process::fork(|| keep(task, &theirs));
-        let keeper = keeper.map_err(|error| cannot_start(&error.into()))?;
+        let forked = fork::helper(c"lease-keeper", task, keep);
+        let (keeper, socket) = forked.map_err(|error| cannot_start(&error))?;
+        let channel = Channel::over(socket);
         Ok(Self { keeper, channel })
     }
 
@@ -67,13 +68,13 @@ fn cannot_start(error: &io::Error) -> String {
 }
 
 /// The whole life of a keeper.
-fn keep(task: &Task, owner: &Channel<Verdict, ()>) -> Exit {
-    process::close_parents_descriptors(owner.as_fd().as_raw_fd());
+fn keep(task: &Task, socket: Socket) -> Exit {
+    let owner = Channel::over(socket);
     let verdict = match Keeper::start(task) {
-        Ok(keeper) => keeper.see_through(owner),
+        Ok(keeper) => keeper.see_through(&owner),
         Err(error) => Err(cannot_start(&error)),
     };
-    owner.send(&verdict);
+    let _ = owner.send(&verdict);
     Exit::Code(verdict.is_err().into())
 }
 
@@ -90,15 +91,14 @@ struct Keeper<'a> {
 impl<'a> Keeper<'a> {
     fn start(task: &'a Task) -> io::Result<Self> {
         let ends_at = clock::now() + task.limit;
-        nix::sys::prctl::set_name(c"lease-keeper")?;
-        nix::unistd::setpgid(Pid::from_raw(0), Pid::from_raw(0))?;
-        nix::sys::prctl::set_child_subreaper(true)?;
+        process::start_own_group()?;
+        process::adopt_orphans()?;
         let inbox = Inbox::open(SignalSet::of([Signal::CONT]))?;
         // The limit holds even if we are stopped, or the `exec` hangs.
         let mut timers = WardenTimers::new()?;
         timers.set(ends_at, ends_at + SWEEP_LIMIT * 2)?;
         let tripwire = Tripwire::new()?;
-        let input = process::empty_input()?;
+        let input = descriptors::empty_input()?;
         let (reader, writer) = task.is_captured.then(io::pipe).transpose()?.unzip();
         let captured = writer.as_ref().map(AsFd::as_fd);
         let setup = Setup {
@@ -143,10 +143,10 @@ impl<'a> Keeper<'a> {
     fn wait(&mut self, owner: &Channel<Verdict, ()>) -> Result<Exit, String> {
         loop {
             while self.inbox.next().is_some() {}
-            while let Reaped::Ended(pid, status) = process::reap_ended() {
-                if pid == self.shell {
-                    return Ok(status);
-                }
+            match process::reap() {
+                Reaped::Ended(pid, status) if pid == self.shell => return Ok(status),
+                Reaped::Ended(..) | Reaped::Stopped(..) if clock::now() < self.ends_at => continue,
+                _ => {}
             }
             if let Incoming::Closed = owner.receive() {
                 return Err("was cancelled".to_owned());
@@ -165,11 +165,11 @@ impl<'a> Keeper<'a> {
         let give_up_at = clock::now() + SWEEP_LIMIT;
         self.tripwire.trip();
         while clock::now() < give_up_at {
-            match process::reap_ended() {
+            match process::reap() {
                 Reaped::NoChildren => return,
                 Reaped::Ended(..) | Reaped::Stopped(..) => {}
                 Reaped::NothingYet => {
-                    tree::signal_descendants(&[Signal::KILL], &[]);
+                    tree::kill_descendants(&[]);
                     std::thread::sleep(Duration::from_millis(1));
                 }
             }

@@ -1,20 +1,16 @@
 //! Job control. The job has a process group of its own, so the terminal must follow it.
 
 use crate::core::signal::Signal;
-use crate::sys::signals;
+use crate::core::signal::routing::TerminalState;
+use crate::sys::pid::{Group, Pid};
 use crate::sys::signals::Deliver;
 use crate::sys::tty::Tty;
-use nix::errno::Errno;
-use nix::sys::signal::killpg;
-use nix::sys::stat::{SFlag, fstat};
-use nix::unistd::{Pid, getpgrp, getpid};
-use std::io::{stderr, stdin, stdout};
-use std::os::fd::AsFd;
+use crate::sys::{descriptors, signals};
 
 pub struct Terminal {
     tty: Tty,
     /// The job's process group.
-    pub job: Option<Pid>,
+    pub job: Option<Group>,
     /// The job should have the terminal whenever our caller gives it to us.
     job_wants_it: bool,
     lent: bool,
@@ -32,41 +28,40 @@ impl Terminal {
         })
     }
 
-    pub fn has_hung_up(&self) -> bool {
-        self.tty.has_hung_up()
+    pub fn state(&self) -> TerminalState {
+        if self.tty.has_hung_up() {
+            TerminalState::HungUp
+        } else if self.is_with_job() {
+            TerminalState::WithJob
+        } else {
+            TerminalState::Elsewhere
+        }
     }
 
     /// Also if a group that the job passed it on to has ended. A shell may have taken it meanwhile.
     pub fn is_with_job(&self) -> bool {
-        let is_jobs = |group| Some(group) == self.job || killpg(group, None) == Err(Errno::ESRCH);
+        let is_jobs = |group: Group| Some(group) == self.job || group.is_empty();
         self.lent && self.tty.foreground().is_some_and(is_jobs)
     }
 
     /// Says whether a new job starts with the terminal. In a pipeline or a script others share
     /// our group and need Ctrl-C too, so there the job gets it only when it first needs it.
     pub fn offer_to_new_job(&mut self) -> bool {
-        let is_pipe = |fd| {
-            fstat(fd).is_ok_and(|file| {
-                matches!(
-                    SFlag::from_bits_truncate(file.st_mode) & SFlag::S_IFMT,
-                    SFlag::S_IFIFO | SFlag::S_IFSOCK
-                )
-            })
-        };
-        let in_pipeline = [stdin().as_fd(), stdout().as_fd(), stderr().as_fd()]
-            .into_iter()
-            .any(is_pipe);
-        // Inside a shell's `$(...)` the job would get an error, not the stop by which we learn of its need.
+        let is_alone =
+            Group::ours() == Group::led_by(Pid::ours()) && !descriptors::is_in_pipeline();
+        // Inside a shell's `$(...)` the job would get an error, not the stop by which we learn
+        // of its need.
         let cannot_ask = signals::is_ignored_by_caller(Signal::TTIN);
-        self.job_wants_it = cannot_ask || (getpgrp() == getpid() && !in_pipeline);
-        (self.job, self.hung_up_on_job) = (None, false);
+        self.job_wants_it = cannot_ask || is_alone;
+        self.job = None;
+        self.hung_up_on_job = false;
         self.lent = self.job_wants_it && self.tty.is_ours();
         self.lent
     }
 
     pub fn take_back(&mut self) {
         if self.is_with_job() {
-            self.tty.give_to(getpgrp());
+            self.tty.give_to(Group::ours());
         }
         self.lent = false;
     }
@@ -75,7 +70,7 @@ impl Terminal {
     pub fn return_to_pipeline(&mut self) {
         self.take_back();
         self.job_wants_it = false;
-        Signal::CONT.send_to_group(getpgrp());
+        Signal::CONT.send_to_group(Group::ours());
     }
 
     /// We were continued, by `fg` or `bg`.
@@ -99,7 +94,7 @@ impl Terminal {
             let signal = if needs_terminal { signal } else { Signal::TSTP };
             self.take_back();
             if whole_group {
-                signal.send_to_group(getpgrp());
+                signal.send_to_group(Group::ours());
             }
             // Renewals pause with us. The warden runs on, so the deadline holds.
             signal.raise();

@@ -3,25 +3,26 @@
 //! It has no network, no threads and no log, so nothing that can hang stands between a deadline
 //! and the kill. [`WardenCore`] decides; this file acts.
 
-use super::program::{Program, Win};
-use super::protocol::{Incoming, Notice, Order, ToCandidate};
+use super::program::Program;
+use super::protocol::{Channel, Notice, Order, Start, ToCandidate};
 use crate::core::exit::{Exit, Fatal};
-use crate::core::job::{Deadline, Outcome, Progress};
+use crate::core::job::{Outcome, Progress};
 use crate::core::signal::{Signal, SignalSet};
 use crate::core::warden::{Input, Limits, Output, WardenCore};
+use crate::sys::pid::{Group, Pid};
 use crate::sys::process::{Reaped, wait_for_input};
 use crate::sys::signals::Deliver;
 use crate::sys::signals::Inbox;
+use crate::sys::socket::{Incoming, Socket};
 use crate::sys::spawn::{Failure, Setup, spawn};
 use crate::sys::timers::WardenTimers;
 use crate::sys::tripwire::Tripwire;
 use crate::sys::tty::Tty;
 use crate::sys::{clock, process, tree};
 use anyhow::{Context, Result, ensure};
-use nix::sys::prctl;
-use nix::unistd::{Pid, getpid, getppid, setpgid};
-use std::os::fd::{AsFd, AsRawFd};
+use std::os::fd::AsFd;
 
+#[derive(serde::Serialize)]
 pub struct Plan {
     pub program: Program,
     pub stop_signal: Signal,
@@ -29,41 +30,48 @@ pub struct Plan {
 }
 
 /// The whole life of a freshly forked warden: one job after another, until the candidate is gone.
-pub fn run(plan: &mut Plan, channel: &ToCandidate) -> Exit {
-    let cannot_guard = |error: &anyhow::Error| {
-        Outcome::FailedToStart(Fatal::internal(format!("cannot guard the job: {error:#}")))
-    };
-    let mut guards = Guards::prepare(channel);
+pub(super) fn run(plan: &Plan, socket: Socket) -> Exit {
+    let channel = Channel::over(socket);
+    let mut guards = Guards::prepare();
     loop {
         wait_for_input(&[channel.as_fd()], None);
-        let (win, deadline, with_terminal) = match channel.receive() {
-            Incoming::Message(Order::Start {
-                win,
-                deadline,
-                with_terminal,
-            }) => (win, deadline, with_terminal),
+        let start = match channel.receive() {
+            Incoming::Message(Order::Start(start)) => start,
             // What was meant for the last job.
             Incoming::Message(_) | Incoming::Nothing => continue,
             Incoming::Closed => return Exit::SUCCESS,
         };
         let outcome = match &mut guards {
-            Ok(guards) => {
-                let outcome =
-                    match Warden::start(plan, channel, guards, win, deadline, with_terminal) {
-                        Ok(Some(warden)) => warden.keep_watch().ok(),
-                        Ok(None) => Some(Outcome::TooLate),
-                        Err(error) => Some(cannot_guard(&error)),
-                    };
-                outcome.filter(|_| guards.stand_down().is_ok())
-            }
-            Err(error) => Some(cannot_guard(error)),
+            Ok(guards) => guard(plan, &channel, guards, start),
+            Err(error) => Ok(cannot_guard(error)),
         };
-        // If anything fails we exit: that kills the job's group, and the candidate sweeps up the rest.
-        if !outcome.is_some_and(|outcome| channel.send(&Notice::Progress(Progress::Gone(outcome))))
-        {
+        // If we cannot go on we exit: that sets off the tripwires, and the candidate does the rest.
+        let Ok(outcome) = outcome else {
+            return Exit::INTERNAL;
+        };
+        let gone = Notice::Progress(Progress::Gone(outcome));
+        if channel.send(&gone).is_err() {
             return Exit::INTERNAL;
         }
     }
+}
+
+/// One job, from its start until it is gone. It fails if the timers can no longer be trusted.
+fn guard(plan: &Plan, channel: &ToCandidate, guards: &mut Guards, start: Start) -> Result<Outcome> {
+    let Some(core) = WardenCore::begin(clock::now(), start.deadline, plan.limits) else {
+        return Ok(Outcome::TooLate);
+    };
+    let outcome = match Warden::start(plan, channel, guards, core, start) {
+        Ok(warden) => warden.keep_watch()?,
+        Err(error) => cannot_guard(&error),
+    };
+    guards.timers.clear()?;
+    guards.doorbell.disarm()?;
+    Ok(outcome)
+}
+
+fn cannot_guard(error: &anyhow::Error) -> Outcome {
+    Outcome::FailedToStart(Fatal::internal(format!("cannot guard the job: {error:#}")))
 }
 
 /// Everything that can be set up before the win.
@@ -75,30 +83,19 @@ struct Guards {
 }
 
 impl Guards {
-    fn prepare(channel: &ToCandidate) -> Result<Self> {
-        process::close_parents_descriptors(channel.as_fd().as_raw_fd());
+    fn prepare() -> Result<Self> {
         ensure!(
-            getpid().as_raw() != 1,
+            !Pid::ours().is_init(),
             "the warden would be PID 1, which its own timer cannot kill; give unshare --fork"
         );
-        // Neither `killall lead-exec` nor a signal to the candidate's group should hit us too.
-        prctl::set_name(c"lease-warden")?;
-        start_own_group()?;
-        prctl::set_child_subreaper(true)?;
+        process::start_own_group()?;
+        process::adopt_orphans()?;
         Ok(Self {
             inbox: Inbox::open(SignalSet::of([Signal::CONT]))?,
             timers: WardenTimers::new().context("cannot create timers")?,
             doorbell: Tripwire::new()?,
         })
     }
-
-    fn stand_down(&mut self) -> nix::Result<()> {
-        self.timers.clear().and(self.doorbell.disarm())
-    }
-}
-
-fn start_own_group() -> nix::Result<()> {
-    setpgid(Pid::from_raw(0), Pid::from_raw(0))
 }
 
 struct Warden<'a> {
@@ -117,23 +114,21 @@ struct Warden<'a> {
 
 impl<'a> Warden<'a> {
     fn start(
-        plan: &mut Plan,
+        plan: &Plan,
         channel: &'a ToCandidate,
         guards: &'a mut Guards,
-        win: Win,
-        deadline: Deadline,
-        with_terminal: bool,
-    ) -> Result<Option<Self>> {
-        let Some(core) = WardenCore::begin(clock::now(), deadline, plan.limits) else {
-            return Ok(None);
-        };
+        core: WardenCore,
+        start: Start,
+    ) -> Result<Self> {
         guards.timers.set(core.wake_at(), core.backstop_at())?;
-        guards.doorbell.arm_to_continue(getppid())?;
+        if let Some(candidate) = Pid::parent() {
+            guards.doorbell.arm_to_continue(candidate)?;
+        }
         let tripwire = Tripwire::new()?;
-        let tty = with_terminal.then(Tty::controlling).flatten();
+        let tty = start.with_terminal.then(Tty::controlling).flatten();
         // While this waits for the `exec`, no code of the job runs, and the backstop is set.
         let setup = Setup {
-            variables: &win.variables(),
+            variables: &start.win.variables(),
             tripwire: &tripwire,
             terminal: tty.as_ref(),
             streams: [None; 3],
@@ -143,8 +138,8 @@ impl<'a> Warden<'a> {
             Failure::Exec(error) => plan.program.explain(&error),
             Failure::Setup(error) => Fatal::internal(format!("cannot arm the tripwire: {error}")),
         });
-        channel.send(&Notice::Started { pid: main.as_raw() });
-        Ok(Some(Self {
+        let _ = channel.send(&Notice::Started(main));
+        Ok(Self {
             channel,
             candidate_alive: true,
             guards,
@@ -154,7 +149,7 @@ impl<'a> Warden<'a> {
             main: Some(main),
             failure,
             outcome: None,
-        }))
+        })
     }
 
     fn keep_watch(mut self) -> Result<Outcome> {
@@ -185,7 +180,7 @@ impl<'a> Warden<'a> {
                     self.feed(Input::MainEnded(status));
                 }
                 Reaped::Stopped(pid, signal) if Some(pid) == self.main => {
-                    self.channel.send(&Notice::Suspended(signal));
+                    let _ = self.channel.send(&Notice::Suspended(signal));
                 }
                 Reaped::Ended(..) | Reaped::Stopped(..) => {}
                 Reaped::NothingYet => return,
@@ -203,7 +198,7 @@ impl<'a> Warden<'a> {
                     self.main.into_iter().for_each(|main| signal.send(main))
                 }
                 Incoming::Message(Order::SignalGroup(signal)) => self.signal_group(signal),
-                Incoming::Message(Order::Start { .. }) => {}
+                Incoming::Message(Order::Start(_)) => {}
                 Incoming::Nothing => return,
                 Incoming::Closed => {
                     self.candidate_alive = false;
@@ -215,26 +210,36 @@ impl<'a> Warden<'a> {
 
     fn signal_group(&self, signal: Signal) {
         if let Some(group) = self.main {
-            signal.send_to_group(group);
+            signal.send_to_group(Group::led_by(group));
+        }
+    }
+
+    fn send_stop_signal(&self) {
+        // SIGCONT follows, or a suspended process could not act on it.
+        let signals = [self.stop_signal, Signal::CONT];
+        let Some(mut walk) = tree::Walk::begin() else {
+            return signals
+                .into_iter()
+                .for_each(|signal| self.signal_group(signal));
+        };
+        while let Some(member) = walk.next_member(&[]) {
+            // The listing comes first, so that the clean-up commands that we set off are not hit.
+            walk.descend(&member);
+            signals.into_iter().for_each(|signal| member.signal(signal));
         }
     }
 
     fn feed(&mut self, input: Input) {
         for output in self.core.handle(clock::now(), input) {
-            // SIGCONT follows the stop signal, or a suspended process could not act on it.
-            let stop = [self.stop_signal, Signal::CONT];
             match output {
-                Output::Stop if tree::is_visible() => tree::signal_descendants(&stop, &[]),
-                Output::Stop => stop
-                    .into_iter()
-                    .for_each(|signal| self.signal_group(signal)),
+                Output::Stop => self.send_stop_signal(),
                 Output::Kill => {
                     self.tripwire.trip();
-                    tree::signal_descendants(&[Signal::KILL], &[]);
+                    tree::kill_descendants(&[]);
                 }
                 Output::Tell(Progress::Gone(outcome)) => self.outcome = Some(outcome),
                 Output::Tell(progress) => {
-                    self.channel.send(&Notice::Progress(progress));
+                    let _ = self.channel.send(&Notice::Progress(progress));
                 }
             }
         }

@@ -2,8 +2,9 @@
 
 use super::signals::{Deliver, change_mask, currently_ignored};
 use crate::core::signal::{Signal, SignalSet};
-use std::ffi::{CStr, c_char};
 use std::sync::OnceLock;
+
+pub use super::arguments::conceal_argument;
 
 pub(super) struct State {
     pub ignored: SignalSet,
@@ -46,30 +47,4 @@ pub(super) fn restore() {
         unsafe { libc::fcntl(fd, libc::F_SETFD, libc::FD_CLOEXEC) };
     }
     change_mask(libc::SIG_SETMASK, state.blocked);
-}
-
-/// Overwrites the first argument that ends in `secret`, as `ps` shows it, with `replacement`.
-/// Call it before any thread starts.
-pub fn conceal_argument(secret: &str, replacement: &str) {
-    unsafe extern "C" {
-        static program_invocation_name: *mut c_char;
-    }
-    // SAFETY: the C library points this at `argv[0]`. The kernel lays the arguments out end to
-    // end in writable memory, each with its NUL, and we visit only as many as there are.
-    unsafe {
-        let mut argument = program_invocation_name;
-        for _ in 0..std::env::args_os().len() {
-            let length = CStr::from_ptr(argument).count_bytes();
-            let bytes = std::slice::from_raw_parts_mut(argument.cast::<u8>(), length);
-            if bytes.ends_with(secret.as_bytes()) {
-                let padded = replacement.bytes().chain(std::iter::repeat(b' '));
-                let tail = &mut bytes[length - secret.len()..];
-                tail.iter_mut()
-                    .zip(padded)
-                    .for_each(|(old, new)| *old = new);
-                return;
-            }
-            argument = argument.add(length + 1);
-        }
-    }
 }

@@ -1,13 +1,19 @@
 //! Linux specifics, and every `unsafe` block of the program.
 #![allow(unsafe_code)]
 
+mod arguments;
 pub mod clock;
+pub mod descriptors;
 pub mod files;
+pub mod fork;
 pub mod inherited;
 pub mod input;
+pub mod pid;
 pub mod process;
+mod procfs;
 pub mod readable;
 pub mod signals;
+pub mod socket;
 pub mod spawn;
 pub mod timers;
 pub mod tree;

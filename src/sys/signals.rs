@@ -4,11 +4,11 @@
 //! discarded, so this also works as PID 1.
 
 use super::inherited;
+use super::pid::{Group, Pid};
 use crate::core::exit::Exit;
 use crate::core::signal::{Signal, SignalSet};
 use nix::errno::Errno;
 use nix::sys::signalfd::{SfdFlags, SigSet, SignalFd};
-use nix::unistd::{Pid, getpid};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::ptr;
 
@@ -18,7 +18,7 @@ const _: () = assert!(Signal::CHLD.0 == libc::SIGCHLD && Signal::STOP.0 == libc:
 /// What the kernel does with a [`Signal`]. A process that has ended meanwhile is no error.
 pub trait Deliver {
     fn send(self, process: Pid);
-    fn send_to_group(self, group: Pid);
+    fn send_to_group(self, group: Group);
     fn is_pending(&self) -> bool;
     fn set_ignored(self, ignored: bool);
     /// Lets this signal's default action happen to us, and returns if we live on.
@@ -27,12 +27,16 @@ pub trait Deliver {
 
 impl Deliver for Signal {
     fn send(self, process: Pid) {
-        // SAFETY: `kill` takes no pointers.
-        unsafe { libc::kill(process.as_raw(), self.0) };
+        kill(process.number(), self);
     }
 
-    fn send_to_group(self, group: Pid) {
-        self.send(Pid::from_raw(-group.as_raw()));
+    fn send_to_group(self, group: Group) {
+        match group.leader() {
+            _ if group == Group::ours() => kill(0, self),
+            // To `kill`, group 1 means everybody.
+            Some(leader) if !leader.is_init() => kill(-leader.number(), self),
+            Some(_) | None => {}
+        }
     }
 
     fn is_pending(&self) -> bool {
@@ -54,10 +58,15 @@ impl Deliver for Signal {
 
     fn raise(self) {
         self.set_ignored(false);
-        self.send(getpid());
+        self.send(Pid::ours());
         let before = change_mask(libc::SIG_UNBLOCK, SignalSet::of([self]));
         change_mask(libc::SIG_SETMASK, before);
     }
+}
+
+fn kill(target: libc::pid_t, signal: Signal) {
+    // SAFETY: `kill` takes no pointers. The crates' wrappers cannot name a real-time signal.
+    unsafe { libc::kill(target, signal.0) };
 }
 
 /// Blocks every signal but `except`.
@@ -93,6 +102,7 @@ pub(super) fn currently_ignored() -> SignalSet {
     }))
 }
 
+#[derive(Clone, Copy)]
 pub struct Received {
     pub signal: Signal,
     /// Sent by the kernel, as a terminal's signals are, and not by `kill`.

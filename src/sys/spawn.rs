@@ -1,12 +1,12 @@
 //! Starts a program as `posix_spawn` does, but with steps of our own before the `exec`.
 //! A `fork` here would be a tenth of a hand-over.
 
-use super::inherited;
+use super::pid::{Group, Pid};
 use super::tripwire::Tripwire;
 use super::tty::Tty;
+use super::{inherited, process};
 use nix::errno::Errno;
 use nix::sched::{CloneFlags, clone};
-use nix::unistd::{Pid, getpid, setpgid};
 use serde::Serialize;
 use std::ffi::{OsStr, OsString, c_char};
 use std::io::Write;
@@ -134,11 +134,11 @@ pub struct Setup<'a> {
 
 impl Setup<'_> {
     /// Only makes system calls.
-    fn apply(&self) -> Result<(), Errno> {
-        setpgid(Pid::from_raw(0), Pid::from_raw(0))?;
-        self.tripwire.arm_to_kill_own_group()?;
+    fn apply(&self) -> std::io::Result<()> {
+        process::start_own_group()?;
+        self.tripwire.arm_to_kill(Group::ours())?;
         if let Some(terminal) = self.terminal {
-            terminal.give_to(getpid());
+            terminal.give_to(Group::ours());
         }
         inherited::restore();
         for (number, stream) in (0..).zip(self.streams) {
@@ -167,7 +167,7 @@ pub fn spawn(invocation: &Invocation, setup: &Setup) -> std::io::Result<(Pid, Op
         failure = Some(match setup.apply() {
             // SAFETY: `invocation` is borrowed for the whole call.
             Ok(()) => Failure::Exec(unsafe { layout.exec() }.into()),
-            Err(error) => Failure::Setup(error.into()),
+            Err(error) => Failure::Setup(error),
         });
         1
     });
@@ -175,5 +175,5 @@ pub fn spawn(invocation: &Invocation, setup: &Setup) -> std::io::Result<(Pid, Op
     // SAFETY: the child shares our memory, but it takes no lock, allocates nothing, and writes
     // only to this frame, which sleeps until the child has left. `stack` outlives its use.
     let pid = unsafe { clone(child, &mut stack, flags, Some(libc::SIGCHLD)) }?;
-    Ok((pid, failure))
+    Ok((Pid::of_child(pid), failure))
 }

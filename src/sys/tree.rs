@@ -1,148 +1,104 @@
-//! Finds and signals our descendants through `/proc`.
+//! Finds and signals our descendants.
 //!
 //! We are a child subreaper, so a descendant cannot leave the tree: when its parent dies it
-//! becomes our child. One pass can miss a process that is being born; callers repeat until
+//! becomes our child. One walk can miss a process that is being born; callers repeat until
 //! `waitpid` finds no child.
 
+use super::pid::Pid;
+use super::process;
+use super::procfs::{Entry, Process, View};
 use super::signals::Deliver;
 use crate::core::signal::Signal;
-use nix::errno::Errno;
-use nix::fcntl::{OFlag, openat};
-use nix::sys::stat::Mode;
-use nix::unistd::{Pid, getpid};
 use std::collections::HashSet;
-use std::fs::{self, File};
-use std::io::Read;
-use std::os::fd::AsRawFd;
-use std::path::Path;
-
-/// Our pid as `/proc` counts, which differs if it was mounted for another pid namespace.
-fn own_pid() -> Option<Pid> {
-    parse_pid(fs::read_link("/proc/self").ok()?.to_str()?)
-}
-
-fn parse_pid(text: &str) -> Option<Pid> {
-    text.parse().ok().map(Pid::from_raw)
-}
 
 pub fn is_visible() -> bool {
-    own_pid().is_some()
+    Entry::ours().is_some()
 }
 
-pub fn own_children() -> Vec<Pid> {
-    own_pid().map(children).unwrap_or_default()
+/// `None` if they cannot all be told.
+pub fn own_children() -> Option<Vec<Pid>> {
+    let view = View::open()?;
+    let children = view.children(&view.us);
+    children.iter().map(|child| view.pid_of(*child)).collect()
 }
 
-/// Sends `signals` to each descendant, except those of `spared`, without waiting for any to die.
-pub fn signal_descendants(signals: &[Signal], spared: &[Pid]) {
-    let Some(us) = own_pid() else { return };
-    let mut family = HashSet::from([us]);
-    let own_children = children(us);
-    let mut unvisited = own_children.clone();
-    while let Some(pid) = unvisited.pop() {
-        if spared.contains(&pid) || family.contains(&pid) {
-            continue;
-        }
-        let Some((parent, process)) =
-            Process::open(pid).and_then(|process| Some((process.parent()?, process)))
-        else {
-            // `hidepid` hides some processes. Our own child's pid cannot be reused until we reap it,
-            // and its children become ours when it dies.
-            if us == getpid() && own_children.contains(&pid) {
-                signals.iter().for_each(|signal| signal.send(pid));
+/// Whether we have children, and can see that all of them are among `these`.
+pub fn has_only_children(these: &[Pid]) -> bool {
+    if these.is_empty() {
+        return false;
+    }
+    let children = own_children().unwrap_or_default();
+    !children.is_empty() && children.iter().all(|child| these.contains(child))
+}
+
+/// Sends SIGKILL to each descendant, except those of `spared`, without waiting for any to die.
+pub fn kill_descendants(spared: &[Pid]) {
+    let Some(mut walk) = Walk::begin() else {
+        return;
+    };
+    while let Some(member) = walk.next_member(spared) {
+        // The kill comes before the listing, to end the forking.
+        member.signal(Signal::KILL);
+        walk.descend(&member);
+    }
+}
+
+/// A visit to each descendant, parents first. It may be paused between any two.
+pub struct Walk {
+    view: View,
+    family: HashSet<Entry>,
+    unvisited: Vec<Entry>,
+}
+
+impl Walk {
+    /// `None` without `/proc`.
+    pub fn begin() -> Option<Self> {
+        let view = View::open()?;
+        Some(Self {
+            family: HashSet::from([view.us.entry]),
+            unvisited: view.children(&view.us),
+            view,
+        })
+    }
+
+    /// Its children are visited only if it is passed to `descend`.
+    pub fn next_member(&mut self, spared: &[Pid]) -> Option<Member> {
+        loop {
+            let entry = self.unvisited.pop()?;
+            let process = Process::open(entry);
+            let Some(pid) = self.view.pid_of(entry) else {
+                continue;
+            };
+            let is_descendant = match &process {
+                // The pid may have been reused since it was listed.
+                Some(process) => self.family.contains(&process.parent),
+                // `hidepid` hides some processes. Their children become ours when they die.
+                None => process::is_child(pid),
+            };
+            if is_descendant && !spared.contains(&pid) && self.family.insert(entry) {
+                return Some(Member { pid, process });
             }
-            continue;
-        };
-        // The pid may have been reused since it was listed; the open directory cannot be.
-        if !family.contains(&parent) {
-            continue;
         }
-        family.insert(pid);
-        // A kill comes before the listing, to end the forking. A stop signal comes after it, so
-        // that the clean-up commands that it sets off are not hit.
-        let (before, after) = if signals == [Signal::KILL] {
-            (signals, &[][..])
-        } else {
-            (&[][..], signals)
-        };
-        before.iter().for_each(|signal| process.signal(*signal));
-        unvisited.extend(children(pid));
-        after.iter().for_each(|signal| process.signal(*signal));
-    }
-}
-
-fn children(parent: Pid) -> Vec<Pid> {
-    if !Path::new("/proc/thread-self/children").exists() {
-        return children_by_scanning(parent);
-    }
-    // Each thread has a list of its own.
-    let threads = fs::read_dir(format!("/proc/{parent}/task"))
-        .into_iter()
-        .flatten()
-        .flatten();
-    let lists =
-        threads.filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok());
-    lists
-        .flat_map(|list| list.split(' ').filter_map(parse_pid).collect::<Vec<_>>())
-        .collect()
-}
-
-/// For kernels built without `CONFIG_PROC_CHILDREN`.
-fn children_by_scanning(parent: Pid) -> Vec<Pid> {
-    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-    entries
-        .filter_map(|entry| parse_pid(entry.file_name().to_str()?))
-        .filter(|pid| Process::open(*pid).and_then(|process| process.parent()) == Some(parent))
-        .collect()
-}
-
-struct Process {
-    pid: Pid,
-    directory: File,
-}
-
-impl Process {
-    fn open(pid: Pid) -> Option<Self> {
-        let directory = File::open(format!("/proc/{pid}")).ok()?;
-        Some(Self { pid, directory })
     }
 
-    fn parent(&self) -> Option<Pid> {
-        let stat = openat(&self.directory, "stat", OFlag::O_CLOEXEC, Mode::empty()).ok()?;
-        let mut line = [0; 256];
-        let length = File::from(stat).read(&mut line).ok()?;
-        // The line is `pid (name) state parent ...`, and a name can hold any byte.
-        let after_name = line[..length].rsplit(|byte| *byte == b')').next()?;
-        parse_pid(str::from_utf8(after_name).ok()?.split_whitespace().nth(1)?)
-    }
-
-    fn signal(&self, signal: Signal) {
-        let (fd, no_info) = (
-            self.directory.as_raw_fd(),
-            std::ptr::null::<libc::siginfo_t>(),
-        );
-        // SAFETY: the descriptor is open, and a null `info` is allowed.
-        let sent =
-            unsafe { libc::syscall(libc::SYS_pidfd_send_signal, fd, signal.number(), no_info, 0) };
-        // Kernels before 5.1 lack the call, and old container profiles forbid it.
-        let refused = matches!(Errno::result(sent), Err(Errno::ENOSYS | Errno::EPERM));
-        if refused && own_pid() == Some(getpid()) {
-            signal.send(self.pid);
+    pub fn descend(&mut self, member: &Member) {
+        if let Some(process) = &member.process {
+            self.unvisited.extend(self.view.children(process));
         }
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use std::process::{Command, Stdio};
+pub struct Member {
+    pub pid: Pid,
+    /// `None` for a child of ours that `/proc` hides.
+    process: Option<Process>,
+}
 
-    #[test]
-    fn scanning_finds_a_child() {
-        let mut child = Command::new("cat").stdin(Stdio::piped()).spawn().unwrap();
-        let found = children_by_scanning(own_pid().unwrap());
-        child.wait().unwrap();
-        assert!(found.contains(&Pid::from_raw(child.id() as i32)));
-        assert!(!found.contains(&getpid()));
+impl Member {
+    pub fn signal(&self, signal: Signal) {
+        match &self.process {
+            Some(process) => process.signal(signal, self.pid),
+            None => signal.send(self.pid),
+        }
     }
 }

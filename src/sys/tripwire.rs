@@ -4,10 +4,10 @@
 //! other ready, and the kernel closes both however the holder ends. The right to signal is that of
 //! whoever armed it, so it also reaches a job that has dropped privileges.
 
+use super::pid::{Group, Pid};
 use crate::core::signal::Signal;
 use nix::errno::Errno;
 use nix::sys::socket::{AddressFamily, MsgFlags, SockFlag, SockType, send, socketpair};
-use nix::unistd::{Pid, getpgrp};
 use std::os::fd::{AsRawFd, OwnedFd};
 
 /// From `<asm-generic/fcntl.h>`; the libc crate lacks it.
@@ -26,13 +26,12 @@ impl Tripwire {
         Ok(Self(ends.into()))
     }
 
-    /// The job calls this between `setpgid` and `exec`, so none of its code ever runs unguarded.
-    pub fn arm_to_kill_own_group(&self) -> Result<(), Errno> {
-        self.arm(-getpgrp().as_raw(), Signal::KILL)
+    pub fn arm_to_kill(&self, group: Group) -> Result<(), Errno> {
+        self.arm(-group.0, Signal::KILL)
     }
 
     pub fn arm_to_continue(&self, process: Pid) -> Result<(), Errno> {
-        self.arm(process.as_raw(), Signal::CONT)
+        self.arm(process.number(), Signal::CONT)
     }
 
     fn arm(&self, owner: libc::pid_t, signal: Signal) -> Result<(), Errno> {

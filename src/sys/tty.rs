@@ -1,6 +1,7 @@
 //! The controlling terminal.
 
-use nix::unistd::{Pid, getpgrp, tcgetpgrp, tcsetpgrp};
+use super::pid::Group;
+use nix::unistd::{Pid, tcgetpgrp, tcsetpgrp};
 use std::fs::File;
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::fs::OpenOptionsExt;
@@ -27,17 +28,17 @@ impl Tty {
         self.foreground().is_none()
     }
 
-    pub fn foreground(&self) -> Option<Pid> {
-        tcgetpgrp(&self.0).ok()
+    pub fn foreground(&self) -> Option<Group> {
+        tcgetpgrp(&self.0).ok().map(|group| Group(group.as_raw()))
     }
 
     pub fn is_ours(&self) -> bool {
-        self.foreground() == Some(getpgrp())
+        self.foreground() == Some(Group::ours())
     }
 
     /// Works from the background too, because we block SIGTTOU.
-    pub fn give_to(&self, group: Pid) {
-        let _ = tcsetpgrp(&self.0, group);
+    pub fn give_to(&self, group: Group) {
+        let _ = tcsetpgrp(&self.0, Pid::from_raw(group.0));
     }
 
     pub fn columns(&self) -> Option<usize> {

@@ -1,5 +1,7 @@
 //! Signals as Linux numbers them, the real-time ones included.
 
+pub mod routing;
+
 use serde::{Deserialize, Serialize};
 use std::fmt;
 

@@ -1,0 +1,55 @@
+//! The candidate's children. When a warden dies, what is left of the job becomes theirs.
+
+use crate::core::exit::Exit;
+use crate::sys::pid::Pid;
+use crate::sys::process::{self, Reaped};
+use crate::sys::tree;
+use std::io;
+
+pub struct Orphanage {
+    /// Children that we inherited across `exec`. They are not the job's.
+    bystanders: Vec<Pid>,
+    is_childless: bool,
+}
+
+impl Orphanage {
+    /// Call it before the first fork.
+    pub fn open() -> io::Result<Self> {
+        process::adopt_orphans()?;
+        let mut orphanage = Self {
+            bystanders: vec![],
+            is_childless: false,
+        };
+        while orphanage.reap().is_some() {}
+        if !orphanage.is_childless {
+            orphanage.bystanders = tree::own_children().unwrap_or_default();
+        }
+        Ok(orphanage)
+    }
+
+    /// One child that has ended: ours or, as PID 1, anybody's orphan.
+    pub fn reap(&mut self) -> Option<(Pid, Exit)> {
+        loop {
+            let reaped = process::reap();
+            self.is_childless = matches!(reaped, Reaped::NoChildren);
+            match reaped {
+                Reaped::Ended(pid, status) => {
+                    self.bystanders.retain(|bystander| *bystander != pid);
+                    return Some((pid, status));
+                }
+                Reaped::Stopped(..) => {}
+                Reaped::NothingYet | Reaped::NoChildren => return None,
+            }
+        }
+    }
+
+    /// One pass of SIGKILL over what the tripwires have left.
+    pub fn kill_job(&self, keepers: &[Pid]) {
+        tree::kill_descendants(&[&self.bystanders, keepers].concat());
+    }
+
+    /// Call it right after reaping.
+    pub fn is_job_gone(&self, keepers: &[Pid]) -> bool {
+        self.is_childless || tree::has_only_children(&[&self.bystanders, keepers].concat())
+    }
+}

@@ -1,0 +1,49 @@
+//! File descriptors as such.
+
+use nix::sys::stat::{SFlag, fstat};
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd, RawFd};
+
+/// `/dev/null`, or a closed pipe in a root that has no `/dev`.
+pub fn empty_input() -> io::Result<OwnedFd> {
+    match File::open("/dev/null") {
+        Ok(null) => Ok(null.into()),
+        Err(_) => Ok(io::pipe()?.0.into()),
+    }
+}
+
+/// Whether any of our standard streams is a pipe or a socket.
+pub fn is_in_pipeline() -> bool {
+    let is_pipe = |stream: BorrowedFd| {
+        let Ok(file) = fstat(stream) else {
+            return false;
+        };
+        let kind = SFlag::from_bits_truncate(file.st_mode) & SFlag::S_IFMT;
+        kind == SFlag::S_IFIFO || kind == SFlag::S_IFSOCK
+    };
+    is_pipe(io::stdin().as_fd()) || is_pipe(io::stdout().as_fd()) || is_pipe(io::stderr().as_fd())
+}
+
+/// Closes what this program opened, except `keep`. What it inherited stays open, and is told
+/// apart by not being marked close-on-exec.
+///
+/// # Safety
+/// Whatever owns those descriptors must never be used or dropped again.
+pub(super) unsafe fn close_our_own_but(keep: RawFd) {
+    let open: Vec<RawFd> = match fs::read_dir("/proc/self/fd") {
+        Ok(entries) => entries
+            .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
+            .collect(),
+        // Numbers are given out from the lowest up, and `keep` is the newest.
+        Err(_) => (0..keep + 1024).collect(),
+    };
+    for fd in open.into_iter().filter(|fd| *fd != keep) {
+        // SAFETY: neither call touches memory, and the caller vouches for the owners.
+        unsafe {
+            if libc::fcntl(fd, libc::F_GETFD) == libc::FD_CLOEXEC {
+                libc::close(fd);
+            }
+        }
+    }
+}
