@@ -26,7 +26,12 @@ pub struct Http {
 
 impl Http {
     pub fn new(base: &Url, files: &tls::Files) -> Result<Self> {
-        let tls = tls::config(files, tls::Check::Full)?;
+        Self::with(base, &files.settings(tls::Check::Full)?, None)
+    }
+
+    /// A `proxy` is used whatever the environment says.
+    pub fn with(base: &Url, tls: &tls::Settings, proxy: Option<&Url>) -> Result<Self> {
+        let tls = tls.config()?;
         let client = |idle_connections| {
             let builder = Client::builder()
                 .tls_backend_preconfigured(tls.clone())
@@ -35,7 +40,9 @@ impl Http {
                 .redirect(redirect::Policy::none())
                 .pool_max_idle_per_host(idle_connections)
                 .pool_idle_timeout(None);
-            if base.host_str().is_some_and(is_loopback) {
+            if let Some(proxy) = proxy {
+                builder.proxy(reqwest::Proxy::all(proxy.clone())?)
+            } else if base.host_str().is_some_and(is_loopback) {
                 builder.no_proxy()
             } else {
                 builder

@@ -1,0 +1,95 @@
+//! TLS settings.
+
+mod identity;
+mod pem;
+mod verifier;
+
+pub use identity::Identity;
+pub use pem::Pem;
+
+use anyhow::{Result, bail};
+use rustls::ClientConfig;
+use rustls::client::Resumption;
+use rustls::crypto::CryptoProvider;
+use std::path::PathBuf;
+use std::sync::Arc;
+use verifier::Verifier;
+
+/// What `--ca-file`, `--cert-file` and `--key-file` name.
+#[derive(Clone, Debug, Default)]
+pub struct Files {
+    /// Replaces the system's roots.
+    pub ca: Option<PathBuf>,
+    pub cert: Option<PathBuf>,
+    pub key: Option<PathBuf>,
+}
+
+impl Files {
+    pub fn settings(&self, check: Check) -> Result<Settings> {
+        let identity = match (&self.cert, &self.key) {
+            (None, None) => None,
+            (None, Some(_)) => bail!("--key-file needs --cert-file"),
+            (Some(cert), key) => {
+                let key = key.as_ref().unwrap_or(cert);
+                let identity = Identity::new(Pem::File(cert.clone()), Pem::File(key.clone()))?;
+                Some(identity)
+            }
+        };
+        Ok(Settings {
+            ca: self.ca.clone().map(Pem::File),
+            identity,
+            check,
+            server_name: None,
+        })
+    }
+}
+
+/// How much of the server's certificate must be right.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Check {
+    Nothing,
+    Issuer,
+    /// The issuer and the name.
+    #[default]
+    Full,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    /// Replaces the system's roots.
+    pub ca: Option<Pem>,
+    pub identity: Option<Identity>,
+    pub check: Check,
+    /// The name that the certificate must bear, if it is not the host's.
+    pub server_name: Option<String>,
+}
+
+impl Settings {
+    pub fn config(&self) -> Result<ClientConfig> {
+        let provider = Arc::new(provider());
+        let verifier = Verifier::new(self, provider.signature_verification_algorithms)?;
+        let builder = ClientConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()?
+            .dangerous()
+            .with_custom_certificate_verifier(Arc::new(verifier));
+        let Some(identity) = &self.identity else {
+            return Ok(builder.with_no_client_auth());
+        };
+        let mut config = builder.with_client_cert_resolver(Arc::new(identity.clone()));
+        // A resumed session would go on under a certificate that has since been replaced.
+        config.resumption = Resumption::disabled();
+        Ok(config)
+    }
+}
+
+pub fn config(files: &Files, check: Check) -> Result<ClientConfig> {
+    files.settings(check)?.config()
+}
+
+#[allow(
+    deprecated,
+    reason = "ring lacks post-quantum key exchange, but is far smaller and quicker to build"
+)]
+fn provider() -> CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
