@@ -115,7 +115,7 @@ fn block_on(command: impl Future<Output = Result<Exit, Fatal>>) -> Result<Exit, 
 }
 
 fn new_room(options: Connection) -> Result<Exit, Fatal> {
-    let store = StoreConfig::resolve(options)
+    let store = StoreConfig::resolve(&options)
         .and_then(|store_config| store_config.open())
         .map_err(Fatal::usage)?;
     block_on(async {

@@ -3,7 +3,7 @@
 use super::job_options::JobOptions;
 use super::values;
 use crate::core::lease::Term;
-use crate::report::log::Format;
+use crate::core::settings::Format;
 use clap::{Args, Parser, Subcommand, ValueHint};
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -118,7 +118,7 @@ pub struct Run {
     /// The form of events [default: text] [env: LEAD_EXEC_LOG_FORMAT]
     #[arg(
         long,
-        value_name = "FORMAT",
+        value_name = "FORMAT", value_parser = values::log_formats(),
         ignore_case = true,
         help_heading = "Output"
     )]

@@ -1,187 +1,131 @@
 //! The main command: check the settings, then hold the election.
 
 use super::options::Run;
-use super::settings::{StoreConfig, or_variable};
-use super::{block_on, settings, values};
+use super::settings::{self, StoreConfig, or_parsed, or_variable};
+use super::{block_on, values};
 use crate::core::election::Election;
-use crate::core::election::protocol::Config;
 use crate::core::election::timing::Timing;
 use crate::core::exit::{Exit, Fatal};
-use crate::core::receipts::Round;
+use crate::core::lease::Abilities;
 use crate::core::report::{Report, Verbosity};
-use crate::core::time::{WallTime, brief};
+use crate::core::rounds::Rounds;
+use crate::core::settings::{Output, Settings, Unchecked};
+use crate::core::time::WallTime;
 use crate::job::Job;
 use crate::job::program::Program;
-use crate::job::warden::Plan;
-use crate::report::log::{Format, Log};
-use crate::report::state_file::StateFile;
-use crate::report::{Reporter, log};
+use crate::report::Reporter;
 use crate::run::driver;
+use crate::store::Room;
 use crate::store::redaction::without_password;
-use crate::store::{Bid, Room};
 use crate::sys::input::{self, variable};
 use crate::sys::{clock, tree};
 use anyhow::{Context, Result, ensure};
-use clap::ValueEnum;
+use std::ffi::OsString;
 use std::time::Duration;
 
-struct Setup {
-    config: Config,
-    plan: Plan,
-    store: Room,
-    reporter: Reporter,
-    warnings: Vec<Report>,
-}
-
 pub fn run(options: Run) -> Result<Exit, Fatal> {
-    let (born, tick) = (clock::now(), clock::wall());
-    let Setup {
-        config,
-        plan,
-        store,
-        mut reporter,
-        warnings,
-    } = set_up(options, tick).map_err(Fatal::usage)?;
+    let born = clock::now();
+    let tick = clock::wall();
+    let store = StoreConfig::resolve(&options.connection).map_err(Fatal::usage)?;
+    let backend = store.open().map_err(Fatal::usage)?;
+    let settings = check(&options, backend.abilities(), tick).map_err(Fatal::usage)?;
+    let program = program(options.words.command, &settings).map_err(Fatal::usage)?;
+    let plan = options.job.plan(program, settings.timing.grace);
+    let mut reporter = Reporter::open(&settings).map_err(Fatal::usage)?;
+    let room = Room::for_candidate(backend, &settings);
     block_on(async move {
         let mut job = Job::prepare(plan).map_err(Fatal::internal)?;
-        warnings.iter().for_each(|warning| reporter.report(warning));
-        let election = Election::new(config, born, fastrand::u64(..));
-        let exit = driver::run(election, &store, &mut job, &mut reporter)
+        for warning in warnings(&store, &settings.room) {
+            reporter.report(&warning);
+        }
+        let election = Election::new(settings, born, fastrand::u64(..));
+        let exit = driver::run(election, &room, &mut job, &mut reporter)
             .await
             .unwrap_or_else(|error| {
                 reporter.report(&Report::Failed(format!("cannot wait for events: {error}")));
                 Exit::INTERNAL
             });
-        let _ = tokio::time::timeout(Duration::from_secs(1), store.backend.close()).await;
+        let _ = tokio::time::timeout(Duration::from_secs(1), room.backend.close()).await;
         reporter.close();
         job.close();
         Ok(exit)
     })
 }
 
-fn set_up(options: Run, tick: WallTime) -> Result<Setup> {
-    let store_config = StoreConfig::resolve(options.connection)?;
+fn check(options: &Run, store: Abilities, tick: WallTime) -> Result<Settings> {
     ensure!(
         options.room.room.as_deref() != Some("--"),
         "--room has no value; give it a name, before the --"
     );
-    let room = settings::room(options.room)?;
-    let candidate = values::name(
-        "--id",
-        &or_variable(options.id, "LEAD_EXEC_ID")?.unwrap_or_else(default_id),
-    )?;
-    let ttl = match options.ttl {
-        Some(ttl) => Some(ttl),
-        None => variable("LEAD_EXEC_TTL")?
-            .map(|ttl| values::duration(&ttl).with_context(|| format!("bad LEAD_EXEC_TTL '{ttl}'")))
-            .transpose()?,
-    };
-    let backend = store_config.open()?;
-    let abilities = backend.abilities();
-    let timing = Timing::new(ttl.unwrap_or(abilities.default_ttl), options.job.grace)?;
-    ensure!(
-        (abilities.shortest_ttl..=abilities.longest_ttl).contains(&timing.ttl),
-        "{} takes a --ttl from {}s to {}s, not {}",
-        abilities.name,
-        abilities.shortest_ttl.as_secs(),
-        abilities.longest_ttl.as_secs(),
-        brief(timing.ttl)
-    );
-    let wait = if options.no_wait {
-        Some(Duration::ZERO)
-    } else {
-        options.wait
-    };
-    let round = options.once_per.map(|period| Round { tick, period });
-
-    let mut environment = vec![
-        ("LEASE_ROOM", Some(room.clone())),
-        ("LEASE_CANDIDATE", Some(candidate.clone())),
-    ];
-    if let Some(endpoint) =
-        variable("LEAD_EXEC_ENDPOINT")?.filter(|endpoint| without_password(endpoint) != *endpoint)
-    {
-        environment.push(("LEAD_EXEC_ENDPOINT", Some(without_password(&endpoint))));
-    }
-    let program = Program::new(options.words.command, environment)
-        .context("no command is given; write 'lead-exec --room NAME -- COMMAND'")?;
-    let plan = options.job.plan(program, timing.grace);
-
-    let bid = Bid {
-        tick: round.map(|round| round.tick),
-        stay: wait.into_iter().chain(options.once_per).min(),
-        ..Bid::new(&room, &candidate, timing.ttl)
-    };
-    let store = Room::new(backend, bid);
-
-    let log = Log::open(log::Settings {
-        room: room.clone(),
-        candidate: candidate.clone(),
-        verbosity: match (options.quiet, options.verbose) {
-            (true, _) => Verbosity::Quiet,
-            (false, false) => Verbosity::Normal,
-            (false, true) => Verbosity::Verbose,
-        },
-        format: options
-            .log_format
-            .map_or_else(log_format_from_variable, Ok)?,
-        file: or_variable(options.log_file, "LEAD_EXEC_LOG_FILE")?,
-        waits_for_ever: wait.is_none() && round.is_none(),
-        once_per: round.is_some(),
-        skip_is_success: options.busy_code == 0,
-    })?;
-    let state_file = options.state_file.map(|path| {
-        let cure = format!(
-            "cannot write --state-file {}; choose a new file in a writable folder",
-            path.display()
-        );
-        StateFile::create(path, &room, &candidate, timing.ttl).context(cure)
-    });
-    let reporter = Reporter::new(log, state_file.transpose()?, timing.ttl);
-
-    let receipt_lifetime = abilities.retention;
-    let config = Config {
-        candidate,
-        timing,
-        wait,
+    let candidate = or_variable(options.id.clone(), "LEAD_EXEC_ID")?.unwrap_or_else(default_id);
+    let ttl = or_parsed(options.ttl, "LEAD_EXEC_TTL", values::duration)?;
+    let settings = Unchecked {
+        room: settings::room(&options.room)?,
+        candidate: values::name("--id", &candidate)?,
+        store,
+        timing: Timing::new(ttl.unwrap_or(store.default_ttl), options.job.grace)?,
+        wait: options.wait.or(options.no_wait.then_some(Duration::ZERO)),
         busy_code: options.busy_code,
         rejoin: options.rejoin,
-        round,
-        receipt_lifetime,
+        rounds: options.once_per.map(|period| Rounds { tick, period }),
+        output: output(options)?,
     };
-    Ok(Setup {
-        config,
-        plan,
-        store,
-        reporter,
-        warnings: warnings(&store_config, &room),
-    })
+    settings.check()
 }
 
 fn default_id() -> String {
     format!("{}:{}", input::host_name(), std::process::id())
 }
 
-fn log_format_from_variable() -> Result<Format> {
-    let Some(name) = variable("LEAD_EXEC_LOG_FORMAT")? else {
-        return Ok(Format::Text);
-    };
-    Format::from_str(&name, true)
-        .ok()
-        .with_context(|| format!("LEAD_EXEC_LOG_FORMAT must be text or json, not '{name}'"))
+fn output(options: &Run) -> Result<Output> {
+    let format = or_parsed(
+        options.log_format,
+        "LEAD_EXEC_LOG_FORMAT",
+        values::log_format,
+    )?;
+    Ok(Output {
+        verbosity: match (options.quiet, options.verbose) {
+            (true, _) => Verbosity::Quiet,
+            (false, false) => Verbosity::Normal,
+            (false, true) => Verbosity::Verbose,
+        },
+        format: format.unwrap_or_default(),
+        log_file: or_variable(options.log_file.clone(), "LEAD_EXEC_LOG_FILE")?,
+        state_file: options.state_file.clone(),
+    })
 }
 
-fn warnings(store_config: &StoreConfig, room: &str) -> Vec<Report> {
-    let mut warnings = store_config.endpoint.warnings(room);
-    if !tree::is_visible() {
-        warnings.push(
-            "/proc is not mounted, so processes that leave the job's process group cannot be stopped; mount it"
-                .to_owned(),
-        );
+fn program(words: Vec<OsString>, settings: &Settings) -> Result<Program> {
+    let mut environment = vec![
+        ("LEASE_ROOM", Some(settings.room.clone())),
+        ("LEASE_CANDIDATE", Some(settings.candidate.clone())),
+    ];
+    if let Some(endpoint) = variable("LEAD_EXEC_ENDPOINT")? {
+        let harmless = without_password(&endpoint);
+        if harmless != endpoint {
+            environment.push(("LEAD_EXEC_ENDPOINT", Some(harmless)));
+        }
     }
-    let no_endpoint = store_config.is_default.then_some(Report::NoEndpoint);
-    no_endpoint
-        .into_iter()
-        .chain(warnings.into_iter().map(Report::Warning))
-        .collect()
+    Program::new(words, environment)
+        .context("no command is given; write 'lead-exec --room NAME -- COMMAND'")
+}
+
+fn warnings(store: &StoreConfig, room: &str) -> Vec<Report> {
+    let mut warnings = vec![];
+    if store.is_default {
+        warnings.push(Report::NoEndpoint);
+    }
+    warnings.extend(
+        store
+            .endpoint
+            .warnings(room)
+            .into_iter()
+            .map(Report::Warning),
+    );
+    if !tree::is_visible() {
+        let text = "/proc is not mounted, so processes that leave the job's process group \
+                    cannot be stopped; mount it";
+        warnings.push(Report::Warning(text.to_owned()));
+    }
+    warnings
 }

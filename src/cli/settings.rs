@@ -2,6 +2,7 @@
 
 use super::options::{Connection, Room};
 use super::values;
+use crate::core::text::excerpt;
 use crate::net::{Credentials, Token, tls};
 use crate::store::endpoint::Endpoint;
 use crate::store::redaction::without_password;
@@ -16,8 +17,8 @@ use std::time::Duration;
 /// A file, because a shell, cron and systemd share no variables.
 const ENDPOINT_FILE: &str = "/etc/lead-exec/endpoint";
 
-pub fn room(option: Room) -> Result<String> {
-    let room = or_variable(option.room, "LEAD_EXEC_ROOM")?;
+pub fn room(option: &Room) -> Result<String> {
+    let room = or_variable(option.room.clone(), "LEAD_EXEC_ROOM")?;
     values::name(
         "--room",
         &room.context("no room is named; give --room NAME or set LEAD_EXEC_ROOM")?,
@@ -31,6 +32,20 @@ pub fn or_variable<T: From<String>>(option: Option<T>, name: &str) -> Result<Opt
     }
 }
 
+/// As [`or_variable`], for a value that must be parsed.
+pub fn or_parsed<T>(
+    option: Option<T>,
+    name: &str,
+    parse: fn(&str) -> Result<T>,
+) -> Result<Option<T>> {
+    match (option, variable(name)?) {
+        (None, Some(text)) => parse(&text)
+            .map(Some)
+            .with_context(|| format!("bad {name} '{}'", excerpt(&text))),
+        (option, _) => Ok(option),
+    }
+}
+
 /// Where the election is held, and how we get in.
 pub struct StoreConfig {
     pub endpoint: Endpoint,
@@ -40,14 +55,14 @@ pub struct StoreConfig {
 }
 
 impl StoreConfig {
-    pub fn resolve(options: Connection) -> Result<Self> {
+    pub fn resolve(options: &Connection) -> Result<Self> {
         let ours = std::env::args_os()
             .take_while(|word| word != "--")
             .filter_map(|word| word.into_string().ok());
         for url in ours.filter(|word| word.contains("://") && without_password(word) != *word) {
             inherited::conceal_argument(&url, &without_password(&url));
         }
-        let chosen = match or_variable(options.endpoint, "LEAD_EXEC_ENDPOINT")? {
+        let chosen = match or_variable(options.endpoint.clone(), "LEAD_EXEC_ENDPOINT")? {
             Some(text) => Some(Endpoint::parse(&text)?),
             None => endpoint_from_file(Path::new(ENDPOINT_FILE))?,
         };
@@ -56,15 +71,15 @@ impl StoreConfig {
             !(is_default && std::process::id() == 1),
             "no endpoint is set, and in a container the default would make every replica a leader; set --endpoint or LEAD_EXEC_ENDPOINT"
         );
-        let token = match or_variable(options.token_file, "LEAD_EXEC_TOKEN_FILE")? {
+        let token = match or_variable(options.token_file.clone(), "LEAD_EXEC_TOKEN_FILE")? {
             Some(path) => Some(token_from_file(path)?),
             None => variable("LEAD_EXEC_TOKEN")?.map(Token::Value),
         };
         token.as_ref().map(Token::load).transpose()?;
         let tls = tls::Files {
-            ca: or_variable(options.ca_file, "LEAD_EXEC_CA_FILE")?,
-            cert: or_variable(options.cert_file, "LEAD_EXEC_CERT_FILE")?,
-            key: or_variable(options.key_file, "LEAD_EXEC_KEY_FILE")?,
+            ca: or_variable(options.ca_file.clone(), "LEAD_EXEC_CA_FILE")?,
+            cert: or_variable(options.cert_file.clone(), "LEAD_EXEC_CERT_FILE")?,
+            key: or_variable(options.key_file.clone(), "LEAD_EXEC_KEY_FILE")?,
         };
         let endpoint = chosen.map_or_else(|| Endpoint::parse("local"), Ok)?;
         Ok(Self {

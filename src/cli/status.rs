@@ -29,8 +29,8 @@ struct View {
 }
 
 pub fn run(options: Status) -> Result<Exit, Fatal> {
-    let store_config = StoreConfig::resolve(options.connection).map_err(Fatal::usage)?;
-    let room = settings::room(options.room).map_err(Fatal::usage)?;
+    let store_config = StoreConfig::resolve(&options.connection).map_err(Fatal::usage)?;
+    let room = settings::room(&options.room).map_err(Fatal::usage)?;
     let store = store_config.visit(&room).map_err(Fatal::usage)?;
     if let (Some(_), Some(lifetime)) = (options.max_age, store.backend.abilities().retention) {
         let lifetime = brief(lifetime);

@@ -1,9 +1,11 @@
 //! Values as people type them.
 
 use crate::core::lease::Term;
+use crate::core::settings::Format;
 use crate::core::signal::Signal;
 use crate::core::text::{excerpt, tidy};
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use std::time::Duration;
 
 const LONGEST_DURATION: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
@@ -101,4 +103,17 @@ pub fn name(option: &str, text: &str) -> Result<String> {
         excerpt(name)
     );
     Ok(name.to_owned())
+}
+
+pub fn log_format(text: &str) -> Result<Format> {
+    match tidy(text).to_lowercase().as_str() {
+        "text" => Ok(Format::Text),
+        "json" => Ok(Format::Json),
+        _ => bail!("it must be text or json"),
+    }
+}
+
+/// As [`log_format`], with the choices for `--help` and the completions.
+pub fn log_formats() -> impl TypedValueParser<Value = Format> {
+    PossibleValuesParser::new(["text", "json"]).try_map(|name| log_format(&name))
 }

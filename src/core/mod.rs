@@ -11,6 +11,8 @@ pub mod job;
 pub mod lease;
 pub mod receipts;
 pub mod report;
+pub mod rounds;
+pub mod settings;
 pub mod signal;
 pub mod text;
 pub mod time;

@@ -50,9 +50,10 @@ pub enum Skip {
 }
 
 /// The least verbosity at which an event reaches standard error.
-#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
 pub enum Verbosity {
     Quiet,
+    #[default]
     Normal,
     Verbose,
 }

@@ -3,6 +3,7 @@
 use super::outbox::Outbox;
 use crate::core::lease::Term;
 use crate::core::report::{Report, Skip, Verbosity};
+use crate::core::settings::{Format, Settings};
 use crate::core::text::{json_line, printable};
 use crate::core::time::brief;
 use crate::sys::clock;
@@ -11,29 +12,9 @@ use crate::sys::tty::Tty;
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use std::io::{IsTerminal, Write, stderr};
-use std::path::PathBuf;
 use std::time::Duration;
 
 const ERASE_LINE: &str = "\r\x1b[K";
-
-#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
-pub enum Format {
-    Text,
-    Json,
-}
-
-pub struct Settings {
-    pub room: String,
-    pub candidate: String,
-    pub verbosity: Verbosity,
-    pub format: Format,
-    pub file: Option<PathBuf>,
-    /// Nothing ends the wait, so the user must be told what it is for.
-    pub waits_for_ever: bool,
-    pub once_per: bool,
-    /// With `--busy-code 0` a skip is a success, and successes are silent.
-    pub skip_is_success: bool,
-}
 
 pub struct Log {
     settings: Settings,
@@ -49,7 +30,7 @@ pub struct Log {
 
 impl Log {
     pub fn open(settings: Settings) -> Result<Self> {
-        let file = match settings.file.clone() {
+        let file = match settings.output.log_file.clone() {
             Some(path) => {
                 open_for_appending(&path).with_context(|| {
                     format!(
@@ -65,9 +46,9 @@ impl Log {
             }
             None => None,
         };
-        let plain = settings.format == Format::Text
-            && settings.verbosity == Verbosity::Normal
-            && !settings.once_per;
+        let plain = settings.output.format == Format::Text
+            && settings.output.verbosity == Verbosity::Normal
+            && settings.rounds.is_none();
         let is_live = plain
             && stderr().is_terminal()
             && std::env::var_os("TERM").is_none_or(|term| term != "dumb");
@@ -90,12 +71,11 @@ impl Log {
             _ => {}
         }
         let mut message = report.message(&self.settings.room);
-        let as_json =
-            (self.settings.format == Format::Json).then(|| json_line(&self.json(report, &message)));
+        let as_json = (self.settings.output.format == Format::Json)
+            .then(|| json_line(&self.json(report, &message)));
         if let Some(file) = &mut self.file {
-            let Settings {
-                room, candidate, ..
-            } = &self.settings;
+            let room = &self.settings.room;
+            let candidate = &self.settings.candidate;
             let term = self.term.map_or("-".to_owned(), |term| term.to_string());
             let text = format!(
                 "{} {} room={room:?} candidate={candidate:?} term={term} {message}",
@@ -104,8 +84,8 @@ impl Log {
             );
             file.send(as_json.clone().unwrap_or_else(|| printable(&text) + "\n"));
         }
-        if self.verbosity_of(report) <= self.settings.verbosity {
-            if matches!(report, Report::Waiting { .. }) && !self.settings.once_per {
+        if self.verbosity_of(report) <= self.settings.output.verbosity {
+            if matches!(report, Report::Waiting { .. }) && self.settings.rounds.is_none() {
                 message.push_str(" (--once-per or --no-wait would skip instead)");
             }
             self.clear_live_line();
@@ -119,13 +99,14 @@ impl Log {
         let hushed = match report {
             Report::Waiting { .. } => {
                 std::mem::replace(&mut self.told_waiting, true)
-                    || self.settings.once_per
+                    || self.settings.rounds.is_some()
                     || self.has_live_line()
             }
             Report::Unreachable(_) => {
-                std::mem::replace(&mut self.told_outage, true) || !self.settings.waits_for_ever
+                std::mem::replace(&mut self.told_outage, true) || self.settings.stay().is_some()
             }
-            Report::Skipped(Skip::Busy(_)) => self.settings.skip_is_success,
+            // With `--busy-code 0` a skip is a success, and successes are silent.
+            Report::Skipped(Skip::Busy(_)) => self.settings.busy_code == 0,
             Report::Elected(_) => {
                 (self.told_waiting, self.told_outage) = (false, false);
                 false

@@ -7,8 +7,10 @@ mod systemd;
 
 use crate::core::election::protocol::Role;
 use crate::core::report::Report;
+use crate::core::settings::Settings;
 use crate::core::time::Moment;
 use crate::sys::clock;
+use anyhow::{Context, Result};
 use log::Log;
 use state_file::StateFile;
 use std::time::{Duration, Instant};
@@ -25,17 +27,29 @@ pub struct Reporter {
 }
 
 impl Reporter {
-    pub fn new(log: Log, state_file: Option<StateFile>, ttl: Duration) -> Self {
-        let systemd = Systemd::from_environment();
-        Self {
+    /// Fails if a file cannot be written, so that a bad path stops us before any campaign.
+    pub fn open(settings: &Settings) -> Result<Self> {
+        let log = Log::open(settings.clone())?;
+        let ttl = settings.timing.ttl;
+        let state_file = settings.output.state_file.as_ref().map(|path| {
+            StateFile::create(path.clone(), &settings.room, &settings.candidate, ttl).with_context(
+                || {
+                    format!(
+                        "cannot write --state-file {}; choose a new file in a writable folder",
+                        path.display()
+                    )
+                },
+            )
+        });
+        Ok(Self {
             log,
-            state_file,
-            systemd,
+            state_file: state_file.transpose()?,
+            systemd: Systemd::from_environment(),
             ttl,
             role: None,
             waiting_since: clock::now(),
             refresh_at: None,
-        }
+        })
     }
 
     pub fn report(&mut self, report: &Report) {

@@ -53,7 +53,7 @@ pub async fn run(
         for warning in store.backend.take_warnings() {
             reporter.report(&Report::Warning(warning));
         }
-        for action in election.handle(clock::now(), event) {
+        for action in election.handle(clock::now(), clock::wall(), event) {
             match action {
                 Action::Ask {
                     request,

@@ -5,11 +5,14 @@ use super::host::{Clock, Host, Job, KILL_LATENCY, NEVER, Open, Order, Process, l
 use super::store::{Call, Model, failed};
 use fastrand::Rng;
 use lead_exec::core::election::Election;
-use lead_exec::core::election::protocol::{Action, Config, Event, Request, Role};
+use lead_exec::core::election::protocol::{Action, Event, Request, Role};
 use lead_exec::core::election::timing::Timing;
 use lead_exec::core::job::{Deadline, Outcome, Progress};
+use lead_exec::core::lease::Abilities;
 use lead_exec::core::lease::{Campaign, Renewal, Term};
 use lead_exec::core::receipts::Round;
+use lead_exec::core::rounds::Rounds;
+use lead_exec::core::settings::{Output, Unchecked};
 use lead_exec::core::signal::Signal;
 use lead_exec::core::time::{Moment, WallTime, millis};
 use lead_exec::core::warden::{Input, Limits, WardenCore};
@@ -46,7 +49,7 @@ pub struct World {
     next_fault: Duration,
     /// In a hundred packets.
     loss: u8,
-    config: Config,
+    config: Unchecked,
     limits: Limits,
     period: Option<Duration>,
     store: Model,
@@ -93,14 +96,19 @@ impl World {
                 .collect(),
             limits: limits(timing, &mut random),
             loss: [0, 5, 30][random.usize(..3)],
-            config: Config {
+            config: Unchecked {
+                room: String::new(),
                 candidate: String::new(),
+                store: Abilities {
+                    retention: receipt_lifetime,
+                    ..Abilities::usual("the model")
+                },
                 timing,
                 wait: None,
                 busy_code: 75,
                 rejoin: random.bool(),
-                round: None,
-                receipt_lifetime,
+                rounds: None,
+                output: Output::default(),
             },
             store: Model {
                 ttl,
@@ -351,9 +359,9 @@ impl World {
         let id = self.serial;
         let wait = [None, None, None, Some(Duration::ZERO), Some(ttl)][self.random.usize(..5)]
             .filter(|_| self.now < self.calm_at);
-        let config = Config {
+        let config = Unchecked {
             candidate: format!("p{id}"),
-            round,
+            rounds: self.period.map(|period| Rounds { tick, period }),
             wait,
             ..self.config.clone()
         };
@@ -368,7 +376,7 @@ impl World {
             born_at: self.now,
             round,
             election: Some(Election::new(
-                config,
+                config.check().unwrap(),
                 host.clock.read(self.now),
                 self.random.u64(..),
             )),
@@ -498,11 +506,12 @@ impl World {
         }
         note!(self, "p{} <- {event:?}", process.id);
         let has_just_won = matches!(event, Event::Campaigned(Ok(Campaign::Won(_))));
-        for action in process
-            .election
-            .as_mut()
-            .unwrap()
-            .handle(clock.read(now), event)
+        for action in
+            process
+                .election
+                .as_mut()
+                .unwrap()
+                .handle(clock.read(now), WallTime(millis(now)), event)
         {
             let process = &mut self.processes[index];
             note!(self, "p{}    -> {action:?}", process.id);

@@ -1,11 +1,14 @@
 //! No job is running: give back whatever we hold or queue for, briefly, since it expires anyway.
 
 use super::protocol::{Action, Event, Request};
+use super::retry_policy::{RetryPolicy, Verdict};
 use super::standby::Standby;
 use super::{State, Turn};
 use crate::core::exit::Exit;
+use crate::core::failure::Answer;
 use crate::core::report::Report;
 use crate::core::time::Moment;
+use std::ops::ControlFlow::{Break, Continue};
 use std::time::Duration;
 
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -13,20 +16,49 @@ const PATIENCE: Duration = Duration::from_secs(2);
 const FIRST_TRY: Duration = Duration::from_secs(1);
 const PAUSE: Duration = Duration::from_millis(200);
 
+#[derive(Clone, Copy)]
+pub enum Release {
+    /// We hold the lease, and say so if it cannot be given back.
+    Resign,
+    /// One try, as there may be nothing to give back.
+    Withdraw,
+    /// Work may go on, so the room must stay taken for as long as it can.
+    Expire,
+}
+
 pub enum Then {
     Exit(Exit),
-    Resume(Box<Standby>),
+    StandBy {
+        policy: Box<RetryPolicy>,
+        look_at: Moment,
+    },
+}
+
+impl Then {
+    pub fn after(verdict: Verdict, policy: RetryPolicy) -> Self {
+        match verdict {
+            Continue(look_at) => Self::StandBy {
+                policy: Box::new(policy),
+                look_at,
+            },
+            Break(exit) => Self::Exit(exit),
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
 enum Step {
     /// A campaign is under way, and only its answer tells the store's client what to give back.
-    AwaitingCampaign { until: Moment },
-    /// One try, as there may be nothing to give back.
+    AwaitingCampaign {
+        until: Moment,
+    },
     Withdrawing,
     Resigning {
         until: Moment,
-        retry_at: Option<Moment>,
+    },
+    Pausing {
+        retry_at: Moment,
+        until: Moment,
     },
 }
 
@@ -36,99 +68,94 @@ pub struct Leaving {
 }
 
 impl Leaving {
-    pub(super) fn resign(turn: &mut Turn, then: Then) -> State {
-        let step = Step::Resigning {
-            until: turn.now + PATIENCE,
-            retry_at: None,
-        };
-        Self { step, then }.send(turn, turn.now + FIRST_TRY)
-    }
-
-    pub(super) fn withdraw(turn: &mut Turn, then: Then) -> State {
-        Self {
+    pub(super) fn begin(turn: &mut Turn, release: Release, then: Then) -> State {
+        let leaving = Box::new(Self {
             step: Step::Withdrawing,
             then,
+        });
+        let first_try = turn.now + FIRST_TRY;
+        match release {
+            Release::Resign => {
+                let until = turn.now + PATIENCE;
+                leaving.send(turn, Step::Resigning { until }, first_try)
+            }
+            Release::Withdraw => leaving.send(turn, Step::Withdrawing, first_try),
+            Release::Expire => {
+                turn.act(Action::Cancel);
+                leaving.finish(turn)
+            }
         }
-        .send(turn, turn.now + FIRST_TRY)
     }
 
     pub(super) fn after_campaign(turn: &Turn, exit: Exit) -> State {
         let step = Step::AwaitingCampaign {
             until: turn.now + PATIENCE,
         };
-        State::Leaving(Self {
+        State::Leaving(Box::new(Self {
             step,
             then: Then::Exit(exit),
-        })
+        }))
     }
 
     pub fn wake_at(&self) -> Option<Moment> {
         match self.step {
             Step::AwaitingCampaign { until } => Some(until),
-            Step::Withdrawing => None,
-            Step::Resigning { retry_at, .. } => retry_at,
+            Step::Pausing { retry_at, .. } => Some(retry_at),
+            Step::Withdrawing | Step::Resigning { .. } => None,
         }
     }
 
-    pub(super) fn handle(mut self, turn: &mut Turn, event: Event) -> State {
-        match event {
-            Event::Timer | Event::Campaigned(_) => match self.step {
-                Step::AwaitingCampaign { .. } | Step::Withdrawing => {
-                    Self::withdraw(turn, self.then)
-                }
-                Step::Resigning { until, .. } => {
-                    self.step = Step::Resigning {
-                        until,
-                        retry_at: None,
-                    };
-                    self.send(turn, until)
-                }
-            },
-            Event::Resigned(answer) => match (self.step, answer) {
-                (Step::Resigning { until, .. }, Err(_)) if turn.now + PAUSE < until => {
-                    self.step = Step::Resigning {
-                        until,
-                        retry_at: Some(turn.now + PAUSE),
-                    };
-                    State::Leaving(self)
-                }
-                (Step::Resigning { .. }, answer) => {
-                    turn.report(answer.map_or_else(
-                        |failure| Report::ResignFailed(failure.message),
-                        |()| Report::Resigned,
-                    ));
-                    self.then.go(turn)
-                }
-                (Step::AwaitingCampaign { .. } | Step::Withdrawing, _) => self.then.go(turn),
-            },
-            Event::Quit(signal) => {
-                if let Then::Resume(_) = self.then {
+    pub(super) fn handle(mut self: Box<Self>, turn: &mut Turn, event: Event) -> State {
+        match (event, self.step) {
+            (Event::Timer | Event::Campaigned(_), Step::AwaitingCampaign { .. }) => {
+                self.send(turn, Step::Withdrawing, turn.now + FIRST_TRY)
+            }
+            (Event::Timer, Step::Pausing { until, .. }) => {
+                self.send(turn, Step::Resigning { until }, until)
+            }
+            (Event::Resigned(answer), Step::Resigning { until }) => {
+                self.on_resigned(turn, answer, until)
+            }
+            (Event::Resigned(_), Step::Withdrawing) => self.finish(turn),
+            (Event::Quit(signal), _) => {
+                if let Then::StandBy { .. } = self.then {
                     self.then = Then::Exit(Exit::Signal(signal));
                 }
                 State::Leaving(self)
             }
-            Event::Watched(_)
-            | Event::ReceiptsRead(_)
-            | Event::Renewed(_)
-            | Event::RenewalNeeded
-            | Event::Recorded(_)
-            | Event::Relayed(_)
-            | Event::Job(_) => State::Leaving(self),
+            _ => State::Leaving(self),
         }
     }
 
-    fn send(self, turn: &mut Turn, give_up_at: Moment) -> State {
+    fn send(mut self: Box<Self>, turn: &mut Turn, step: Step, give_up_at: Moment) -> State {
         turn.act(Action::Cancel);
         turn.ask(Request::Resign, Some(give_up_at));
+        self.step = step;
         State::Leaving(self)
     }
-}
 
-impl Then {
-    pub(super) fn go(self, turn: &mut Turn) -> State {
-        match self {
-            Self::Resume(standby) => State::Standby(*standby),
-            Self::Exit(exit) => {
+    fn on_resigned(
+        mut self: Box<Self>,
+        turn: &mut Turn,
+        answer: Answer<()>,
+        until: Moment,
+    ) -> State {
+        let retry_at = turn.now + PAUSE;
+        match answer {
+            Ok(()) => turn.report(Report::Resigned),
+            Err(_) if retry_at < until => {
+                self.step = Step::Pausing { retry_at, until };
+                return State::Leaving(self);
+            }
+            Err(failure) => turn.report(Report::ResignFailed(failure.message)),
+        }
+        self.finish(turn)
+    }
+
+    fn finish(self, turn: &mut Turn) -> State {
+        match self.then {
+            Then::StandBy { policy, look_at } => Standby::resting(*policy, look_at),
+            Then::Exit(exit) => {
                 turn.act(Action::Exit(exit));
                 State::Done
             }

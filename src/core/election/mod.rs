@@ -1,42 +1,61 @@
-//! The election core. It is pure: the time and an event go in, actions come out.
+//! The election. The time and an event go in, and actions come out.
+//!
+//! It does not promise that the job stops in time: that is the warden's work. It promises that a
+//! job starts only on a win, and that the lease is given up only when the job is gone.
 //!
 //! ```text
-//! Standby --win--> Leading --the job's tree is gone--> Leaving --> exit
-//!    ^ '------------------ giving up -------------------^  |
-//!    '--------------- --rejoin, or a useless win ----------'
+//! Standby --win--> Vetting --> Running --the job's tree is gone--> Recording --> Leaving --> exit
+//!  ^  |               '-- a useless win -------------------------------------------^  |
+//!  |  '-- giving up ---------------------------------------------------------------'  |
+//!  '-- standing by again -------------------------------------------------------------'
 //! ```
 //!
-//! Only `Standby` starts a job and only `Leaving` resigns. Every change of state cancels the open
-//! requests, so an answer always reaches the state that asked.
+//! The three states in the middle hold a [`tenure::Tenure`], which renews the lease. Only `Running`
+//! starts a job, and only `Leaving` resigns. Entering `Leaving` cancels the open requests, so no
+//! answer about one lease is ever taken for news of the next.
 
-mod leading;
 mod leaving;
+mod operator;
 pub mod protocol;
-mod search;
+mod recording;
+mod retry_policy;
+mod running;
 mod standby;
+mod tenure;
 pub mod timing;
+mod vetting;
 
-use super::report::Report;
-use super::time::Moment;
-use leading::Leading;
+use crate::core::report::Report;
+use crate::core::settings::Settings;
+use crate::core::time::{Moment, WallTime};
 use leaving::Leaving;
-use protocol::{Action, Config, Event, Request, Role};
+use protocol::{Action, Event, Request, Role};
+use recording::Recording;
+use retry_policy::RetryPolicy;
+use running::Running;
 use standby::Standby;
 use std::time::Duration;
+use vetting::Vetting;
 
 enum State {
-    Standby(Standby),
-    Leading(Box<Leading>),
-    Leaving(Leaving),
+    Standby(Box<Standby>),
+    Vetting(Box<Vetting>),
+    Running(Box<Running>),
+    /// As `Running`, but a process of the job outlives SIGKILL.
+    Stuck(Box<Running>),
+    Recording(Box<Recording>),
+    Leaving(Box<Leaving>),
     Done,
 }
 
 /// What a state needs in order to handle one event.
 struct Turn<'a> {
     now: Moment,
-    /// When lead-exec was started: the tick of `--once-per`, on the boot clock.
+    /// Only for records and messages.
+    wall: WallTime,
+    /// When lead-exec was started: the round's tick, on the boot clock.
     born: Moment,
-    config: &'a Config,
+    settings: &'a Settings,
     random: &'a mut fastrand::Rng,
     actions: Vec<Action>,
 }
@@ -64,7 +83,7 @@ impl Turn<'_> {
 }
 
 pub struct Election {
-    config: Config,
+    settings: Settings,
     born: Moment,
     random: fastrand::Rng,
     state: State,
@@ -72,30 +91,34 @@ pub struct Election {
 
 impl Election {
     /// Its first wake-up is due at once.
-    pub fn new(config: Config, now: Moment, seed: u64) -> Self {
-        let state = State::Standby(Standby::new(search::Search::first(now), now));
+    pub fn new(settings: Settings, born: Moment, seed: u64) -> Self {
+        let state = Standby::resting(RetryPolicy::first(born), born);
         Self {
-            config,
-            born: now,
+            settings,
+            born,
             random: fastrand::Rng::with_seed(seed),
             state,
         }
     }
 
-    pub fn handle(&mut self, now: Moment, event: Event) -> Vec<Action> {
+    pub fn handle(&mut self, now: Moment, wall: WallTime, event: Event) -> Vec<Action> {
         if matches!(event, Event::Timer) && self.wake_at().is_none_or(|at| now < at) {
             return vec![];
         }
         let mut turn = Turn {
             now,
+            wall,
             born: self.born,
-            config: &self.config,
+            settings: &self.settings,
             random: &mut self.random,
             actions: vec![],
         };
         self.state = match std::mem::replace(&mut self.state, State::Done) {
             State::Standby(standby) => standby.handle(&mut turn, event),
-            State::Leading(leading) => leading.handle(&mut turn, event),
+            State::Vetting(vetting) => vetting.handle(&mut turn, event),
+            State::Running(running) => running.handle(&mut turn, event),
+            State::Stuck(running) => running.handle_while_stuck(&mut turn, event),
+            State::Recording(recording) => recording.handle(&mut turn, event),
             State::Leaving(leaving) => leaving.handle(&mut turn, event),
             State::Done => State::Done,
         };
@@ -105,7 +128,9 @@ impl Election {
     pub fn wake_at(&self) -> Option<Moment> {
         match &self.state {
             State::Standby(standby) => standby.wake_at(),
-            State::Leading(leading) => leading.wake_at(),
+            State::Vetting(vetting) => vetting.wake_at(),
+            State::Running(running) | State::Stuck(running) => running.wake_at(),
+            State::Recording(recording) => recording.wake_at(),
             State::Leaving(leaving) => leaving.wake_at(),
             State::Done => None,
         }
@@ -114,8 +139,14 @@ impl Election {
     pub fn role(&self) -> Role {
         match &self.state {
             State::Standby(standby) => standby.role(),
-            State::Leading(leading) => leading.role(),
+            State::Vetting(vetting) => vetting.role(),
+            State::Running(running) | State::Stuck(running) => running.role(),
+            State::Recording(recording) => recording.role(),
             State::Leaving(_) | State::Done => Role::Leaving,
         }
     }
+}
+
+fn earliest<const N: usize>(moments: [Option<Moment>; N]) -> Option<Moment> {
+    moments.into_iter().flatten().min()
 }

@@ -1,6 +1,5 @@
-//! What goes into the election core, and what comes out.
+//! What goes into the election, and what comes out.
 
-use super::timing::Timing;
 use crate::core::exit::Exit;
 use crate::core::failure::Answer;
 use crate::core::job::{Deadline, Progress, StopReason};
@@ -9,30 +8,23 @@ use crate::core::receipts::{Receipt, Round};
 use crate::core::report::Report;
 use crate::core::signal::Signal;
 use crate::core::time::Moment;
-use std::time::Duration;
 
-#[derive(Clone, Debug)]
-pub struct Config {
-    pub candidate: String,
-    pub timing: Timing,
-    /// `None` waits for ever, and zero is `--no-wait`.
-    pub wait: Option<Duration>,
-    pub busy_code: u8,
-    pub rejoin: bool,
-    pub round: Option<Round>,
-    /// How long the store keeps a receipt, if not for good.
-    pub receipt_lifetime: Option<Duration>,
-}
-
-/// One for each method of the store.
+/// A question for the store.
 #[derive(Clone, Debug)]
 pub enum Request {
+    /// Try to win the room.
     Campaign,
+    /// Wait for news of who leads.
     Watch,
+    /// Read the receipts, among which this round's would be.
     Receipts(Round),
+    /// Extend our lease.
     Renew,
+    /// Wait for a sign that our lease may have ended early.
     WatchOwnLease,
+    /// Store the receipt that completes this round.
     Record(Round, Receipt),
+    /// Give up whatever we hold or queue for.
     Resign,
 }
 
@@ -40,15 +32,25 @@ pub enum Request {
 pub enum Event {
     /// The time that `wake_at` named has come.
     Timer,
+    /// Answers [`Request::Campaign`].
     Campaigned(Answer<Campaign>),
+    /// Answers [`Request::Watch`]. `None` means that a campaign may now succeed.
     Watched(Answer<Option<Leader>>),
+    /// Answers [`Request::Receipts`].
     ReceiptsRead(Answer<Vec<Receipt>>),
+    /// Answers [`Request::Renew`].
     Renewed(Answer<Renewal>),
+    /// Answers [`Request::WatchOwnLease`].
     RenewalNeeded,
+    /// Answers [`Request::Record`].
     Recorded(Answer<()>),
+    /// Answers [`Request::Resign`].
     Resigned(Answer<()>),
+    /// The operator wants lead-exec to end. A running job has been passed the signal.
     Quit(Signal),
+    /// A signal was passed on to the job.
     Relayed(Signal),
+    /// The warden has news of the job.
     Job(Progress),
 }
 
@@ -61,13 +63,15 @@ pub enum Action {
     },
     /// Drop every open request. None of them may be answered afterwards.
     Cancel,
-    Start {
-        term: Term,
-        deadline: Deadline,
-    },
+    /// Have the warden start the job, and end it by `deadline`.
+    Start { term: Term, deadline: Deadline },
+    /// A renewal allows the job this later deadline.
     Extend(Deadline),
+    /// Have the warden stop the job now.
     Stop(StopReason),
+    /// Tell the user.
     Report(Report),
+    /// End the program. No action follows.
     Exit(Exit),
 }
 

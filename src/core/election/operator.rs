@@ -1,0 +1,46 @@
+//! What the operator has asked of a leader by signals.
+
+use super::Turn;
+use super::protocol::Event;
+use crate::core::exit::Exit;
+use crate::core::signal::{Signal, SignalSet};
+use crate::core::time::Moment;
+use std::time::Duration;
+
+#[derive(Default)]
+pub struct Operator {
+    /// A request to quit counts until then.
+    quitting_until: Option<Moment>,
+    relayed: SignalSet,
+}
+
+impl Operator {
+    /// Its owner shows it every event.
+    pub(super) fn handle(&mut self, turn: &Turn, event: &Event) {
+        match *event {
+            Event::Quit(signal) => {
+                // A job that outlives QUIT took it as a request for a thread dump.
+                let counts_for = match signal {
+                    Signal::QUIT => turn.settings.timing.ttl,
+                    _ => Duration::MAX,
+                };
+                self.quitting_until = self.quitting_until.max(Some(turn.now + counts_for));
+            }
+            Event::Relayed(signal) => self.relayed = self.relayed.with(signal),
+            _ => {}
+        }
+    }
+
+    pub(super) fn wants_to_quit(&self, turn: &Turn) -> bool {
+        self.quitting_until.is_some_and(|until| turn.now < until)
+    }
+
+    /// Whether a job that ended like this was cut short by the operator.
+    pub(super) fn has_stopped(&self, turn: &Turn, status: Exit) -> bool {
+        match status {
+            Exit::SUCCESS => false,
+            Exit::Signal(signal) if self.relayed.contains(signal) => true,
+            _ => self.wants_to_quit(turn),
+        }
+    }
+}

@@ -1,0 +1,279 @@
+//! A standby's memory and patience: when to look again, and when to give up.
+
+use super::protocol::Role;
+use super::timing::backoff;
+use super::{Turn, earliest};
+use crate::core::exit::Exit;
+use crate::core::failure::{Failure, FailureKind};
+use crate::core::lease::Leader;
+use crate::core::receipts::Receipt;
+use crate::core::report::{Report, Skip};
+use crate::core::rounds::Rounds;
+use crate::core::time::{Moment, brief};
+use std::ops::ControlFlow::{self, Break, Continue};
+use std::time::Duration;
+
+/// A wrong address must not wait for ever in silence.
+const FIRST_CONTACT: Duration = Duration::from_secs(30);
+const NO_WAIT_PATIENCE: Duration = Duration::from_secs(5);
+/// A server that is starting can refuse good credentials for a moment.
+const REFUSAL_PATIENCE: Duration = Duration::from_secs(30);
+const LONGEST_REQUEST: Duration = Duration::from_secs(10);
+/// The last look before giving up gets at least this long.
+const SHORTEST_REQUEST: Duration = Duration::from_secs(1);
+/// Stores round a lease's remaining time, and notice its end late.
+const EXPIRY_SLACK: Duration = Duration::from_secs(2);
+
+/// Give up with this exit, or look again at this time.
+pub type Verdict = ControlFlow<Exit, Moment>;
+
+struct KnownLeader {
+    leader: Leader,
+    /// When the lease was to expire at our first sight of it.
+    first_expiry: Moment,
+}
+
+pub struct RetryPolicy {
+    /// `--wait` counts from here.
+    began: Moment,
+    /// The store has answered a campaign, so its address and our credentials were right once.
+    reached: bool,
+    /// Once the job has run, the codes that say that it did not would be false. This replaces them.
+    exit_after_run: Option<Exit>,
+    known: Option<KnownLeader>,
+    failures: u32,
+    watch_failures: u32,
+    refused_since: Option<Moment>,
+    /// As of this time, we know that our round had no receipt.
+    unfinished_at: Moment,
+}
+
+impl RetryPolicy {
+    pub fn first(now: Moment) -> Self {
+        Self {
+            began: now,
+            reached: false,
+            exit_after_run: None,
+            known: None,
+            failures: 0,
+            watch_failures: 0,
+            refused_since: None,
+            unfinished_at: now,
+        }
+    }
+
+    /// Having held the lease says nothing of receipts: an earlier leader's may have arrived late.
+    pub fn after_run(&self, now: Moment) -> Self {
+        Self {
+            reached: true,
+            exit_after_run: Some(Exit::LOST),
+            unfinished_at: self.unfinished_at,
+            ..Self::first(now)
+        }
+    }
+
+    pub fn role(&self) -> Role {
+        if !self.reached {
+            return Role::Starting;
+        }
+        let leader = self.known.as_ref().map(|known| &known.leader);
+        Role::Standby {
+            leader: leader.map(|leader| (leader.id.clone(), leader.term)),
+        }
+    }
+
+    /// When to stop waiting for a leader to go.
+    fn busy_limit(&self, turn: &Turn) -> Option<Moment> {
+        let wait_ends_at = turn.settings.wait.map(|wait| self.began + wait);
+        earliest([wait_ends_at, round_ends_at(turn)])
+    }
+
+    /// When to stop waiting for the store to answer.
+    fn outage_limit(&self, turn: &Turn) -> Option<Moment> {
+        let for_round = turn
+            .settings
+            .rounds
+            .as_ref()
+            .and_then(Rounds::outage_patience);
+        let patience = match turn.settings.wait {
+            Some(Duration::ZERO) => Some(NO_WAIT_PATIENCE),
+            Some(wait) => Some(wait),
+            None if self.reached => None,
+            None => for_round.or(Some(FIRST_CONTACT)),
+        };
+        let limit = patience.map(|patience| self.began + patience);
+        earliest([limit, round_ends_at(turn)])
+    }
+
+    pub(super) fn request_limit(&self, turn: &Turn) -> Moment {
+        let useful = turn.now + turn.settings.timing.useful_for().min(LONGEST_REQUEST);
+        match self.outage_limit(turn) {
+            Some(limit) => useful.min(limit.max(turn.now + SHORTEST_REQUEST)),
+            None => useful,
+        }
+    }
+
+    pub(super) fn fail(&self, turn: &mut Turn, exit: Exit, message: String) -> Exit {
+        turn.report(Report::Failed(message));
+        self.exit_after_run.unwrap_or(exit)
+    }
+
+    fn skip(&self, turn: &mut Turn, skip: Skip) -> Exit {
+        turn.report(Report::Skipped(skip));
+        self.exit_after_run
+            .unwrap_or(Exit::Code(turn.settings.busy_code))
+    }
+
+    pub(super) fn on_answer(&mut self, turn: &mut Turn) {
+        if std::mem::take(&mut self.failures) > 0 {
+            turn.report(Report::Reachable);
+        }
+        self.reached = true;
+        self.refused_since = None;
+    }
+
+    /// Says whether our round is still to be run.
+    pub(super) fn on_receipts(
+        &mut self,
+        turn: &mut Turn,
+        receipts: Vec<Receipt>,
+        sent_at: Moment,
+    ) -> ControlFlow<Exit> {
+        let Some(rounds) = &turn.settings.rounds else {
+            return Continue(());
+        };
+        if let Some(receipt) = rounds.find_receipt(receipts) {
+            turn.report(Report::Skipped(Skip::Done(receipt)));
+            return Break(Exit::SUCCESS);
+        }
+        let blind_for = turn.now - self.unfinished_at;
+        if turn
+            .settings
+            .store
+            .retention
+            .is_some_and(|retention| blind_for >= retention)
+        {
+            let message = format!(
+                "out of touch for {}, longer than the store keeps receipts, \
+                 so this round may be done; not running",
+                brief(blind_for)
+            );
+            return Break(self.fail(turn, Exit::UNAVAILABLE, message));
+        }
+        self.unfinished_at = sent_at;
+        Continue(())
+    }
+
+    pub(super) fn on_leader(&mut self, turn: &mut Turn, leader: Leader) -> Verdict {
+        self.on_answer(turn);
+        let is_same =
+            |known: &KnownLeader| known.leader.term == leader.term && known.leader.id == leader.id;
+        let known_expiry = self
+            .known
+            .take()
+            .filter(is_same)
+            .map(|known| known.first_expiry);
+        let first_expiry = known_expiry.unwrap_or(turn.now + leader.remaining);
+        match self.reason_to_skip(turn, &leader, first_expiry) {
+            Some(_) if leader.is_our_ghost => {
+                let message = "the reply to our winning campaign was lost, so the room stays \
+                               taken until that lease expires; try again then";
+                return Break(self.fail(turn, Exit::UNAVAILABLE, message.to_owned()));
+            }
+            Some(skip) => return Break(self.skip(turn, skip)),
+            None => {}
+        }
+        let retry_after = leader.retry_after.max(Duration::from_millis(10));
+        let jitter = turn.jitter((retry_after / 50).min(Duration::from_millis(500)));
+        let look_at = self.no_later_than(turn, turn.now + retry_after + jitter);
+        if known_expiry.is_none() {
+            turn.report(Report::Waiting {
+                leader: leader.clone(),
+                retry_in: look_at - turn.now,
+            });
+        }
+        self.known = Some(KnownLeader {
+            leader,
+            first_expiry,
+        });
+        Continue(look_at)
+    }
+
+    fn reason_to_skip(&self, turn: &Turn, leader: &Leader, first_expiry: Moment) -> Option<Skip> {
+        let has_come = |limit: Option<Moment>| limit.is_some_and(|limit| turn.now >= limit);
+        if let Some(rounds) = &turn.settings.rounds {
+            let has_renewed = turn.now + leader.remaining > first_expiry + EXPIRY_SLACK;
+            if !rounds.is_led_by(leader) && has_renewed {
+                return Some(Skip::Overrun(leader.clone()));
+            }
+            if rounds.is_led_by(leader) && has_come(round_ends_at(turn)) {
+                return Some(Skip::Running(leader.clone()));
+            }
+        }
+        has_come(self.busy_limit(turn)).then(|| Skip::Busy(leader.clone()))
+    }
+
+    /// The time of the next look.
+    fn no_later_than(&self, turn: &Turn, planned: Moment) -> Moment {
+        // A receipt that expires must be looked for often enough not to be missed.
+        let retention = turn
+            .settings
+            .store
+            .retention
+            .filter(|_| turn.settings.rounds.is_some());
+        let receipt_due = retention.map(|retention| self.unfinished_at + retention / 3);
+        earliest([self.busy_limit(turn), receipt_due]).map_or(planned, |limit| limit.min(planned))
+    }
+
+    pub(super) fn on_failure(&mut self, turn: &mut Turn, failure: Failure) -> Verdict {
+        let now = turn.now;
+        self.refused_since =
+            (failure.kind == FailureKind::Denied).then(|| self.refused_since.unwrap_or(now));
+        let refused_for_good = self
+            .refused_since
+            .is_some_and(|since| now - since >= REFUSAL_PATIENCE);
+        if refused_for_good || (!self.reached && failure.kind != FailureKind::Passing) {
+            return Break(self.fail(turn, failure.exit(), failure.message));
+        }
+        let limit = self.outage_limit(turn);
+        if limit.is_some_and(|limit| now >= limit) {
+            let message = format!(
+                "gave up after {}: {}",
+                brief(now - self.began),
+                failure.message
+            );
+            return Break(self.fail(turn, failure.exit(), message));
+        }
+        self.failures = self.failures.saturating_add(1);
+        let pause = backoff(
+            self.failures,
+            (turn.settings.timing.ttl / 6).min(Duration::from_secs(10)),
+        );
+        let pause = pause.max(failure.retry_after.unwrap_or_default());
+        let look_at = now + pause + turn.jitter(pause / 4);
+        if self.failures == 1 {
+            turn.report(Report::Unreachable(failure.message));
+        }
+        Continue(limit.map_or(look_at, |limit| limit.min(look_at)))
+    }
+
+    pub fn on_watch_working(&mut self) {
+        self.watch_failures = 0;
+    }
+
+    /// Without a watch we poll. Whether the store is down is for the next look to say.
+    pub(super) fn on_watch_failure(&mut self, turn: &mut Turn, failure: Failure) -> Moment {
+        self.watch_failures = self.watch_failures.saturating_add(1);
+        let pause = backoff(self.watch_failures, Duration::from_millis(700));
+        if self.watch_failures == 1 {
+            turn.report(Report::WatchFailing(failure));
+        }
+        turn.now + pause + turn.jitter(pause / 4)
+    }
+}
+
+/// When a standby leaves its round.
+fn round_ends_at(turn: &Turn) -> Option<Moment> {
+    let stay = turn.settings.rounds.as_ref()?.stay()?;
+    Some(turn.born + stay)
+}

@@ -1,0 +1,145 @@
+//! A lease that we have won, and its renewals.
+
+use super::Turn;
+use super::protocol::{Event, Request, Role};
+use super::timing::{Schedule, backoff};
+use crate::core::failure::Failure;
+use crate::core::lease::{Grant, Renewal, Term};
+use crate::core::report::Report;
+use crate::core::time::Moment;
+use std::time::Duration;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Hold {
+    Renewing {
+        at: Moment,
+    },
+    /// The store says that it is no longer ours.
+    Deposed,
+    Expired,
+}
+
+/// What an event has done to the lease.
+pub enum Change {
+    Extended,
+    Deposed,
+}
+
+pub struct Tenure {
+    pub term: Term,
+    pub timeline: Schedule,
+    hold: Hold,
+    failures: u32,
+    last_failure: Option<String>,
+}
+
+impl Tenure {
+    pub(super) fn begin(turn: &Turn, grant: Grant) -> Self {
+        let timeline = turn.settings.timing.schedule(grant);
+        Self {
+            term: grant.term,
+            timeline,
+            hold: Hold::Renewing {
+                at: timeline.renew_at,
+            },
+            failures: 0,
+            last_failure: None,
+        }
+    }
+
+    pub fn is_held(&self) -> bool {
+        matches!(self.hold, Hold::Renewing { .. })
+    }
+
+    pub fn wake_at(&self) -> Option<Moment> {
+        match self.hold {
+            Hold::Renewing { at } => Some(at),
+            Hold::Deposed | Hold::Expired => None,
+        }
+    }
+
+    pub fn role(&self) -> Role {
+        match self.hold {
+            Hold::Renewing { .. } => Role::Leader {
+                term: self.term,
+                until: self.timeline.deadline.kill_at,
+            },
+            Hold::Deposed | Hold::Expired => Role::Leaving,
+        }
+    }
+
+    pub fn cause_of_loss(&self) -> String {
+        match (self.hold, &self.last_failure) {
+            (Hold::Deposed, _) => "the store says that it is no longer ours".to_owned(),
+            (_, Some(failure)) => format!("it could not be renewed in time: {failure}"),
+            (_, None) => "no renewal was answered in time".to_owned(),
+        }
+    }
+
+    /// Its owner shows it every event. A lease that is gone never comes back.
+    pub(super) fn handle(&mut self, turn: &mut Turn, event: &Event) -> Option<Change> {
+        let Hold::Renewing { at } = self.hold else {
+            return None;
+        };
+        let has_expired = turn.now >= self.timeline.expires_at;
+        match event {
+            Event::Timer if has_expired => self.hold = Hold::Expired,
+            Event::Timer if turn.now >= at => self.renew(turn),
+            Event::RenewalNeeded => self.hold = Hold::Renewing { at: turn.now },
+            Event::Renewed(Ok(Renewal::Renewed(grant))) if grant.term == self.term => {
+                self.on_renewed(turn, *grant);
+                return Some(Change::Extended);
+            }
+            Event::Renewed(Ok(Renewal::Renewed(_) | Renewal::Lost)) => {
+                self.hold = if has_expired {
+                    Hold::Expired
+                } else {
+                    Hold::Deposed
+                };
+                return Some(Change::Deposed);
+            }
+            Event::Renewed(Err(failure)) => self.on_failure(turn, failure, at),
+            _ => {}
+        }
+        None
+    }
+
+    /// A request that is slow stays open while the next one tries a fresh connection.
+    fn renew(&mut self, turn: &mut Turn) {
+        self.hold = Hold::Renewing {
+            at: turn.now + patience(turn),
+        };
+        turn.ask(Request::Renew, Some(self.timeline.expires_at));
+    }
+
+    fn on_renewed(&mut self, turn: &mut Turn, grant: Grant) {
+        if self.last_failure.is_some() {
+            turn.report(Report::RenewalRecovered);
+        }
+        *self = Self::begin(turn, grant);
+    }
+
+    fn on_failure(&mut self, turn: &mut Turn, failure: &Failure, planned: Moment) {
+        self.failures = self.failures.saturating_add(1);
+        let patience = patience(turn);
+        let at = match failure.retry_after {
+            // We wait as told, but not so long as to miss the last chance.
+            Some(pause) => {
+                let last_chance = self.timeline.deadline.stop_at - patience / 2;
+                (turn.now + pause)
+                    .min(last_chance)
+                    .max(turn.now + patience / 2)
+            }
+            None => planned.min(turn.now + backoff(self.failures, patience / 3)),
+        };
+        self.hold = Hold::Renewing { at };
+        if self.last_failure.replace(failure.message.clone()).is_none() {
+            turn.report(Report::RenewalFailing(failure.message.clone()));
+        }
+    }
+}
+
+/// How long one renewal may stay unanswered before another is sent.
+fn patience(turn: &Turn) -> Duration {
+    turn.settings.timing.window() / 4
+}

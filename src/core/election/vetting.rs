@@ -1,0 +1,120 @@
+//! We have won, and make sure that the job should start.
+//!
+//! Whatever a standby read before its campaign may have changed before its win, so only what is
+//! read here counts.
+
+use super::leaving::{Leaving, Release, Then};
+use super::protocol::{Event, Request, Role};
+use super::retry_policy::{RetryPolicy, Verdict};
+use super::running::Running;
+use super::tenure::Tenure;
+use super::{State, Turn};
+use crate::core::exit::Exit;
+use crate::core::failure::Failure;
+use crate::core::lease::Grant;
+use crate::core::rounds::Rounds;
+use crate::core::time::{Moment, brief};
+use std::ops::ControlFlow::{Break, Continue};
+
+/// The answer that we wait for.
+#[derive(Clone, Copy)]
+enum Step {
+    Receipts { sent_at: Moment },
+}
+
+pub struct Vetting {
+    policy: RetryPolicy,
+    tenure: Tenure,
+    grant: Grant,
+    step: Step,
+}
+
+impl Vetting {
+    pub(super) fn begin(turn: &mut Turn, policy: RetryPolicy, grant: Grant) -> State {
+        let step = Step::Receipts { sent_at: turn.now };
+        let tenure = Tenure::begin(turn, grant);
+        Box::new(Self {
+            policy,
+            tenure,
+            grant,
+            step,
+        })
+        .read_receipts(turn)
+    }
+
+    pub fn wake_at(&self) -> Option<Moment> {
+        self.tenure.wake_at()
+    }
+
+    pub fn role(&self) -> Role {
+        self.policy.role()
+    }
+
+    pub(super) fn handle(mut self: Box<Self>, turn: &mut Turn, event: Event) -> State {
+        self.tenure.handle(turn, &event);
+        match (event, self.step) {
+            (Event::Quit(signal), _) => self.give_back(turn, Break(Exit::Signal(signal))),
+            _ if !self.tenure.is_held() => {
+                let cause = self.tenure.cause_of_loss();
+                self.fail(
+                    turn,
+                    Failure::passing(format!("the lease was lost before the job began: {cause}")),
+                )
+            }
+            (Event::ReceiptsRead(Ok(receipts)), Step::Receipts { sent_at }) => {
+                match self.policy.on_receipts(turn, receipts, sent_at) {
+                    Continue(()) => self.start(turn),
+                    Break(exit) => self.give_back(turn, Break(exit)),
+                }
+            }
+            (Event::ReceiptsRead(Err(failure)), _) => self.fail(turn, failure),
+            _ => State::Vetting(self),
+        }
+    }
+
+    /// The last leader may have written its receipt between our last look and our win.
+    fn read_receipts(self: Box<Self>, turn: &mut Turn) -> State {
+        let Some(rounds) = &turn.settings.rounds else {
+            return self.start(turn);
+        };
+        let step = Step::Receipts { sent_at: turn.now };
+        self.ask(turn, Request::Receipts(rounds.round()), step)
+    }
+
+    fn ask(mut self: Box<Self>, turn: &mut Turn, request: Request, step: Step) -> State {
+        turn.ask(request, Some(self.policy.request_limit(turn)));
+        self.step = step;
+        State::Vetting(self)
+    }
+
+    fn start(mut self: Box<Self>, turn: &mut Turn) -> State {
+        let latest_start = turn.settings.rounds.as_ref().and_then(Rounds::latest_start);
+        if latest_start.is_some_and(|latest| turn.now > turn.born + latest) {
+            let message =
+                "the lease was won after the period of --once-per had passed; not running";
+            let exit = self
+                .policy
+                .fail(turn, Exit::UNAVAILABLE, message.to_owned());
+            return self.give_back(turn, Break(exit));
+        }
+        if turn.now >= self.tenure.timeline.start_by {
+            let message = format!(
+                "a lease of {} was granted after {}, too late to use; raise --ttl",
+                brief(self.grant.ttl),
+                brief(turn.now - self.grant.counted_from)
+            );
+            return self.fail(turn, Failure::passing(message));
+        }
+        self.policy.on_answer(turn);
+        Running::begin(turn, self.policy, self.tenure)
+    }
+
+    fn fail(mut self: Box<Self>, turn: &mut Turn, failure: Failure) -> State {
+        let verdict = self.policy.on_failure(turn, failure);
+        self.give_back(turn, verdict)
+    }
+
+    fn give_back(self: Box<Self>, turn: &mut Turn, verdict: Verdict) -> State {
+        Leaving::begin(turn, Release::Withdraw, Then::after(verdict, self.policy))
+    }
+}

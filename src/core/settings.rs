@@ -1,0 +1,76 @@
+//! Everything that a run was told, checked once. All parts of the program go by this.
+
+use super::election::timing::Timing;
+use super::lease::Abilities;
+use super::report::Verbosity;
+use super::rounds::Rounds;
+use super::time::brief;
+use anyhow::{Result, ensure};
+use std::ops::Deref;
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::time::Duration;
+
+/// Settings that are known to fit each other and their store.
+#[derive(Clone, Debug)]
+pub struct Settings(Rc<Unchecked>);
+
+#[derive(Clone, Debug)]
+pub struct Unchecked {
+    pub room: String,
+    pub candidate: String,
+    pub store: Abilities,
+    pub timing: Timing,
+    /// `None` waits for ever, and zero is `--no-wait`.
+    pub wait: Option<Duration>,
+    pub busy_code: u8,
+    pub rejoin: bool,
+    pub rounds: Option<Rounds>,
+    pub output: Output,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Output {
+    pub verbosity: Verbosity,
+    pub format: Format,
+    pub log_file: Option<PathBuf>,
+    pub state_file: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+}
+
+impl Unchecked {
+    pub fn check(self) -> Result<Settings> {
+        let store = self.store;
+        ensure!(
+            (store.shortest_ttl..=store.longest_ttl).contains(&self.timing.ttl),
+            "{} takes a --ttl from {}s to {}s, not {}",
+            store.name,
+            store.shortest_ttl.as_secs(),
+            store.longest_ttl.as_secs(),
+            brief(self.timing.ttl)
+        );
+        Ok(Settings(Rc::new(self)))
+    }
+}
+
+impl Settings {
+    /// How long the candidate will wait for the room, if not for ever.
+    pub fn stay(&self) -> Option<Duration> {
+        let for_round = self.rounds.as_ref().and_then(Rounds::stay);
+        self.wait.into_iter().chain(for_round).min()
+    }
+}
+
+impl Deref for Settings {
+    type Target = Unchecked;
+
+    fn deref(&self) -> &Unchecked {
+        &self.0
+    }
+}
