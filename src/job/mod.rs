@@ -8,7 +8,9 @@ pub mod program;
 mod protocol;
 mod relay;
 mod runner;
+mod survey;
 mod terminal;
+mod tripwires;
 pub mod warden;
 
 use crate::core::exit::{Exit, Fatal};

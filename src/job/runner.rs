@@ -4,6 +4,7 @@
 //! the job. Whatever the command does, its owner only forks once and later reaps one child.
 
 use super::protocol::Channel;
+use super::survey::Survey;
 use crate::core::exit::Exit;
 use crate::core::signal::{Signal, SignalSet};
 use crate::core::text::excerpt;
@@ -15,7 +16,7 @@ use crate::sys::socket::{Incoming, Socket};
 use crate::sys::spawn::{Failure, Invocation, Setup, spawn};
 use crate::sys::timers::WardenTimers;
 use crate::sys::tripwire::Tripwire;
-use crate::sys::{clock, descriptors, fork, process, tree};
+use crate::sys::{clock, descriptors, fork, process};
 use serde::Serialize;
 use std::io::{self, PipeReader, Read};
 use std::os::fd::AsFd;
@@ -84,6 +85,7 @@ struct Keeper<'a> {
     inbox: Inbox,
     _timers: WardenTimers,
     tripwire: Tripwire,
+    survey: Survey,
     shell: Pid,
     output: Tail,
 }
@@ -105,6 +107,7 @@ impl<'a> Keeper<'a> {
             variables: &task.variables,
             tripwire: &tripwire,
             terminal: None,
+            oom_score: None,
             streams: [Some(input.as_fd()), captured, captured],
         };
         let (shell, failure) = spawn(&task.shell, &setup)?;
@@ -118,6 +121,7 @@ impl<'a> Keeper<'a> {
             inbox,
             _timers: timers,
             tripwire,
+            survey: Survey::of(shell),
             shell,
             output: Tail {
                 pipe: reader,
@@ -155,13 +159,15 @@ impl<'a> Keeper<'a> {
                 return Err(format!("did not end within {}", brief(self.task.limit)));
             }
             self.output.read_some();
+            self.survey.work(self.ends_at, &[]);
             let mut sources = vec![self.inbox.as_fd(), owner.as_fd()];
             sources.extend(self.output.pipe.as_ref().map(AsFd::as_fd));
-            wait_for_input(&sources, Some(self.ends_at - clock::now()));
+            let wake_at = self.survey.wake_by(self.ends_at);
+            wait_for_input(&sources, Some(wake_at - clock::now()));
         }
     }
 
-    fn sweep(&self) {
+    fn sweep(&mut self) {
         let give_up_at = clock::now() + SWEEP_LIMIT;
         self.tripwire.trip();
         while clock::now() < give_up_at {
@@ -169,7 +175,7 @@ impl<'a> Keeper<'a> {
                 Reaped::NoChildren => return,
                 Reaped::Ended(..) | Reaped::Stopped(..) => {}
                 Reaped::NothingYet => {
-                    tree::kill_descendants(&[]);
+                    self.survey.kill(&[]);
                     std::thread::sleep(Duration::from_millis(1));
                 }
             }

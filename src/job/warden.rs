@@ -5,10 +5,12 @@
 
 use super::program::Program;
 use super::protocol::{Channel, Notice, Order, Start, ToCandidate};
+use super::survey::Survey;
 use crate::core::exit::{Exit, Fatal};
 use crate::core::job::{Outcome, Progress};
 use crate::core::signal::{Signal, SignalSet};
 use crate::core::warden::{Input, Limits, Output, WardenCore};
+use crate::sys::oom::OomScore;
 use crate::sys::pid::{Group, Pid};
 use crate::sys::process::{Reaped, wait_for_input};
 use crate::sys::signals::Deliver;
@@ -18,7 +20,7 @@ use crate::sys::spawn::{Failure, Setup, spawn};
 use crate::sys::timers::WardenTimers;
 use crate::sys::tripwire::Tripwire;
 use crate::sys::tty::Tty;
-use crate::sys::{clock, process, tree};
+use crate::sys::{clock, process};
 use anyhow::{Context, Result, ensure};
 use std::os::fd::AsFd;
 
@@ -80,6 +82,7 @@ struct Guards {
     timers: WardenTimers,
     /// Continues a stopped candidate if we die, so that it kills the rest.
     doorbell: Tripwire,
+    oom_score: Option<OomScore>,
 }
 
 impl Guards {
@@ -94,6 +97,7 @@ impl Guards {
             inbox: Inbox::open(SignalSet::of([Signal::CONT]))?,
             timers: WardenTimers::new().context("cannot create timers")?,
             doorbell: Tripwire::new()?,
+            oom_score: OomScore::for_job(),
         })
     }
 }
@@ -104,6 +108,7 @@ struct Warden<'a> {
     guards: &'a mut Guards,
     /// Kills the job's group if we die.
     tripwire: Tripwire,
+    survey: Survey,
     core: WardenCore,
     stop_signal: Signal,
     /// The main process, whose id is also its group's. `None` once reaped, as it may be reused.
@@ -131,6 +136,7 @@ impl<'a> Warden<'a> {
             variables: &start.win.variables(),
             tripwire: &tripwire,
             terminal: tty.as_ref(),
+            oom_score: guards.oom_score.as_ref(),
             streams: [None; 3],
         };
         let (main, failure) = spawn(&plan.program.invocation, &setup)?;
@@ -144,6 +150,7 @@ impl<'a> Warden<'a> {
             candidate_alive: true,
             guards,
             tripwire,
+            survey: Survey::of(main),
             core,
             stop_signal: plan.stop_signal,
             main: Some(main),
@@ -163,12 +170,16 @@ impl<'a> Warden<'a> {
             // Orders come before the clock: if we were stopped, renewals are waiting there.
             self.take_orders();
             self.feed(Input::Timer);
+            if let Some(cost) = self.survey.work(self.core.wake_at(), &[]) {
+                self.feed(Input::Surveyed(cost));
+            }
             self.guards
                 .timers
                 .set(self.core.wake_at(), self.core.backstop_at())?;
             let sources = [self.guards.inbox.as_fd(), self.channel.as_fd()];
             let open = if self.candidate_alive { 2 } else { 1 };
-            wait_for_input(&sources[..open], Some(self.core.wake_at() - clock::now()));
+            let wake_at = self.survey.wake_by(self.core.wake_at());
+            wait_for_input(&sources[..open], Some(wake_at - clock::now()));
         }
     }
 
@@ -214,18 +225,13 @@ impl<'a> Warden<'a> {
         }
     }
 
-    fn send_stop_signal(&self) {
+    fn send_stop_signal(&mut self) {
         // SIGCONT follows, or a suspended process could not act on it.
         let signals = [self.stop_signal, Signal::CONT];
-        let Some(mut walk) = tree::Walk::begin() else {
-            return signals
+        if !self.survey.begin_walk(&signals) {
+            signals
                 .into_iter()
                 .for_each(|signal| self.signal_group(signal));
-        };
-        while let Some(member) = walk.next_member(&[]) {
-            // The listing comes first, so that the clean-up commands that we set off are not hit.
-            walk.descend(&member);
-            signals.into_iter().for_each(|signal| member.signal(signal));
         }
     }
 
@@ -235,7 +241,7 @@ impl<'a> Warden<'a> {
                 Output::Stop => self.send_stop_signal(),
                 Output::Kill => {
                     self.tripwire.trip();
-                    tree::kill_descendants(&[]);
+                    self.survey.kill(&[]);
                 }
                 Output::Tell(Progress::Gone(outcome)) => self.outcome = Some(outcome),
                 Output::Tell(progress) => {

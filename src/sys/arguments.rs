@@ -1,7 +1,7 @@
 //! Our command line, as `ps` shows it.
 
 use nix::sched::{CloneFlags, unshare};
-use std::ffi::c_char;
+use std::ffi::{CStr, c_char};
 use std::os::unix::fs::MetadataExt;
 use std::sync::OnceLock;
 
@@ -22,6 +22,18 @@ pub fn conceal_argument(secret: &str, replacement: &str) {
     for (old, new) in argument[start..].iter_mut().zip(padded) {
         *old = new;
     }
+}
+
+/// Replaces the whole line with as much of `title` as fits.
+///
+/// # Safety
+/// No other thread may run.
+pub(super) unsafe fn retitle(title: &CStr) {
+    // SAFETY: the caller vouches for the threads, and the slice ends with this call.
+    let line = unsafe { command_line() };
+    line.fill(0);
+    let length = title.count_bytes().min(line.len().saturating_sub(1));
+    line[..length].copy_from_slice(&title.to_bytes()[..length]);
 }
 
 fn is_known_to_have_threads() -> bool {

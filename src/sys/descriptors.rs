@@ -1,9 +1,33 @@
 //! File descriptors as such.
 
 use nix::sys::stat::{SFlag, fstat};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd, RawFd};
+use std::sync::OnceLock;
+
+/// The limit that we were started with, once we have raised it.
+static CALLERS_LIMIT: OnceLock<Rlimit> = OnceLock::new();
+
+/// Raises our limit on open descriptors as far as we may, and gives it. Programs that we start
+/// still get our caller's.
+pub fn raise_limit() -> u64 {
+    let limit = getrlimit(Resource::Nofile);
+    if limit.current != limit.maximum {
+        CALLERS_LIMIT.get_or_init(|| limit);
+        let current = limit.maximum;
+        let _ = setrlimit(Resource::Nofile, Rlimit { current, ..limit });
+    }
+    getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)
+}
+
+/// For a child that is about to exec.
+pub(super) fn restore_limit() {
+    if let Some(limit) = CALLERS_LIMIT.get() {
+        let _ = setrlimit(Resource::Nofile, *limit);
+    }
+}
 
 /// `/dev/null`, or a closed pipe in a root that has no `/dev`.
 pub fn empty_input() -> io::Result<OwnedFd> {
@@ -35,8 +59,10 @@ pub(super) unsafe fn close_our_own_but(keep: RawFd) {
         Ok(entries) => entries
             .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
             .collect(),
-        // Numbers are given out from the lowest up, and `keep` is the newest.
-        Err(_) => (0..keep + 1024).collect(),
+        Err(_) => {
+            let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+            (0..limit.min(1 << 16) as RawFd).collect()
+        }
     };
     for fd in open.into_iter().filter(|fd| *fd != keep) {
         // SAFETY: neither call touches memory, and the caller vouches for the owners.

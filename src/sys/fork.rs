@@ -1,10 +1,10 @@
 //! Processes that run our own code, without an `exec`.
 
-use super::descriptors;
 use super::pid::Pid;
 use super::process::{exit_now, wait_for, wait_for_input};
 use super::signals::{Deliver, block_all_but};
 use super::socket::Socket;
+use super::{arguments, descriptors};
 use crate::core::exit::Exit;
 use crate::core::signal::{Signal, SignalSet};
 use nix::errno::Errno;
@@ -34,8 +34,10 @@ pub fn helper<Data: Serialize>(
     let child = move || {
         // SAFETY: of all that owns a descriptor, only `theirs` is used or dropped from here on.
         unsafe { descriptors::close_our_own_but(theirs.as_fd().as_raw_fd()) };
-        // Neither `killall lead-exec` nor its like should hit the helper too.
+        // No `killall` or `pkill -f` that is meant for us or for the job should hit the helper.
         let _ = prctl::set_name(name);
+        // SAFETY: a new process has one thread.
+        unsafe { arguments::retitle(name) };
         main(data, theirs)
     };
     // SAFETY: the child has only plain data and its socket, as said above.

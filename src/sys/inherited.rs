@@ -46,5 +46,6 @@ pub(super) fn restore() {
         // SAFETY: setting a descriptor's flags touches no memory.
         unsafe { libc::fcntl(fd, libc::F_SETFD, libc::FD_CLOEXEC) };
     }
+    super::descriptors::restore_limit();
     change_mask(libc::SIG_SETMASK, state.blocked);
 }

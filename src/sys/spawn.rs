@@ -1,6 +1,7 @@
 //! Starts a program as `posix_spawn` does, but with steps of our own before the `exec`.
 //! A `fork` here would be a tenth of a hand-over.
 
+use super::oom::OomScore;
 use super::pid::{Group, Pid};
 use super::tripwire::Tripwire;
 use super::tty::Tty;
@@ -128,6 +129,8 @@ pub struct Setup<'a> {
     pub tripwire: &'a Tripwire,
     /// Given to its group.
     pub terminal: Option<&'a Tty>,
+    /// Its `oom_score_adj`, if that is not ours.
+    pub oom_score: Option<&'a OomScore>,
     /// Its standard input, output and error, where they are not ours.
     pub streams: [Option<BorrowedFd<'a>>; 3],
 }
@@ -139,6 +142,9 @@ impl Setup<'_> {
         self.tripwire.arm_to_kill(Group::ours())?;
         if let Some(terminal) = self.terminal {
             terminal.give_to(Group::ours());
+        }
+        if let Some(oom_score) = self.oom_score {
+            oom_score.adopt();
         }
         inherited::restore();
         for (number, stream) in (0..).zip(self.streams) {

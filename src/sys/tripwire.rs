@@ -44,6 +44,17 @@ impl Tripwire {
         self.set(libc::F_SETFL, 0)
     }
 
+    /// False once its target has ended, even if the id is in use again. On old kernels it
+    /// stays true.
+    pub fn has_target(&self) -> bool {
+        // SAFETY: this command takes no argument, and the descriptor is open.
+        unsafe { libc::fcntl(self.0[0].as_raw_fd(), libc::F_GETOWN) != 0 }
+    }
+
+    pub fn highest_descriptor(&self) -> u64 {
+        self.0[0].as_raw_fd().max(self.0[1].as_raw_fd()) as u64
+    }
+
     /// Sends the signal now. The kernel holds the target itself, so a reused id is never hit.
     pub fn trip(&self) {
         let _ = send(self.0[0].as_raw_fd(), &[0], MsgFlags::MSG_DONTWAIT);

@@ -19,12 +19,8 @@ mod idle {
         let room = Room::new(kind);
         let leader = room.leader("--ttl 300", "beat; nap 100");
         let standby = room.job("b", "--ttl 300", "work").waiting();
-        let processes = [
-            leader.pid(),
-            leader.warden(),
-            standby.pid(),
-            standby.warden(),
-        ];
+        // The leader's warden alone stays awake, to look for new process groups.
+        let processes = [leader.pid(), standby.pid(), standby.warden()];
         let wake_ups = || {
             processes.map(|pid| {
                 number(pid, "voluntary_ctxt_switches") + number(pid, "nonvoluntary_ctxt_switches")

@@ -1,9 +1,14 @@
 //! The warden's decisions, free of system calls: when to stop the job, and when to kill it.
 
+mod head_start;
+
+pub use head_start::TreeCost;
+
 use super::exit::Exit;
 use super::job::{Deadline, Outcome, Progress, StopReason};
 use super::signal::Signal;
 use super::time::Moment;
+use head_start::HeadStart;
 use std::time::Duration;
 
 /// What the main process leaves behind, such as `>(logger)`, gets this long to finish.
@@ -33,6 +38,8 @@ pub enum Input {
     MainEnded(Exit),
     /// The last process of the job has been reaped.
     TreeGone,
+    /// The tree has been walked.
+    Surveyed(TreeCost),
 }
 
 #[derive(Debug, PartialEq)]
@@ -47,9 +54,17 @@ pub enum Output {
 
 #[derive(Clone, Copy, Debug)]
 enum Phase {
-    Running { timeout_at: Option<Moment> },
-    Lingering { until: Moment },
-    Stopping { kill_at: Moment },
+    Running {
+        timeout_at: Option<Moment>,
+    },
+    Lingering {
+        until: Moment,
+    },
+    /// `kill_by` is that of the deadline when the stop began: no renewal takes a stop back.
+    Stopping {
+        grace_ends_at: Moment,
+        kill_by: Moment,
+    },
     Killing(KillLoop),
 }
 
@@ -57,6 +72,9 @@ enum Phase {
 pub struct WardenCore {
     grace: Duration,
     deadline: Deadline,
+    head_start: HeadStart,
+    /// The grace, and so little of the time for renewing that a healthy job is never stopped.
+    longest_head_start: Duration,
     phase: Phase,
     stopped: Option<StopReason>,
     status: Option<Exit>,
@@ -68,6 +86,8 @@ impl WardenCore {
         (now < deadline.stop_at).then(|| Self {
             grace: limits.grace,
             deadline,
+            head_start: HeadStart::default(),
+            longest_head_start: limits.grace + (deadline.stop_at - now) / 8,
             phase: Phase::Running {
                 timeout_at: limits.timeout.map(|timeout| now + timeout),
             },
@@ -77,11 +97,14 @@ impl WardenCore {
     }
 
     pub fn wake_at(&self) -> Moment {
-        let stop_at = self.deadline.stop_at;
+        let stop_at = self.stop_at();
         match self.phase {
             Phase::Running { timeout_at } => timeout_at.map_or(stop_at, |at| at.min(stop_at)),
             Phase::Lingering { until } => until.min(stop_at),
-            Phase::Stopping { kill_at } => kill_at,
+            Phase::Stopping {
+                grace_ends_at,
+                kill_by,
+            } => grace_ends_at.min(self.in_time_for(kill_by)),
             Phase::Killing(kill_loop) => kill_loop.next_pass_at,
         }
     }
@@ -94,7 +117,6 @@ impl WardenCore {
         match input {
             Input::Timer if now < self.wake_at() => vec![],
             Input::Timer => self.on_due(now),
-            // A stop that has begun keeps its own time of killing, so this cannot take it back.
             Input::Extend(deadline) => {
                 self.deadline = self.deadline.max(deadline);
                 vec![]
@@ -113,6 +135,10 @@ impl WardenCore {
                 }
                 vec![]
             }
+            Input::Surveyed(cost) => {
+                self.head_start.learn(cost);
+                vec![]
+            }
             Input::TreeGone => vec![Output::Tell(Progress::Gone(Outcome::Ran {
                 status: self.status.unwrap_or(Exit::Signal(Signal::KILL)),
                 stopped: self.stopped,
@@ -120,9 +146,21 @@ impl WardenCore {
         }
     }
 
+    /// When the killing must begin, to be done by `kill_by`.
+    fn in_time_for(&self, kill_by: Moment) -> Moment {
+        kill_by - self.head_start.length().min(self.longest_head_start)
+    }
+
+    /// When the job must stop, unless the lease is renewed.
+    fn stop_at(&self) -> Moment {
+        let kill_at = self.in_time_for(self.deadline.kill_at);
+        self.deadline.stop_at.min(kill_at)
+    }
+
     fn on_due(&mut self, now: Moment) -> Vec<Output> {
+        let is_expiring = now >= self.stop_at();
         match &mut self.phase {
-            Phase::Running { .. } if now >= self.deadline.stop_at => {
+            Phase::Running { .. } if is_expiring => {
                 self.stop(now, StopReason::LeaseExpiring, self.grace)
             }
             Phase::Running { .. } => self.stop(now, StopReason::Timeout, self.grace),
@@ -139,7 +177,6 @@ impl WardenCore {
     }
 
     fn stop(&mut self, now: Moment, reason: StopReason, grace: Duration) -> Vec<Output> {
-        let kill_at = (now + grace).min(self.deadline.kill_at);
         let reason = match &mut self.phase {
             Phase::Running { .. } => {
                 self.stopped = Some(reason);
@@ -147,15 +184,18 @@ impl WardenCore {
             }
             // The main process ended by itself, so its status stands.
             Phase::Lingering { .. } => StopReason::Leftovers,
-            Phase::Stopping { kill_at: planned } => {
-                *planned = kill_at.min(*planned);
+            Phase::Stopping { grace_ends_at, .. } => {
+                *grace_ends_at = (now + grace).min(*grace_ends_at);
                 return vec![];
             }
             Phase::Killing(_) => return vec![],
         };
-        self.phase = Phase::Stopping { kill_at };
+        self.phase = Phase::Stopping {
+            grace_ends_at: now + grace,
+            kill_by: self.deadline.kill_at,
+        };
         // With no time left, a stop signal would only wake a suspended job.
-        let overdue = now >= self.deadline.kill_at;
+        let overdue = now >= self.in_time_for(self.deadline.kill_at);
         let mut outputs = if overdue {
             self.on_due(now)
         } else {

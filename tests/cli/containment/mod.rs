@@ -1,6 +1,8 @@
 //! The job's whole tree is stopped in time, whatever happens to lead-exec.
 //! `tests/mutants.sh` shows that each mechanism has a test here that fails without it.
 
+mod groups;
+
 use crate::support::harness::*;
 use nix::sys::wait::{WaitStatus, waitpid};
 use nix::unistd::Pid;
@@ -8,7 +10,10 @@ use std::io::Write;
 use std::os::fd::AsRawFd;
 
 const DEAF_WORKERS: &str = "trap '' TERM HUP; work & work";
-const DETACHED: &str = "trap '' TERM HUP; setsid -f bash -c 'touch detached; work'; work";
+/// The worker joins the warden's own group, where no tripwire can be, so only a walk finds it.
+const DETACHED: &str = r#"trap '' TERM HUP
+    (perl -e 'setpgrp(0, shift) or die; exec @ARGV' $PPID bash -c 'touch detached; work' &)
+    work"#;
 
 /// Strikes a leader, given its candidate and its warden, and sees a standby take over cleanly.
 fn drill(script: &str, strike: impl FnOnce(Pid, Pid)) -> (Room, Running) {
@@ -50,10 +55,33 @@ fn the_warden_is_killed() {
 
 #[test]
 fn both_are_killed() {
-    drill(DEAF_WORKERS, |candidate, warden| {
-        freeze(candidate);
-        send(warden, Signal::SIGKILL);
-        send(candidate, Signal::SIGKILL);
+    drill(DEAF_WORKERS, kill_both);
+}
+
+/// The candidate gets no chance to act on the warden's death.
+fn kill_both(candidate: Pid, warden: Pid) {
+    freeze(candidate);
+    send(warden, Signal::SIGKILL);
+    send(candidate, Signal::SIGKILL);
+}
+
+/// How many groups the warden guards, besides that of the main process.
+fn tripwires(warden: Pid) -> usize {
+    let is_armed = |info: &str| {
+        let flags = info.lines().find_map(|line| line.strip_prefix("flags:\t"));
+        flags.is_some_and(|flags| i32::from_str_radix(flags, 8).unwrap() & libc::O_ASYNC != 0)
+    };
+    let descriptors = fs::read_dir(format!("/proc/{warden}/fdinfo")).unwrap();
+    let infos = descriptors.filter_map(|file| fs::read_to_string(file.ok()?.path()).ok());
+    let ends = infos.filter(|info| is_armed(info)).count();
+    // Each has two ends. One is the main process's, and one the doorbell.
+    (ends / 2).saturating_sub(2)
+}
+
+#[track_caller]
+fn await_tripwires(warden: Pid, count: usize) {
+    until(&format!("{count} groups are guarded"), || {
+        tripwires(warden) == count
     });
 }
 
@@ -258,7 +286,11 @@ fn a_job_that_drops_privileges_is_killed_as_root() {
 #[ignore = "needs root"]
 fn what_cannot_be_killed_keeps_the_lease_as_root() {
     let room = Room::local();
-    let script = "setsid -f setpriv --reuid 65534 sh -c 'echo dropped; exec sleep 100' >dropped; until [ -s dropped ]; do nap; done; beat";
+    // A tripwire would reach it, in any group but the warden's.
+    let script = r#"perl -e 'setpgrp(0, shift) or die; exec @ARGV' $PPID \
+            setpriv --reuid 65534 sh -c 'echo dropped; exec sleep 100' >dropped &
+        until [ -s dropped ]; do nap; done
+        beat"#;
     let leader = room.lead(&mut room.job_under(WITHOUT_THE_RIGHT_TO_KILL, "a", "", script));
     leader.await_message("cannot be killed");
     room.run("--wait 4 -- true").exits(75);

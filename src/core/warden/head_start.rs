@@ -1,0 +1,33 @@
+//! How much earlier than its deadline a tree must be killed, for the killing to be done by then.
+
+use std::time::Duration;
+
+/// What the lease's margin allows for killing anyway.
+const ALLOWED: Duration = Duration::from_millis(100);
+/// A process that is killed takes about this much CPU time to die, and we must share with it.
+const PER_PROCESS: Duration = Duration::from_micros(200);
+
+/// What one walk of the job's tree has shown.
+#[derive(Clone, Copy, Debug)]
+pub struct TreeCost {
+    pub processes: u32,
+    /// The walk's CPU time, and the time that the warden has waited for a CPU since the last one.
+    pub walk: Duration,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct HeadStart {
+    needed: Duration,
+}
+
+impl HeadStart {
+    pub fn learn(&mut self, cost: TreeCost) {
+        let needed = cost.walk * 2 + PER_PROCESS * cost.processes;
+        // Waits for a CPU vary widely, so a long one is forgotten only slowly.
+        self.needed = needed.max(self.needed - self.needed / 16);
+    }
+
+    pub fn length(self) -> Duration {
+        self.needed.saturating_sub(ALLOWED)
+    }
+}

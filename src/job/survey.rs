@@ -1,0 +1,140 @@
+//! Walks the tree below us again and again, to arm its tripwires and to learn what killing it
+//! would take. A walk is done in slices, so that no size of tree delays an order or a kill.
+
+use super::tripwires::Tripwires;
+use crate::core::signal::Signal;
+use crate::core::time::Moment;
+use crate::core::warden::TreeCost;
+use crate::sys::pid::Pid;
+use crate::sys::tree::Walk;
+use crate::sys::{clock, tree, usage};
+use std::time::Duration;
+
+/// Between the starts of two walks of a small tree. A shorter job is never walked.
+const INTERVAL: Duration = Duration::from_millis(200);
+/// The interval is at least this many times a walk's CPU time, which keeps us under 1% of a core.
+const THRIFT: u32 = 125;
+const SLICE: Duration = Duration::from_millis(5);
+
+pub struct Survey {
+    tripwires: Tripwires,
+    state: State,
+    /// `usage::time_in_queue` at the end of the last walk.
+    queued: Option<Duration>,
+}
+
+enum State {
+    Resting {
+        until: Moment,
+    },
+    Walking(Pass),
+    /// There is no `/proc`, or the killing has begun.
+    Over,
+}
+
+struct Pass {
+    walk: Walk,
+    began: Moment,
+    /// What each process is sent.
+    signals: Vec<Signal>,
+    processes: u32,
+    cpu_time: Duration,
+}
+
+impl Survey {
+    pub fn of(main: Pid) -> Self {
+        let until = clock::now() + INTERVAL;
+        Self {
+            tripwires: Tripwires::beside(main),
+            state: State::Resting { until },
+            queued: None,
+        }
+    }
+
+    /// When `work` has something to do, if that is before `latest`.
+    pub fn wake_by(&self, latest: Moment) -> Moment {
+        match &self.state {
+            State::Resting { until } => latest.min(*until),
+            State::Walking(pass) => latest.min(pass.began),
+            State::Over => latest,
+        }
+    }
+
+    /// Begins a new walk, which sends `signals` to each process. Says whether it could.
+    pub fn begin_walk(&mut self, signals: &[Signal]) -> bool {
+        // Frees the descriptors of a walk that is under way.
+        self.state = State::Over;
+        self.tripwires.end_walk();
+        let began = clock::now();
+        let cpu_time_before = usage::cpu_time();
+        let Some(walk) = Walk::begin() else {
+            if tree::is_visible() {
+                let until = began + INTERVAL;
+                self.state = State::Resting { until };
+            }
+            return false;
+        };
+        self.queued.get_or_insert_with(usage::time_in_queue);
+        self.state = State::Walking(Pass {
+            walk,
+            began,
+            signals: signals.to_vec(),
+            processes: 0,
+            cpu_time: usage::cpu_time() - cpu_time_before,
+        });
+        true
+    }
+
+    /// Does one slice of what is due, and ends it by `latest`. Gives the result of a finished walk.
+    pub fn work(&mut self, latest: Moment, spared: &[Pid]) -> Option<TreeCost> {
+        if matches!(self.state, State::Resting { until } if clock::now() >= until) {
+            self.begin_walk(&[]);
+        }
+        let State::Walking(pass) = &mut self.state else {
+            return None;
+        };
+        let pause_at = latest.min(clock::now() + SLICE);
+        let cpu_time_before = usage::cpu_time();
+        let is_done = pass.advance(&mut self.tripwires, pause_at, spared);
+        pass.cpu_time += usage::cpu_time() - cpu_time_before;
+        if !is_done {
+            return None;
+        }
+        self.tripwires.end_walk();
+        let queued = usage::time_in_queue();
+        let queued_before = self.queued.replace(queued).unwrap_or(queued);
+        let cost = TreeCost {
+            processes: pass.processes,
+            walk: pass.cpu_time + queued.saturating_sub(queued_before),
+        };
+        let until = pass.began + INTERVAL.max(pass.cpu_time * THRIFT);
+        self.state = State::Resting { until };
+        Some(cost)
+    }
+
+    /// One pass of SIGKILL: by the kernel for every group that we know, then by us.
+    pub fn kill(&mut self, spared: &[Pid]) {
+        self.state = State::Over;
+        self.tripwires.trip();
+        tree::kill_descendants(spared);
+    }
+}
+
+impl Pass {
+    /// Says whether the walk is done.
+    fn advance(&mut self, tripwires: &mut Tripwires, pause_at: Moment, spared: &[Pid]) -> bool {
+        while let Some(member) = self.walk.next_member(spared) {
+            self.processes += 1;
+            tripwires.meet(member.pid);
+            // The listing comes first, so that the clean-up commands that we set off are not hit.
+            self.walk.descend(&member);
+            for signal in &self.signals {
+                member.signal(*signal);
+            }
+            if clock::now() >= pause_at {
+                return false;
+            }
+        }
+        true
+    }
+}

@@ -1,0 +1,84 @@
+//! A tripwire for each process group that the job makes, so that the kernel can kill them all
+//! without our help.
+
+use crate::sys::descriptors;
+use crate::sys::pid::{Group, Pid};
+use crate::sys::tripwire::Tripwire;
+use std::collections::{HashMap, HashSet};
+
+/// Descriptors that tripwires leave free, for reading `/proc` and for `--on-stop`.
+const RESERVE: u64 = 8;
+
+pub struct Tripwires {
+    armed: HashMap<Group, Tripwire>,
+    /// The groups that the current walk has met.
+    met: HashSet<Group>,
+    /// The main process's group, which has a tripwire already, and those of our own processes.
+    excluded: Vec<Group>,
+    has_room: bool,
+}
+
+impl Tripwires {
+    pub fn beside(main: Pid) -> Self {
+        let mut excluded = vec![Group::led_by(main), Group::ours()];
+        excluded.extend(Pid::parent().and_then(Pid::group));
+        Self {
+            armed: HashMap::new(),
+            met: HashSet::new(),
+            excluded,
+            has_room: true,
+        }
+    }
+
+    /// Guards the group of a process of the job.
+    pub fn meet(&mut self, member: Pid) {
+        let Some(group) = member.group() else { return };
+        if self.excluded.contains(&group) || self.met.contains(&group) {
+            return;
+        }
+        // A process can join a stranger's group, which must not be killed. A group is taken for
+        // the job's if its founder is, or has ended.
+        let is_jobs = |founder: Pid| founder == member || !founder.exists();
+        if !group.leader().is_some_and(is_jobs) {
+            return;
+        }
+        // The id may have passed to another group since its tripwire was armed.
+        if !self.armed.get(&group).is_some_and(Tripwire::has_target) {
+            let Some(tripwire) = self.new_tripwire() else {
+                return;
+            };
+            // The second look shows that the id did not pass to a stranger just now.
+            if tripwire.arm_to_kill(group).is_err() || member.group() != Some(group) {
+                let _ = tripwire.disarm();
+                return;
+            }
+            self.armed.insert(group, tripwire);
+        }
+        self.met.insert(group);
+    }
+
+    /// Frees the tripwires of the groups that are gone.
+    pub fn end_walk(&mut self) {
+        let met = std::mem::take(&mut self.met);
+        let is_alive = |group: &Group| met.contains(group) || !group.is_empty();
+        self.armed.retain(|group, _| is_alive(group));
+        self.has_room = true;
+    }
+
+    /// Kills every group. No process can join one that was killed, so once is enough.
+    pub fn trip(&mut self) {
+        self.armed.values().for_each(Tripwire::trip);
+        self.armed.clear();
+    }
+
+    fn new_tripwire(&mut self) -> Option<Tripwire> {
+        if !self.has_room {
+            return None;
+        }
+        let limit = descriptors::raise_limit();
+        let leaves_reserve = |new: &Tripwire| new.highest_descriptor() + RESERVE < limit;
+        let tripwire = Tripwire::new().ok().filter(leaves_reserve);
+        self.has_room = tripwire.is_some();
+        tripwire
+    }
+}
