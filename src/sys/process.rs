@@ -56,6 +56,11 @@ pub fn wait_for(child: Pid) -> Option<Exit> {
     Some(exit_of(status))
 }
 
+/// Reaps `child` if it has ended, and nobody else has reaped it.
+pub fn reap_if_ended(child: Pid) {
+    let _ = process::waitpid(Some(child.typed()), WaitOptions::NOHANG);
+}
+
 pub enum Reaped {
     Ended(Pid, Exit),
     Stopped(Pid, Signal),
