@@ -34,6 +34,11 @@ impl Outbox {
     pub fn send(&mut self, text: String) {
         self.unflushed = true;
         let _ = self.queue.try_send(Message::Text(text));
+        self.start();
+    }
+
+    /// At the process limit this fails, and the messages wait for the next try.
+    fn start(&mut self) {
         if let Some(work) = self.unstarted.take() {
             let (hand_over, take_over) = mpsc::channel::<(Receiver<Message>, Writer)>();
             let spawned = std::thread::Builder::new().spawn(move || {
@@ -52,9 +57,12 @@ impl Outbox {
 
     /// Waits for what was sent to be written, but no longer than `until`.
     pub fn flush(&mut self, until: Instant) {
+        if self.unflushed {
+            self.start();
+        }
         let (marker, dropped) = mpsc::channel();
-        if std::mem::take(&mut self.unflushed)
-            && self.unstarted.is_none()
+        if self.unstarted.is_none()
+            && std::mem::take(&mut self.unflushed)
             && self.queue.try_send(Message::Marker(marker)).is_ok()
         {
             let _ = dropped.recv_timeout(until.saturating_duration_since(Instant::now()));
