@@ -2,10 +2,12 @@
 
 use super::values;
 use crate::core::signal::Signal;
-use crate::core::warden::Limits;
+use crate::core::warden::{DEFAULT_LINGER, Limits};
 use crate::job::program::Program;
 use crate::job::warden::Plan;
 use clap::Args;
+use clap::builder::{OsStringValueParser, TypedValueParser};
+use std::ffi::OsString;
 use std::time::Duration;
 
 #[derive(Args)]
@@ -20,19 +22,44 @@ pub struct JobOptions {
     /// Stop the job after this long
     #[arg(long, value_name = "DURATION", value_parser = values::positive_duration, allow_hyphen_values = true)]
     pub timeout: Option<Duration>,
+    /// How long what the job leaves behind may take to end by itself [default: 0.5s]
+    #[arg(long, value_name = "DURATION", value_parser = values::duration, allow_hyphen_values = true)]
+    pub linger: Option<Duration>,
+    /// Run this with sh when the job is stopped, to end work that no signal reaches
+    #[arg(long, value_name = "CMD", value_parser = OsStringValueParser::new().try_map(script))]
+    pub on_stop: Option<OsString>,
+}
+
+/// An empty one, as from a variable that is not set, would always succeed.
+fn script(text: OsString) -> Result<OsString, &'static str> {
+    if text.as_encoded_bytes().trim_ascii().is_empty() {
+        return Err("it is empty; give a shell command");
+    }
+    Ok(text)
 }
 
 impl JobOptions {
+    /// Refuses options that cannot work together.
+    pub fn check(&self) -> anyhow::Result<()> {
+        anyhow::ensure!(
+            self.on_stop.is_none() || self.grace != Some(Duration::ZERO),
+            "--grace 0 leaves --on-stop no time to run; raise it"
+        );
+        Ok(())
+    }
+
     /// `grace` is the checked one, with its default filled in.
     pub fn plan(self, program: Program, grace: Duration) -> Plan {
         let limits = Limits {
             grace,
             timeout: self.timeout,
+            linger: self.linger.unwrap_or(DEFAULT_LINGER),
         };
         Plan {
             program,
             stop_signal: self.stop_signal,
             limits,
+            on_stop: self.on_stop,
         }
     }
 }

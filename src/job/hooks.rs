@@ -20,7 +20,7 @@ impl Hooks {
         self.cancel(hook);
         match Runner::start(task) {
             Ok(runner) => self.running.push((hook, runner)),
-            Err(cause) => self.results.push_back((hook, Err(cause))),
+            Err(fault) => self.results.push_back((hook, Err(fault))),
         }
     }
 
@@ -56,7 +56,8 @@ impl Hooks {
         !self.results.is_empty()
     }
 
-    pub fn take_result(&mut self) -> Option<(Hook, Verdict)> {
-        self.results.pop_front()
+    pub fn take_result(&mut self) -> Option<(Hook, Result<(), String>)> {
+        let (hook, verdict) = self.results.pop_front()?;
+        Some((hook, verdict.map_err(|fault| fault.to_string())))
     }
 }

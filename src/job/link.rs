@@ -1,16 +1,22 @@
 //! The candidate's hold on one warden, from its fork until it is reaped.
 
+use super::backlog::Backlog;
 use super::protocol::{Channel, Notice, Order, ToWarden};
 use super::warden::{self, Plan};
 use crate::core::signal::Signal;
 use crate::sys::pid::Pid;
 use crate::sys::readable::Readable;
 use crate::sys::signals::Deliver;
-use crate::sys::socket::Incoming;
-use crate::sys::{fork, process};
+use crate::sys::socket::{Incoming, Unsent};
+use crate::sys::{clock, fork, process};
 use anyhow::{Context, Result};
+use std::time::Duration;
+
+/// How soon orders that found no room are sent again.
+const RETRY: Duration = Duration::from_millis(5);
 
 pub struct Link {
+    backlog: Backlog,
     channel: Readable<ToWarden>,
     /// `None` once reaped.
     pid: Option<Pid>,
@@ -23,15 +29,28 @@ impl Link {
         Ok(Self {
             channel: Readable::new(Channel::over(socket)).context("cannot hear the warden")?,
             pid: Some(pid),
+            backlog: Backlog::default(),
         })
     }
 
-    /// Says whether the warden was there to take it.
+    /// Says whether the warden is there to take it, now or once it has room.
     pub fn order(&mut self, order: Order) -> bool {
-        let is_sent = self.channel.source.send(&order).is_ok();
+        self.backlog.push(clock::now(), order);
+        self.flush()
+    }
+
+    /// Sends the orders that wait. Says whether the warden is still there.
+    pub fn flush(&mut self) -> bool {
+        if self.backlog.is_empty() {
+            return true;
+        }
+        let flushed = self.backlog.flush(&self.channel.source);
+        if self.backlog.is_stop_overdue(clock::now()) {
+            self.signal(Signal::KILL);
+        }
         // If someone stopped the warden, its timer would wake it only at the deadline.
         self.signal(Signal::CONT);
-        is_sent
+        flushed != Err(Unsent::Closed)
     }
 
     pub fn receive(&self) -> Incoming<Notice> {
@@ -42,8 +61,15 @@ impl Link {
         }
     }
 
-    pub async fn wait_for_notice(&self) -> std::io::Result<()> {
-        self.channel.wait_readable().await
+    /// Waits until `receive` or `flush` may have something to do.
+    pub async fn wait(&self) -> std::io::Result<()> {
+        let readable = self.channel.wait_readable();
+        if self.backlog.is_empty() {
+            return readable.await;
+        }
+        tokio::time::timeout(RETRY, readable)
+            .await
+            .unwrap_or(Ok(()))
     }
 
     pub fn on_reaped(&mut self, pid: Pid) {

@@ -1,9 +1,12 @@
 //! The candidate's side of the job: it forks the warden, passes signals on, runs the user's
 //! commands, and stands in for a warden that dies.
 
+mod backlog;
 mod hooks;
 mod link;
+mod on_stop;
 mod orphans;
+mod plan;
 pub mod program;
 mod protocol;
 mod relay;
@@ -18,6 +21,7 @@ use crate::core::job::{Deadline, Hook, Outcome, Progress, StopReason};
 use crate::core::lease::Term;
 use crate::core::signal::{Signal, SignalSet};
 use crate::core::warden::KillLoop;
+use crate::sys::pid::Pid;
 use crate::sys::readable::Readable;
 use crate::sys::signals::{Deliver, Inbox, Received};
 use crate::sys::socket::Incoming;
@@ -25,6 +29,7 @@ use crate::sys::{clock, process};
 use anyhow::{Result, ensure};
 use hooks::Hooks;
 use link::Link;
+use on_stop::{OnStop, OnStopNews};
 use orphans::Orphanage;
 use program::Win;
 use protocol::{Notice, Order, Start};
@@ -50,6 +55,8 @@ enum State {
     Running,
     /// The warden died, and what is left of the job has become our children.
     Orphaned(KillLoop),
+    /// The warden died and the job is gone, but `--on-stop` still runs.
+    Finishing,
 }
 
 pub struct Job {
@@ -62,6 +69,8 @@ pub struct Job {
     orphanage: Orphanage,
     relay: Relay,
     hooks: Hooks,
+    /// That of the current job. The warden runs it, unless it dies.
+    on_stop: OnStop,
     news: VecDeque<News>,
 }
 
@@ -80,6 +89,7 @@ impl Job {
             orphanage,
             relay: Relay::new(),
             hooks: Hooks::default(),
+            on_stop: OnStop::new(None),
             news: VecDeque::new(),
         })
     }
@@ -97,6 +107,7 @@ impl Job {
             with_terminal: self.relay.before_start(),
         };
         self.state = State::Running;
+        self.on_stop = self.plan.on_stop_after(start.win);
         if let Err(error) = self.hand_to_warden(Order::Start(start)) {
             self.on_gone(Outcome::FailedToStart(Fatal::internal(error)));
         }
@@ -123,6 +134,7 @@ impl Job {
             variables,
             limit,
             is_captured: hook != Hook::OnFinish,
+            outlives_owner: false,
         };
         self.hooks.run(hook, &task);
     }
@@ -140,6 +152,9 @@ impl Job {
     /// Looks for news without waiting. Signals come first, so that one that races with a win or
     /// with the job's end is seen before it.
     pub fn poll(&mut self) -> Option<News> {
+        if let Some(warden) = &mut self.warden {
+            warden.flush();
+        }
         while self.news.is_empty() {
             if let Some(received) = self.inbox.source.next() {
                 self.on_signal(received);
@@ -164,11 +179,13 @@ impl Job {
         }
         let from_warden = async {
             match (&self.warden, self.state) {
-                (Some(warden), _) => warden.wait_for_notice().await?,
+                (Some(warden), _) => warden.wait().await?,
                 (None, State::Orphaned(kill_loop)) => {
                     tokio::time::sleep(kill_loop.next_pass_at - clock::now()).await
                 }
-                (None, State::Idle | State::Running) => std::future::pending().await,
+                (None, State::Idle | State::Running | State::Finishing) => {
+                    std::future::pending().await
+                }
             }
             Ok(())
         };
@@ -205,6 +222,12 @@ impl Job {
         self.news.push_back(News::Progress(progress));
     }
 
+    fn tell_of_on_stop(&mut self, news: Option<OnStopNews>) {
+        if let Some(OnStopNews::Ended(Err(cause))) = news {
+            self.tell(Progress::OnStopFailed(cause));
+        }
+    }
+
     fn end_hooks(&mut self) {
         self.hooks.cancel_all();
         let give_up_at = clock::now() + runner::SWEEP_LIMIT;
@@ -225,6 +248,9 @@ impl Job {
         }
         let arrival = self.relay.arrival(received);
         if let State::Running = self.state {
+            if arrival.interrupts() {
+                self.order(Order::NoteInterrupt);
+            }
             if let Some(order) = self.relay.pass_on(arrival) {
                 self.order(order);
                 self.news.push_back(News::Relayed(arrival.signal));
@@ -245,6 +271,10 @@ impl Job {
                     self.order(Order::SignalGroup(*needed));
                 }
             }
+            Notice::OnStop(news) => {
+                self.on_stop.follow(&news);
+                self.tell_of_on_stop(Some(news));
+            }
             Notice::Progress(Progress::Gone(outcome)) => self.on_gone(outcome),
             Notice::Progress(progress) => self.tell(progress),
         }
@@ -263,22 +293,35 @@ impl Job {
         if let State::Running = self.state {
             self.state = State::Orphaned(KillLoop::begin(clock::now()));
             self.tell(Progress::Stopping(StopReason::WardenDied));
-            self.stand_in();
+            self.orphanage.kill_job(&self.keepers());
+            let news = self.on_stop.begin();
+            self.tell_of_on_stop(news);
         }
     }
 
     /// Does the next step of a dead warden's work.
     fn stand_in(&mut self) {
-        let State::Orphaned(mut kill_loop) = self.state else {
-            return;
-        };
-        self.orphanage.kill_job(&self.hooks.keepers());
+        if let State::Orphaned(kill_loop) = self.state {
+            self.kill_orphans(kill_loop);
+        }
+        if let State::Finishing = self.state {
+            let news = self.on_stop.after_job();
+            self.tell_of_on_stop(news);
+            if self.on_stop.keeper().is_none() {
+                self.on_gone(Outcome::Ran {
+                    status: Exit::Signal(Signal::KILL),
+                    stopped: Some(StopReason::WardenDied),
+                });
+            }
+        }
+    }
+
+    fn kill_orphans(&mut self, mut kill_loop: KillLoop) {
+        self.orphanage.kill_job(&self.keepers());
         self.reap();
-        if self.orphanage.is_job_gone(&self.hooks.keepers()) {
-            return self.on_gone(Outcome::Ran {
-                status: Exit::Signal(Signal::KILL),
-                stopped: Some(StopReason::WardenDied),
-            });
+        if self.orphanage.is_job_gone(&self.keepers()) {
+            self.state = State::Finishing;
+            return;
         }
         if let Some(stuck) = kill_loop.pass(clock::now()) {
             self.tell(stuck);
@@ -286,9 +329,18 @@ impl Job {
         self.state = State::Orphaned(kill_loop);
     }
 
+    /// Those of the user's commands, which are not the job's.
+    fn keepers(&self) -> Vec<Pid> {
+        let mut keepers = self.hooks.keepers();
+        keepers.extend(self.on_stop.keeper());
+        keepers
+    }
+
     fn reap(&mut self) {
-        while let Some((pid, _)) = self.orphanage.reap() {
+        while let Some((pid, status)) = self.orphanage.reap() {
             self.hooks.on_reaped(pid);
+            let news = self.on_stop.on_reaped(pid, status);
+            self.tell_of_on_stop(news);
             if let Some(warden) = &mut self.warden {
                 warden.on_reaped(pid);
             }

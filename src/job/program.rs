@@ -60,7 +60,7 @@ impl Program {
 }
 
 /// What the job is told of its lease that is known only at the win.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Win {
     pub term: Term,
     pub slot: Option<u8>,

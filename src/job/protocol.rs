@@ -1,5 +1,6 @@
 //! What the candidate and its warden tell each other.
 
+use super::on_stop::OnStopNews;
 use super::program::Win;
 use crate::core::job::{Deadline, Progress, StopReason};
 use crate::core::signal::Signal;
@@ -9,18 +10,22 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use std::marker::PhantomData;
 use std::os::fd::{AsFd, BorrowedFd};
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Start {
     pub win: Win,
     pub deadline: Deadline,
     pub with_terminal: bool,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Order {
     Start(Start),
     Extend(Deadline),
     Stop(StopReason),
+    /// Pass on an operator's TERM.
+    Terminate,
+    /// The signal that follows is an operator's INT, or a terminal's hang-up.
+    NoteInterrupt,
     SignalMain(Signal),
     SignalGroup(Signal),
 }
@@ -30,6 +35,7 @@ pub enum Notice {
     /// The main process, whose id is also its group's.
     Started(Pid),
     Suspended(Signal),
+    OnStop(OnStopNews),
     Progress(Progress),
 }
 

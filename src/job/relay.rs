@@ -41,6 +41,7 @@ impl Relay {
         let signal = arrival.signal;
         let order = match arrival.route() {
             Route::Main => Order::SignalMain(signal),
+            Route::Terminate => Order::Terminate,
             Route::Group => Order::SignalGroup(signal),
             Route::Resume => {
                 self.terminal.iter_mut().for_each(Terminal::on_continued);

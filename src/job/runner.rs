@@ -17,7 +17,8 @@ use crate::sys::spawn::{Failure, Invocation, Setup, spawn};
 use crate::sys::timers::WardenTimers;
 use crate::sys::tripwire::Tripwire;
 use crate::sys::{clock, descriptors, fork, process};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
+use std::fmt;
 use std::io::{self, PipeReader, Read};
 use std::os::fd::AsFd;
 use std::time::Duration;
@@ -27,8 +28,36 @@ pub const SWEEP_LIMIT: Duration = Duration::from_secs(1);
 /// This much of the end of a command's output is kept.
 const TAIL_SIZE: usize = 1024;
 
-/// A failure reads on after the option's name: "exited with status 3".
-pub type Verdict = Result<(), String>;
+/// The kernel kills a keeper that is still there this long after the command's limit.
+pub const OVERTIME: Duration = Duration::from_secs(2);
+pub const UNWATCHED: &str = "has no result, as a process that watched it was killed";
+
+pub type Verdict = Result<(), Fault>;
+
+/// It reads on after the option's name: "exited with status 3".
+#[derive(Serialize, Deserialize)]
+pub enum Fault {
+    NotStarted(String),
+    Failed(String),
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NotStarted(cause) => write!(out, "could not start: {cause}"),
+            Self::Failed(cause) => out.write_str(cause),
+        }
+    }
+}
+
+/// What a keeper's exit status tells a process that did not start it.
+pub fn verdict_from(status: Exit) -> Verdict {
+    match status {
+        Exit::SUCCESS => Ok(()),
+        Exit::Code(_) => Err(Fault::Failed("failed".to_owned())),
+        Exit::Signal(_) => Err(Fault::Failed(UNWATCHED.to_owned())),
+    }
+}
 
 #[derive(Serialize)]
 pub struct Task {
@@ -37,16 +66,18 @@ pub struct Task {
     pub limit: Duration,
     /// Its output is kept from ours, and its last line explains a failure.
     pub is_captured: bool,
+    /// It is not ended when the `Runner` is dropped, or its owner dies.
+    pub outlives_owner: bool,
 }
 
-/// The owner's end of a run. Dropping it ends the run; the keeper must still be reaped.
+/// The owner's end of a run. The keeper must be reaped, even if this is dropped.
 pub struct Runner {
     pub keeper: Pid,
     channel: Channel<(), Verdict>,
 }
 
 impl Runner {
-    pub fn start(task: &Task) -> Result<Self, String> {
+    pub fn start(task: &Task) -> Result<Self, Fault> {
         let forked = fork::helper(c"lease-keeper", task, keep);
         let (keeper, socket) = forked.map_err(|error| cannot_start(&error))?;
         let channel = Channel::over(socket);
@@ -54,25 +85,23 @@ impl Runner {
     }
 
     /// Call it once the keeper has been reaped.
-    pub fn verdict(self) -> Verdict {
+    pub fn verdict(&self) -> Verdict {
         match self.channel.receive() {
             Incoming::Message(verdict) => verdict,
-            Incoming::Nothing | Incoming::Closed => {
-                Err("was cut short, as the process that watched it was killed".to_owned())
-            }
+            Incoming::Nothing | Incoming::Closed => Err(Fault::Failed(UNWATCHED.to_owned())),
         }
     }
 }
 
-fn cannot_start(error: &io::Error) -> String {
-    format!("could not start: {}", describe(error))
+fn cannot_start(error: &io::Error) -> Fault {
+    Fault::NotStarted(describe(error))
 }
 
 /// The whole life of a keeper.
 fn keep(task: &Task, socket: Socket) -> Exit {
     let owner = Channel::over(socket);
     let verdict = match Keeper::start(task) {
-        Ok(keeper) => keeper.see_through(&owner),
+        Ok(keeper) => keeper.see_through(&owner).map_err(Fault::Failed),
         Err(error) => Err(cannot_start(&error)),
     };
     let _ = owner.send(&verdict);
@@ -98,7 +127,7 @@ impl<'a> Keeper<'a> {
         let inbox = Inbox::open(SignalSet::of([Signal::CONT]))?;
         // The limit holds even if we are stopped, or the `exec` hangs.
         let mut timers = WardenTimers::new()?;
-        timers.set(ends_at, ends_at + SWEEP_LIMIT * 2)?;
+        timers.set(ends_at, ends_at + OVERTIME)?;
         let tripwire = Tripwire::new()?;
         let input = descriptors::empty_input()?;
         let (reader, writer) = task.is_captured.then(io::pipe).transpose()?.unzip();
@@ -130,7 +159,7 @@ impl<'a> Keeper<'a> {
         })
     }
 
-    fn see_through(mut self, owner: &Channel<Verdict, ()>) -> Verdict {
+    fn see_through(mut self, owner: &Channel<Verdict, ()>) -> Result<(), String> {
         let status = self.wait(owner);
         self.sweep();
         let cause = match status? {
@@ -152,7 +181,7 @@ impl<'a> Keeper<'a> {
                 Reaped::Ended(..) | Reaped::Stopped(..) if clock::now() < self.ends_at => continue,
                 _ => {}
             }
-            if let Incoming::Closed = owner.receive() {
+            if !self.task.outlives_owner && matches!(owner.receive(), Incoming::Closed) {
                 return Err("was cancelled".to_owned());
             }
             if clock::now() >= self.ends_at {
@@ -160,7 +189,8 @@ impl<'a> Keeper<'a> {
             }
             self.output.read_some();
             self.survey.work(self.ends_at, &[]);
-            let mut sources = vec![self.inbox.as_fd(), owner.as_fd()];
+            let mut sources = vec![self.inbox.as_fd()];
+            sources.extend((!self.task.outlives_owner).then(|| owner.as_fd()));
             sources.extend(self.output.pipe.as_ref().map(AsFd::as_fd));
             let wake_at = self.survey.wake_by(self.ends_at);
             wait_for_input(&sources, Some(wake_at - clock::now()));

@@ -37,6 +37,11 @@ pub fn empty_input() -> io::Result<OwnedFd> {
     }
 }
 
+/// For a forked helper, which must not take the lock that `eprintln!` does.
+pub fn write_to_stderr(text: &str) {
+    let _ = nix::unistd::write(io::stderr().as_fd(), text.as_bytes());
+}
+
 /// Whether any of our standard streams is a pipe or a socket.
 pub fn is_in_pipeline() -> bool {
     let is_pipe = |stream: BorrowedFd| {

@@ -10,7 +10,7 @@ use lead_exec::core::lease::Term;
 use lead_exec::core::receipts::Round;
 use lead_exec::core::signal::Signal;
 use lead_exec::core::time::Moment;
-use lead_exec::core::warden::{Input, Limits, Output, WardenCore};
+use lead_exec::core::warden::{DEFAULT_LINGER, Input, Limits, Output, WardenCore};
 use std::collections::VecDeque;
 use std::time::Duration;
 
@@ -26,6 +26,7 @@ pub fn limits(timing: Timing, random: &mut Rng) -> Limits {
     Limits {
         grace: timing.grace,
         timeout: (random.u8(..4) == 0).then_some(timing.ttl * 2),
+        linger: [DEFAULT_LINGER, timing.ttl * 2][random.usize(..2)],
     }
 }
 
@@ -97,6 +98,8 @@ pub struct Job {
     pub tree_ends_at: Duration,
     /// How long it takes to obey a stop signal.
     drain: Duration,
+    /// An operator's TERMs, which the warden hears of at its next step.
+    unheard_terms: u32,
     /// For `Sabotage::ResignEarly`.
     reports_main_as_tree: bool,
 }
@@ -130,6 +133,7 @@ impl Job {
             tree_ends_at: main_ends_at.0 + leftovers,
             main_ends_at: Some(main_ends_at),
             drain,
+            unheard_terms: 0,
             reports_main_as_tree,
         }
     }
@@ -145,8 +149,12 @@ impl Job {
         }
     }
 
+    /// An operator's TERM. It ends the main process, and the rest are left to drain.
     pub fn terminate(&mut self, now: Duration) {
+        self.unheard_terms += 1;
+        let tree_ends_at = self.tree_ends_at;
         self.end_by(now + self.drain, Signal::TERM);
+        self.tree_ends_at = tree_ends_at;
     }
 
     /// The tripwire.
@@ -175,6 +183,10 @@ impl Job {
             Some(warden) if clock.read(now) >= warden.backstop_at() => {
                 self.kill_warden(now, random).into_iter().collect()
             }
+            Some(_) if self.unheard_terms > 0 => {
+                self.unheard_terms -= 1;
+                self.feed(now, clock, Input::Terminated, random)
+            }
             Some(_) => match self.main_ends_at.take_if(|(at, _)| now >= *at) {
                 Some((_, status)) if self.reports_main_as_tree => gone(status, None),
                 Some((_, status)) => self.feed(now, clock, Input::MainEnded(status), random),
@@ -199,7 +211,8 @@ impl Job {
             .unwrap_or_default()
         {
             match output {
-                Output::Stop => self.terminate(now),
+                Output::Stop => self.end_by(now + self.drain, Signal::TERM),
+                Output::RunOnStop => {}
                 Output::Kill => self.end_by(now + up_to(random, KILL_LATENCY), Signal::KILL),
                 Output::Tell(progress) => told.push(progress),
             }

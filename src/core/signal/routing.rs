@@ -26,6 +26,8 @@ pub enum TerminalState {
 pub enum Route {
     /// To the job's main process.
     Main,
+    /// An operator's TERM: to the main process, after which the rest may drain.
+    Terminate,
     /// To the job's process group.
     Group,
     /// `fg` or `bg`: to the group, which first gets the terminal if it should have it.
@@ -45,6 +47,8 @@ impl Arrival {
             Route::Resume
         } else if (self.from_kernel && is_for_foreground) || self.is_hang_up() {
             Route::Group
+        } else if self.signal == Signal::TERM && !self.is_ignored {
+            Route::Terminate
         } else {
             Route::Main
         }
@@ -54,6 +58,11 @@ impl Arrival {
     pub fn quits(self) -> bool {
         let is_request = matches!(self.signal, Signal::TERM | Signal::INT | Signal::QUIT);
         !self.is_ignored && (is_request || self.is_hang_up())
+    }
+
+    /// Whether it begins a stop, as TERM does. A job may take QUIT as a request for a thread dump.
+    pub fn interrupts(self) -> bool {
+        !self.is_ignored && (self.signal == Signal::INT || self.is_hang_up())
     }
 
     /// Whether it suspends a candidate that has no job.
@@ -111,6 +120,14 @@ mod tests {
             assert_eq!(hang_up.route(), Route::Group);
             assert!(hang_up.quits());
         }
+    }
+
+    #[test]
+    fn term_and_int_begin_a_stop_but_quit_does_not() {
+        assert_eq!(sent(Signal::TERM, Absent).route(), Route::Terminate);
+        assert!(sent(Signal::INT, Absent).interrupts());
+        assert!(sent(Signal::HUP, HungUp).interrupts());
+        assert!(!sent(Signal::QUIT, Absent).interrupts());
     }
 
     #[test]

@@ -1,8 +1,12 @@
 //! The warden's decisions, free of system calls: when to stop the job, and when to kill it.
 
 mod head_start;
+mod kill_loop;
+#[cfg(test)]
+mod tests;
 
 pub use head_start::TreeCost;
+pub use kill_loop::KillLoop;
 
 use super::exit::Exit;
 use super::job::{Deadline, Outcome, Progress, StopReason};
@@ -11,17 +15,18 @@ use super::time::Moment;
 use head_start::HeadStart;
 use std::time::Duration;
 
-/// What the main process leaves behind, such as `>(logger)`, gets this long to finish.
-const LINGER: Duration = Duration::from_millis(500);
+/// What the main process leaves behind, such as `>(logger)`, gets this long to end by itself.
+pub const DEFAULT_LINGER: Duration = Duration::from_millis(500);
+/// After an operator's TERM, what the main process leaves behind gets at least this long to drain.
+const DRAIN: Duration = Duration::from_secs(60);
 /// After a definite loss a successor may be at work already.
 const GRACE_AFTER_LOSS: Duration = Duration::from_millis(750);
-/// A process that outlives SIGKILL for this long is reported.
-const STUCK_AFTER: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, Debug, serde::Serialize)]
 pub struct Limits {
     pub grace: Duration,
     pub timeout: Option<Duration>,
+    pub linger: Duration,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -32,6 +37,10 @@ pub enum Input {
     Extend(Deadline),
     /// The election wants the job stopped.
     Stop(StopReason),
+    /// An operator's TERM is being passed on to the main process.
+    Terminated,
+    /// So is an operator's INT, or a terminal's hang-up.
+    Interrupted,
     /// No renewal will come again.
     CandidateGone,
     /// The main process has been reaped. Others may live on.
@@ -48,16 +57,21 @@ pub enum Output {
     Stop,
     /// Make one pass over the tree with SIGKILL.
     Kill,
+    /// Start `--on-stop`, unless it has been started.
+    RunOnStop,
     /// Pass this on to the election.
     Tell(Progress),
 }
 
 #[derive(Clone, Copy, Debug)]
 enum Phase {
-    Running {
-        timeout_at: Option<Moment>,
-    },
+    Running,
+    /// The main process has ended, and the others may end by themselves.
     Lingering {
+        since: Moment,
+    },
+    /// An operator has ended the main process, and the others have had the stop signal.
+    Draining {
         until: Moment,
     },
     /// `kill_by` is that of the deadline when the stop began: no renewal takes a stop back.
@@ -68,15 +82,27 @@ enum Phase {
     Killing(KillLoop),
 }
 
+/// How often an operator has sent TERM.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Asked {
+    Never,
+    Once,
+    Again,
+}
+
 #[derive(Debug)]
 pub struct WardenCore {
-    grace: Duration,
+    limits: Limits,
     deadline: Deadline,
+    timeout_at: Option<Moment>,
     head_start: HeadStart,
     /// The grace, and so little of the time for renewing that a healthy job is never stopped.
     longest_head_start: Duration,
     phase: Phase,
+    asked: Asked,
+    /// Why we began to stop the job, if its main process still ran.
     stopped: Option<StopReason>,
+    /// That of the main process.
     status: Option<Exit>,
 }
 
@@ -84,23 +110,23 @@ impl WardenCore {
     /// `None` if the job must not start, because it would be due to stop.
     pub fn begin(now: Moment, deadline: Deadline, limits: Limits) -> Option<Self> {
         (now < deadline.stop_at).then(|| Self {
-            grace: limits.grace,
+            limits,
             deadline,
+            timeout_at: limits.timeout.map(|timeout| now + timeout),
             head_start: HeadStart::default(),
             longest_head_start: limits.grace + (deadline.stop_at - now) / 8,
-            phase: Phase::Running {
-                timeout_at: limits.timeout.map(|timeout| now + timeout),
-            },
+            phase: Phase::Running,
+            asked: Asked::Never,
             stopped: None,
             status: None,
         })
     }
 
     pub fn wake_at(&self) -> Moment {
-        let stop_at = self.stop_at();
         match self.phase {
-            Phase::Running { timeout_at } => timeout_at.map_or(stop_at, |at| at.min(stop_at)),
-            Phase::Lingering { until } => until.min(stop_at),
+            Phase::Running => self.out_of_time_at(),
+            Phase::Lingering { since } => self.out_of_time_at().min(since + self.linger()),
+            Phase::Draining { until } => self.out_of_time_at().min(until),
             Phase::Stopping {
                 grace_ends_at,
                 kill_by,
@@ -114,6 +140,7 @@ impl WardenCore {
     }
 
     pub fn handle(&mut self, now: Moment, input: Input) -> Vec<Output> {
+        let grace = self.limits.grace;
         match input {
             Input::Timer if now < self.wake_at() => vec![],
             Input::Timer => self.on_due(now),
@@ -122,27 +149,21 @@ impl WardenCore {
                 vec![]
             }
             Input::Stop(StopReason::LeaseLost) => {
-                self.stop(now, StopReason::LeaseLost, self.grace.min(GRACE_AFTER_LOSS))
+                self.stop(now, StopReason::LeaseLost, grace.min(GRACE_AFTER_LOSS))
             }
-            Input::Stop(reason) => self.stop(now, reason, self.grace),
-            Input::CandidateGone => self.stop(now, StopReason::CandidateDied, self.grace),
-            Input::MainEnded(status) => {
-                self.status = Some(status);
-                if let Phase::Running { .. } = self.phase {
-                    self.phase = Phase::Lingering {
-                        until: now + LINGER,
-                    };
-                }
-                vec![]
-            }
-            Input::Surveyed(cost) => {
-                self.head_start.learn(cost);
-                vec![]
-            }
+            Input::Stop(reason) => self.stop(now, reason, grace),
+            Input::Terminated => self.on_terminated(now),
+            Input::Interrupted => vec![Output::RunOnStop],
+            Input::CandidateGone => self.stop(now, StopReason::CandidateDied, grace),
+            Input::MainEnded(status) => self.on_main_ended(now, status),
             Input::TreeGone => vec![Output::Tell(Progress::Gone(Outcome::Ran {
                 status: self.status.unwrap_or(Exit::Signal(Signal::KILL)),
                 stopped: self.stopped,
             }))],
+            Input::Surveyed(cost) => {
+                self.head_start.learn(cost);
+                vec![]
+            }
         }
     }
 
@@ -152,82 +173,113 @@ impl WardenCore {
     }
 
     /// When the job must stop, unless the lease is renewed.
-    fn stop_at(&self) -> Moment {
+    fn expiring_at(&self) -> Moment {
         let kill_at = self.in_time_for(self.deadline.kill_at);
         self.deadline.stop_at.min(kill_at)
     }
 
+    /// When the lease or `--timeout` calls for a stop.
+    fn out_of_time_at(&self) -> Moment {
+        let expiring_at = self.expiring_at();
+        self.timeout_at
+            .map_or(expiring_at, |at| at.min(expiring_at))
+    }
+
+    /// An operator who has asked for a stop should not wait for a long `--linger` to begin it.
+    fn linger(&self) -> Duration {
+        match self.asked {
+            Asked::Never => self.limits.linger,
+            Asked::Once | Asked::Again => self.limits.linger.min(DEFAULT_LINGER),
+        }
+    }
+
+    fn on_terminated(&mut self, now: Moment) -> Vec<Output> {
+        self.asked = match self.asked {
+            Asked::Never => Asked::Once,
+            Asked::Once | Asked::Again => Asked::Again,
+        };
+        match self.phase {
+            Phase::Draining { .. } => self.stop(now, StopReason::Leftovers, self.limits.grace),
+            _ => vec![Output::RunOnStop],
+        }
+    }
+
+    fn on_main_ended(&mut self, now: Moment, status: Exit) -> Vec<Output> {
+        self.status = Some(status);
+        if let Phase::Running = self.phase {
+            self.phase = Phase::Lingering { since: now };
+        }
+        match status {
+            Exit::Signal(_) => vec![Output::RunOnStop],
+            Exit::Code(_) => vec![],
+        }
+    }
+
     fn on_due(&mut self, now: Moment) -> Vec<Output> {
-        let is_expiring = now >= self.stop_at();
-        match &mut self.phase {
-            Phase::Running { .. } if is_expiring => {
-                self.stop(now, StopReason::LeaseExpiring, self.grace)
+        let grace = self.limits.grace;
+        let has_time = now < self.out_of_time_at();
+        match self.phase {
+            Phase::Running if now >= self.expiring_at() => {
+                self.stop(now, StopReason::LeaseExpiring, grace)
             }
-            Phase::Running { .. } => self.stop(now, StopReason::Timeout, self.grace),
-            Phase::Lingering { .. } => self.stop(now, StopReason::Leftovers, self.grace),
-            Phase::Stopping { .. } => {
-                self.phase = Phase::Killing(KillLoop::begin(now));
-                self.on_due(now)
+            Phase::Running => self.stop(now, StopReason::Timeout, grace),
+            Phase::Lingering { .. } if has_time && self.asked == Asked::Once => {
+                let until = now + DRAIN.max(self.limits.linger);
+                self.phase = Phase::Draining { until };
+                vec![Output::Stop]
             }
-            Phase::Killing(kill_loop) => {
-                let stuck = kill_loop.pass(now).map(Output::Tell);
-                [Output::Kill].into_iter().chain(stuck).collect()
+            Phase::Draining { until } if now >= until => {
+                self.stop(now, StopReason::Leftovers, Duration::ZERO)
             }
+            Phase::Lingering { .. } | Phase::Draining { .. } => {
+                self.stop(now, StopReason::Leftovers, grace)
+            }
+            Phase::Stopping { .. } => self.kill(now, KillLoop::begin(now)),
+            Phase::Killing(kill_loop) => self.kill(now, kill_loop),
         }
     }
 
     fn stop(&mut self, now: Moment, reason: StopReason, grace: Duration) -> Vec<Output> {
+        let grace_ends_at = now + grace;
         let reason = match &mut self.phase {
-            Phase::Running { .. } => {
+            Phase::Running => {
                 self.stopped = Some(reason);
                 reason
             }
-            // The main process ended by itself, so its status stands.
-            Phase::Lingering { .. } => StopReason::Leftovers,
-            Phase::Stopping { grace_ends_at, .. } => {
-                *grace_ends_at = (now + grace).min(*grace_ends_at);
+            // The main process has ended, so its status stands.
+            Phase::Lingering { .. } | Phase::Draining { .. } => StopReason::Leftovers,
+            Phase::Stopping {
+                grace_ends_at: planned,
+                ..
+            } => {
+                *planned = grace_ends_at.min(*planned);
                 return vec![];
             }
             Phase::Killing(_) => return vec![],
         };
+        let has_had_signal = matches!(self.phase, Phase::Draining { .. });
+        let kill_by = self.deadline.kill_at;
         self.phase = Phase::Stopping {
-            grace_ends_at: now + grace,
-            kill_by: self.deadline.kill_at,
+            grace_ends_at,
+            kill_by,
         };
         // With no time left, a stop signal would only wake a suspended job.
-        let overdue = now >= self.in_time_for(self.deadline.kill_at);
-        let mut outputs = if overdue {
-            self.on_due(now)
+        let mut outputs = if now >= self.in_time_for(kill_by) {
+            self.kill(now, KillLoop::begin(now))
+        } else if has_had_signal {
+            vec![]
         } else {
             vec![Output::Stop]
         };
         outputs.push(Output::Tell(Progress::Stopping(reason)));
+        outputs.push(Output::RunOnStop);
         outputs
     }
-}
 
-/// The pace of repeated SIGKILL passes: eager at first, then patient with what will not die.
-#[derive(Clone, Copy, Debug)]
-pub struct KillLoop {
-    began: Moment,
-    pub next_pass_at: Moment,
-    reported: bool,
-}
-
-impl KillLoop {
-    pub fn begin(now: Moment) -> Self {
-        Self {
-            began: now,
-            next_pass_at: now,
-            reported: false,
-        }
-    }
-
-    pub fn pass(&mut self, now: Moment) -> Option<Progress> {
-        let stuck = now - self.began >= STUCK_AFTER;
-        self.next_pass_at = now + Duration::from_millis(if stuck { 250 } else { 1 });
-        let news = stuck && !self.reported;
-        self.reported = stuck;
-        news.then_some(Progress::Stuck)
+    fn kill(&mut self, now: Moment, mut kill_loop: KillLoop) -> Vec<Output> {
+        let mut outputs = vec![Output::Kill];
+        outputs.extend(kill_loop.pass(now).map(Output::Tell));
+        self.phase = Phase::Killing(kill_loop);
+        outputs
     }
 }

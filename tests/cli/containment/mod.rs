@@ -1,7 +1,9 @@
 //! The job's whole tree is stopped in time, whatever happens to lead-exec.
 //! `tests/mutants.sh` shows that each mechanism has a test here that fails without it.
 
+mod draining;
 mod groups;
+mod on_stop;
 
 use crate::support::harness::*;
 use nix::sys::wait::{WaitStatus, waitpid};
@@ -18,15 +20,20 @@ const DETACHED: &str = r#"trap '' TERM HUP
 /// Strikes a leader, given its candidate and its warden, and sees a standby take over cleanly.
 fn drill(script: &str, strike: impl FnOnce(Pid, Pid)) -> (Room, Running) {
     let room = Room::local();
-    let leader = room.leader("", script);
+    let leader = drill_with(&room, "", script, strike);
+    assert_eq!(room.job_processes("a"), []);
+    (room, leader)
+}
+
+fn drill_with(room: &Room, options: &str, script: &str, strike: impl FnOnce(Pid, Pid)) -> Running {
+    let leader = room.leader(options, script);
     if script.contains("detached") {
         room.await_file("detached");
     }
     let _standby = room.standby();
     strike(leader.pid(), leader.warden());
     room.assert_takeover();
-    assert_eq!(room.job_processes("a"), []);
-    (room, leader)
+    leader
 }
 
 #[test]

@@ -1,0 +1,33 @@
+//! The pace of repeated SIGKILL passes: eager at first, then patient with what will not die.
+
+use crate::core::job::Progress;
+use crate::core::time::Moment;
+use std::time::Duration;
+
+/// A process that outlives SIGKILL for this long is reported.
+const STUCK_AFTER: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy, Debug)]
+pub struct KillLoop {
+    began: Moment,
+    pub next_pass_at: Moment,
+    reported: bool,
+}
+
+impl KillLoop {
+    pub fn begin(now: Moment) -> Self {
+        Self {
+            began: now,
+            next_pass_at: now,
+            reported: false,
+        }
+    }
+
+    pub fn pass(&mut self, now: Moment) -> Option<Progress> {
+        let stuck = now - self.began >= STUCK_AFTER;
+        self.next_pass_at = now + Duration::from_millis(if stuck { 250 } else { 1 });
+        let news = stuck && !self.reported;
+        self.reported = stuck;
+        news.then_some(Progress::Stuck)
+    }
+}

@@ -1,0 +1,91 @@
+//! Orders that wait for room in the warden's socket, as when it hangs or signals come in a storm.
+
+use super::protocol::{Order, ToWarden};
+use crate::core::time::Moment;
+use crate::sys::socket::Unsent;
+use std::collections::VecDeque;
+use std::time::Duration;
+
+/// A warden that takes no order to stop for this long must be killed, which kills the job.
+const PATIENCE: Duration = Duration::from_millis(250);
+
+/// It holds no order twice, so it stays short.
+#[derive(Default)]
+pub struct Backlog {
+    orders: VecDeque<Order>,
+    stop_waits_since: Option<Moment>,
+}
+
+impl Backlog {
+    pub fn push(&mut self, now: Moment, order: Order) {
+        let is_outdated = |old: &Order| match (old, order) {
+            (Order::Extend(_), Order::Extend(_)) => true,
+            _ => *old == order,
+        };
+        self.orders.retain(|old| !is_outdated(old));
+        self.orders.push_back(order);
+        if let Order::Stop(_) = order {
+            self.stop_waits_since.get_or_insert(now);
+        }
+    }
+
+    /// Sends as many as there is room for.
+    pub fn flush(&mut self, channel: &ToWarden) -> Result<(), Unsent> {
+        while let Some(order) = self.orders.front() {
+            channel.send(order)?;
+            self.orders.pop_front();
+        }
+        self.stop_waits_since = None;
+        Ok(())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.orders.is_empty()
+    }
+
+    pub fn is_stop_overdue(&self, now: Moment) -> bool {
+        let has_stop = self
+            .orders
+            .iter()
+            .any(|order| matches!(order, Order::Stop(_)));
+        has_stop
+            && self
+                .stop_waits_since
+                .is_some_and(|since| now - since >= PATIENCE)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::core::job::StopReason;
+    use crate::core::signal::Signal;
+    use crate::job::protocol::ToCandidate;
+    use crate::sys::socket::{Incoming, Socket};
+
+    #[test]
+    fn orders_wait_for_room_and_a_stop_only_so_long() {
+        let (ours, theirs) = Socket::pair().unwrap();
+        let channel = ToWarden::over(ours);
+        let warden = ToCandidate::over(theirs);
+        let reload = Order::SignalMain(Signal::HUP);
+        let stop = Order::Stop(StopReason::LeaseLost);
+        while channel.send(&reload).is_ok() {}
+
+        let now = Moment::after_boot(Duration::ZERO);
+        let mut backlog = Backlog::default();
+        for order in [reload, stop, reload, Order::Terminate] {
+            backlog.push(now, order);
+        }
+        assert_eq!(backlog.flush(&channel), Err(Unsent::NoRoom));
+        assert!(!backlog.is_stop_overdue(now));
+        assert!(backlog.is_stop_overdue(now + PATIENCE));
+
+        while let Incoming::Message(_) = warden.receive() {}
+        assert_eq!(backlog.flush(&channel), Ok(()));
+        for expected in [stop, reload, Order::Terminate] {
+            assert!(matches!(warden.receive(), Incoming::Message(order) if order == expected));
+        }
+        assert!(!backlog.is_stop_overdue(now + PATIENCE));
+    }
+}
