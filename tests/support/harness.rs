@@ -129,6 +129,8 @@ impl Room {
         command.envs([
             ("PATH", path),
             ("LC_ALL", "C".into()),
+            // No test may reach a cloud's metadata address.
+            ("AWS_EC2_METADATA_DISABLED", "true".into()),
             ("LEAD_EXEC_ROOM", self.name.clone()),
         ]);
         command
@@ -247,12 +249,18 @@ impl Room {
     /// Waits for the job to work on for `span`, undisturbed.
     #[track_caller]
     pub fn assert_survives(&self, leader: &mut Running, span: Duration) {
-        let end = self.beats().last().unwrap().at + span.as_secs_f64();
+        self.await_work_for(leader, span);
+        assert_eq!(self.history(), ["a"]);
+    }
+
+    /// The same, whoever ran before.
+    #[track_caller]
+    pub fn await_work_for(&self, leader: &mut Running, span: Duration) {
+        let end = wait_for("the job works", || self.beats().pop()).at + span.as_secs_f64();
         until("the job has worked on", || {
             assert!(!leader.has_ended(), "{}", leader.stderr());
             self.beats().last().unwrap().at > end
         });
-        assert_eq!(self.history(), ["a"]);
     }
 
     /// The live processes whose environment holds `variable`, among those started in this room.
@@ -426,9 +434,15 @@ impl Running {
     #[track_caller]
     pub fn await_message(&self, words: &str) {
         let began = std::time::Instant::now();
+        let mut last_alive = began;
         while !self.stderr().contains(words) {
+            if !process_field(self.pid(), "State").starts_with('Z') {
+                last_alive = std::time::Instant::now();
+            }
+            // Its warden may still speak for a while after it has died.
+            let may_speak = last_alive.elapsed() < Duration::from_secs(15);
             assert!(
-                began.elapsed() < crate::support::PATIENCE,
+                may_speak && began.elapsed() < crate::support::PATIENCE,
                 "never said '{words}', only: {}",
                 self.stderr()
             );
@@ -508,4 +522,13 @@ impl Ended {
         );
         self.exits(code).says(words)
     }
+}
+
+/// What `doctor` is told of the store at `endpoint`, which needs no credentials.
+pub fn audit(endpoint: &str, room: &str) -> Vec<String> {
+    let endpoint = lead_exec::store::endpoint::Endpoint::parse(endpoint).unwrap();
+    let backend = endpoint.open(Default::default()).unwrap();
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    let runtime = runtime.enable_all().build().unwrap();
+    runtime.block_on(backend.audit(room)).unwrap()
 }
