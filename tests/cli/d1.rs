@@ -8,10 +8,12 @@ use crate::support::servers::d1_query;
 #[ignore = "needs tests/with-servers.sh"]
 fn refusals_name_their_cause() {
     let room = Room::new(Kind::D1);
-    room.command("-- echo ran")
-        .env("LEAD_EXEC_TOKEN", "wrong")
-        .run()
-        .refuses(77, "D1 Edit");
+    let with_token = |token, options| room.command(options).env("LEAD_EXEC_TOKEN", token).run();
+    for token in ["wrong", "malformed", "revoked"] {
+        with_token(token, "-- echo ran").refuses(77, "a valid API token");
+    }
+    with_token("reader", "-- echo ran").refuses(77, "the token needs the D1 Edit");
+    with_token("reader", "status").exits(1).silently();
     room.run("-e d1://other/database -- echo ran")
         .refuses(77, "D1 Edit");
     room.run("-e d1://account/other -- echo ran")

@@ -356,6 +356,8 @@ fn the_errors_of_d1_are_understood() {
         (400, 7429, FailureKind::Passing),
         (400, 7403, FailureKind::Denied),
         (200, 10000, FailureKind::Denied),
+        (400, 6003, FailureKind::Denied),
+        (400, 9106, FailureKind::Denied),
         (404, 7404, FailureKind::Unusable),
     ];
     for (status, code, kind) in cases {

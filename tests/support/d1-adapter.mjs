@@ -11,12 +11,18 @@ async function handle(request, env) {
   const refuse = (status, code, message) =>
     Response.json({ success: false, errors: [{ code, message }], messages: [], result: [] }, { status });
   const route = new URL(request.url).pathname.match(/^\/client\/v4\/accounts\/(\w+)\/d1\/database\/([\w-]+)\/query$/);
-  if (request.headers.get("Authorization") !== "Bearer t") return refuse(401, 10000, "Authentication error");
+  const token = request.headers.get("Authorization")?.replace(/^Bearer /, "");
+  if (token === "malformed") return refuse(400, 6003, "Invalid request headers");
+  if (token === "revoked") return refuse(400, 9106, "Authentication failed (status: 400)");
+  if (token !== "t" && token !== "reader") return refuse(401, 10000, "Authentication error");
   if (!route) return refuse(404, 7003, "Could not route");
   if (route[1] !== "account") return refuse(403, 7403, "The given account is not valid or is not authorized");
   if (route[2] !== "database") return refuse(404, 7404, "The database could not be found");
   const { sql, params = [] } = await request.json();
   if (!params.every((value) => typeof value === "string")) return refuse(400, 7400, "params must be strings");
+  if (token === "reader" && !sql.startsWith("SELECT")) {
+    return refuse(400, 7500, "You do not have permission to perform this operation.");
+  }
   try {
     const outcome = await env.DB.prepare(sql).bind(...params).all();
     return Response.json({ success: true, errors: [], messages: [], result: [outcome] });

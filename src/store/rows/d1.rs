@@ -27,7 +27,7 @@ const DIALECT: Dialect = Dialect {
     boot: "''",
     notify: "",
 };
-/// Of the account's 1200 requests in 5 minutes, standbys leave this many to the leaders.
+/// Of the API's 1200 requests in 5 minutes, standbys leave this many to the leaders.
 const RESERVE: u64 = 300;
 
 pub struct D1 {
@@ -119,23 +119,31 @@ fn rows(reply: &Reply) -> Answer<Vec<Value>> {
     }
     let error = &reply.value()["errors"][0];
     let words = error["message"].as_str();
+    let lacks_permission = || {
+        let cure = "the token needs the D1 Edit permission on this account";
+        reply.failure_as(FailureKind::Denied, words, cure)
+    };
     Err(match (reply.status.as_u16(), error["code"].as_u64()) {
         (429, _) | (_, Some(971 | 7429 | 10429)) => {
             let failure = reply.failure_as(
                 FailureKind::Passing,
                 words,
-                "run fewer candidates on this token, or raise --ttl",
+                "use an account-owned token, run fewer candidates, or raise --ttl",
             );
             Failure {
                 retry_after: failure.retry_after.or(Some(Duration::from_secs(5))),
                 ..failure
             }
         }
-        (401 | 403, _) | (_, Some(7403 | 10000)) => reply.failure_as(
+        (401, _) | (_, Some(6003 | 9106 | 10000)) => reply.failure_as(
             FailureKind::Denied,
             words,
-            "the token needs the D1 Edit permission on this account",
+            "give a valid API token that has the D1 Edit permission on this account",
         ),
+        (403, _) | (_, Some(7403)) => lacks_permission(),
+        (_, Some(7500)) if words.is_some_and(|words| words.contains("not have permission")) => {
+            lacks_permission()
+        }
         (_, Some(7003 | 7404)) => reply.failure_as(
             FailureKind::Unusable,
             words,
@@ -184,6 +192,18 @@ impl Database for D1 {
     /// D1 cannot notify, and requests are scarce, so a standby looks only when the lease would end.
     fn changes(self: Rc<Self>, _topic: Topic) -> Changes {
         Box::pin(stream::pending())
+    }
+
+    async fn audit(&self) -> Answer<Vec<String>> {
+        rows(&self.send(Access::Read, "SELECT 1", &[]).await?)?;
+        if self.rate_limit_pause().is_zero() {
+            return Ok(vec![]);
+        }
+        Ok(vec![format!(
+            "fewer than {RESERVE} requests are left of Cloudflare's rate limit, beyond which every \
+             leader loses its lease; use an account-owned token for lead-exec alone, run fewer \
+             candidates, or raise --ttl"
+        )])
     }
 
     fn rate_limit_pause(&self) -> Duration {
