@@ -268,3 +268,52 @@ fn tls_and_a_bearer_token_work_through_a_proxy() {
     )
     .refuses(77, "--token-file");
 }
+
+#[test]
+#[ignore = "needs tests/with-servers.sh"]
+fn a_shorter_ttl_than_was_asked_for_is_the_one_that_counts() {
+    let room = Room::new(Kind::OctoStore);
+    let port = room.server.port;
+    let stingy = Scripted::new(move |request, out| {
+        let mut request = request.clone();
+        request.body = request
+            .body
+            .replace(r#""ttl_seconds":300"#, r#""ttl_seconds":5"#);
+        let (status, body) = request.forward(port);
+        respond(out, status, "", &body.to_string());
+    });
+    let link = Link::to(stingy.port);
+    let mut command = room.job("a", "--ttl 300 --grace 1", "work");
+    let mut leader = room.lead(command.envs(room.variables(&link)));
+    let _standby = room.standby();
+    room.assert_survives(&mut leader, Duration::from_secs(6));
+    link.set(Mode::BlackHole);
+    room.assert_takeover();
+}
+
+#[test]
+#[ignore = "needs tests/with-servers.sh"]
+fn an_unreadable_receipt_keeps_the_round_from_running() {
+    let room = Room::new(Kind::OctoStore);
+    let link = room.link();
+    let run = |id| room.job(id, "--once-per 1h", "beat");
+    // A look at the round shows the side room of its receipt, between its two neighbours.
+    let holder = room.leader("", "work");
+    run("b").envs(room.variables(&link)).run().exits(75);
+    holder.terminate();
+    let sent = link.sent();
+    let mut side_rooms = sent
+        .split([' ', '/'])
+        .filter(|word| word.starts_with("lxh-"));
+    let side_room = side_rooms.nth(1);
+    let call = format!("POST /elections/{}/campaign", side_room.unwrap());
+    let receipt = json!({"candidate_id": "x", "ttl_seconds": 300, "metadata": "{\"tick\":"});
+    assert_eq!(
+        http::call(room.server.port, &call, &receipt).unwrap().0,
+        200
+    );
+    run("c")
+        .run()
+        .refuses(69, "receipt of this round is unreadable");
+    assert_eq!(room.history(), ["a"]);
+}

@@ -4,13 +4,17 @@ use crate::core::failure::{Answer, Failure, FailureKind};
 use crate::core::lease::Term;
 use crate::net::http::{Http, Reply, Stream};
 use crate::net::lines::Events;
-use crate::net::{Credentials, Token};
+use crate::net::{Credentials, Token, within};
 use anyhow::Result;
 use reqwest::{Method, RequestBuilder, Url};
 use serde::Deserialize;
 use serde_json::{Value, json};
+use std::time::Duration;
+
+const VERSION_PATIENCE: Duration = Duration::from_millis(500);
 
 pub struct Api {
+    url: Url,
     http: Http,
     bearer: Option<Token>,
 }
@@ -23,6 +27,8 @@ pub struct Election {
     pub leader_token: Option<String>,
     #[serde(default)]
     pub retry_after_ms: u64,
+    /// Half of the TTL that was granted.
+    pub renew_after_ms: Option<u64>,
 }
 
 #[derive(Deserialize, PartialEq)]
@@ -43,6 +49,7 @@ pub struct Holder {
 impl Api {
     pub fn new(url: &Url, credentials: Credentials) -> Result<Self> {
         Ok(Self {
+            url: url.clone(),
             http: Http::new(url, &credentials.tls)?,
             bearer: credentials.token,
         })
@@ -69,6 +76,13 @@ impl Api {
             return Ok(reply);
         }
         let error = reply.value();
+        if reply.status == 404 && error["code"].as_str().is_none() && self.is_etcd().await {
+            return Err(Failure::unusable(format!(
+                "{} is etcd; write the endpoint as {}",
+                self.url.origin().ascii_serialization(),
+                as_etcd_endpoint(&self.url),
+            )));
+        }
         Err(match error["code"].as_str() {
             Some("forbidden") => reply.failure_as(
                 FailureKind::Denied,
@@ -77,6 +91,16 @@ impl Api {
             ),
             code => reply.failure(code),
         })
+    }
+
+    /// etcd's own tools write its endpoints as plain URLs, which to us mean OctoStore.
+    async fn is_etcd(&self) -> bool {
+        let asking = async {
+            let request = self.http.request(Method::GET, "/version", None, None)?;
+            self.http.send(request).await
+        };
+        let reply = within(VERSION_PATIENCE, asking).await;
+        reply.is_ok_and(|reply| reply.value()["etcdserver"].is_string())
     }
 
     pub async fn status(&self, election: &str) -> Answer<Election> {
@@ -113,6 +137,17 @@ impl Api {
             events: Events::default(),
         })
     }
+}
+
+fn as_etcd_endpoint(url: &Url) -> String {
+    let scheme = if url.scheme() == "https" {
+        "etcds"
+    } else {
+        "etcd"
+    };
+    let host = url.host_str().unwrap_or_default();
+    let port = url.port_or_known_default().unwrap_or_default();
+    format!("{scheme}://{host}:{port}")
 }
 
 pub struct Watch {

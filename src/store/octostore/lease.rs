@@ -46,10 +46,13 @@ impl ElectionLease {
         }
     }
 
-    fn grant(&self, holder: &Holder, sent_at: Moment) -> Grant {
+    /// A server, or a proxy in front of it, may grant less than we asked for.
+    fn grant(&self, holder: &Holder, renew_after_ms: Option<u64>, sent_at: Moment) -> Grant {
+        let asked = Duration::from_secs(self.bid.ttl_seconds());
+        let granted = renew_after_ms.map(|ms| Duration::from_millis(ms.saturating_mul(2)));
         Grant {
             term: holder.term,
-            ttl: Duration::from_secs(self.bid.ttl_seconds()),
+            ttl: granted.map_or(asked, |granted| granted.min(asked)),
             counted_from: sent_at,
         }
     }
@@ -104,10 +107,11 @@ impl Lease for ElectionLease {
                 status: Status::Leader,
                 leader: Some(holder),
                 leader_token: Some(token),
+                renew_after_ms,
                 ..
             } if !token.is_empty() => {
                 self.leader_token.replace(Some(token));
-                Ok(Campaign::Won(self.grant(&holder, sent_at)))
+                Ok(Campaign::Won(self.grant(&holder, renew_after_ms, sent_at)))
             }
             room @ Election {
                 status: Status::Follower,
@@ -138,8 +142,13 @@ impl Lease for ElectionLease {
                 status: Status::Leader,
                 leader: Some(holder),
                 leader_token: Some(echo),
+                renew_after_ms,
                 ..
-            } if echo == token => Ok(Renewal::Renewed(self.grant(&holder, sent_at))),
+            } if echo == token => Ok(Renewal::Renewed(self.grant(
+                &holder,
+                renew_after_ms,
+                sent_at,
+            ))),
             _ => Err(reply.nonsense()),
         }
     }
