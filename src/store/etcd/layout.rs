@@ -1,7 +1,7 @@
 //! A room's keys, a stored format, and the requests that name them.
 
-use super::wire::{Int, encode};
-use crate::store::names::{self, Part};
+use super::wire::{Int, decode, encode};
+use crate::store::names::{self, ETCD_SEPARATOR, Part};
 use crate::store::note::Note;
 use serde_json::{Value, json};
 
@@ -31,7 +31,10 @@ impl Layout {
 
     /// `0` is the byte after `/`.
     pub fn queue(&self) -> Value {
-        json!({"key": encode(&format!("{}/", self.room)), "range_end": encode(&format!("{}0", self.room))})
+        json!({
+            "key": encode(&format!("{}/", self.room)),
+            "range_end": encode(&format!("{}0", self.room)),
+        })
     }
 
     pub fn oldest(&self, count: usize) -> Value {
@@ -42,21 +45,39 @@ impl Layout {
         range
     }
 
-    pub fn get(&self, lease: i64) -> Value {
-        json!({"request_range": {"key": self.key(lease)}})
+    pub fn place_of(&self, lease: i64) -> Value {
+        json!({"key": self.key(lease)})
     }
 
-    pub fn get_controls(&self) -> Value {
-        json!({"request_range": {"key": self.controls_key}})
+    pub fn controls(&self) -> Value {
+        json!({"key": self.controls_key})
     }
 
     pub fn put(&self, lease: i64, note: &Note) -> Value {
-        json!({"request_put": {"key": self.key(lease), "value": encode(&note.to_json()), "lease": lease.to_string()}})
+        json!({"request_put": {
+            "key": self.key(lease),
+            "value": encode(&note.to_json()),
+            "lease": lease.to_string(),
+        }})
     }
 
-    /// The condition that the lease's key was created at `revision`. Zero means that there is none.
+    /// The condition that the lease's key was created at `revision`, or with zero that it is not.
     pub fn created_at(&self, lease: i64, revision: Int) -> Value {
-        let revision = revision.0.to_string();
-        json!([{"key": self.key(lease), "target": "CREATE", "result": "EQUAL", "create_revision": revision}])
+        json!([{
+            "key": self.key(lease),
+            "target": "CREATE",
+            "result": "EQUAL",
+            "create_revision": revision.to_string(),
+        }])
     }
+}
+
+/// What all keys begin with in the room that `request` is about. It differs from the room's name
+/// if that is hashed.
+pub fn prefix_named_in(request: &Value) -> Option<String> {
+    let places = ["/key", "/compare/0/key", "/success/0/request_range/key"];
+    let key = places.iter().find_map(|place| request.pointer(place))?;
+    let key = decode(key.as_str()?)?;
+    let key = key.strip_suffix(RECEIPTS_SUFFIX).unwrap_or(&key);
+    key.split(['/', ETCD_SEPARATOR]).next().map(str::to_owned)
 }

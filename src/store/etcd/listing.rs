@@ -3,11 +3,11 @@
 //! Rooms share no prefix, so this walks all of etcd's keys. It fetches only the values that are
 //! ours, since others, such as Kubernetes', can be huge.
 
-use super::gateway::Gateway;
+use super::gateway::{Gateway, Size};
 use super::layout::RECEIPTS_SUFFIX;
-use super::wire::{Entry, Range, Txn, decode, encode};
+use super::wire::{Entry, Range, decode, encode};
 use crate::core::failure::{Answer, Failure, FailureKind};
-use crate::core::lease::{Leader, Term};
+use crate::core::lease::Leader;
 use crate::store::backend::{Item, Page};
 use crate::store::names::{self, Part, RoomName};
 use crate::store::note::Note;
@@ -29,9 +29,14 @@ enum Kind {
 pub async fn page(gateway: &Gateway, after: Option<&str>) -> Answer<Page> {
     // As the end of a range, a zero byte means "all the rest".
     let zero = encode("\0");
-    let keys = json!({"key": after.unwrap_or(&zero), "range_end": zero, "keys_only": true, "limit": KEYS_PER_PAGE});
+    let keys = json!({
+        "key": after.unwrap_or(&zero),
+        "range_end": zero,
+        "keys_only": true,
+        "limit": KEYS_PER_PAGE,
+    });
     let range: Range = gateway
-        .call_for_page("kv/range", keys)
+        .call_sized("kv/range", keys, Size::Page)
         .await
         .map_err(name_the_right)?;
     let ours: Vec<_> = range
@@ -41,14 +46,12 @@ pub async fn page(gateway: &Gateway, after: Option<&str>) -> Answer<Page> {
         .collect();
     let mut items = vec![];
     for batch in ours.chunks(READS_PER_CALL) {
-        let reads: Vec<_> = batch
+        let keys: Vec<_> = batch
             .iter()
-            .map(|entry| json!({"request_range": {"key": entry.key}}))
+            .map(|entry| json!({"key": entry.key}))
             .collect();
-        let txn: Txn = gateway
-            .call_for_page("kv/txn", json!({"success": reads}))
-            .await?;
-        items.extend(txn.reads().flatten().filter_map(|entry| item(&entry)));
+        let snapshot = gateway.read_together(&keys, Size::Page).await?;
+        items.extend(snapshot.found.iter().flatten().filter_map(item));
     }
     let last = range.kvs.last().filter(|_| range.more);
     Ok(Page {
@@ -112,6 +115,5 @@ fn candidate(entry: &Entry) -> Option<Leader> {
     key.strip_suffix(&format!("/{:x}", entry.lease.0))?;
     let note = Note::parse_or(&entry.text(), &key);
     let ttl = Duration::from_millis(note.ttl_ms.unwrap_or(0));
-    let term = Term(entry.create_revision.0.try_into().ok()?);
-    Some(note.leader(Some(term), ttl))
+    Some(note.leader(Some(entry.create_revision.as_term()?), ttl))
 }

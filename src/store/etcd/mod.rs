@@ -1,10 +1,15 @@
 //! etcd v3, with the key layout of `etcdctl lock`.
 
+mod audit;
 mod changes;
+mod errors;
 mod gateway;
 mod layout;
 mod lease;
 mod listing;
+mod queue;
+mod session;
+mod ticket;
 mod wire;
 
 use super::backend::{Backend, Bid, Changes, Lease, Page, Reading, Stored};
@@ -24,13 +29,15 @@ use wire::{Entry, Range, Txn, encode};
 
 pub struct Etcd {
     gateway: Rc<Gateway>,
+    listed_members: usize,
 }
 
 impl Etcd {
     pub fn new(members: &[Url], user: Option<&str>, credentials: Credentials) -> Result<Self> {
-        let gateway = Gateway::new(members, user, credentials)?;
+        let gateway = Gateway::new(members, user, &credentials)?;
         Ok(Self {
             gateway: Rc::new(gateway),
+            listed_members: members.len(),
         })
     }
 }
@@ -57,7 +64,7 @@ impl Backend for Etcd {
                 text: entry.map(Entry::text).unwrap_or_default(),
                 at: self.gateway.time(),
             },
-            version: entry.map(|entry| entry.mod_revision.0.to_string()),
+            version: entry.map(|entry| entry.mod_revision.to_string()),
         })
     }
 
@@ -85,5 +92,9 @@ impl Backend for Etcd {
 
     async fn list(&self, after: Option<&str>) -> Answer<Page> {
         listing::page(&self.gateway, after).await
+    }
+
+    async fn audit(&self, room: &str) -> Answer<Vec<String>> {
+        audit::audit(&self.gateway, room, self.listed_members).await
     }
 }

@@ -1,8 +1,10 @@
 //! The shapes of etcd's replies. It leaves out every field that is zero, false or empty.
 
+use crate::core::lease::Term;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::{Deserialize, Deserializer, de::Error};
-use serde_json::Value;
+use serde_json::{Value, json};
+use std::fmt;
 use std::time::Duration;
 
 /// A 64-bit integer, which comes as a string.
@@ -17,6 +19,25 @@ impl<'de> Deserialize<'de> for Int {
             .map(Self)
             .ok_or_else(|| D::Error::custom("not an integer"))
     }
+}
+
+impl Int {
+    /// A key's create revision as the term of its holder.
+    pub fn as_term(self) -> Option<Term> {
+        let term = u64::try_from(self.0).ok()?;
+        (term > 0).then_some(Term(term))
+    }
+}
+
+impl fmt::Display for Int {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(out)
+    }
+}
+
+/// The step of a transaction that reads `range`.
+pub fn read(range: &Value) -> Value {
+    json!({"request_range": range})
 }
 
 pub fn encode(text: &str) -> String {
@@ -71,14 +92,20 @@ pub struct Txn {
     pub responses: Vec<TxnResponse>,
 }
 
-impl Txn {
-    /// What each of its reads found, in order.
-    pub fn reads(&self) -> impl Iterator<Item = Vec<Entry>> {
-        let ranges = self
-            .responses
-            .iter()
-            .filter_map(|response| response.response_range.as_ref());
-        ranges.map(|range| range.kvs.clone())
+/// What some reads found, in order and as of one revision.
+pub struct Snapshot {
+    pub header: Header,
+    pub found: Vec<Vec<Entry>>,
+}
+
+impl From<Txn> for Snapshot {
+    fn from(txn: Txn) -> Self {
+        let steps = txn.responses.into_iter();
+        let reads = steps.filter_map(|step| step.response_range);
+        Self {
+            header: txn.header,
+            found: reads.map(|read| read.kvs).collect(),
+        }
     }
 }
 
