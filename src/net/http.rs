@@ -1,12 +1,14 @@
 //! JSON over HTTP, with the caution that every store needs.
 
 use super::lines::Lines;
-use super::{LARGEST_PAGE, LARGEST_REPLY, connection_failure, is_loopback, tls};
+use super::proxy::Proxy;
+use super::route::{Alias, Resolver, Route};
+use super::{LARGEST_PAGE, LARGEST_REPLY, tls};
 use crate::core::failure::{Answer, Failure, FailureKind};
 use crate::core::text::excerpt;
 use crate::core::time::WallTime;
 use anyhow::Result;
-use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue, RETRY_AFTER};
+use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HOST, HeaderMap, HeaderValue, RETRY_AFTER};
 use reqwest::{Client, Method, RequestBuilder, Response, StatusCode, Url, redirect};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -20,8 +22,8 @@ pub struct Http {
     calls: Client,
     /// Leaves that connection free, and so warm for the hand-over.
     streams: Client,
-    /// Has no trailing slash.
-    base: String,
+    route: Route,
+    alias: Option<Alias>,
 }
 
 impl Http {
@@ -31,28 +33,48 @@ impl Http {
 
     /// A `proxy` is used whatever the environment says.
     pub fn with(base: &Url, tls: &tls::Settings, proxy: Option<&Url>) -> Result<Self> {
+        let proxy = match proxy {
+            Some(url) => Some(Proxy::new(url.clone(), None)?),
+            None => Proxy::from_environment(base)?,
+        };
+        Self::through(base, tls, proxy)
+    }
+
+    /// Uses no proxy, whatever the environment says.
+    pub fn direct(base: &Url, files: &tls::Files) -> Result<Self> {
+        Self::through(base, &files.settings(tls::Check::Full)?, None)
+    }
+
+    fn through(base: &Url, tls: &tls::Settings, proxy: Option<Proxy>) -> Result<Self> {
+        let alias = tls.server_name.as_deref().filter(|_| proxy.is_none());
+        let alias = alias.and_then(|name| Alias::new(base, name));
+        let resolver = Resolver {
+            always: alias.as_ref().map(|alias| alias.host.clone()),
+        };
         let tls = tls.config()?;
         let client = |idle_connections| {
             let builder = Client::builder()
                 .tls_backend_preconfigured(tls.clone())
+                .dns_resolver(resolver.clone())
                 .user_agent(concat!("lead-exec/", env!("CARGO_PKG_VERSION")))
                 // A redirect would carry our tokens to wherever it points.
                 .redirect(redirect::Policy::none())
                 .pool_max_idle_per_host(idle_connections)
                 .pool_idle_timeout(None);
-            if let Some(proxy) = proxy {
-                builder.proxy(reqwest::Proxy::all(proxy.clone())?)
-            } else if base.host_str().is_some_and(is_loopback) {
-                builder.no_proxy()
-            } else {
-                builder
+            match &proxy {
+                Some(proxy) => builder.proxy(reqwest::Proxy::all(proxy.url.clone())?),
+                None => builder.no_proxy(),
             }
             .build()
         };
         Ok(Self {
             calls: client(1)?,
             streams: client(0)?,
-            base: base.as_str().trim_end_matches('/').to_owned(),
+            alias,
+            route: Route {
+                base: base.as_str().trim_end_matches('/').to_owned(),
+                proxy,
+            },
         })
     }
 
@@ -63,7 +85,13 @@ impl Http {
         body: Option<&Value>,
         authorization: Option<String>,
     ) -> Answer<RequestBuilder> {
-        let mut request = self.calls.request(method, format!("{}{path}", self.base));
+        let mut request = match &self.alias {
+            None => self.calls.request(method, self.route.base.clone() + path),
+            Some(alias) => {
+                let request = self.calls.request(method, alias.base.clone() + path);
+                request.header(HOST, &alias.authority)
+            }
+        };
         if let Some(body) = body {
             request = request
                 .header(CONTENT_TYPE, "application/json")
@@ -94,9 +122,9 @@ impl Http {
 
     async fn execute(&self, client: &Client, request: RequestBuilder) -> Answer<Stream> {
         let response = async { client.execute(request.build()?).await }.await;
-        let response = response.map_err(|error| connection_failure(&self.base, &error))?;
+        let response = response.map_err(|error| self.route.failure(&error))?;
         Ok(Stream {
-            server: self.base.clone(),
+            server: self.route.clone(),
             response,
             lines: Lines::default(),
         })
@@ -105,7 +133,7 @@ impl Http {
 
 /// A response whose body has not been read.
 pub struct Stream {
-    server: String,
+    server: Route,
     response: Response,
     lines: Lines,
 }
@@ -124,11 +152,9 @@ impl Stream {
                 .response
                 .chunk()
                 .await
-                .map_err(|error| connection_failure(&self.server, &error))?;
-            self.lines
-                .push(&chunk.ok_or_else(|| {
-                    Failure::passing(format!("{} ended the stream", self.server))
-                })?);
+                .map_err(|error| self.server.failure(&error))?;
+            let ended = || Failure::passing(format!("{} ended the stream", self.server));
+            self.lines.push(&chunk.ok_or_else(ended)?);
         }
     }
 
@@ -142,7 +168,7 @@ impl Stream {
             .response
             .chunk()
             .await
-            .map_err(|error| connection_failure(&self.server, &error))?
+            .map_err(|error| self.server.failure(&error))?
         {
             if body.len() + chunk.len() > limit {
                 return Err(Failure::unusable(format!(
@@ -164,7 +190,7 @@ impl Stream {
 }
 
 pub struct Reply {
-    server: String,
+    server: Route,
     pub status: StatusCode,
     headers: HeaderMap,
     pub body: Vec<u8>,
@@ -225,6 +251,11 @@ impl Reply {
         let words = words
             .map(|words| format!(" ({})", excerpt(words)))
             .unwrap_or_default();
+        let cure = match (&self.server.proxy, self.status.as_u16()) {
+            // These come from the proxy itself.
+            (Some(proxy), 407 | 502 | 504) => &proxy.cure(),
+            _ => cure,
+        };
         let message = format!("{} answered {}{words}; {cure}", self.server, self.status);
         Failure {
             kind,

@@ -2,13 +2,20 @@
 
 pub mod http;
 pub mod lines;
+mod proxy;
+pub mod resolver;
 pub mod rotation;
+mod route;
+pub mod tcp;
 pub mod tls;
 
 use crate::core::failure::{Answer, Failure};
 use crate::core::time::brief;
 use crate::sys::input;
 use anyhow::{Result, ensure};
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::error::Error;
 use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -48,9 +55,23 @@ impl Token {
         Ok(token)
     }
 
-    /// A file that was good at the start is probably being replaced.
+    /// While a file that was good cannot be read, its last contents serve: it is being replaced, or
+    /// we are out of descriptors.
     pub fn current(&self) -> Answer<String> {
-        self.load().map_err(Failure::passing)
+        thread_local! {
+            static LAST_GOOD: RefCell<HashMap<PathBuf, String>> = RefCell::default();
+        }
+        let loaded = self.load().map_err(Failure::passing);
+        let Self::File(path) = self else {
+            return loaded;
+        };
+        LAST_GOOD.with_borrow_mut(|last_good| match loaded {
+            Ok(token) => {
+                last_good.insert(path.clone(), token.clone());
+                Ok(token)
+            }
+            Err(failure) => last_good.get(path).cloned().ok_or(failure),
+        })
     }
 }
 
@@ -61,31 +82,26 @@ pub fn is_loopback(host: &str) -> bool {
 }
 
 /// The last word of a chain of errors, which is the one that says what happened.
-pub fn root_cause(error: &dyn std::error::Error) -> String {
+pub fn root_cause(error: &dyn Error) -> String {
     error.source().map_or_else(|| error.to_string(), root_cause)
 }
 
-pub fn connection_failure(server: &str, error: &dyn std::error::Error) -> Failure {
+pub fn connection_failure(server: &str, error: &(dyn Error + 'static)) -> Failure {
     let cause = root_cause(error);
-    if cause.contains("invalid peer certificate") {
-        Failure::unusable(format!(
-            "cannot trust {server}: {cause}; give its CA with --ca-file, and check that its certificate is X.509 v3 with this host in its subjectAltName"
-        ))
-    } else if ["Certificate", "UnknownCA"]
-        .iter()
-        .any(|alert| cause.contains("fatal alert") && cause.contains(alert))
-    {
-        Failure::denied(format!(
+    match tls::Fault::behind(error) {
+        Some(tls::Fault::Untrusted) => Failure::unusable(format!(
+            "cannot trust {server}: {cause}; give its CA with --ca-file, and check that its \
+             certificate is X.509 v3 with this host in its subjectAltName"
+        )),
+        Some(tls::Fault::IdentityRefused) => Failure::denied(format!(
             "{server} refuses our client certificate: {cause}; check --cert-file and --key-file"
-        ))
-    } else if cause.contains("corrupt message") {
-        Failure::unusable(format!(
+        )),
+        Some(tls::Fault::NotTls) => Failure::unusable(format!(
             "{server} does not speak TLS; check the endpoint's scheme and port"
-        ))
-    } else {
-        Failure::passing(format!(
+        )),
+        None => Failure::passing(format!(
             "cannot reach {server}: {cause}; check the endpoint and that its server is up"
-        ))
+        )),
     }
 }
 

@@ -1,9 +1,11 @@
 //! TLS settings.
 
+mod fault;
 mod identity;
 mod pem;
 mod verifier;
 
+pub use fault::Fault;
 pub use identity::Identity;
 pub use pem::Pem;
 
