@@ -1,7 +1,8 @@
 //! The table, which is a stored format, and every statement on it.
 //!
 //! In them, `{now}`, `{wall}`, `{boot}` and `{notify}` are the database's [`Dialect`]. The first
-//! parameter is always the row's name.
+//! parameter is always the row's name. Each write ends in a `RETURNING` list, which a database may
+//! lengthen.
 
 pub const CREATE_TABLE: &str = "\
 CREATE TABLE IF NOT EXISTS lead_exec_leases (
@@ -20,6 +21,19 @@ pub struct Statement {
     pub access: Access,
     /// If it returns a row, those who wait for the room must hear of it.
     pub notifies: bool,
+    /// What it writes must outlast a power cut, which on the embedded store a lease need not.
+    pub is_lasting: bool,
+    pub purpose: Purpose,
+}
+
+/// Tells apart the statements that some database treats in a way of their own.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Acquire,
+    Renew,
+    /// Nothing that is promised rests on it.
+    Ledger,
+    Other,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -39,6 +53,8 @@ pub enum Access {
 pub const ACQUIRE: Statement = Statement {
     access: Access::Insert,
     notifies: true,
+    is_lasting: false,
+    purpose: Purpose::Acquire,
     sql: "\
 INSERT INTO lead_exec_leases AS l (room, format, term, token, holder, boot, expires_ms, receipts)
 VALUES (?1, 1, {wall}, ?2, ?3, {boot}, {now} + CAST(?4 AS BIGINT), '')
@@ -53,6 +69,8 @@ RETURNING term{notify}",
 pub const RENEW: Statement = Statement {
     access: Access::Update,
     notifies: false,
+    is_lasting: false,
+    purpose: Purpose::Renew,
     sql: "\
 UPDATE lead_exec_leases SET expires_ms = {now} + CAST(?3 AS BIGINT)
 WHERE room = ?1 AND token = ?2 AND boot = {boot} AND expires_ms > {now}
@@ -64,6 +82,8 @@ RETURNING term, {wall} AS wall_ms,
 pub const RELEASE: Statement = Statement {
     access: Access::Update,
     notifies: true,
+    is_lasting: false,
+    purpose: Purpose::Other,
     sql: "\
 UPDATE lead_exec_leases SET token = '', holder = '', expires_ms = 0
 WHERE room = ?1 AND token = ?2
@@ -73,6 +93,8 @@ RETURNING term{notify}",
 pub const LOOK: Statement = Statement {
     access: Access::Read,
     notifies: false,
+    is_lasting: false,
+    purpose: Purpose::Other,
     sql: "\
 SELECT format, term, holder,
   CASE WHEN boot = {boot} THEN expires_ms - {now} ELSE 0 END AS remaining_ms,
@@ -84,12 +106,16 @@ FROM lead_exec_leases WHERE room = ?1",
 pub const READ_RECEIPTS: Statement = Statement {
     access: Access::Read,
     notifies: false,
+    is_lasting: false,
+    purpose: Purpose::Other,
     sql: "SELECT receipts FROM lead_exec_leases WHERE room = ?1",
 };
 
 pub const WRITE_RECEIPTS: Statement = Statement {
     access: Access::Update,
     notifies: false,
+    is_lasting: true,
+    purpose: Purpose::Other,
     sql: "UPDATE lead_exec_leases SET receipts = ?3 WHERE room = ?1 AND token = ?2 RETURNING term",
 };
 
@@ -98,6 +124,8 @@ pub const WRITE_RECEIPTS: Statement = Statement {
 pub const READ_RECORD: Statement = Statement {
     access: Access::Read,
     notifies: false,
+    is_lasting: false,
+    purpose: Purpose::Other,
     sql: "\
 SELECT l.term AS version, l.receipts AS text, {wall} AS wall_ms
 FROM (SELECT 1) AS one LEFT JOIN lead_exec_leases AS l ON l.room = ?1",
@@ -106,6 +134,8 @@ FROM (SELECT 1) AS one LEFT JOIN lead_exec_leases AS l ON l.room = ?1",
 pub const WRITE_RECORD: Statement = Statement {
     access: Access::Insert,
     notifies: false,
+    is_lasting: false,
+    purpose: Purpose::Ledger,
     sql: "\
 INSERT INTO lead_exec_leases AS l (room, format, term, token, holder, boot, expires_ms, receipts)
 VALUES (?1, 1, {wall}, '', '', '', 0, ?3)
@@ -116,12 +146,16 @@ RETURNING term{notify}",
 
 pub const WRITE_CONTROLS: Statement = Statement {
     notifies: true,
+    is_lasting: true,
+    purpose: Purpose::Other,
     ..WRITE_RECORD
 };
 
 pub const LIST: Statement = Statement {
     access: Access::Page,
     notifies: false,
+    is_lasting: false,
+    purpose: Purpose::Other,
     sql: "\
 SELECT room, term, holder, receipts, {wall} AS wall_ms,
   CASE WHEN boot = {boot} THEN expires_ms - {now} ELSE 0 END AS remaining_ms
