@@ -20,6 +20,7 @@ mod cli {
     mod postgres;
     mod running;
     mod scale;
+    mod schedules;
     mod soak;
     mod terminal;
     mod timeline;

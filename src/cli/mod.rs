@@ -3,6 +3,7 @@
 pub mod fence;
 mod job_options;
 pub mod options;
+mod round_options;
 mod run;
 mod settings;
 mod status;

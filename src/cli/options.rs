@@ -1,6 +1,7 @@
 //! The command line. Its names are a public contract.
 
 use super::job_options::JobOptions;
+use super::round_options::RoundOptions;
 use super::values;
 use crate::core::lease::Term;
 use crate::core::settings::Format;
@@ -96,12 +97,12 @@ pub struct Run {
     /// The exit status for giving up because another leads
     #[arg(short = 'E', long, value_name = "N", default_value = "75", value_parser = values::exit_code, allow_negative_numbers = true)]
     pub busy_code: u8,
-    /// Share one run for each firing of a schedule whose shortest interval is PERIOD
-    #[arg(long, value_name = "PERIOD", value_parser = values::period, allow_hyphen_values = true)]
-    pub once_per: Option<Duration>,
     /// After a lost lease, campaign again instead of exiting
     #[arg(long)]
     pub rejoin: bool,
+
+    #[command(flatten)]
+    pub rounds: RoundOptions,
 
     #[command(flatten)]
     pub job: JobOptions,

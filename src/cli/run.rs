@@ -8,7 +8,6 @@ use crate::core::election::timing::Timing;
 use crate::core::exit::{Exit, Fatal};
 use crate::core::lease::Abilities;
 use crate::core::report::{Report, Verbosity};
-use crate::core::rounds::Rounds;
 use crate::core::settings::{Output, Settings, Unchecked};
 use crate::core::time::WallTime;
 use crate::job::Job;
@@ -67,7 +66,7 @@ fn check(options: &Run, store: Abilities, tick: WallTime) -> Result<Settings> {
         wait: options.wait.or(options.no_wait.then_some(Duration::ZERO)),
         busy_code: options.busy_code,
         rejoin: options.rejoin,
-        rounds: options.once_per.map(|period| Rounds { tick, period }),
+        rounds: options.rounds.rounds(tick)?,
         output: output(options)?,
     };
     settings.check()

@@ -1,9 +1,12 @@
 //! Values as people type them.
 
 use crate::core::lease::Term;
+use crate::core::rounds::Cadence;
+use crate::core::rounds::schedule::{self, Schedule};
 use crate::core::settings::Format;
 use crate::core::signal::Signal;
 use crate::core::text::{excerpt, tidy};
+use crate::sys::clock;
 use anyhow::{Context, Result, bail, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use std::time::Duration;
@@ -50,10 +53,32 @@ pub fn positive_duration(text: &str) -> Result<Duration> {
         .context("it must be above zero; leave the option out for no limit")
 }
 
-pub fn period(text: &str) -> Result<Duration> {
-    Some(duration(text)?)
-        .filter(|period| period.as_secs() >= 1)
-        .context("it must be 1s or more")
+/// A duration, or a schedule with an optional `CRON_TZ=ZONE ` before it.
+pub fn cadence(text: &str) -> Result<Cadence> {
+    let text = tidy(text);
+    let could_be_schedule = text.contains(['*', '@', '='])
+        || text.split_whitespace().count() >= 4
+        || schedule::nickname(text).is_some();
+    match duration(text) {
+        Ok(period) if period.as_secs() >= 1 => Ok(Cadence::Every(period)),
+        _ if could_be_schedule => Ok(Cadence::Scheduled(zoned_schedule(text)?.into())),
+        Ok(_) => bail!("it must be 1s or more"),
+        Err(error) => bail!("{error}, or a schedule like '0 3 * * *' or @daily"),
+    }
+}
+
+fn zoned_schedule(text: &str) -> Result<Schedule> {
+    let Some((name, rest)) = text.split_once('=') else {
+        return Schedule::parse(text, clock::host_zone()?);
+    };
+    let is_zone = ["CRON_TZ", "TZ"].contains(&name.trim().to_uppercase().as_str());
+    let parts = rest
+        .trim_start()
+        .split_once(char::is_whitespace)
+        .filter(|_| is_zone);
+    let (zone, expression) =
+        parts.context("write a zone like 'CRON_TZ=Europe/Berlin 0 3 * * *'")?;
+    Schedule::parse(expression, clock::zone(zone.trim_matches(['"', '\'']))?)
 }
 
 pub fn exit_code(text: &str) -> Result<u8> {

@@ -1,4 +1,4 @@
-//! Rounds of `--once-per`, and the receipts that say that they are done. A stored format.
+//! The receipts that say that a round of `--once-per` is done. A stored format.
 
 use super::failure::{Answer, Failure};
 use super::lease::Term;
@@ -10,9 +10,9 @@ use std::time::Duration;
 /// How many of the newest receipts a room keeps. The newest success is kept as well.
 const KEPT: usize = 32;
 
+/// The ticks that are less than half a period from one.
 #[derive(Clone, Copy, Debug)]
 pub struct Round {
-    /// When this candidate was started, by its own wall clock.
     pub tick: WallTime,
     pub period: Duration,
 }
@@ -39,6 +39,9 @@ pub struct Receipt {
 }
 
 impl Receipt {
+    /// The tick of a run that completes no round.
+    pub const NO_ROUND: WallTime = WallTime(0);
+
     pub fn finished(&self) -> WallTime {
         self.started + Duration::from_millis(self.duration_ms)
     }

@@ -46,7 +46,11 @@ pub enum Skip {
     Overrun(Leader),
     /// Our own round's run has outlasted the period.
     Running(Leader),
-    Done(Receipt),
+    /// `is_news` if it may not be the run that the user has in mind, or if we pass on its failure.
+    Done {
+        receipt: Receipt,
+        is_news: bool,
+    },
 }
 
 /// The least verbosity at which an event reaches standard error.
@@ -106,12 +110,12 @@ impl Report {
                 kind: FailureKind::Denied,
                 ..
             })
-            | Self::Skipped(Skip::Busy(_) | Skip::Overrun(_))
+            | Self::Skipped(Skip::Busy(_) | Skip::Overrun(_) | Skip::Done { is_news: true, .. })
             | Self::ResignFailed(_)
             | Self::Warning(_) => Verbosity::Normal,
             Self::Reachable
             | Self::WatchFailing(_)
-            | Self::Skipped(Skip::Running(_) | Skip::Done(_))
+            | Self::Skipped(Skip::Running(_) | Skip::Done { .. })
             | Self::Elected(_)
             | Self::RenewalFailing(_)
             | Self::RenewalRecovered
@@ -135,7 +139,7 @@ impl Report {
             Self::WatchFailing(failure) => format!("polling, as the watch failed: {}", failure.message),
             Self::Skipped(Skip::Busy(leader) | Skip::Running(leader)) => format!("not running: {leader} leads room {room}"),
             Self::Skipped(Skip::Overrun(leader)) => format!("not running: {leader} is still at work on another run in room {room}"),
-            Self::Skipped(Skip::Done(receipt)) => format!("not running: this round was run by {receipt}"),
+            Self::Skipped(Skip::Done { receipt, .. }) => format!("not running: this round of room {room} was run by {receipt}; --force runs it again"),
             Self::Elected(term) => format!("elected in room {room} with term {term}"),
             Self::RenewalFailing(cause) => format!("retrying a renewal: {cause}"),
             Self::RenewalRecovered => "the lease is renewed again".to_owned(),
@@ -181,7 +185,7 @@ impl Report {
             Self::Skipped(Skip::Busy(leader)) => skipped("busy", &leader.id, leader.term),
             Self::Skipped(Skip::Running(leader)) => skipped("running", &leader.id, leader.term),
             Self::Skipped(Skip::Overrun(leader)) => skipped("overrun", &leader.id, leader.term),
-            Self::Skipped(Skip::Done(receipt)) => {
+            Self::Skipped(Skip::Done { receipt, .. }) => {
                 skipped("done", &receipt.candidate, Some(receipt.term))
             }
             Self::Stopping(reason) => json!({"reason": reason}),

@@ -67,6 +67,13 @@ impl Add<Duration> for WallTime {
     }
 }
 
+impl Sub<Duration> for WallTime {
+    type Output = Self;
+    fn sub(self, span: Duration) -> Self {
+        Self(self.0.saturating_sub(millis(span)))
+    }
+}
+
 impl fmt::Display for WallTime {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let since_epoch = Duration::from_millis(self.0.min(Self::LAST_PRINTABLE));

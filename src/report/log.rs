@@ -96,6 +96,10 @@ impl Log {
 
     /// A waiter says once whom it waits for, and once that the store is down.
     fn verbosity_of(&mut self, report: &Report) -> Verbosity {
+        // Someone who typed the line must not take silence for a run.
+        if matches!(report, Report::Skipped(_)) && stderr().is_terminal() {
+            return Verbosity::Normal;
+        }
         let hushed = match report {
             Report::Waiting { .. } => {
                 std::mem::replace(&mut self.told_waiting, true)

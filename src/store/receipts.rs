@@ -34,6 +34,9 @@ impl Room {
     /// Doing it twice changes nothing.
     pub async fn add_receipt(&self, round: &Round, receipt: &Receipt) -> Answer<()> {
         if !self.backend.abilities().keeps_data() {
+            if receipt.tick == Receipt::NO_ROUND {
+                return Ok(());
+            }
             let record = Part::Receipt(round.bucket());
             let text = serde_json::json!(receipt).to_string();
             // One that is there already is of the same round, and so as good.

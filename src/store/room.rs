@@ -1,6 +1,7 @@
 //! One room, as a candidate or a command sees it on any store.
 
 use super::backend::{Backend, Bid, Lease};
+use crate::core::rounds::Rounds;
 use crate::core::settings::Settings;
 use std::rc::Rc;
 
@@ -13,7 +14,7 @@ pub struct Room {
 impl Room {
     pub fn for_candidate(backend: Rc<dyn Backend>, settings: &Settings) -> Self {
         let bid = Bid {
-            tick: settings.rounds.as_ref().map(|rounds| rounds.tick),
+            tick: settings.rounds.as_ref().map(Rounds::stored_tick),
             stay: settings.stay(),
             ..Bid::new(&settings.room, &settings.candidate, settings.timing.ttl)
         };

@@ -1,9 +1,13 @@
-//! The boot clock, and what other processes need in order to share a reading of it.
+//! The clocks, and what other processes need in order to share a reading of them.
 
 use crate::core::time::{Moment, WallTime};
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use jiff::fmt::temporal::DateTimeParser;
+use jiff::tz::TimeZone;
 use nix::time::{ClockId, clock_gettime};
 use std::time::SystemTime;
+
+const ZONE_CURE: &str = "name one like Europe/Berlin or UTC, and check that tzdata is installed";
 
 pub fn now() -> Moment {
     let uptime = clock_gettime(ClockId::CLOCK_BOOTTIME).expect("Linux has a boot clock");
@@ -47,4 +51,22 @@ impl HostClock {
     pub fn millis(self, moment: Moment) -> i64 {
         moment.uptime().as_millis() as i64 - self.namespace_offset_ms
     }
+}
+
+/// The zone that this host's cron goes by.
+pub fn host_zone() -> Result<TimeZone> {
+    match (TimeZone::try_system(), std::env::var_os("TZ")) {
+        (Ok(zone), _) => Ok(zone),
+        // As the C library does on a host without `/etc/localtime`.
+        (Err(_), None) => Ok(TimeZone::UTC),
+        (Err(_), Some(name)) => bail!(
+            "TZ names the unknown time zone '{}'; {ZONE_CURE}",
+            name.display()
+        ),
+    }
+}
+
+pub fn zone(name: &str) -> Result<TimeZone> {
+    let zone = DateTimeParser::new().parse_time_zone(name).ok();
+    zone.with_context(|| format!("the time zone '{name}' is unknown; {ZONE_CURE}"))
 }

@@ -15,11 +15,14 @@ fn a_fleet_shares_each_round(kind: Kind) {
     let host = |id, offset_ms, script| room.job(id, HOURLY, script).clock_off_by(offset_ms).start();
     // A 10 ms job, on hosts whose clocks disagree by minutes.
     let together =
-        [0, 420_000, -420_000].map(|offset_ms| host("first", offset_ms, "beat; nap 0.01"));
+        [0, 140_000, -140_000].map(|offset_ms| host("first", offset_ms, "beat; nap 0.01"));
     together
         .into_iter()
         .for_each(|host| _ = host.end().exits(0).silently());
-    host("late", 1_200_000, "beat").end().exits(0).silently();
+    // So far off, it could be a run by hand that uses up the round.
+    host("late", 1_200_000, "beat")
+        .end()
+        .refuses(0, "was run by first");
     // A failure is reported once, where it ran.
     host("second", HOUR_MS, "beat; exit 3")
         .end()
@@ -143,7 +146,7 @@ fn fifty_rounds(kind: Kind) {
         let hosts = [(); 5].map(|()| {
             std::thread::sleep(Duration::from_millis(random.u64(..30)));
             room.job("host", HOURLY, &script)
-                .clock_off_by(round * HOUR_MS + random.i64(0..600_000))
+                .clock_off_by(round * HOUR_MS + random.i64(0..290_000))
                 .start()
         });
         let successes = hosts

@@ -11,7 +11,7 @@ use lead_exec::core::job::{Deadline, Outcome, Progress};
 use lead_exec::core::lease::Abilities;
 use lead_exec::core::lease::{Campaign, Renewal, Term};
 use lead_exec::core::receipts::Round;
-use lead_exec::core::rounds::Rounds;
+use lead_exec::core::rounds::{Cadence, Rounds};
 use lead_exec::core::settings::{Output, Unchecked};
 use lead_exec::core::signal::Signal;
 use lead_exec::core::time::{Moment, WallTime, millis};
@@ -361,7 +361,9 @@ impl World {
             .filter(|_| self.now < self.calm_at);
         let config = Unchecked {
             candidate: format!("p{id}"),
-            rounds: self.period.map(|period| Rounds { tick, period }),
+            rounds: self
+                .period
+                .map(|period| Rounds::new(Cadence::Every(period), tick).unwrap()),
             wait,
             ..self.config.clone()
         };

@@ -45,7 +45,7 @@ pub struct RetryPolicy {
     watch_failures: u32,
     refused_since: Option<Moment>,
     /// As of this time, we know that our round had no receipt.
-    unfinished_at: Moment,
+    unfinished_at: Option<Moment>,
 }
 
 impl RetryPolicy {
@@ -58,7 +58,7 @@ impl RetryPolicy {
             failures: 0,
             watch_failures: 0,
             refused_since: None,
-            unfinished_at: now,
+            unfinished_at: None,
         }
     }
 
@@ -143,10 +143,19 @@ impl RetryPolicy {
             return Continue(());
         };
         if let Some(receipt) = rounds.find_receipt(receipts) {
-            turn.report(Report::Skipped(Skip::Done(receipt)));
-            return Break(Exit::SUCCESS);
+            let status = if rounds.shares_status {
+                receipt.status
+            } else {
+                0
+            };
+            let is_news = status != 0 || rounds.is_distant(&receipt);
+            turn.report(Report::Skipped(Skip::Done { receipt, is_news }));
+            return Break(Exit::Code(status));
         }
-        let blind_for = turn.now - self.unfinished_at;
+        let blind_for = match self.unfinished_at {
+            Some(at) => turn.now - at,
+            None => turn.now - turn.born + rounds.lateness(),
+        };
         if turn
             .settings
             .store
@@ -154,13 +163,13 @@ impl RetryPolicy {
             .is_some_and(|retention| blind_for >= retention)
         {
             let message = format!(
-                "out of touch for {}, longer than the store keeps receipts, \
-                 so this round may be done; not running",
+                "this round may have been run up to {} ago, which is longer than the store keeps \
+                 receipts; not running, unless you give --force",
                 brief(blind_for)
             );
             return Break(self.fail(turn, Exit::UNAVAILABLE, message));
         }
-        self.unfinished_at = sent_at;
+        self.unfinished_at = Some(sent_at);
         Continue(())
     }
 
@@ -203,10 +212,10 @@ impl RetryPolicy {
         let has_come = |limit: Option<Moment>| limit.is_some_and(|limit| turn.now >= limit);
         if let Some(rounds) = &turn.settings.rounds {
             let has_renewed = turn.now + leader.remaining > first_expiry + EXPIRY_SLACK;
-            if !rounds.is_led_by(leader) && has_renewed {
+            if rounds.is_overrun_by(leader) && has_renewed {
                 return Some(Skip::Overrun(leader.clone()));
             }
-            if rounds.is_led_by(leader) && has_come(round_ends_at(turn)) {
+            if !rounds.is_overrun_by(leader) && has_come(round_ends_at(turn)) {
                 return Some(Skip::Running(leader.clone()));
             }
         }
@@ -220,8 +229,9 @@ impl RetryPolicy {
             .settings
             .store
             .retention
-            .filter(|_| turn.settings.rounds.is_some());
-        let receipt_due = retention.map(|retention| self.unfinished_at + retention / 3);
+            .filter(|_| round_ends_at(turn).is_some());
+        let receipt_due =
+            retention.map(|retention| self.unfinished_at.unwrap_or(turn.born) + retention / 3);
         earliest([self.busy_limit(turn), receipt_due]).map_or(planned, |limit| limit.min(planned))
     }
 

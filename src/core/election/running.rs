@@ -161,7 +161,7 @@ impl Running {
             return self.exit(turn, exit);
         };
         let receipt = Receipt {
-            tick: rounds.tick,
+            tick: rounds.stored_tick(),
             term: self.tenure.term,
             candidate: turn.settings.candidate.clone(),
             status: exit.code(),

@@ -7,6 +7,7 @@ use super::vetting::Vetting;
 use super::{State, Turn};
 use crate::core::exit::Exit;
 use crate::core::lease::{Campaign, Leader};
+use crate::core::rounds::Rounds;
 use crate::core::time::Moment;
 use std::ops::ControlFlow::{Break, Continue};
 
@@ -81,11 +82,11 @@ impl Standby {
 
     fn look(self: Box<Self>, turn: &mut Turn) -> State {
         turn.act(Action::Cancel);
-        let Some(rounds) = &turn.settings.rounds else {
+        let Some(round) = turn.settings.rounds.as_ref().and_then(Rounds::to_look_for) else {
             return self.campaign(turn);
         };
         let step = Step::ReadingReceipts { sent_at: turn.now };
-        self.ask(turn, Request::Receipts(rounds.round()), step)
+        self.ask(turn, Request::Receipts(round), step)
     }
 
     fn campaign(self: Box<Self>, turn: &mut Turn) -> State {

@@ -74,11 +74,11 @@ impl Vetting {
 
     /// The last leader may have written its receipt between our last look and our win.
     fn read_receipts(self: Box<Self>, turn: &mut Turn) -> State {
-        let Some(rounds) = &turn.settings.rounds else {
+        let Some(round) = turn.settings.rounds.as_ref().and_then(Rounds::to_look_for) else {
             return self.start(turn);
         };
         let step = Step::Receipts { sent_at: turn.now };
-        self.ask(turn, Request::Receipts(rounds.round()), step)
+        self.ask(turn, Request::Receipts(round), step)
     }
 
     fn ask(mut self: Box<Self>, turn: &mut Turn, request: Request, step: Step) -> State {
@@ -90,8 +90,7 @@ impl Vetting {
     fn start(mut self: Box<Self>, turn: &mut Turn) -> State {
         let latest_start = turn.settings.rounds.as_ref().and_then(Rounds::latest_start);
         if latest_start.is_some_and(|latest| turn.now > turn.born + latest) {
-            let message =
-                "the lease was won after the period of --once-per had passed; not running";
+            let message = "the lease was won after its round had ended; not running";
             let exit = self
                 .policy
                 .fail(turn, Exit::UNAVAILABLE, message.to_owned());

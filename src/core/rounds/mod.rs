@@ -2,53 +2,178 @@
 //!
 //! A candidate's *tick* is the wall-clock time at which it started. Durations here count from it.
 
+pub mod schedule;
+
 use super::lease::Leader;
 use super::receipts::{Receipt, Round};
 use super::time::WallTime;
+use anyhow::{Context, Result};
+use schedule::{Firing, Schedule, lead_time};
+use std::cell::OnceCell;
 use std::time::Duration;
+
+/// A start that comes at the very end of its round still gets this long to win.
+const SHORTEST_CHANCE: Duration = Duration::from_secs(2);
+/// Hosts that fire together are never further apart than this.
+const USUAL_SPREAD: Duration = Duration::from_secs(300);
+
+/// The value of `--once-per`.
+#[derive(Clone, Debug)]
+pub enum Cadence {
+    Every(Duration),
+    Scheduled(Box<Schedule>),
+}
 
 #[derive(Clone, Debug)]
 pub struct Rounds {
     pub tick: WallTime,
-    pub period: Duration,
+    span: Span,
+    /// Run even if the round is done.
+    pub forced: bool,
+    /// How many more runs a round gets after one that fails.
+    pub retries: u32,
+    /// A host that did not run exits with the round's status.
+    pub shares_status: bool,
+}
+
+/// Which ticks are of our round.
+#[derive(Clone, Debug)]
+enum Span {
+    /// Those less than half a period from ours.
+    Near { period: Duration },
+    /// Those of our firing.
+    Firing {
+        schedule: Box<Schedule>,
+        firing: Firing,
+        period: OnceCell<Duration>,
+    },
 }
 
 impl Rounds {
-    /// Where the store files our round's receipt.
+    pub fn new(cadence: Cadence, tick: WallTime) -> Result<Self> {
+        let span = match cadence {
+            Cadence::Every(period) => Span::Near { period },
+            Cadence::Scheduled(schedule) => {
+                let firing = schedule
+                    .firing_of(tick)
+                    .context("the schedule has no firing around now; check this host's clock")?;
+                Span::Firing {
+                    schedule,
+                    firing,
+                    period: OnceCell::new(),
+                }
+            }
+        };
+        Ok(Self {
+            tick,
+            span,
+            forced: false,
+            retries: 0,
+            shares_status: false,
+        })
+    }
+
+    pub fn schedule(&self) -> Option<&Schedule> {
+        match &self.span {
+            Span::Near { .. } => None,
+            Span::Firing { schedule, .. } => Some(schedule),
+        }
+    }
+
+    /// Where our round's receipt is filed: as by an older release that was fired on time.
     pub fn round(&self) -> Round {
-        Round {
-            tick: self.tick,
-            period: self.period,
+        match &self.span {
+            Span::Near { period } => Round {
+                tick: self.tick,
+                period: *period,
+            },
+            Span::Firing {
+                schedule,
+                firing,
+                period,
+            } => Round {
+                tick: firing.at,
+                period: *period.get_or_init(|| schedule.shortest_interval()),
+            },
         }
     }
 
     pub fn includes(&self, tick: WallTime) -> bool {
-        self.round().includes(tick)
+        match &self.span {
+            Span::Near { .. } => self.round().includes(tick),
+            Span::Firing { firing, .. } => (firing.opens..firing.closes).contains(&tick),
+        }
     }
 
-    pub fn is_led_by(&self, leader: &Leader) -> bool {
-        leader.tick.is_some_and(|tick| self.includes(tick))
+    /// The tick of our note and our receipt. With a duration a forced run is of no round, so that it
+    /// cannot use up the next.
+    pub fn stored_tick(&self) -> WallTime {
+        match self.span {
+            Span::Near { .. } if self.forced => Receipt::NO_ROUND,
+            Span::Near { .. } | Span::Firing { .. } => self.tick,
+        }
     }
 
-    /// The receipt that says that there is nothing left to do.
+    /// Whether we must leave, if this leader turns out to be alive, so that runs do not pile up.
+    pub fn is_overrun_by(&self, leader: &Leader) -> bool {
+        !self.forced && !leader.tick.is_some_and(|tick| self.includes(tick))
+    }
+
+    /// The round whose receipts a candidate must look for.
+    pub fn to_look_for(&self) -> Option<Round> {
+        (!self.forced).then(|| self.round())
+    }
+
+    /// The receipt that says that there is nothing left to do. Of several, the last is final.
     pub fn find_receipt(&self, receipts: Vec<Receipt>) -> Option<Receipt> {
         receipts
             .into_iter()
-            .find(|receipt| self.includes(receipt.tick))
+            .rfind(|receipt| self.includes(receipt.tick))
     }
 
-    /// How long a standby waits for the room.
+    /// Whether `receipt` is probably that of another firing or of a run by hand, which only a
+    /// duration can mistake for ours.
+    pub fn is_distant(&self, receipt: &Receipt) -> bool {
+        let Span::Near { period } = self.span else {
+            return false;
+        };
+        let distance = Duration::from_millis(self.tick.0.abs_diff(receipt.tick.0));
+        distance > USUAL_SPREAD.max(period / 10)
+    }
+
+    /// How long before our start the round may have been run already.
+    pub fn lateness(&self) -> Duration {
+        match &self.span {
+            Span::Firing { firing, .. } if !self.forced => self.tick.since(firing.opens),
+            Span::Near { .. } | Span::Firing { .. } => Duration::ZERO,
+        }
+    }
+
+    /// How long a standby waits for the room. It must be gone by the next firing, because busybox
+    /// crond does not start a line whose last process lives.
     pub fn stay(&self) -> Option<Duration> {
-        Some(self.period)
+        match &self.span {
+            _ if self.forced => None,
+            Span::Near { period } => Some(*period - lead_time(*period)),
+            Span::Firing { firing, .. } => Some(firing.closes.since(self.tick)),
+        }
     }
 
     /// Nothing starts later than this: the next firing's candidates have the job by then.
     pub fn latest_start(&self) -> Option<Duration> {
-        Some(self.period)
+        match &self.span {
+            _ if self.forced => None,
+            Span::Near { period } => Some(*period),
+            Span::Firing { firing, .. } => Some(firing.next.since(self.tick).max(SHORTEST_CHANCE)),
+        }
     }
 
     /// How long a store that has never answered is tried.
     pub fn outage_patience(&self) -> Option<Duration> {
-        Some(self.period / 2)
+        match &self.span {
+            _ if self.forced => None,
+            Span::Near { period } => Some(*period / 2),
+            Span::Firing { firing, .. } => Some(firing.next.since(firing.at) / 2),
+        }
     }
 }

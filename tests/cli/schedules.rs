@@ -1,0 +1,243 @@
+//! `--once-per` with a schedule, `--force` and `--share-status`.
+
+use crate::support::harness::*;
+
+const NIGHTLY: &str = "0 3 * * *";
+
+/// The offset for a host whose clock shows `time`.
+pub fn offset_to(time: &str) -> i64 {
+    let now = jiff::Timestamp::now().as_millisecond();
+    time.parse::<jiff::Timestamp>().unwrap().as_millisecond() - now
+}
+
+/// A host in UTC that starts `script` when its clock shows `time`.
+pub fn fire(room: &Room, schedule: &str, time: &str, options: &str, script: &str) -> Command {
+    let mut command = room.command(options);
+    command
+        .args(["--once-per", schedule, "--", "bash", "-c"])
+        .arg(format!("{JOB_FUNCTIONS}{script}"));
+    command.env("TZ", "UTC").clock_off_by(offset_to(time));
+    command
+}
+
+/// Which of the starts at `times` run the job.
+fn runs(room: &Room, schedule: &str, times: &[&str]) -> Vec<bool> {
+    let runs_at = |time: &&str| {
+        !fire(room, schedule, time, "", "echo ran")
+            .run()
+            .exits(0)
+            .silently()
+            .stdout
+            .is_empty()
+    };
+    times.iter().map(runs_at).collect()
+}
+
+on_every_store!(a_start_belongs_to_the_latest_firing);
+
+fn a_start_belongs_to_the_latest_firing(kind: Kind) {
+    let room = Room::new(kind);
+    let night = [
+        "2027-01-10T03:00:00Z",
+        "2027-01-10T03:04:00Z",
+        "2027-01-10T02:59:56Z",
+        "2027-01-11T02:59:56Z",
+    ];
+    assert_eq!(runs(&room, NIGHTLY, &night), [true, false, false, true]);
+    let by_hand = |options| fire(&room, NIGHTLY, "2027-01-12T16:00:00Z", options, "echo ran").run();
+    if kind == Kind::OctoStore {
+        by_hand("").refuses(69, "--force");
+    } else {
+        // The night was missed, so this makes up for it.
+        assert_eq!(by_hand("").exits(0).stdout, "ran\n");
+        assert_eq!(by_hand("").exits(0).stdout, "");
+    }
+    assert_eq!(by_hand("--force").exits(0).silently().stdout, "ran\n");
+    assert_eq!(runs(&room, NIGHTLY, &["2027-01-13T03:00:00Z"]), [true]);
+}
+
+#[test]
+fn a_daily_job_that_is_fired_hourly_runs_once_a_day() {
+    let times: Vec<_> = (10..12)
+        .flat_map(|day| [0, 1, 13, 23].map(|hour| format!("2027-01-{day}T{hour:02}:00:00Z")))
+        .collect();
+    let times: Vec<_> = times.iter().map(String::as_str).collect();
+    for daily in ["@daily", "Daily", " 0  0 * * *\r"] {
+        assert_eq!(
+            runs(&Room::local(), daily, &times),
+            [true, false, false, false].repeat(2)
+        );
+    }
+}
+
+#[test]
+fn an_uneven_schedule_has_a_round_for_each_firing() {
+    // Friday twice, then the weekend, then Monday.
+    let times = [
+        "2027-01-08T09:00:00Z",
+        "2027-01-08T09:09:00Z",
+        "2027-01-08T09:10:00Z",
+        "2027-01-09T09:00:00Z",
+        "2027-01-10T23:00:00Z",
+        "2027-01-11T09:00:00Z",
+    ];
+    assert_eq!(
+        runs(&Room::local(), "0,10 9 * * mon-fri", &times),
+        [true, false, true, false, false, true]
+    );
+}
+
+#[test]
+fn summer_time_neither_skips_nor_repeats_a_fixed_time() {
+    let fixed = "CRON_TZ=Europe/Berlin 30 2 * * *";
+    // 02:30 does not exist on 28 March, so the job runs at 03:00, which is 01:00 UTC.
+    let spring = [
+        "2027-03-27T01:30:00Z",
+        "2027-03-28T00:59:00Z",
+        "2027-03-28T01:00:00Z",
+        "2027-03-28T01:30:00Z",
+    ];
+    assert_eq!(
+        runs(&Room::local(), fixed, &spring),
+        [true, false, true, false]
+    );
+    // It comes twice on 31 October.
+    let autumn = [
+        "2027-10-31T00:30:00Z",
+        "2027-10-31T01:30:00Z",
+        "2027-11-01T01:30:00Z",
+    ];
+    assert_eq!(runs(&Room::local(), fixed, &autumn), [true, false, true]);
+    assert_eq!(
+        runs(&Room::local(), "cron_tz=europe/berlin 30 * * * *", &autumn),
+        [true; 3]
+    );
+}
+
+#[test]
+fn the_hosts_zone_is_the_default() {
+    let room = Room::local();
+    let runs_at = |time| {
+        !fire(&room, NIGHTLY, time, "", "echo ran")
+            .env("TZ", "Asia/Tokyo")
+            .run()
+            .stdout
+            .is_empty()
+    };
+    let times = [
+        "2027-01-10T17:00:00Z",
+        "2027-01-10T18:00:00Z",
+        "2027-01-11T03:00:00Z",
+    ];
+    assert_eq!(times.map(runs_at), [true, true, false]);
+}
+
+#[test]
+fn a_schedule_that_cannot_work_is_bad_usage() {
+    let room = Room::local();
+    let run = |schedule: &str| fire(&room, schedule, "2027-01-10T03:00:00Z", "", "echo ran");
+    for (schedule, words) in [
+        ("0 3 * *", "five fields"),
+        ("0 0 3 * * * 2027", "five fields"),
+        ("@reboot", "@hourly"),
+        ("nightly", "or a schedule like"),
+        ("61 3 * * *", "minute, hour"),
+        ("*/0 * * * *", "minute, hour"),
+        ("0 0 30 2 *", "never fires"),
+        (
+            "CRON_TZ=Mars/Olympus 0 3 * * *",
+            "'Mars/Olympus' is unknown",
+        ),
+        ("CRON_TZ=UTC", "CRON_TZ=Europe/Berlin"),
+        (&format!("{}1 * * * *", "1,".repeat(300)), "512 bytes"),
+    ] {
+        run(schedule).run().refuses(64, words);
+    }
+    run(NIGHTLY)
+        .env("TZ", "Nowhere/Land")
+        .run()
+        .refuses(64, "TZ names");
+    room.run("--force -- echo ran").refuses(64, "--once-per");
+}
+
+#[test]
+fn a_forced_run_with_a_duration_uses_up_no_round() {
+    let room = Room::local();
+    let run = |time, options| fire(&room, "1d", time, options, "echo ran").run().exits(0);
+    assert_eq!(run("2027-01-10T03:00:00Z", "").stdout, "ran\n");
+    run("2027-01-10T09:00:00Z", "").refuses(0, "--force runs it again");
+    assert_eq!(run("2027-01-10T16:00:00Z", "--force").stdout, "ran\n");
+    assert_eq!(
+        room.status()["last_success"]["tick"],
+        "1970-01-01T00:00:00.000Z"
+    );
+    room.command("status --max-age 1h")
+        .clock_off_by(offset_to("2027-01-10T16:30:00Z"))
+        .run()
+        .exits(0);
+    assert_eq!(run("2027-01-11T03:00:00Z", "").stdout, "ran\n");
+}
+
+#[test]
+fn a_forced_run_waits_for_any_leader_and_completes_a_scheduled_round() {
+    let room = Room::local();
+    let leader = room.leader("", "hold go");
+    let forced = fire(
+        &room,
+        NIGHTLY,
+        "2027-01-10T09:00:00Z",
+        "--id b --force -v",
+        "beat",
+    )
+    .waiting();
+    // Longer than it takes an ordinary start to see the renewals and leave.
+    fire(&room, NIGHTLY, "2027-01-10T09:00:00Z", "", "beat")
+        .run()
+        .refuses(75, "still at work");
+    room.write("go", "");
+    leader.end().exits(0);
+    forced.end().exits(0);
+    assert_eq!(runs(&room, NIGHTLY, &["2027-01-10T10:00:00Z"]), [false]);
+    assert_eq!(room.history(), ["a", "b"]);
+}
+
+#[test]
+fn a_shared_status_reaches_the_hosts_that_did_not_run() {
+    let room = Room::local();
+    let host = |options, script| fire(&room, NIGHTLY, "2027-01-10T03:00:00Z", options, script);
+    let leader = room.lead(&mut host("--id a", "hold go; exit 3"));
+    host("--share-status -n -E 9", "beat").run().exits(9);
+    let standby = host("--share-status -v", "beat").waiting();
+    room.write("go", "");
+    leader.end().exits(3);
+    standby.end().exits(3);
+    host("--share-status", "beat")
+        .run()
+        .refuses(3, "exit status 3");
+    host("", "beat").run().exits(0).silently();
+    host("--id b --force", "beat").run().exits(0);
+    host("--share-status", "beat").run().exits(0).silently();
+    assert_eq!(room.history(), ["a", "b"]);
+}
+
+#[test]
+fn a_standby_is_gone_before_the_next_firing() {
+    let room = Room::local();
+    let host = |time| {
+        fire(
+            &room,
+            "* * * * *",
+            time,
+            "--log-format json --log-file log",
+            "work",
+        )
+    };
+    let _leader = room.lead(&mut host("2027-01-10T03:00:00Z"));
+    host("2027-01-10T03:00:53Z").run().exits(75).silently();
+    let left: Value = serde_json::from_str(room.read("log").lines().last().unwrap()).unwrap();
+    let time = left["time"].as_str().unwrap();
+    assert!(
+        left["reason"] == "running" && ("2027-01-10T03:00:54".."2027-01-10T03:01").contains(&time),
+        "{left}"
+    );
+}
