@@ -100,6 +100,9 @@ pub struct Run {
     /// After a lost lease, campaign again instead of exiting
     #[arg(long)]
     pub rejoin: bool,
+    /// A shell command to run after each run on this host; it sees LEASE_STATUS and LEASE_OUTCOME
+    #[arg(long, value_name = "CMD", value_parser = values::scripts())]
+    pub on_finish: Option<OsString>,
 
     #[command(flatten)]
     pub rounds: RoundOptions,

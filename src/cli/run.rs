@@ -3,7 +3,6 @@
 use super::options::Run;
 use super::settings::{self, StoreConfig, or_parsed, or_variable};
 use super::{block_on, values};
-use crate::core::election::Election;
 use crate::core::election::timing::Timing;
 use crate::core::exit::{Exit, Fatal};
 use crate::core::lease::Abilities;
@@ -13,7 +12,7 @@ use crate::core::time::WallTime;
 use crate::job::Job;
 use crate::job::program::Program;
 use crate::report::Reporter;
-use crate::run::driver;
+use crate::run::Driver;
 use crate::store::Room;
 use crate::store::redaction::without_password;
 use crate::sys::input::{self, variable};
@@ -37,13 +36,9 @@ pub fn run(options: Run) -> Result<Exit, Fatal> {
         for warning in warnings(&store, &settings.room) {
             reporter.report(&warning);
         }
-        let election = Election::new(settings, born, fastrand::u64(..));
-        let exit = driver::run(election, &room, &mut job, &mut reporter)
-            .await
-            .unwrap_or_else(|error| {
-                reporter.report(&Report::Failed(format!("cannot wait for events: {error}")));
-                Exit::INTERNAL
-            });
+        let exit = Driver::new(&settings, born, &room, &mut job, &mut reporter)
+            .run()
+            .await;
         let _ = tokio::time::timeout(Duration::from_secs(1), room.backend.close()).await;
         reporter.close();
         job.close();
@@ -67,6 +62,7 @@ fn check(options: &Run, store: Abilities, tick: WallTime) -> Result<Settings> {
         busy_code: options.busy_code,
         rejoin: options.rejoin,
         rounds: options.rounds.rounds(tick)?,
+        on_finish: options.on_finish.clone(),
         output: output(options)?,
     };
     settings.check()

@@ -8,7 +8,8 @@ use crate::core::signal::Signal;
 use crate::core::text::{excerpt, tidy};
 use crate::sys::clock;
 use anyhow::{Context, Result, bail, ensure};
-use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::builder::{OsStringValueParser, PossibleValuesParser, TypedValueParser};
+use std::ffi::OsString;
 use std::time::Duration;
 
 const LONGEST_DURATION: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
@@ -141,4 +142,15 @@ pub fn log_format(text: &str) -> Result<Format> {
 /// As [`log_format`], with the choices for `--help` and the completions.
 pub fn log_formats() -> impl TypedValueParser<Value = Format> {
     PossibleValuesParser::new(["text", "json"]).try_map(|name| log_format(&name))
+}
+
+/// A command for `sh -c`. An empty one is most likely a variable that is not set.
+pub fn scripts() -> impl TypedValueParser<Value = OsString> {
+    OsStringValueParser::new().try_map(|script| {
+        ensure!(
+            !script.as_encoded_bytes().trim_ascii().is_empty(),
+            "it is empty; give a shell command, or leave the option out"
+        );
+        Ok(script)
+    })
 }

@@ -9,6 +9,7 @@ pub mod expiry;
 pub mod failure;
 pub mod job;
 pub mod lease;
+pub mod ledger;
 pub mod receipts;
 pub mod report;
 pub mod rounds;

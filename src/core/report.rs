@@ -31,6 +31,7 @@ pub enum Report {
         duration: Duration,
     },
     ReceiptFailed(String),
+    HistoryFailed(Failure),
     Resigned,
     ResignFailed(String),
     Warning(String),
@@ -79,6 +80,7 @@ impl Report {
             Self::OnStopFailed(_) => "on_stop_failed",
             Self::Finished { .. } => "finished",
             Self::ReceiptFailed(_) => "receipt_failed",
+            Self::HistoryFailed(_) => "history_failed",
             Self::Resigned => "resigned",
             Self::ResignFailed(_) => "resign_failed",
             Self::Warning(_) | Self::NoEndpoint => "warning",
@@ -89,6 +91,10 @@ impl Report {
     /// Cron mails every line, so what is routine or passing is verbose.
     pub fn verbosity(&self) -> Verbosity {
         match self {
+            // The release before the ledger documented no right that it could need.
+            Self::HistoryFailed(failure) if failure.kind == FailureKind::Denied => {
+                Verbosity::Verbose
+            }
             Self::Failed(_)
             | Self::Lost(_)
             | Self::Stuck
@@ -111,6 +117,7 @@ impl Report {
                 ..
             })
             | Self::Skipped(Skip::Busy(_) | Skip::Overrun(_) | Skip::Done { is_news: true, .. })
+            | Self::HistoryFailed(_)
             | Self::ResignFailed(_)
             | Self::Warning(_) => Verbosity::Normal,
             Self::Reachable
@@ -162,6 +169,7 @@ impl Report {
             Self::Finished { status: Exit::Signal(signal), duration } => format!("the job died of {signal} after {}", brief(*duration)),
             Self::ReceiptFailed(cause) => format!("warning: the job ran but has no receipt, so another host may run this round again: {cause}"),
             Self::OnStopFailed(cause) => format!("--on-stop {cause}, so work of the job may go on; leaving the lease to expire"),
+            Self::HistoryFailed(failure) => format!("warning: cannot write the history of room {room}: {}", failure.message),
             Self::Resigned => "resigned".to_owned(),
             Self::ResignFailed(cause) => format!("warning: could not resign, so the next leader must wait for the lease to expire: {cause}"),
             Self::Warning(text) => format!("warning: {text}"),
@@ -194,6 +202,7 @@ impl Report {
             }
             Self::Unreachable(cause)
             | Self::WatchFailing(Failure { message: cause, .. })
+            | Self::HistoryFailed(Failure { message: cause, .. })
             | Self::RenewalFailing(cause)
             | Self::Lost(cause)
             | Self::OnStopFailed(cause)

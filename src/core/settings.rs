@@ -6,6 +6,7 @@ use super::report::Verbosity;
 use super::rounds::Rounds;
 use super::time::brief;
 use anyhow::{Result, ensure};
+use std::ffi::OsString;
 use std::ops::Deref;
 use std::path::PathBuf;
 use std::rc::Rc;
@@ -26,6 +27,7 @@ pub struct Unchecked {
     pub busy_code: u8,
     pub rejoin: bool,
     pub rounds: Option<Rounds>,
+    pub on_finish: Option<OsString>,
     pub output: Output,
 }
 

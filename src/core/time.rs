@@ -42,7 +42,7 @@ impl Sub for Moment {
 }
 
 /// Milliseconds since 1970 on somebody's wall clock.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct WallTime(pub u64);
 
 impl WallTime {

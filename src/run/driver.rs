@@ -1,99 +1,176 @@
-//! Performs the core's actions, and brings it the next event. It decides nothing.
+//! Performs the election's actions, and brings it the next event. It decides nothing.
 
-use crate::core::election::Election;
-use crate::core::election::protocol::{Action, Event, Request};
+use super::historian::Historian;
+use super::on_finish::OnFinish;
+use super::requests::perform;
+use crate::core::election::protocol::{Action, Event};
+use crate::core::election::{Election, earliest};
 use crate::core::exit::Exit;
+use crate::core::job::Hook;
 use crate::core::report::Report;
+use crate::core::settings::Settings;
 use crate::core::time::Moment;
 use crate::job::{Job, News};
-use crate::net::within;
 use crate::report::Reporter;
 use crate::store::Room;
 use crate::sys::clock;
 use crate::sys::timers::Alarm;
-use futures_util::{StreamExt, stream::FuturesUnordered};
+use futures_util::StreamExt;
+use futures_util::future::LocalBoxFuture;
+use futures_util::stream::FuturesUnordered;
+use std::io;
 use std::time::Duration;
 
-pub async fn run(
-    mut election: Election,
-    store: &Room,
-    job: &mut Job,
-    reporter: &mut Reporter,
-) -> std::io::Result<Exit> {
-    let alarm = Alarm::new()?;
-    let mut requests = FuturesUnordered::new();
-    let mut answer = None;
-    loop {
-        let is_due = |at| clock::now() >= at;
-        // The job's news goes first, so that a TERM that races with a win starts nothing.
-        let event = match job.poll() {
-            Some(News::Quit(signal)) => Event::Quit(signal),
-            Some(News::Relayed(signal)) => Event::Relayed(signal),
-            Some(News::Progress(progress)) => Event::Job(progress),
-            None => match answer.take() {
-                Some(answer) => answer,
-                None if election.wake_at().is_some_and(is_due) => Event::Timer,
-                None => {
-                    reporter.show(election.role());
-                    let wake_at = election
-                        .wake_at()
-                        .into_iter()
-                        .chain(reporter.refresh_at())
-                        .min();
-                    tokio::select! {
-                        biased;
-                        Some(event) = requests.next() => answer = Some(event),
-                        woken = job.wait_for_news() => woken?,
-                        rung = alarm.until(wake_at) => rung?,
-                    }
-                    continue;
-                }
-            },
-        };
-        for warning in store.backend.take_warnings() {
-            reporter.report(&Report::Warning(warning));
+/// How long the ledger may hold up our exit.
+const LAST_WRITES: Duration = Duration::from_secs(2);
+
+pub struct Driver<'a> {
+    election: Election,
+    room: &'a Room,
+    job: &'a mut Job,
+    reporter: &'a mut Reporter,
+    requests: FuturesUnordered<LocalBoxFuture<'a, Event>>,
+    /// It has come, and the election has not seen it yet.
+    answer: Option<Event>,
+    historian: Historian<'a>,
+    on_finish: OnFinish<'a>,
+}
+
+impl<'a> Driver<'a> {
+    pub fn new(
+        settings: &'a Settings,
+        born: Moment,
+        room: &'a Room,
+        job: &'a mut Job,
+        reporter: &'a mut Reporter,
+    ) -> Self {
+        Self {
+            election: Election::new(settings.clone(), born, fastrand::u64(..)),
+            room,
+            job,
+            reporter,
+            requests: FuturesUnordered::new(),
+            answer: None,
+            historian: Historian::new(room, settings),
+            on_finish: OnFinish::new(settings),
         }
-        for action in election.handle(clock::now(), clock::wall(), event) {
-            match action {
-                Action::Ask {
-                    request,
-                    give_up_at,
-                } => requests.push(perform(store, request, give_up_at)),
-                Action::Cancel => {
-                    requests.clear();
-                    answer = None;
+    }
+
+    pub async fn run(mut self) -> Exit {
+        let exit = self.hold_election().await.unwrap_or_else(|error| {
+            self.reporter
+                .report(&Report::Failed(format!("cannot wait for events: {error}")));
+            Exit::INTERNAL
+        });
+        self.requests.clear();
+        self.show();
+        let store_is_up = ![Exit::UNAVAILABLE, Exit::DENIED].contains(&exit);
+        for report in self.historian.finish(LAST_WRITES, store_is_up).await {
+            self.reporter.report(&report);
+        }
+        self.await_on_finish().await;
+        exit
+    }
+
+    async fn hold_election(&mut self) -> io::Result<Exit> {
+        let alarm = Alarm::new()?;
+        loop {
+            let Some(event) = self.next_event() else {
+                self.wait(&alarm).await?;
+                continue;
+            };
+            for warning in self.room.backend.take_warnings() {
+                self.reporter.report(&Report::Warning(warning));
+            }
+            for action in self.election.handle(clock::now(), clock::wall(), event) {
+                if let Some(exit) = self.act(action) {
+                    return Ok(exit);
                 }
-                Action::Start { term, deadline } => {
-                    // The job should find the state file written and the terminal clear.
-                    reporter.show(election.role());
-                    reporter.flush(Duration::from_millis(20));
-                    job.start(term, deadline);
-                }
-                Action::Extend(deadline) => job.extend(deadline),
-                Action::Stop(reason) => job.stop(reason),
-                Action::Report(report) => reporter.report(&report),
-                Action::Exit(exit) => return Ok(exit),
             }
         }
     }
-}
 
-async fn perform(store: &Room, request: Request, give_up_at: Option<Moment>) -> Event {
-    let limit = give_up_at.map_or(Duration::MAX, |at| at - clock::now());
-    match request {
-        Request::Campaign => Event::Campaigned(within(limit, store.lease.campaign()).await),
-        Request::Watch => Event::Watched(within(limit, store.lease.watch()).await),
-        Request::Receipts(round) => {
-            Event::ReceiptsRead(within(limit, store.receipts(&round)).await)
+    /// The job's news goes first, so that a TERM that races with a win starts nothing.
+    fn next_event(&mut self) -> Option<Event> {
+        match self.job.poll() {
+            Some(News::Quit(signal)) => return Some(Event::Quit(signal)),
+            Some(News::Relayed(signal)) => return Some(Event::Relayed(signal)),
+            Some(News::Progress(progress)) => return Some(Event::Job(progress)),
+            None => {}
         }
-        Request::Renew => Event::Renewed(within(limit, store.lease.renew()).await),
-        Request::Record(round, receipt) => {
-            Event::Recorded(within(limit, store.add_receipt(&round, &receipt)).await)
+        while let Some((hook, result)) = self.job.take_hook_result() {
+            if hook == Hook::OnFinish
+                && let Some(report) = self.on_finish.on_result(result, self.job)
+            {
+                self.reporter.report(&report);
+            }
         }
-        Request::Resign => Event::Resigned(within(limit, store.lease.resign()).await),
-        Request::WatchOwnLease => {
-            store.lease.renewal_needed().await;
-            Event::RenewalNeeded
+        let is_due = self.election.wake_at().is_some_and(|at| clock::now() >= at);
+        self.answer.take().or(is_due.then_some(Event::Timer))
+    }
+
+    async fn wait(&mut self, alarm: &Alarm) -> io::Result<()> {
+        self.show();
+        let wake_at = earliest([self.election.wake_at(), self.reporter.refresh_at()]);
+        tokio::select! {
+            biased;
+            Some(answer) = self.requests.next() => self.answer = Some(answer),
+            woken = self.job.wait_for_news() => woken?,
+            rung = alarm.until(wake_at) => rung?,
+            report = self.historian.work() => {
+                if let Some(report) = report {
+                    self.reporter.report(&report);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn show(&mut self) {
+        self.reporter.show(self.election.role());
+    }
+
+    fn act(&mut self, action: Action) -> Option<Exit> {
+        match action {
+            Action::Ask {
+                request,
+                give_up_at,
+            } => self
+                .requests
+                .push(Box::pin(perform(self.room, request, give_up_at))),
+            Action::Cancel => {
+                self.requests.clear();
+                self.answer = None;
+            }
+            Action::Start { term, deadline } => {
+                // The job should find the state file written and the terminal clear.
+                self.show();
+                self.reporter.flush(Duration::from_millis(20));
+                self.job.start(term, deadline);
+            }
+            Action::Extend(deadline) => self.job.extend(deadline),
+            Action::Stop(reason) => self.job.stop(reason),
+            Action::Began(run) => self.historian.note(*run),
+            Action::Ended(run) => {
+                self.historian.note(*run.clone());
+                self.on_finish.add(*run, self.job);
+            }
+            Action::Report(report) => self.reporter.report(&report),
+            Action::Exit(exit) => return Some(exit),
+        }
+        None
+    }
+
+    /// An operator who asks us to quit meanwhile is not kept waiting.
+    async fn await_on_finish(&mut self) {
+        while self.on_finish.is_busy() {
+            match self.next_event() {
+                Some(Event::Quit(_)) => return,
+                Some(_) => {}
+                None if !self.on_finish.is_busy() => return,
+                None if self.job.wait_for_news().await.is_err() => return,
+                None => {}
+            }
         }
     }
 }

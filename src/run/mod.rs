@@ -1,3 +1,8 @@
 //! The drivers: they perform what the core decides, and bring it the results.
 
-pub mod driver;
+mod driver;
+mod historian;
+mod on_finish;
+mod requests;
+
+pub use driver::Driver;

@@ -108,6 +108,7 @@ impl World {
                 busy_code: 75,
                 rejoin: random.bool(),
                 rounds: None,
+                on_finish: None,
                 output: Output::default(),
             },
             store: Model {
@@ -540,7 +541,7 @@ impl World {
                     process.open.clear();
                     continue;
                 }
-                Action::Report(_) => continue,
+                Action::Report(_) | Action::Began(_) | Action::Ended(_) => continue,
                 Action::Exit(_) => {
                     process.election = None;
                     Order::Input(Input::CandidateGone)

@@ -153,6 +153,9 @@ impl Leaving {
     }
 
     fn finish(self, turn: &mut Turn) -> State {
+        if let Some(run) = turn.ended.take() {
+            turn.act(Action::Ended(run));
+        }
         match self.then {
             Then::StandBy { policy, look_at } => Standby::resting(*policy, look_at),
             Then::Exit(exit) => {

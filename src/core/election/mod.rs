@@ -25,6 +25,7 @@ mod tenure;
 pub mod timing;
 mod vetting;
 
+use crate::core::ledger::Run;
 use crate::core::report::Report;
 use crate::core::settings::Settings;
 use crate::core::time::{Moment, WallTime};
@@ -57,6 +58,8 @@ struct Turn<'a> {
     born: Moment,
     settings: &'a Settings,
     random: &'a mut fastrand::Rng,
+    /// A run that has ended is told of only after the resign, to keep that quick.
+    ended: &'a mut Option<Box<Run>>,
     actions: Vec<Action>,
 }
 
@@ -87,6 +90,7 @@ pub struct Election {
     born: Moment,
     random: fastrand::Rng,
     state: State,
+    ended: Option<Box<Run>>,
 }
 
 impl Election {
@@ -98,6 +102,7 @@ impl Election {
             born,
             random: fastrand::Rng::with_seed(seed),
             state,
+            ended: None,
         }
     }
 
@@ -111,6 +116,7 @@ impl Election {
             born: self.born,
             settings: &self.settings,
             random: &mut self.random,
+            ended: &mut self.ended,
             actions: vec![],
         };
         self.state = match std::mem::replace(&mut self.state, State::Done) {
@@ -147,6 +153,6 @@ impl Election {
     }
 }
 
-fn earliest<const N: usize>(moments: [Option<Moment>; N]) -> Option<Moment> {
+pub fn earliest<const N: usize>(moments: [Option<Moment>; N]) -> Option<Moment> {
     moments.into_iter().flatten().min()
 }

@@ -4,6 +4,7 @@ use crate::core::exit::Exit;
 use crate::core::failure::Answer;
 use crate::core::job::{Deadline, Progress, StopReason};
 use crate::core::lease::{Campaign, Leader, Renewal, Term};
+use crate::core::ledger::Run;
 use crate::core::receipts::{Receipt, Round};
 use crate::core::report::Report;
 use crate::core::signal::Signal;
@@ -69,6 +70,10 @@ pub enum Action {
     Extend(Deadline),
     /// Have the warden stop the job now.
     Stop(StopReason),
+    /// Write down a run that has begun. Nothing waits for it.
+    Began(Box<Run>),
+    /// Write down a run that has ended, and run `--on-finish`. The lease has been given up by now.
+    Ended(Box<Run>),
     /// Tell the user.
     Report(Report),
     /// End the program. No action follows.

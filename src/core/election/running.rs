@@ -11,9 +11,12 @@ use super::tenure::{Change, Tenure};
 use super::{State, Turn};
 use crate::core::exit::Exit;
 use crate::core::job::{Outcome, Progress, StopReason};
+use crate::core::ledger::Outcome::{Failed, Lost, NotStarted, Stopped, Succeeded, TimedOut};
+use crate::core::ledger::{self, Run};
 use crate::core::receipts::Receipt;
 use crate::core::report::Report;
-use crate::core::time::{Moment, WallTime, millis};
+use crate::core::text::excerpt;
+use crate::core::time::{Moment, millis};
 
 #[derive(Clone, PartialEq)]
 enum Phase {
@@ -30,7 +33,7 @@ pub struct Running {
     /// How the lease is given up when the job is gone.
     release: Release,
     started_at: Moment,
-    started: WallTime,
+    run: Run,
 }
 
 impl Running {
@@ -41,6 +44,13 @@ impl Running {
             deadline: tenure.timeline.deadline,
         });
         turn.ask(Request::WatchOwnLease, None);
+        let rounds = turn.settings.rounds.as_ref();
+        let run = Run {
+            tick: rounds.map(|rounds| rounds.tick),
+            forced: rounds.is_some_and(|rounds| rounds.forced),
+            ..Run::running(&turn.settings.candidate, tenure.term, turn.wall)
+        };
+        turn.act(Action::Began(run.clone().into()));
         State::Running(Box::new(Self {
             policy,
             tenure,
@@ -48,7 +58,7 @@ impl Running {
             phase: Phase::Leading,
             release: Release::Resign,
             started_at: turn.now,
-            started: turn.wall,
+            run,
         }))
     }
 
@@ -94,12 +104,13 @@ impl Running {
     }
 
     /// While something of the job lives we hold the lease. Without one, nothing is left to do.
-    fn stay_stuck(self: Box<Self>, turn: &mut Turn) -> State {
+    fn stay_stuck(mut self: Box<Self>, turn: &mut Turn) -> State {
         if self.tenure.is_held() {
             return State::Stuck(self);
         }
         let message = "the lease is gone and a process of the job still lives; kill it by hand";
         turn.report(Report::Failed(message.to_owned()));
+        self.end(turn, Lost, Exit::LOST, Some(message.to_owned()));
         Leaving::begin(turn, Release::Expire, Then::Exit(Exit::LOST))
     }
 
@@ -111,6 +122,7 @@ impl Running {
 
     fn on_stopping(&mut self, turn: &mut Turn, reason: StopReason) {
         turn.report(Report::Stopping(reason));
+        self.run.leftovers_killed |= reason == StopReason::Leftovers;
         let is_loss = match reason {
             StopReason::LeaseExpiring | StopReason::LeaseLost => true,
             // That late, it was the warden's own timer, as after a suspend.
@@ -127,10 +139,15 @@ impl Running {
         let (status, stopped) = match outcome {
             Outcome::Ran { status, stopped } => (status, stopped),
             Outcome::FailedToStart(fatal) => {
+                self.end(turn, NotStarted, fatal.exit, Some(fatal.message.clone()));
                 turn.report(Report::Failed(fatal.message));
                 return self.exit(turn, fatal.exit);
             }
-            Outcome::TooLate => return self.after_loss(turn, true),
+            Outcome::TooLate => {
+                let cause = "the lease was all but over when the job was due to start";
+                self.end(turn, NotStarted, Exit::LOST, Some(cause.to_owned()));
+                return self.after_loss(turn, true);
+            }
         };
         self.policy = self.policy.after_run(turn.now);
         turn.report(Report::Finished {
@@ -138,18 +155,61 @@ impl Running {
             duration: turn.now - self.started_at,
         });
         match stopped {
-            None | Some(StopReason::Leftovers) if self.operator.has_stopped(turn, status) => {
-                self.exit(turn, status)
+            None | Some(StopReason::Leftovers) => self.on_own_end(turn, status),
+            Some(StopReason::Timeout) => {
+                self.end(turn, TimedOut, Exit::TIMED_OUT, None);
+                self.complete_round(turn, Exit::TIMED_OUT)
             }
-            None | Some(StopReason::Leftovers) => self.complete_round(turn, status),
-            Some(StopReason::Timeout) => self.complete_round(turn, Exit::TIMED_OUT),
             Some(StopReason::WardenDied | StopReason::CandidateDied)
                 if self.phase != Phase::Lost =>
             {
+                self.end(
+                    turn,
+                    Failed,
+                    Exit::INTERNAL,
+                    Some("its warden was killed".to_owned()),
+                );
                 self.exit(turn, Exit::INTERNAL)
             }
-            Some(_) => self.after_loss(turn, turn.settings.rejoin),
+            Some(_) => {
+                self.end(turn, Lost, Exit::LOST, Some(self.tenure.cause_of_loss()));
+                self.after_loss(turn, turn.settings.rejoin)
+            }
         }
+    }
+
+    fn on_own_end(mut self: Box<Self>, turn: &mut Turn, status: Exit) -> State {
+        if self.operator.has_stopped(turn, status) {
+            self.end(
+                turn,
+                Stopped,
+                status,
+                Some("by a signal to lead-exec".to_owned()),
+            );
+            return self.exit(turn, status);
+        }
+        match status {
+            Exit::SUCCESS => self.end(turn, Succeeded, status, None),
+            Exit::Code(_) => self.end(turn, Failed, status, None),
+            Exit::Signal(signal) => {
+                self.end(turn, Failed, status, Some(format!("died of {signal}")))
+            }
+        }
+        self.complete_round(turn, status)
+    }
+
+    fn end(
+        &mut self,
+        turn: &mut Turn,
+        outcome: ledger::Outcome,
+        exit: Exit,
+        cause: Option<String>,
+    ) {
+        self.run.outcome = outcome;
+        self.run.status = Some(exit.code());
+        self.run.duration_ms = Some(millis(turn.now - self.started_at));
+        self.run.cause = cause.as_deref().map(excerpt);
+        *turn.ended = Some(self.run.clone().into());
     }
 
     fn exit(self: Box<Self>, turn: &mut Turn, exit: Exit) -> State {
@@ -165,7 +225,7 @@ impl Running {
             term: self.tenure.term,
             candidate: turn.settings.candidate.clone(),
             status: exit.code(),
-            started: self.started,
+            started: self.run.started,
             duration_ms: millis(turn.now - self.started_at),
         };
         let request = Request::Record(rounds.round(), receipt);

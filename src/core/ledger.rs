@@ -1,0 +1,242 @@
+//! A room's ledger: its name, its schedule and its newest runs. A stored format.
+//!
+//! It is only for people. Nothing that decides whether a job runs may depend on it.
+
+use super::lease::Term;
+use super::receipts::Receipt;
+use super::rounds::schedule::Schedule;
+use super::time::WallTime;
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use std::fmt;
+use std::time::Duration;
+
+const VERSION: u32 = 1;
+/// How many of the newest runs it keeps.
+pub const KEPT: usize = 50;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct Ledger {
+    version: u32,
+    /// As the user gave it, which the store's name for it may not tell.
+    pub room: Option<String>,
+    pub schedule: Option<StoredSchedule>,
+    /// Oldest first.
+    #[serde(default)]
+    pub runs: Vec<Run>,
+    pub forgotten: Option<Forgotten>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StoredSchedule {
+    pub expression: String,
+    /// `None` if the host knew no name for its zone.
+    pub zone: Option<String>,
+}
+
+impl StoredSchedule {
+    pub fn of(schedule: &Schedule) -> Self {
+        Self {
+            expression: schedule.expression().to_owned(),
+            zone: schedule.zone_name(),
+        }
+    }
+}
+
+impl fmt::Display for StoredSchedule {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let zone = self.zone.as_deref().unwrap_or("its host's zone");
+        write!(out, "'{}' in {zone}", self.expression)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Forgotten {
+    /// An older release writes no ledger, so its next run shows only as a later receipt.
+    pub last_receipt: Option<Term>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Run {
+    pub candidate: String,
+    pub term: Term,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub slot: u8,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tick: Option<WallTime>,
+    pub started: WallTime,
+    pub outcome: Outcome,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub duration_ms: Option<u64>,
+    /// The exit status of lead-exec for this run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub status: Option<u8>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cause: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub forced: bool,
+    /// It was a check that stopped it, and no operator.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub by_check: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub leftovers_killed: bool,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Running,
+    Succeeded,
+    TimedOut,
+    /// By an operator or a check.
+    Stopped,
+    /// It was stopped for want of a lease.
+    Lost,
+    /// It never reported an end. Readers conclude this; nobody stores it.
+    Vanished,
+    NotStarted,
+    /// Also whatever a later release may add.
+    #[serde(other)]
+    Failed,
+}
+
+impl Outcome {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Running => "running",
+            Self::Succeeded => "succeeded",
+            Self::Failed => "failed",
+            Self::TimedOut => "timed_out",
+            Self::Stopped => "stopped",
+            Self::Lost => "lost",
+            Self::Vanished => "vanished",
+            Self::NotStarted => "not_started",
+        }
+    }
+}
+
+impl Run {
+    pub fn running(candidate: &str, term: Term, started: WallTime) -> Self {
+        Self {
+            candidate: candidate.to_owned(),
+            term,
+            slot: 0,
+            tick: None,
+            started,
+            outcome: Outcome::Running,
+            duration_ms: None,
+            status: None,
+            cause: None,
+            forced: false,
+            by_check: false,
+            leftovers_killed: false,
+        }
+    }
+
+    /// All that is known of a run that only a receipt tells of.
+    pub fn of_receipt(receipt: &Receipt) -> Self {
+        let forced = receipt.tick == Receipt::NO_ROUND;
+        Self {
+            tick: (!forced).then_some(receipt.tick),
+            forced,
+            outcome: match receipt.status {
+                0 => Outcome::Succeeded,
+                122 => Outcome::Stopped,
+                124 => Outcome::TimedOut,
+                _ => Outcome::Failed,
+            },
+            duration_ms: Some(receipt.duration_ms),
+            status: Some(receipt.status),
+            ..Self::running(&receipt.candidate, receipt.term, receipt.started)
+        }
+    }
+
+    pub fn is_same_run(&self, other: &Self) -> bool {
+        self.term == other.term && self.slot == other.slot
+    }
+
+    pub fn duration(&self) -> Option<Duration> {
+        self.duration_ms.map(Duration::from_millis)
+    }
+
+    /// It has ended without success, and no operator stopped it.
+    pub fn is_failure(&self) -> bool {
+        match self.outcome {
+            Outcome::Running | Outcome::Succeeded => false,
+            Outcome::Stopped => self.by_check,
+            Outcome::Failed
+            | Outcome::TimedOut
+            | Outcome::Lost
+            | Outcome::Vanished
+            | Outcome::NotStarted => true,
+        }
+    }
+
+    /// Where it belongs among `runs`. A short run may be written down after its successor.
+    pub fn place_among(&self, runs: &[Self]) -> usize {
+        let is_later = |other: &Self| other.slot == self.slot && other.term > self.term;
+        runs.iter().position(is_later).unwrap_or(runs.len())
+    }
+}
+
+impl Ledger {
+    pub fn parse(text: &str) -> Result<Self> {
+        if text.is_empty() {
+            return Ok(Self::default());
+        }
+        let ledger: Self = serde_json::from_str(text).context("the ledger is damaged")?;
+        ensure!(
+            ledger.version == VERSION,
+            "the ledger has format {}, which is a later release's",
+            ledger.version
+        );
+        Ok(ledger)
+    }
+}
+
+/// A ledger that is being changed. It keeps the fields that this release does not know.
+pub struct Draft {
+    pub before: Ledger,
+    json: Value,
+}
+
+impl Draft {
+    pub fn open(text: &str, room: &str) -> Result<Self> {
+        let before = Ledger::parse(text)?;
+        let mut json = match text {
+            "" => json!({"version": VERSION}),
+            _ => serde_json::from_str(text)?,
+        };
+        ensure!(json.is_object(), "the ledger is damaged");
+        json["room"] = json!(room);
+        Ok(Self { before, json })
+    }
+
+    /// Adds `run`, or brings it up to date. Doing it twice changes nothing.
+    pub fn with_run(mut self, run: &Run, schedule: Option<&StoredSchedule>) -> String {
+        let mut runs = self.json["runs"].as_array().cloned().unwrap_or_default();
+        match self.before.runs.iter().position(|old| old.is_same_run(run)) {
+            Some(_) if run.outcome == Outcome::Running => {}
+            Some(index) => runs[index] = json!(run),
+            None => runs.insert(run.place_among(&self.before.runs), json!(run)),
+        }
+        self.json["runs"] = json!(runs[runs.len().saturating_sub(KEPT)..]);
+        self.json["forgotten"] = Value::Null;
+        // A run without --once-per says nothing of the schedule.
+        if run.tick.is_some() {
+            self.json["schedule"] = json!(schedule);
+        }
+        self.json.to_string()
+    }
+
+    pub fn forgotten(mut self, last_receipt: Option<Term>) -> String {
+        self.json["forgotten"] = json!(Forgotten { last_receipt });
+        self.json["schedule"] = Value::Null;
+        self.json.to_string()
+    }
+}

@@ -1,0 +1,192 @@
+//! Writes runs into the room's ledger, beside the election and never in its way.
+
+use crate::core::election::timing::backoff;
+use crate::core::failure::{Answer, Failure, FailureKind};
+use crate::core::ledger::{self, Draft, Ledger, Outcome, Run, StoredSchedule};
+use crate::core::report::Report;
+use crate::core::rounds::Rounds;
+use crate::core::settings::Settings;
+use crate::net::within;
+use crate::store::Room;
+use crate::store::names::Part;
+use crate::store::overview::load_schedule;
+use crate::sys::clock;
+use futures_util::future::LocalBoxFuture;
+use std::collections::VecDeque;
+use std::time::Duration;
+
+/// A start is written down this much later, so that the write does not compete with the job's
+/// first steps, and a very short run needs only one.
+const START_DELAY: Duration = Duration::from_millis(25);
+const LONGEST_REQUEST: Duration = Duration::from_secs(10);
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+/// A failure that passes within this many tries is not worth a word.
+const QUIET_FAILURES: u32 = 6;
+
+pub struct Historian<'a> {
+    room: &'a Room,
+    settings: &'a Settings,
+    /// Oldest first. `writing` is about the first.
+    unwritten: VecDeque<Run>,
+    writing: Option<LocalBoxFuture<'a, Answer<Ledger>>>,
+    failures: u32,
+    last_failure: Option<Failure>,
+    has_warned: bool,
+    has_compared_schedules: bool,
+}
+
+impl<'a> Historian<'a> {
+    pub fn new(room: &'a Room, settings: &'a Settings) -> Self {
+        Self {
+            room,
+            settings,
+            unwritten: VecDeque::new(),
+            writing: None,
+            failures: 0,
+            last_failure: None,
+            has_warned: false,
+            has_compared_schedules: false,
+        }
+    }
+
+    pub fn note(&mut self, run: Run) {
+        if !self.settings.store.keeps_data() {
+            return;
+        }
+        // The end of a run replaces its start, and the ledger would drop the oldest anyway.
+        self.unwritten.pop_back_if(|last| last.is_same_run(&run));
+        let has_overflowed = self.unwritten.len() >= ledger::KEPT;
+        if has_overflowed {
+            self.unwritten.pop_front();
+        }
+        if has_overflowed || self.unwritten.is_empty() {
+            self.writing = None;
+            self.failures = 0;
+        }
+        self.unwritten.push_back(run);
+    }
+
+    /// Makes one try at writing, or waits for ever if all is written. Dropping it loses nothing.
+    pub async fn work(&mut self) -> Option<Report> {
+        let Some(run) = self.unwritten.front() else {
+            return std::future::pending().await;
+        };
+        let pause = match (&self.last_failure, run.outcome) {
+            (Some(failure), _) if self.failures > 0 => {
+                backoff(self.failures, LONGEST_PAUSE).max(failure.retry_after.unwrap_or_default())
+            }
+            (_, Outcome::Running) => START_DELAY,
+            _ => Duration::ZERO,
+        };
+        let writing = self
+            .writing
+            .get_or_insert_with(|| Box::pin(write(self.room, self.settings, run.clone(), pause)));
+        let written = writing.await;
+        self.writing = None;
+        match written {
+            Ok(before) => {
+                self.move_on();
+                self.compare_schedules(&before)
+            }
+            Err(failure) if failure.kind == FailureKind::Passing => {
+                self.failures = self.failures.saturating_add(1);
+                self.last_failure = Some(failure.clone());
+                if self.failures == QUIET_FAILURES {
+                    self.warn(failure)
+                } else {
+                    None
+                }
+            }
+            Err(failure) => {
+                self.move_on();
+                self.warn(failure)
+            }
+        }
+    }
+
+    /// Before we exit. A host that ran nothing has yet to compare its schedule.
+    pub async fn finish(&mut self, patience: Duration, store_is_up: bool) -> Vec<Report> {
+        let mut reports = vec![];
+        let the_rest = async {
+            while !self.unwritten.is_empty() {
+                reports.extend(self.work().await);
+            }
+            let has_schedule = self
+                .settings
+                .rounds
+                .as_ref()
+                .and_then(Rounds::schedule)
+                .is_some();
+            if has_schedule
+                && store_is_up
+                && self.settings.store.keeps_data()
+                && !self.has_compared_schedules
+            {
+                let text = self.room.read(Part::Ledger).await.unwrap_or_default().text;
+                reports.extend(self.compare_schedules(&Ledger::parse(&text).unwrap_or_default()));
+            }
+        };
+        let _ = tokio::time::timeout(patience, the_rest).await;
+        self.writing = None;
+        if !self.unwritten.is_empty() {
+            let failure = self.last_failure.take();
+            reports.extend(
+                self.warn(failure.unwrap_or(Failure::passing("the store did not answer in time"))),
+            );
+        }
+        reports
+    }
+
+    fn move_on(&mut self) {
+        self.unwritten.pop_front();
+        self.failures = 0;
+        self.last_failure = None;
+    }
+
+    fn warn(&mut self, failure: Failure) -> Option<Report> {
+        let has_warned = std::mem::replace(&mut self.has_warned, true);
+        (!has_warned).then_some(Report::HistoryFailed(failure))
+    }
+
+    fn compare_schedules(&mut self, ledger: &Ledger) -> Option<Report> {
+        if std::mem::replace(&mut self.has_compared_schedules, true) {
+            return None;
+        }
+        let theirs = ledger.schedule.as_ref()?;
+        let ours = self.settings.rounds.as_ref()?.schedule();
+        let agrees = match (ours, load_schedule(theirs)) {
+            (Some(ours), Ok(theirs)) => ours.agrees_with(&theirs, clock::wall()),
+            _ => false,
+        };
+        let ours = ours.map_or("a duration".to_owned(), |ours| {
+            StoredSchedule::of(ours).to_string()
+        });
+        (!agrees).then(|| {
+            Report::Warning(format!(
+                "this host's --once-per is {ours}, but room {} was last run with {theirs}; \
+                 give all hosts the same schedule and zone, or a firing may run twice or not at all",
+                self.settings.room
+            ))
+        })
+    }
+}
+
+/// Gives the ledger as it was before.
+async fn write(room: &Room, settings: &Settings, run: Run, pause: Duration) -> Answer<Ledger> {
+    if !pause.is_zero() {
+        tokio::time::sleep(pause).await;
+    }
+    let schedule = settings
+        .rounds
+        .as_ref()
+        .and_then(Rounds::schedule)
+        .map(StoredSchedule::of);
+    let editing = room.edit(Part::Ledger, async |found| {
+        let draft = Draft::open(&found.text, &room.name).map_err(|error| {
+            Failure::unusable(format!("{error:#}; 'lead-exec forget' clears it"))
+        })?;
+        let before = draft.before.clone();
+        Ok((draft.with_run(&run, schedule.as_ref()), before))
+    });
+    within(LONGEST_REQUEST, editing).await
+}
