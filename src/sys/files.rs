@@ -132,3 +132,19 @@ pub fn open_for_appending(path: &Path) -> io::Result<File> {
         .custom_flags(libc::O_NONBLOCK)
         .open(path)
 }
+
+/// Whether the file system at `path` is tmpfs or ramfs, which a reboot empties.
+pub fn is_in_memory(path: &Path) -> bool {
+    statfs(path)
+        .is_ok_and(|system| matches!(system.filesystem_type().0 as u32, 0x0102_1994 | 0x8584_58f6))
+}
+
+/// The bytes that an ordinary user can still write on the file system at `path`.
+pub fn free_space(path: &Path) -> Option<u64> {
+    let system = statfs(path).ok()?;
+    Some(
+        system
+            .blocks_available()
+            .saturating_mul(system.block_size() as u64),
+    )
+}
