@@ -1,6 +1,6 @@
 # Print an optspec for argparse to handle cmd's options that are independent of any subcommand.
 function __fish_lead_exec_global_optspecs
-    string join \n r/room= id= ttl= n/no-wait w/wait= E/busy-code= rejoin on-finish= once-per= force share-status grace= stop-signal= timeout= e/endpoint= token-file= ca-file= cert-file= key-file= q/quiet v/verbose log-format= log-file= state-file= h/help V/version
+    string join \n r/room= id= ttl= n/no-wait w/wait= E/busy-code= rejoin on-finish= once-per= force share-status grace= stop-signal= timeout= linger= on-stop= e/endpoint= token-file= ca-file= cert-file= key-file= q/quiet v/verbose log-format= log-file= state-file= h/help V/version
 end
 
 function __fish_lead_exec_needs_command
@@ -34,6 +34,8 @@ complete -c lead-exec -n "__fish_lead_exec_needs_command" -l once-per -d 'Share 
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -l grace -d 'From the stop signal to SIGKILL, when lead-exec stops the job [default: TTL/4]' -r
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -l stop-signal -d 'The signal that lead-exec stops the job with' -r
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -l timeout -d 'Stop the job after this long' -r
+complete -c lead-exec -n "__fish_lead_exec_needs_command" -l linger -d 'How long what the job leaves behind may take to end by itself [default: 0.5s]' -r
+complete -c lead-exec -n "__fish_lead_exec_needs_command" -l on-stop -d 'Run this with sh when the job is stopped, to end work that no signal reaches' -r
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -s e -l endpoint -d 'local, sqlite:PATH, https://HOST (OctoStore), postgres://URL, etcd://HOST:PORT, etcds://HOST:PORT, kubernetes://[NAMESPACE] or d1://ACCOUNT/DATABASE [env: LEAD_EXEC_ENDPOINT] [file: /etc/lead-exec/endpoint]' -r
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -l token-file -d 'A bearer token or password [env: LEAD_EXEC_TOKEN_FILE, or the token in LEAD_EXEC_TOKEN]' -r -F
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -l ca-file -d 'Trust these PEM certificates instead of the system\'s [env: LEAD_EXEC_CA_FILE]' -r -F

@@ -51,6 +51,7 @@ fn check(options: &Run, store: Abilities, tick: WallTime) -> Result<Settings> {
         options.room.room.as_deref() != Some("--"),
         "--room has no value; give it a name, before the --"
     );
+    options.job.check()?;
     let candidate = or_variable(options.id.clone(), "LEAD_EXEC_ID")?.unwrap_or_else(default_id);
     let ttl = or_parsed(options.ttl, "LEAD_EXEC_TTL", values::duration)?;
     let settings = Unchecked {
