@@ -6,6 +6,7 @@
     reason = "each of its users needs a different part"
 )]
 
+pub mod cgroup;
 pub mod harness;
 pub mod http;
 pub mod link;
