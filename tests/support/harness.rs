@@ -528,7 +528,10 @@ impl Ended {
 pub fn audit(endpoint: &str, room: &str) -> Vec<String> {
     let endpoint = lead_exec::store::endpoint::Endpoint::parse(endpoint).unwrap();
     let backend = endpoint.open(Default::default()).unwrap();
+    block_on(backend.audit(room)).unwrap()
+}
+
+pub fn block_on<T>(future: impl Future<Output = T>) -> T {
     let mut runtime = tokio::runtime::Builder::new_current_thread();
-    let runtime = runtime.enable_all().build().unwrap();
-    runtime.block_on(backend.audit(room)).unwrap()
+    runtime.enable_all().build().unwrap().block_on(future)
 }

@@ -1,8 +1,8 @@
 //! A lease as a Lease object. The server only compares and swaps, so expiry is ours to judge.
 
-use super::api::{Api, Watch};
+use super::api::{Api, Watch, Writer};
 use super::object::{CONTROLS, Object, SLOT_OF};
-use crate::core::expiry::Sighting;
+use crate::core::expiry::{self, Sighting};
 use crate::core::failure::{Answer, Failure};
 use crate::core::lease::{Campaign, Grant, Leader, Renewal, Term};
 use crate::core::time::{Moment, WallTime};
@@ -101,11 +101,29 @@ impl ObjectLease {
         Some(live.lease.leader(live.expires_at - now))
     }
 
+    async fn update(&self, lease: &Object) -> Answer<Option<Object>> {
+        self.api.update(&self.name, lease, Writer::Candidate).await
+    }
+
+    /// Without a time stamp, a dead holder would keep out for ever all who cannot watch its lease
+    /// out. We then leave one for those who come after us.
+    async fn leave_stamp(&self, mut lease: Object, server_time: Option<WallTime>) {
+        let is_hurried = |duration| expiry::is_hurried(duration, self.bid.stay);
+        if lease.last_written().is_none()
+            && server_time.is_some()
+            && lease.duration(self.bid.ttl).is_some_and(is_hurried)
+        {
+            lease.start_stamps(server_time);
+            // If this fails, the next candidate tries again.
+            let _ = self.api.update(&self.name, &lease, Writer::Onlooker).await;
+        }
+    }
+
     /// Writes `lease` as renewed. `None` if it has changed since it was read.
     async fn extend(&self, mut lease: Object, claim: &str) -> Answer<Option<Grant>> {
         lease.renew(&self.bid);
         let (ttl, counted_from) = (Duration::from_secs(self.bid.ttl_seconds()), clock::now());
-        let Some(written) = self.api.update(&self.name, &lease).await? else {
+        let Some(written) = self.update(&lease).await? else {
             return Ok(None);
         };
         let term = written.term().filter(|term| {
@@ -114,7 +132,10 @@ impl ObjectLease {
                 && written.duration(ttl) == Some(ttl)
         });
         let term = term.ok_or_else(|| {
-            Failure::unusable("the Kubernetes API did not keep the Lease as written; check its admission webhooks")
+            Failure::unusable(
+                "the Kubernetes API did not keep the Lease as written; \
+                 check its admission webhooks",
+            )
         })?;
         self.keep_controls(Some(term), Some(&written));
         self.held.replace(Some((written, counted_from + ttl)));
@@ -171,6 +192,9 @@ impl Lease for ObjectLease {
                 .zip(self.claim.token())
                 .is_some_and(|(lease, claim)| lease.is_held_by(&self.bid, &claim));
             if !is_ours && let Some(leader) = self.judge(found.as_ref(), server_time) {
+                if let Some(lease) = found {
+                    self.leave_stamp(lease, server_time).await;
+                }
                 return Ok(Campaign::Held(leader));
             }
             let found = match found {
@@ -212,13 +236,13 @@ impl Lease for ObjectLease {
         };
         let release = async |mut lease: Object| {
             lease.release();
-            self.api.update(&self.name, &lease).await
+            self.update(&lease).await
         };
         self.change_ours(&claim, release).await.map(drop)
     }
 
     async fn leader(&self) -> Answer<Option<Leader>> {
-        let (found, server_time) = self.api.get(&self.name).await?;
+        let (found, server_time) = self.api.look(&self.name).await?;
         Ok(self.judge(found.as_ref(), server_time))
     }
 
@@ -249,7 +273,7 @@ impl Lease for ObjectLease {
         };
         let write = async |mut lease: Object| {
             lease.set_receipts(text.to_owned());
-            self.api.update(&self.name, &lease).await
+            self.update(&lease).await
         };
         Ok(self.change_ours(&claim, write).await?.is_some())
     }

@@ -16,9 +16,12 @@ pub async fn page(api: &Api, after: Option<&str>) -> Answer<Page> {
     let at = api.time();
     let mut items = vec![];
     for object in objects {
-        let Some((room, part)) = names::parse(object.name()) else {
+        let Some((mut room, part)) = names::parse(object.name()) else {
             continue;
         };
+        if names::hashed(object.room()) == room.hashed {
+            room.plain = Some(object.room().to_owned());
+        }
         let mut add = |item| items.push((room.clone(), item));
         match part {
             Part::Ledger => add(Item::Ledger(object.annotation(LEDGER).to_owned())),

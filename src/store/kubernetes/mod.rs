@@ -1,11 +1,16 @@
 //! Kubernetes, where a room is a Lease object.
 
+mod access;
 mod address;
 mod api;
+mod audit;
 mod changes;
+mod client;
+mod kubeconfig;
 mod lease;
 mod listing;
 mod object;
+mod plugin;
 
 pub use address::Address;
 
@@ -15,7 +20,7 @@ use crate::core::failure::Answer;
 use crate::core::lease::Abilities;
 use crate::net::Credentials;
 use anyhow::Result;
-use api::Api;
+use api::{Api, Writer};
 use async_trait::async_trait;
 use lease::{CONFLICTS, ObjectLease, keeps_changing};
 use serde_json::json;
@@ -28,8 +33,7 @@ pub struct Kubernetes {
 
 impl Kubernetes {
     pub fn new(address: &Address, credentials: Credentials) -> Result<Self> {
-        let namespace = address.namespace.as_deref();
-        let api = Api::new(&address.api, address.in_cluster, namespace, credentials)?;
+        let api = Api::new(address, credentials)?;
         Ok(Self { api: Rc::new(api) })
     }
 }
@@ -59,7 +63,7 @@ impl Backend for Kubernetes {
     /// A record's text is its version too, as the object's own changes with each renewal.
     async fn read(&self, room: &str, record: Part) -> Answer<Stored> {
         let (name, annotation) = place_of(room, record);
-        let (found, at) = self.api.get(&name).await?;
+        let (found, at) = self.api.look(&name).await?;
         let text = found
             .map(|object| object.annotation(annotation).to_owned())
             .unwrap_or_default();
@@ -87,7 +91,9 @@ impl Backend for Kubernetes {
                 return Ok(false);
             }
             object.annotate(annotation, Some(text.to_owned()));
-            if self.api.update(&name, &object).await?.is_some() {
+            object.show_room(room);
+            let written = self.api.update(&name, &object, Writer::Onlooker).await?;
+            if written.is_some() {
                 return Ok(true);
             }
         }
@@ -100,5 +106,9 @@ impl Backend for Kubernetes {
 
     async fn list(&self, after: Option<&str>) -> Answer<Page> {
         listing::page(&self.api, after).await
+    }
+
+    async fn audit(&self, room: &str) -> Answer<Vec<String>> {
+        audit::audit(&self.api, room).await
     }
 }

@@ -13,6 +13,7 @@ const TERM: &str = "lead-exec/term";
 const CLAIM: &str = "lead-exec/claim";
 const HOLDER: &str = "lead-exec/holder";
 const RECEIPTS: &str = "lead-exec/receipts";
+const ROOM: &str = "lead-exec/room";
 pub const CONTROLS: &str = "lead-exec/controls";
 pub const LEDGER: &str = "lead-exec/ledger";
 /// A label with the room's hashed name, by which one watch follows all of its slots.
@@ -22,6 +23,16 @@ pub const SLOT_OF: &str = "lead-exec/slot-of";
 pub struct Object(pub Value);
 
 impl Object {
+    /// With an empty spec it would get no `managedFields`, and so no time stamps.
+    pub fn vacant(name: &str, labels: Value) -> Self {
+        Self(json!({
+            "apiVersion": "coordination.k8s.io/v1",
+            "kind": "Lease",
+            "metadata": {"name": name, "labels": labels},
+            "spec": {"leaseDurationSeconds": 1},
+        }))
+    }
+
     pub fn parse(mut object: Value) -> Answer<Self> {
         let (metadata, spec) = (&object["metadata"], &object["spec"]);
         let is_map = |value: &Value| value.is_object() || value.is_null();
@@ -57,6 +68,18 @@ impl Object {
                 Some(value) => annotations.insert(name.to_owned(), value.into()),
                 None => annotations.remove(name),
             };
+        }
+    }
+
+    /// Empty unless its name is a hashed one.
+    pub fn room(&self) -> &str {
+        self.annotation(ROOM)
+    }
+
+    /// A hashed name tells people nothing.
+    pub fn show_room(&mut self, room: &str) {
+        if self.name() != room {
+            self.annotate(ROOM, Some(room.to_owned()));
         }
     }
 
@@ -116,6 +139,23 @@ impl Object {
             .map(Into::into)
     }
 
+    /// Makes the server stamp every later write, which it does only once `managedFields` has an
+    /// entry. The spec as it stands was written no later than `seen_at`, by the server's clock.
+    pub fn start_stamps(&mut self, seen_at: Option<WallTime>) {
+        let entry = json!({
+            "manager": "lead-exec-found",
+            "operation": "Update",
+            "apiVersion": "coordination.k8s.io/v1",
+            "time": seen_at.map(|time| time.to_string()),
+            "fieldsType": "FieldsV1",
+            "fieldsV1": {"f:spec": {"f:holderIdentity": {}}},
+        });
+        match &mut self.0["metadata"]["managedFields"] {
+            Value::Array(entries) => entries.push(entry),
+            absent => *absent = json!([entry]),
+        }
+    }
+
     pub fn leader(&self, remaining: Duration) -> Leader {
         match serde_json::from_str::<Note>(self.annotation(HOLDER)) {
             Ok(note) if note.id == self.holder() => note.leader(self.term(), remaining),
@@ -134,6 +174,10 @@ impl Object {
                 "this API server's resourceVersion is not a number, so it gives no terms; use another store",
             )
         })?;
+        if self.last_written().is_none() {
+            self.start_stamps(None);
+        }
+        self.show_room(&bid.room);
         self.annotate(TERM, Some(term.to_string()));
         self.annotate(CLAIM, Some(claim.to_owned()));
         self.annotate(HOLDER, Some(Note::of(bid).to_json()));
@@ -148,17 +192,14 @@ impl Object {
         Ok(())
     }
 
-    /// Standbys go by whether the spec changes, so it must change even if our clock has not.
+    /// Standbys go by whether `renewTime` changes, and client-go sees only its whole seconds. So
+    /// those must move on, even if our clock has not, or has stepped back.
     pub fn renew(&mut self, bid: &Bid) {
         let spec = &mut self.0["spec"];
-        let (now, before) = (
-            SystemTime::now(),
-            spec["renewTime"]
-                .as_str()
-                .and_then(|time| humantime::parse_rfc3339(time).ok()),
-        );
-        let just_after = before.map(|time| time + Duration::from_micros(1));
-        spec["renewTime"] = micro_time(just_after.map_or(now, |earliest| now.max(earliest)));
+        let before = spec["renewTime"].as_str();
+        let before = before.and_then(|time| humantime::parse_rfc3339(time).ok());
+        let earliest = before.map_or(UNIX_EPOCH, next_whole_second);
+        spec["renewTime"] = micro_time(SystemTime::now().max(earliest));
         spec["leaseDurationSeconds"] = bid.ttl_seconds().into();
     }
 
@@ -169,6 +210,11 @@ impl Object {
         self.0["spec"]["holderIdentity"] = "".into();
         self.0["spec"]["leaseDurationSeconds"] = 1.into();
     }
+}
+
+fn next_whole_second(time: SystemTime) -> SystemTime {
+    let since_epoch = time.duration_since(UNIX_EPOCH).unwrap_or_default();
+    UNIX_EPOCH + Duration::from_secs(since_epoch.as_secs() + 1)
 }
 
 /// The API takes exactly six digits of fraction.

@@ -1,6 +1,15 @@
 //! The Kubernetes Lease's own traps.
 
+mod expiry;
+mod kubeconfig;
+mod plugins;
+
 use crate::support::harness::*;
+use lead_exec::net::{Credentials, Token};
+use lead_exec::store::Backend;
+use lead_exec::store::endpoint::Endpoint;
+use lead_exec::store::kubernetes::Address;
+use std::rc::Rc;
 
 fn kubectl(room: &Room, arguments: &str) -> String {
     output_of(
@@ -8,6 +17,100 @@ fn kubectl(room: &Room, arguments: &str) -> String {
             .kubectl()
             .args(arguments.replace("ROOM", &room.name).split(' ')),
     )
+}
+
+fn lease(room: &Room) -> Value {
+    let lease = kubectl(room, "get lease ROOM -o json --show-managed-fields");
+    serde_json::from_str(&lease).unwrap()
+}
+
+fn backend(room: &Room, token: &str) -> Rc<dyn Backend> {
+    let api = format!("https://127.0.0.1:{}", room.server.port);
+    let mut credentials = Credentials::default();
+    credentials.tls.ca = Some(room.server.path("apiserver.crt"));
+    credentials.token = Some(Token::Value(token.to_owned()));
+    let address = Address::at(api.parse().unwrap());
+    Endpoint::Kubernetes(address.into())
+        .open(credentials)
+        .unwrap()
+}
+
+/// The token of a new service account, which is bound to a new role with these `rules`.
+fn account(room: &Room, scope: &str, rules: &str) -> String {
+    kubectl(room, "create serviceaccount ROOM");
+    kubectl(
+        room,
+        &format!("create {scope} ROOM --resource=leases {rules}"),
+    );
+    let binding = format!("create {scope}binding ROOM --{scope}=ROOM");
+    kubectl(room, &format!("{binding} --serviceaccount=default:ROOM"));
+    let token = kubectl(room, "create token ROOM");
+    until("RBAC applies", || {
+        let mut status = room.command("status");
+        status.env("LEAD_EXEC_TOKEN", &token).run().status.code() != Some(77)
+    });
+    token
+}
+
+#[test]
+#[ignore = "needs tests/with-servers.sh"]
+fn a_lease_with_a_hashed_name_shows_its_room() {
+    let room = Room::new(Kind::Kubernetes);
+    let name = format!("DB/{}", room.name);
+    room.run(&format!("-r {name} -- true")).exits(0);
+    let hashed = lead_exec::store::names::hashed(&name);
+    let shown = "-o jsonpath={.metadata.annotations.lead-exec/room}";
+    assert_eq!(kubectl(&room, &format!("get lease {hashed} {shown}")), name);
+}
+
+#[test]
+#[ignore = "needs tests/with-servers.sh"]
+fn a_misspelt_or_terminating_namespace_is_named() {
+    let room = Room::new(Kind::Kubernetes);
+    let run = |token: &str, options| room.command(options).env("LEAD_EXEC_TOKEN", token).run();
+    // This one may not read namespaces.
+    let of_all_leases = account(&room, "clusterrole", "--verb=get,create");
+    for token in ["admin-token", &of_all_leases] {
+        run(token, "status -e kubernetes://defualt").refuses(69, "\"defualt\" not found");
+        run(token, "status").exits(1).silently();
+    }
+    assert!(!kubectl(&room, "get leases").contains(&lead_exec::store::names::hashed("")));
+    kubectl(&room, "create namespace ROOM");
+    kubectl(&room, "delete namespace ROOM --wait=false");
+    let options = format!("-e kubernetes://{} -- true", room.name);
+    // The server's cache of namespaces lags a little.
+    let refusal = wait_for("it is refused", || {
+        let options = format!("-r {} {options}", crate::support::fresh_name());
+        let ended = room
+            .command(&options)
+            .env("LEAD_EXEC_TOKEN", "admin-token")
+            .run();
+        Some(ended).filter(|ended| !ended.status.success())
+    });
+    assert!(
+        !refusal
+            .refuses(69, "being terminated")
+            .stderr
+            .contains("verb")
+    );
+}
+
+#[test]
+#[ignore = "needs tests/with-servers.sh"]
+fn the_audit_names_each_missing_verb() {
+    let room = Room::new(Kind::Kubernetes);
+    let audit = |token: &str| block_on(backend(&room, token).audit(&room.name)).unwrap();
+    assert_eq!(audit("t"), [""; 0]);
+    let rules = "--verb=get,update --resource-name=ROOM";
+    let findings = audit(&account(&room, "role", rules));
+    let verbs = findings
+        .iter()
+        .map(|finding| finding.rsplit('\'').nth(1).unwrap());
+    assert_eq!(
+        Vec::from_iter(verbs),
+        ["create", "watch", "get", "update", "list"]
+    );
+    assert!(findings[2].ends_with("-ledger") && findings[3].ends_with("-ledger"));
 }
 
 #[test]

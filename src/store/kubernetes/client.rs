@@ -1,0 +1,138 @@
+//! Requests to the API server, with our credentials.
+
+use super::access::{Access, Login};
+use super::plugin::{Credential, Plugin};
+use crate::core::failure::{Answer, Failure};
+use crate::net::Token;
+use crate::net::http::{Http, Reply, Stream};
+use crate::net::tls::{self, Identity, Pem};
+use anyhow::{Result, bail};
+use reqwest::{Method, RequestBuilder, StatusCode, Url};
+use serde_json::Value;
+use std::cell::RefCell;
+use std::rc::Rc;
+
+pub struct Client {
+    url: Url,
+    tls: tls::Settings,
+    proxy: Option<Url>,
+    impersonation: Vec<(&'static str, String)>,
+    token: Option<Token>,
+    plugin: Option<Plugin>,
+    http: RefCell<Rc<Http>>,
+    /// The plug-in's certificate and key that `http` shows.
+    shown: RefCell<Option<(String, String)>>,
+}
+
+/// A request, and the connections that it must go over.
+struct Prepared {
+    http: Rc<Http>,
+    request: RequestBuilder,
+    credential: Option<Credential>,
+}
+
+impl Client {
+    pub fn new(url: &Url, access: Access) -> Result<Self> {
+        let mut tls = access.tls;
+        if let Some((certificate, key)) = access.certificate {
+            tls.identity = Some(Identity::new(certificate, key)?);
+        }
+        let (token, plugin) = match access.login {
+            Login::Nothing => (None, None),
+            Login::Token(token) => (Some(token), None),
+            Login::Plugin(command) => (None, Some(Plugin::new(command))),
+            Login::Unsupported(way) => bail!(
+                "the kubeconfig's user logs in by {way}, which is not supported; \
+                 use an exec plug-in, or give --token-file"
+            ),
+        };
+        token.as_ref().map(Token::load).transpose()?;
+        let http = Http::with(url, &tls, access.proxy.as_ref())?;
+        Ok(Self {
+            url: url.clone(),
+            tls,
+            proxy: access.proxy,
+            impersonation: access.impersonation,
+            token,
+            plugin,
+            http: Rc::new(http).into(),
+            shown: RefCell::default(),
+        })
+    }
+
+    pub async fn send(&self, method: Method, path: &str, body: Option<&Value>) -> Answer<Reply> {
+        let send = async |http: &Http, request| http.send(request).await;
+        self.exchange(method, path, body, send).await
+    }
+
+    pub async fn get_page(&self, path: &str) -> Answer<Reply> {
+        let send = async |http: &Http, request| http.send_for_page(request).await;
+        self.exchange(Method::GET, path, None, send).await
+    }
+
+    pub async fn open(&self, path: &str) -> Answer<Stream> {
+        let Prepared { http, request, .. } = self.prepare(Method::GET, path, None).await?;
+        http.open(request).await
+    }
+
+    /// A plug-in's credential can end before its time, so after a refusal it gets one more try.
+    async fn exchange(
+        &self,
+        method: Method,
+        path: &str,
+        body: Option<&Value>,
+        send: impl AsyncFn(&Http, RequestBuilder) -> Answer<Reply>,
+    ) -> Answer<Reply> {
+        let first = self.prepare(method.clone(), path, body).await?;
+        let reply = send(&first.http, first.request).await?;
+        match self.plugin.as_ref().zip(first.credential) {
+            Some((plugin, credential)) if reply.status == StatusCode::UNAUTHORIZED => {
+                plugin.on_refused(&credential);
+                let second = self.prepare(method, path, body).await?;
+                send(&second.http, second.request).await
+            }
+            _ => Ok(reply),
+        }
+    }
+
+    async fn prepare(&self, method: Method, path: &str, body: Option<&Value>) -> Answer<Prepared> {
+        let mut token = self.token.as_ref().map(Token::current).transpose()?;
+        let mut credential = None;
+        if let Some(plugin) = &self.plugin {
+            let current = credential.insert(plugin.credential().await?);
+            self.show(&current.certificate).map_err(Failure::denied)?;
+            token = current.token.clone();
+        }
+        let http = Rc::clone(&self.http.borrow());
+        let bearer = token.map(|token| format!("Bearer {token}"));
+        let mut request = http.request(method, path, body, bearer)?;
+        for (name, value) in &self.impersonation {
+            request = request.header(*name, value);
+        }
+        Ok(Prepared {
+            http,
+            request,
+            credential,
+        })
+    }
+
+    /// An open connection keeps the certificate that it began with, so a new one takes new ones.
+    fn show(&self, certificate: &Option<(String, String)>) -> Result<()> {
+        if *self.shown.borrow() == *certificate {
+            return Ok(());
+        }
+        let mut tls = self.tls.clone();
+        if let Some((certificate, key)) = certificate {
+            let pem = |field: &str, text: &str| Pem::Text {
+                origin: format!("the plug-in's {field}"),
+                text: text.to_owned(),
+            };
+            let certificate = pem("clientCertificateData", certificate);
+            tls.identity = Some(Identity::new(certificate, pem("clientKeyData", key))?);
+        }
+        let http = Http::with(&self.url, &tls, self.proxy.as_ref())?;
+        self.http.replace(http.into());
+        self.shown.replace(certificate.clone());
+        Ok(())
+    }
+}
