@@ -37,7 +37,6 @@ struct Pass {
     began: Moment,
     /// What each process is sent.
     signals: Vec<Signal>,
-    processes: u32,
     cpu_time: Duration,
 }
 
@@ -79,13 +78,12 @@ impl Survey {
             walk,
             began,
             signals: signals.to_vec(),
-            processes: 0,
             cpu_time: usage::cpu_time() - cpu_time_before,
         });
         true
     }
 
-    /// Does one slice of what is due, and ends it by `latest`. Gives the result of a finished walk.
+    /// Does a slice of what is due, ending by `latest`. Gives what the walk has shown so far.
     pub fn work(&mut self, latest: Moment, spared: &[Pid]) -> Option<TreeCost> {
         if matches!(self.state, State::Resting { until } if clock::now() >= until) {
             self.begin_walk(&[]);
@@ -97,18 +95,18 @@ impl Survey {
         let cpu_time_before = usage::cpu_time();
         let is_done = pass.advance(&mut self.tripwires, pause_at, spared);
         pass.cpu_time += usage::cpu_time() - cpu_time_before;
-        if !is_done {
-            return None;
-        }
-        self.tripwires.end_walk();
         let queued = usage::time_in_queue();
-        let queued_before = self.queued.replace(queued).unwrap_or(queued);
         let cost = TreeCost {
-            processes: pass.processes,
-            walk: pass.cpu_time + queued.saturating_sub(queued_before),
+            processes: pass.walk.count().try_into().unwrap_or(u32::MAX),
+            walk: pass.cpu_time + queued.saturating_sub(self.queued.unwrap_or(queued)),
+            is_complete: is_done,
         };
-        let until = pass.began + INTERVAL.max(pass.cpu_time * THRIFT);
-        self.state = State::Resting { until };
+        if is_done {
+            let until = pass.began + INTERVAL.max(pass.cpu_time * THRIFT);
+            self.state = State::Resting { until };
+            self.queued = Some(queued);
+            self.tripwires.end_walk();
+        }
         Some(cost)
     }
 
@@ -124,7 +122,6 @@ impl Pass {
     /// Says whether the walk is done.
     fn advance(&mut self, tripwires: &mut Tripwires, pause_at: Moment, spared: &[Pid]) -> bool {
         while let Some(member) = self.walk.next_member(spared) {
-            self.processes += 1;
             tripwires.meet(member.pid);
             // The listing comes first, so that the clean-up commands that we set off are not hit.
             self.walk.descend(&member);

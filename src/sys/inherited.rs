@@ -47,5 +47,6 @@ pub(super) fn restore() {
         unsafe { libc::fcntl(fd, libc::F_SETFD, libc::FD_CLOEXEC) };
     }
     super::descriptors::restore_limit();
+    super::priority::restore();
     change_mask(libc::SIG_SETMASK, state.blocked);
 }

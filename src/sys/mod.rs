@@ -10,6 +10,7 @@ pub mod inherited;
 pub mod input;
 pub mod oom;
 pub mod pid;
+pub mod priority;
 pub mod process;
 mod procfs;
 pub mod readable;

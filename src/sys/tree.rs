@@ -81,6 +81,11 @@ impl Walk {
         }
     }
 
+    /// How many processes it has come across, visited or not.
+    pub fn count(&self) -> usize {
+        self.family.len() - 1 + self.unvisited.len()
+    }
+
     pub fn descend(&mut self, member: &Member) {
         if let Some(process) = &member.process {
             self.unvisited.extend(self.view.children(process));

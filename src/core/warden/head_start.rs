@@ -7,12 +7,13 @@ const ALLOWED: Duration = Duration::from_millis(100);
 /// A process that is killed takes about this much CPU time to die, and we must share with it.
 const PER_PROCESS: Duration = Duration::from_micros(200);
 
-/// What one walk of the job's tree has shown.
+/// What one walk of the job's tree has shown so far.
 #[derive(Clone, Copy, Debug)]
 pub struct TreeCost {
     pub processes: u32,
     /// The walk's CPU time, and the time that the warden has waited for a CPU since the last one.
     pub walk: Duration,
+    pub is_complete: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -23,8 +24,11 @@ pub struct HeadStart {
 impl HeadStart {
     pub fn learn(&mut self, cost: TreeCost) {
         let needed = cost.walk * 2 + PER_PROCESS * cost.processes;
-        // Waits for a CPU vary widely, so a long one is forgotten only slowly.
-        self.needed = needed.max(self.needed - self.needed / 16);
+        if cost.is_complete {
+            // Waits for a CPU vary widely, so a long one is forgotten only slowly.
+            self.needed -= self.needed / 16;
+        }
+        self.needed = self.needed.max(needed);
     }
 
     pub fn length(self) -> Duration {

@@ -47,7 +47,7 @@ pub enum Input {
     MainEnded(Exit),
     /// The last process of the job has been reaped.
     TreeGone,
-    /// The tree has been walked.
+    /// The tree has been walked, or a part of it.
     Surveyed(TreeCost),
 }
 

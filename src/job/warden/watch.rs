@@ -19,9 +19,12 @@ use crate::sys::socket::Incoming;
 use crate::sys::spawn::{Failure, Setup, spawn};
 use crate::sys::tripwire::Tripwire;
 use crate::sys::tty::Tty;
-use crate::sys::{clock, descriptors, tree};
+use crate::sys::{clock, descriptors, priority, tree};
 use anyhow::{Result, bail};
 use std::os::fd::AsFd;
+
+/// This many processes could keep us from the CPU.
+const CROWD: u32 = 16;
 
 pub struct Watch<'a> {
     plan: &'a Plan,
@@ -217,6 +220,9 @@ impl<'a> Watch<'a> {
     fn survey_a_slice(&mut self) {
         let keeper = self.on_stop.keeper();
         if let Some(cost) = self.survey.work(self.core.wake_at(), keeper.as_slice()) {
+            if cost.processes >= CROWD {
+                priority::raise();
+            }
             self.feed(Input::Surveyed(cost));
         }
     }

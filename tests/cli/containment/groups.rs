@@ -48,9 +48,11 @@ fn more_groups_than_descriptors_are_still_stopped() {
 }
 
 #[test]
-fn the_warden_raises_its_own_limit_and_not_the_next_jobs() {
+fn the_next_job_gets_the_callers_limit_and_priority() {
     let room = Room::local();
-    let script = "ulimit -Sn >>limits; for n in {1..30}; do setsid -f sleep 100; done; work";
+    let script = "echo $(ulimit -Sn) $(nice) >>limits
+        for n in {1..30}; do setsid -f sleep 100; done
+        work";
     let limit = "prlimit --nofile=40:200";
     let leader = room.lead(&mut room.job_under(limit, "a", "--rejoin", script));
     await_tripwires(leader.warden(), 30);
@@ -58,7 +60,8 @@ fn the_warden_raises_its_own_limit_and_not_the_next_jobs() {
     until("the job is gone", || room.job_processes("a").is_empty());
     leader.signal(Signal::SIGCONT);
     until("it runs again", || room.read("limits").lines().count() == 2);
-    assert_eq!(room.read("limits"), "40\n40\n");
+    let nice = output_of(&mut Command::new("nice"));
+    assert_eq!(room.read("limits"), format!("40 {nice}\n").repeat(2));
 }
 
 #[test]
