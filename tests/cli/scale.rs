@@ -19,17 +19,19 @@ mod idle {
         let room = Room::new(kind);
         let leader = room.leader("--ttl 300", "beat; nap 100");
         let standby = room.job("b", "--ttl 300", "work").waiting();
-        // The leader's warden alone stays awake, to look for new process groups.
+        // The leader's warden alone wakes, five times a second, to look for new process groups.
         let processes = [leader.pid(), standby.pid(), standby.warden()];
         let wake_ups = || {
             processes.map(|pid| {
                 number(pid, "voluntary_ctxt_switches") + number(pid, "nonvoluntary_ctxt_switches")
             })
         };
+        let walks = || number(leader.warden(), "voluntary_ctxt_switches");
         until("two seconds pass without a wake-up", || {
             let before = wake_ups();
+            let walks_before = walks();
             std::thread::sleep(Duration::from_secs(2));
-            wake_ups() == before
+            wake_ups() == before && walks() - walks_before <= 11
         });
     }
 }

@@ -88,6 +88,16 @@ fn the_signal_mask_and_ignores_are_the_callers() {
 }
 
 #[test]
+fn an_outer_slot_reaches_a_fenced_command_but_no_inner_job() {
+    let room = Room::local();
+    room.write("show", "echo ${LEASE_SLOT-none} ${LEASE_SLOTS-none}");
+    let script = "lead-exec -- sh show; lead-exec fence --term 1 fence -- sh show";
+    let outer = [("LEASE_SLOT", "2"), ("LEASE_SLOTS", "3")];
+    let ended = room.shell(script).envs(outer).run().exits(0);
+    assert_eq!(ended.stdout, "none none\n2 3\n");
+}
+
+#[test]
 fn the_exit_is_the_jobs() {
     let room = Room::local();
     room.job("a", "", "exit 255").run().exits(255).silently();

@@ -4,6 +4,7 @@
 mod draining;
 mod groups;
 mod on_stop;
+mod pressure;
 
 use crate::support::harness::*;
 use nix::sys::wait::{WaitStatus, waitpid};
