@@ -1,6 +1,7 @@
 //! The same faults against each tool: does the old job still work once the new one does?
 
 use crate::peers::{Tool, Wrapper, wrapper_processes};
+use crate::support::cgroup::Cgroup;
 use crate::support::harness::*;
 use nix::sys::signal::kill;
 use std::time::Instant;
@@ -11,11 +12,23 @@ enum Fault {
     Wrapper(Signal),
     EveryWrapperProcess(Signal),
     Partition,
+    /// The wrapper and its job share 64 MiB, and the job fills them.
+    OutOfMemory,
+    /// They share a tenth of a CPU, and are cut off.
+    PartitionUnderQuota,
 }
 
 const WORKERS: &str = "work & work";
 const DETACHED: &str = "trap '' TERM; setsid -f bash -c work; work";
-const DRILLS: [(&str, &str, Fault); 10] = [
+/// The main process is no larger than a worker. It ends when a worker fails.
+const SMALL_WORKERS: &str = r#"hold go
+    exec sh -c 'beat="while echo $LEASE_CANDIDATE $LEASE_TERM 0 >>beats; do sleep 1; done"
+        for n in $(seq 400); do { timeout 30 sh -c "$beat" || kill $$; } & done; wait'"#;
+const BUSY_WORKERS: &str = "trap '' TERM; set -m
+    spin() { while :; do for ((k = 0; k < 300; k++)); do :; done; beat; done; }
+    for n in {1..32}; do (until [ -e go ]; do nap; done; spin) & done
+    beat; wait";
+const DRILLS: [(&str, &str, Fault); 12] = [
     ("the job ends", "hold go", Fault::JobEnds),
     (
         "the job ends, and leaves a worker",
@@ -58,14 +71,33 @@ const DRILLS: [(&str, &str, Fault); 10] = [
         "trap '' TERM; work",
         Fault::Partition,
     ),
+    (
+        "partition under a quota of 0.1 CPU, with 32 busy workers",
+        BUSY_WORKERS,
+        Fault::PartitionUnderQuota,
+    ),
+    (
+        "out of memory, with 400 small workers under `timeout`",
+        SMALL_WORKERS,
+        Fault::OutOfMemory,
+    ),
 ];
 
 fn drill(wrapper: &Wrapper, script: &str, fault: Fault) -> &'static str {
-    if matches!(fault, Fault::Partition) && wrapper.port == 0 {
+    if matches!(fault, Fault::Partition | Fault::PartitionUnderQuota) && wrapper.port == 0 {
         return "–";
     }
     let (room, link) = (wrapper.room(), Link::to(wrapper.port));
-    let leader = wrapper.start_job(&room, "a", link.port, script);
+    let cgroup = match fault {
+        Fault::OutOfMemory => Some(Cgroup::new("memory")),
+        Fault::PartitionUnderQuota => Some(Cgroup::new("cpu")),
+        _ => None,
+    };
+    let mut command = wrapper.job(&room, "a", link.port, script);
+    if let Some(cgroup) = &cgroup {
+        cgroup.confine(&mut command);
+    }
+    let leader = command.start();
     until("the leader works", || !room.beats().is_empty());
     let _standby = wrapper.start_job(&room, "b", wrapper.port, "work");
     std::thread::sleep(Duration::from_millis(1500));
@@ -76,6 +108,19 @@ fn drill(wrapper: &Wrapper, script: &str, fault: Fault) -> &'static str {
             .into_iter()
             .for_each(|pid| _ = kill(pid, signal)),
         Fault::Partition => link.set(Mode::BlackHole),
+        Fault::PartitionUnderQuota => {
+            let cgroup = cgroup.as_ref().unwrap();
+            cgroup.limit_to_a_tenth_of_a_cpu();
+            room.write("go", "");
+            std::thread::sleep(Duration::from_secs(2));
+            link.set(Mode::BlackHole);
+        }
+        Fault::OutOfMemory => {
+            let cgroup = cgroup.as_ref().unwrap();
+            cgroup.limit_memory("64M");
+            room.write("go", "");
+            until("memory runs out", || cgroup.has_run_out_of_memory());
+        }
     }
     // Consul fixes its own 15 s TTL, may double it, and adds a 15 s lock delay.
     let give_up_at =

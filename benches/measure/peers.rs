@@ -86,6 +86,10 @@ impl Wrapper {
     }
 
     pub fn start_job(&self, room: &Room, id: &str, port: u16, script: &str) -> Running {
+        self.job(room, id, port, script).start()
+    }
+
+    pub fn job(&self, room: &Room, id: &str, port: u16, script: &str) -> Command {
         let path = room.path(id);
         // The peers give no term, so the order in which the jobs must run stands in.
         let term = id.as_bytes()[0];
@@ -93,7 +97,7 @@ impl Wrapper {
         fs::set_permissions(&path, PermissionsExt::from_mode(0o755)).unwrap();
         // A thread that forked while the script was open for writing keeps it busy for a moment.
         std::thread::sleep(Duration::from_millis(50));
-        self.command(room, id, port, path.to_str().unwrap()).start()
+        self.command(room, id, port, path.to_str().unwrap())
     }
 }
 
