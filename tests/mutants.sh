@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Removes each safety mechanism in turn, in a copy of the source, and sees its test fail.
+# It needs root. An argument limits it to the mechanisms whose names contain that.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 export CARGO_TARGET_DIR=$PWD/target/mutants
@@ -8,16 +9,18 @@ trap 'rm -rf "$copy"' EXIT
 git ls-files -z | xargs -0 cp --parents --no-dereference -t "$copy"
 cd "$copy"
 
+only=${1:-}
 survivors=0
 mutate() {
     local mechanism=$1 test=$2 file=$3 edit=$4
+    [[ $mechanism == *"$only"* ]] || return 0
     cp "$file" original
     sed -i "$edit" "$file"
     if cmp -s "$file" original; then
         echo "the edit for $mechanism no longer applies" >&2
         exit 2
     fi
-    if [[ $(cargo test --locked "$test" 2>&1) == *"$test ... FAILED"* ]]; then
+    if [[ $(cargo test --locked "$test" -- --include-ignored 2>&1) == *"$test ... FAILED"* ]]; then
         echo "caught: $mechanism, by $test"
     else
         echo "SURVIVED: $mechanism, despite $test"
@@ -26,14 +29,38 @@ mutate() {
     cp original "$file"
 }
 
-mutate "the tripwire" both_are_killed src/job/warden.rs 's/tripwire.arm_to_kill_own_group()/Ok(())/'
-mutate "the doorbell" the_candidate_is_stopped_and_the_warden_killed src/job/warden.rs '/doorbell.arm_to_continue/d'
-mutate "the SIGCONT timer" both_are_stopped src/sys/timers.rs 's/timer(Signal::SIGCONT)/timer(Signal::SIGWINCH)/'
-mutate "the SIGKILL timer" the_warden_hangs src/sys/timers.rs 's/timer(Signal::SIGKILL)/timer(Signal::SIGWINCH)/'
-mutate "the warden's sweep" a_job_that_forks_without_pause_is_swept src/job/warden.rs '/signal_descendants(&\[Signal::KILL/d'
-mutate "the warden as subreaper" the_candidate_is_killed src/job/warden.rs '/set_child_subreaper/d'
-mutate "the candidate as subreaper" the_warden_is_killed src/job/mod.rs '/set_child_subreaper/d'
-mutate "SIGCONT after the stop signal" a_stopped_job_is_woken_to_clean_up src/job/warden.rs 's/\[self.stop_signal, Signal::CONT\]/[self.stop_signal]/'
+mutate "the main group's tripwire" containment::both_are_killed src/sys/spawn.rs \
+    '/tripwire.arm_to_kill/d'
+mutate "the other groups' tripwires" every_group_dies_when_both_are_killed src/sys/tripwire.rs \
+    's/self.arm(-group.0, Signal::KILL)/self.arm(-group.0, if group == Group::ours() { Signal::KILL } else { Signal::WINCH })/'
+mutate "sparing a stranger's group" a_strangers_group_is_spared_when_the_job_joins_it src/job/tripwires.rs \
+    's/founder == member || /true || /'
+mutate "freeing tripwires" the_tripwires_of_groups_that_are_gone_are_freed src/job/tripwires.rs '/armed.retain/d'
+mutate "the reserve of descriptors" more_groups_than_descriptors_are_still_stopped src/job/tripwires.rs \
+    's/highest_descriptor() + RESERVE < limit/highest_descriptor() < limit/'
+mutate "the caller's limit on descriptors" the_next_job_gets_the_callers_limit_and_priority src/sys/inherited.rs \
+    '/restore_limit/d'
+mutate "the caller's priority" the_next_job_gets_the_callers_limit_and_priority src/sys/inherited.rs '/priority::restore/d'
+mutate "the head start" only_a_costly_tree_is_killed_early src/core/warden/mod.rs '/head_start.learn/d'
+mutate "the warden's command line" the_wardens_command_line_names_neither_us_nor_the_job src/sys/fork.rs '/retitle/d'
+mutate "the job's OOM score" the_oom_killer_takes_the_job_and_not_us_as_root src/sys/spawn.rs '/oom_score.adopt/d'
+mutate "the doorbell" the_candidate_is_stopped_and_the_warden_killed src/job/warden/watch.rs '/doorbell.arm_to_continue/d'
+mutate "the SIGCONT timer" containment::both_are_stopped src/sys/timers.rs 's/timer(Signal::SIGCONT)/timer(Signal::SIGWINCH)/'
+mutate "the SIGKILL timer" containment::the_warden_hangs src/sys/timers.rs 's/timer(Signal::SIGKILL)/timer(Signal::SIGWINCH)/'
+mutate "the warden's sweep" containment::the_candidate_is_killed src/job/survey.rs '/tree::kill_descendants/d'
+mutate "the warden as subreaper" containment::the_candidate_is_killed src/job/warden/mod.rs '/adopt_orphans/d'
+mutate "the candidate as subreaper" containment::the_warden_is_killed src/job/orphans.rs '/adopt_orphans/d'
+mutate "SIGCONT after the stop signal" a_stopped_job_is_woken_to_clean_up src/job/warden/watch.rs \
+    's/stop_signal, Signal::CONT\]/stop_signal]/'
+mutate "SIGCONT after an operator's TERM" term_reaches_a_job_that_is_stopped src/job/warden/watch.rs \
+    '/self.signal_group(Signal::CONT)/d'
+mutate "the drain" a_worker_drains_after_term_has_ended_its_shell src/core/warden/mod.rs \
+    's/if has_time && self.asked == Asked::Once/if false/'
+mutate "--on-stop by the candidate" it_runs_when_the_warden_is_killed src/job/mod.rs 's/self.on_stop.begin()/None/'
+mutate "--on-stop only once" it_goes_on_if_the_warden_dies_meanwhile src/job/mod.rs '/self.on_stop.follow/d'
+mutate "waiting for --on-stop" the_resign_waits_for_it src/job/warden/watch.rs '/self.await_on_stop/d'
+mutate "a second try of --on-stop" at_the_process_limit_on_stop_waits_for_the_job_to_make_room_as_root src/job/on_stop.rs \
+    's/&& !self.is_last_try/\&\& false/'
 mutate "the logging thread" a_full_or_closed_stderr_delays_neither_renewals_nor_the_kill src/report/log.rs 's/self.stderr.send(as_json/(|line: String| _ = stderr().write_all(line.as_bytes()))(as_json/'
 mutate "the margin" the_promise_holds src/core/election/timing.rs 's|Duration::from_millis(250) + self.ttl / 100|Duration::ZERO|'
 mutate "the second receipt check" the_promise_holds src/core/election/standby.rs 's/self.read_receipts(turn, Some(grant))/self.start(turn, grant)/'
