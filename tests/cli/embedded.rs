@@ -103,3 +103,81 @@ fn candidates_in_other_time_namespaces_agree_on_expiry_as_root() {
         .run()
         .exits(75);
 }
+
+/// Runs `command`, then leaves of the database only what had been synced.
+fn cut_the_power_after(room: &Room, command: &mut Command) {
+    fs::create_dir_all(room.path("synced")).unwrap();
+    command.env("LD_PRELOAD", library("power-cut"));
+    command.env("SYNCED_FOLDER", room.path("synced"));
+    command.run().exits(0);
+    for name in ["leases.db", "leases.db-wal", "leases.db-shm"] {
+        let _ = fs::remove_file(room.server.path(name));
+        let _ = fs::copy(room.path("synced").join(name), room.server.path(name));
+    }
+}
+
+#[test]
+fn a_power_cut_keeps_a_receipt_and_terms_still_rise() {
+    let room = Room::local();
+    cut_the_power_after(&room, &mut room.job("a", "", "beat"));
+    cut_the_power_after(&room, &mut room.job("b", "--once-per 1h", "beat"));
+    room.job("c", "--once-per 1h", "beat").run().exits(0);
+    room.job("d", "", "beat").run().exits(0);
+    assert_eq!(room.history(), ["a", "b", "d"]);
+}
+
+#[test]
+fn a_plain_run_does_not_wait_for_the_disk() {
+    let room = Room::local();
+    room.run("-- true").exits(0);
+    // The first process to open the file rebuilds the log's index, and may sync it for that.
+    let _holder = room.leader("-r other --ttl 1h", "work");
+    cut_the_power_after(&room, &mut room.command("-- true"));
+    assert_eq!(fs::read_dir(room.path("synced")).unwrap().count(), 0);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_disk_that_fills_up_stops_no_job_as_root() {
+    let room = Room::local();
+    room.write(
+        "mount",
+        "mkdir disk; mount -t tmpfs -o size=256k none disk; exec \"$@\"",
+    );
+    let fill = "cat /dev/zero >disk/filler 2>/dev/null; work";
+    let options = "-e sqlite:disk/db --once-per 1h";
+    let mut leader = room.lead(&mut room.job_under("unshare -m sh mount", "a", options, fill));
+    let disk = format!("/proc/{}/cwd/disk", leader.pid());
+    assert!(fs::write(format!("{disk}/more"), "x").is_err());
+    room.assert_survives(&mut leader, Kind::Local.ttl() * 3);
+    let findings = audit(&format!("sqlite:{disk}/other"), &room.name).concat();
+    assert!(findings.contains("is in memory") && findings.contains("only 0 KiB free"));
+}
+
+#[test]
+fn the_audit_finds_nothing_on_an_ordinary_disk() {
+    let path = format!("sqlite:{}/absent/db", env!("CARGO_TARGET_TMPDIR"));
+    assert_eq!(audit(&path, "room"), [""; 0]);
+}
+
+#[test]
+fn a_shortage_of_descriptors_is_named_and_starts_no_job() {
+    let room = Room::local();
+    let mut refusals_by_the_store = 0;
+    for limit in 4..40 {
+        let run = format!("lead-exec -n --ttl 1 -e sqlite:{limit}/db -- echo ran");
+        let ended = room.shell(&format!("ulimit -n {limit}; exec {run}")).run();
+        if ended.status.success() {
+            assert_eq!(ended.stdout, "ran\n");
+            continue;
+        }
+        assert!(ended.status.code().is_some(), "{ended:?}");
+        assert!(
+            ended.stdout.is_empty() && ended.stderr.contains("open files"),
+            "{ended:?}"
+        );
+        refusals_by_the_store += usize::from(ended.stderr.contains("cannot use the database"));
+        assert!(limit < 39, "{ended:?}");
+    }
+    assert!(refusals_by_the_store > 0);
+}

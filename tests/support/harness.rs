@@ -18,7 +18,7 @@ use std::fs::File;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Child, ExitStatus, Stdio};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex};
 use tempfile::TempDir;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_lead-exec");
@@ -339,24 +339,32 @@ impl Launch for Command {
     }
 
     fn clock_off_by(&mut self, offset_ms: i64) -> &mut Self {
-        static LIBRARY: OnceLock<PathBuf> = OnceLock::new();
-        let library = LIBRARY.get_or_init(|| {
-            let built = tempfile::NamedTempFile::new_in(env!("CARGO_TARGET_TMPDIR"))
-                .unwrap()
-                .into_temp_path();
-            output_of(
-                Command::new("cc")
-                    .args(["-shared", "-fPIC", "-o"])
-                    .arg(&built)
-                    .arg(repository("tests/support/wall-clock.c")),
-            );
-            let library = built.with_file_name("wall-clock.so");
-            built.persist(&library).unwrap();
-            library
-        });
-        self.env("LD_PRELOAD", library)
+        self.env("LD_PRELOAD", library("wall-clock"))
             .env("WALL_CLOCK_OFFSET_MS", offset_ms.to_string())
     }
+}
+
+/// Builds `tests/support/NAME.c`, once, for `LD_PRELOAD`.
+pub fn library(name: &'static str) -> PathBuf {
+    static BUILT: Mutex<Vec<&str>> = Mutex::new(vec![]);
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR"));
+    let library = folder.join(format!("{name}.so"));
+    let mut built = BUILT.lock().unwrap();
+    if !built.contains(&name) {
+        // Another test program may be using the old one.
+        let draft = tempfile::NamedTempFile::new_in(folder).unwrap();
+        let source = repository(&format!("tests/support/{name}.c"));
+        let mut compiler = Command::new("cc");
+        output_of(
+            compiler
+                .args(["-shared", "-fPIC", "-o"])
+                .arg(draft.path())
+                .arg(source),
+        );
+        draft.persist(&library).unwrap();
+        built.push(name);
+    }
+    library
 }
 
 pub struct Running {
