@@ -23,7 +23,7 @@ need() {
 need apt-get "on other systems, install the packages that this script lists by hand"
 missing=()
 for package in busybox-static ca-certificates curl etcd-client etcd-server fish iproute2 jq man-db \
-    openssl pgbouncer postgresql shellcheck systemd zsh; do
+    mariadb-client-core mariadb-server-core openssl pgbouncer postgresql redis-tools shellcheck systemd zsh; do
     [[ $(dpkg-query -Wf '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
 done
 command -v npm >/dev/null || missing+=(npm)
@@ -49,6 +49,9 @@ from_conda_forge() {
     micromamba create -y -q -p "$folder" -c conda-forge "$@"
 }
 from_conda_forge kubernetes kube-apiserver kubernetes-server=1.34 kubernetes-client=1.34
+from_conda_forge mysql mysql mysql-server=8.4 mysql-client=8.4
+from_conda_forge valkey valkey-server valkey-server
+from_conda_forge minio minio minio-server
 if [[ $* == *bench* ]]; then
     from_conda_forge consul consul consul
     supervisor=$cache/octostore/bin/octostore-supervisor
@@ -57,8 +60,36 @@ if [[ $* == *bench* ]]; then
 fi
 
 postgres=(/usr/lib/postgresql/*/bin)
-export PATH=$cache/octostore/bin:$cache/kubernetes/bin:$cache/consul/bin:${postgres[-1]}:$PATH:/usr/sbin
+export PATH=$cache/octostore/bin:$cache/kubernetes/bin:$cache/consul/bin:$cache/redis/bin:${postgres[-1]}:$PATH:/usr/sbin
 ulimit -n "$(ulimit -Hn)"
+
+# Debian's redis-server package is only this link and a system service.
+mkdir -p "$cache/redis/bin"
+[[ -x $cache/redis/bin/redis-server ]] || ln -sf /usr/bin/redis-check-rdb "$cache/redis/bin/redis-server"
+
+# Making a data folder takes seconds, so it is done once, and each test starts from a copy.
+make_data() {
+    local folder=$cache/$1 scratch
+    shift
+    [[ -d $folder ]] && return
+    scratch=$(mktemp -d "$folder.XXXXXX")
+    cat >"$scratch/set-up.sql" <<'SQL'
+FLUSH PRIVILEGES;
+CREATE DATABASE app;
+CREATE USER admin;
+GRANT ALL ON *.* TO admin WITH GRANT OPTION;
+SQL
+    if ! "${@//SCRATCH/$scratch}" --datadir="$scratch/data" >"$scratch/log" 2>&1; then
+        cat "$scratch/log" >&2
+        exit 1
+    fi
+    mv -T "$scratch/data" "$folder"
+    rm -r "$scratch"
+}
+make_data mysql-data "$cache/mysql/bin/mysqld" --no-defaults --initialize-insecure --user="$(id -un)" \
+    --innodb-redo-log-capacity=8M --innodb-doublewrite=0 --skip-log-bin --init-file=SCRATCH/set-up.sql
+make_data mariadb-data mariadb-install-db --no-defaults --auth-root-authentication-method=normal --skip-test-db \
+    --skip-name-resolve --innodb-log-file-size=4M --extra-file=SCRATCH/set-up.sql
 
 if [[ ${1:-} == -- ]]; then
     exec "${@:2}"

@@ -3,13 +3,19 @@
 use super::Backend;
 use super::etcd::Etcd;
 use super::kubernetes::{self, Kubernetes};
+#[cfg(feature = "mysql")]
+use super::mysql::{MySql, MySqlUrl};
 use super::octostore::OctoStore;
 use super::redaction::redacted;
+#[cfg(feature = "redis")]
+use super::redis::{Redis, RedisUrl};
 use super::rows::Rows;
 use super::rows::d1::D1;
 #[cfg(feature = "postgres")]
 use super::rows::postgres::{Postgres, PostgresUrl};
 use super::rows::sqlite::Sqlite;
+#[cfg(feature = "s3")]
+use super::s3::{S3, S3Address};
 use super::web_address::{address_from, web_address};
 use crate::core::text::tidy;
 use crate::net::{Credentials, is_loopback};
@@ -20,7 +26,9 @@ use reqwest::Url;
 use std::path::PathBuf;
 use std::rc::Rc;
 
-const FORMS: &str = "use local, sqlite:PATH, https://HOST, postgres://USER@HOST/DATABASE, etcd://HOST:PORT, kubernetes:// or d1://ACCOUNT/DATABASE";
+const FORMS: &str = "use local, sqlite:PATH, https://HOST, postgres://USER@HOST/DATABASE, \
+                     mysql://USER@HOST/DATABASE, redis://HOST, s3://BUCKET/PREFIX, \
+                     etcd://HOST:PORT, kubernetes:// or d1://ACCOUNT/DATABASE";
 const LONGEST: usize = 4096;
 
 #[derive(Clone, Debug)]
@@ -34,6 +42,12 @@ pub enum Endpoint {
     },
     #[cfg(feature = "postgres")]
     Postgres(Box<PostgresUrl>),
+    #[cfg(feature = "mysql")]
+    MySql(Box<MySqlUrl>),
+    #[cfg(feature = "redis")]
+    Redis(Box<RedisUrl>),
+    #[cfg(feature = "s3")]
+    S3(Box<S3Address>),
     Etcd {
         members: Vec<Url>,
         user: Option<String>,
@@ -61,15 +75,27 @@ impl Endpoint {
         if let Some(url) = PostgresUrl::recognize(text)? {
             return Ok(Self::Postgres(url.into()));
         }
+        let text = text.strip_prefix("jdbc:").unwrap_or(text);
         let (scheme, rest) = text.split_once(':').context(FORMS)?;
-        match (scheme.to_lowercase().as_str(), rest.strip_prefix("//")) {
+        let scheme = scheme.to_lowercase();
+        match (family(&scheme), rest.strip_prefix("//")) {
             ("sqlite", path) => sqlite(path.unwrap_or(rest).trim()),
             ("http" | "https", Some(_)) => web_address(text).map(Self::OctoStore),
             ("d1", Some(ids)) => d1(ids.trim_end_matches('/')),
             #[cfg(not(feature = "postgres"))]
-            ("postgres" | "postgresql", Some(_)) => {
-                bail!("this build has no PostgreSQL; install one with the default features")
-            }
+            ("postgres" | "postgresql", Some(_)) => Err(left_out("PostgreSQL")),
+            #[cfg(feature = "mysql")]
+            ("mysql", Some(rest)) => Ok(Self::MySql(MySqlUrl::parse(rest)?.into())),
+            #[cfg(not(feature = "mysql"))]
+            ("mysql", Some(_)) => Err(left_out("MySQL")),
+            #[cfg(feature = "redis")]
+            ("redis", Some(rest)) => Ok(Self::Redis(RedisUrl::parse(&scheme, rest)?.into())),
+            #[cfg(not(feature = "redis"))]
+            ("redis", Some(_)) => Err(left_out("Redis")),
+            #[cfg(feature = "s3")]
+            ("s3", Some(rest)) => Ok(Self::S3(S3Address::parse(rest)?.into())),
+            #[cfg(not(feature = "s3"))]
+            ("s3", Some(_)) => Err(left_out("S3")),
             (scheme @ ("etcd" | "etcds"), Some(rest)) => etcd(scheme, rest),
             ("kubernetes", Some(rest)) => {
                 Ok(Self::Kubernetes(kubernetes::Address::parse(rest)?.into()))
@@ -90,6 +116,12 @@ impl Endpoint {
             } => Rc::new(Rows::new(D1::new(api, account, database, credentials)?)),
             #[cfg(feature = "postgres")]
             Self::Postgres(url) => Rc::new(Rows::new(Postgres::new(url, credentials)?)),
+            #[cfg(feature = "mysql")]
+            Self::MySql(url) => Rc::new(MySql::new(url, credentials)?),
+            #[cfg(feature = "redis")]
+            Self::Redis(url) => Rc::new(Redis::new(url, credentials)?),
+            #[cfg(feature = "s3")]
+            Self::S3(address) => Rc::new(S3::new(address, credentials)?),
             Self::Etcd { members, user } => {
                 Rc::new(Etcd::new(members, user.as_deref(), credentials)?)
             }
@@ -120,6 +152,25 @@ impl Endpoint {
             .then(|| format!("anyone who guesses the name '{room}' shares this room on the hosted service; get a private one from 'lead-exec new-room'"));
         cleartext.into_iter().chain(guessable).collect()
     }
+}
+
+/// One name for the schemes of one store. After a `+` or `-` comes a driver or a variant.
+fn family(scheme: &str) -> &str {
+    match scheme.split(['+', '-']).next() {
+        Some("mysql" | "mysql2" | "mariadb") => "mysql",
+        Some("redis" | "rediss" | "valkey" | "valkeys") => "redis",
+        _ => scheme,
+    }
+}
+
+#[cfg(not(all(
+    feature = "mysql",
+    feature = "postgres",
+    feature = "redis",
+    feature = "s3"
+)))]
+fn left_out(store: &str) -> anyhow::Error {
+    anyhow::anyhow!("this build has no {store}; install one with the default features")
 }
 
 /// Not `XDG_STATE_HOME`, which cron and systemd do not share with a login shell.

@@ -149,7 +149,10 @@ mod over_a_bad_link {
         }
         link.silence_open_connections();
         room.assert_survives(&mut leader, Duration::from_secs(9));
-        assert_eq!(leader.stderr(), "");
+        // The first hiccup may have met the run's entry in the history.
+        let said = leader.stderr();
+        let is_harmless = |line: &str| line.contains("cannot write the history");
+        assert!(said.lines().all(is_harmless), "{said}");
     }
 
     fn a_standby_outlasts_an_outage(kind: Kind) {
@@ -186,6 +189,12 @@ fn a_job_survives_a_quick_restart_of_the_store_but_not_a_long_outage() {
         Kind::Etcd,
         #[cfg(feature = "postgres")]
         Kind::Postgres,
+        #[cfg(feature = "mysql")]
+        Kind::MariaDb,
+        #[cfg(feature = "redis")]
+        Kind::Redis,
+        #[cfg(feature = "s3")]
+        Kind::S3,
     ];
     let check = |kind| {
         let room = Room::on(Server::start(kind));
@@ -211,6 +220,12 @@ fn a_retry_recognises_its_own_win() {
         (Kind::D1, "INSERT"),
         #[cfg(feature = "postgres")]
         (Kind::Postgres, "INSERT"),
+        #[cfg(feature = "mysql")]
+        (Kind::MySql, "UPDATE lead_exec_leases SET"),
+        #[cfg(feature = "redis")]
+        (Kind::Redis, r#""action":"acquire""#),
+        #[cfg(feature = "s3")]
+        (Kind::S3, r#""lease":"#),
     ];
     for (kind, winning_request) in cases {
         let room = Room::new(kind);

@@ -14,7 +14,7 @@ const HOSTS: usize = 5;
 /// A worker that ignores the stop signal, beside a main process that obeys it.
 const JOB: &str = "(trap '' TERM HUP; work) & work";
 
-on_every_store!(jobs_never_overlap);
+on_every_server!(jobs_never_overlap);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Fault {
@@ -117,10 +117,12 @@ fn jobs_never_overlap(kind: Kind) {
     let goal: usize = std::env::var("SOAK_HANDOVERS").map_or(5, |count| count.parse().unwrap());
     let seed = std::env::var("SOAK_SEED").map_or(fastrand::u64(..), |seed| seed.parse().unwrap());
     println!("{kind:?}: SOAK_SEED={seed}");
-    let (room, mut random) = (
-        Room::on(Server::start(kind)),
-        fastrand::Rng::with_seed(seed),
-    );
+    let room = Room::on(if kind.is_redis() {
+        Server::forgetful_redis(kind, &[])
+    } else {
+        Server::start(kind)
+    });
+    let mut random = fastrand::Rng::with_seed(seed);
     let mut faults = Fault::ALL[..if kind == Kind::Local { 6 } else { 8 }].to_vec();
     let (mut fleet, mut strikes, mut handovers) = (Fleet::new(&room), vec![], 0);
     while handovers < goal {

@@ -23,7 +23,7 @@ use std::time::{Duration, Instant};
 
 const LONG: Duration = Duration::from_secs(120);
 
-on_every_store!(
+on_every_server!(
     one_of_thirty_racers_wins_an_empty_store,
     terms_rise_across_resign_expiry_and_restart,
     a_stranger_can_neither_renew_nor_resign,
@@ -109,7 +109,10 @@ async fn win_eventually(store: &dyn Lease) -> Grant {
 
 fn one_of_thirty_racers_wins_an_empty_store(kind: Kind) {
     // A new SQL server has no table yet. The others need no set-up, and are slower to start.
-    let server = if matches!(kind, Kind::D1 | Kind::Postgres) {
+    let server = if matches!(
+        kind,
+        Kind::D1 | Kind::Postgres | Kind::MySql | Kind::MariaDb
+    ) {
         Server::start(kind)
     } else {
         Server::shared(kind)
@@ -171,6 +174,10 @@ fn terms_rise_across_resign_expiry_and_restart(kind: Kind) {
             "a late resign or the restart freed the room"
         );
         answer(async || second.resign().await).await;
+        if kind.is_redis() {
+            assert_eq!(lose(&*third).await.term, None, "it may have lost a write");
+            server.skip_redis_wait();
+        }
         let after_restart = win_eventually(&*third).await;
         assert!(after_restart.term > after_expiry.term);
 

@@ -95,6 +95,17 @@ macro_rules! on_every_store {
     };
 }
 
+/// The same, and also for the second server of a store that has two.
+macro_rules! on_every_server {
+    ($($test:ident),* $(,)?) => {
+        on_every_store!($($test),*);
+        #[cfg(feature = "mysql")]
+        on_network_stores!(@ mariadb MariaDb $($test)*);
+        #[cfg(feature = "redis")]
+        on_network_stores!(@ valkey Valkey $($test)*);
+    };
+}
+
 macro_rules! on_network_stores {
     ($($test:ident),* $(,)?) => {
         on_network_stores!(@ octostore OctoStore $($test)*);
@@ -103,6 +114,12 @@ macro_rules! on_network_stores {
         on_network_stores!(@ d1 D1 $($test)*);
         #[cfg(feature = "postgres")]
         on_network_stores!(@ postgres Postgres $($test)*);
+        #[cfg(feature = "mysql")]
+        on_network_stores!(@ mysql MySql $($test)*);
+        #[cfg(feature = "redis")]
+        on_network_stores!(@ redis Redis $($test)*);
+        #[cfg(feature = "s3")]
+        on_network_stores!(@ s3 S3 $($test)*);
     };
     (@ $module:ident $kind:ident $($test:ident)*) => {
         mod $module {

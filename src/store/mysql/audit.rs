@@ -1,0 +1,82 @@
+//! The settings of a server that weaken the promise.
+
+use super::connection::{Error, Row};
+use super::table::Table;
+use super::url::TlsMode;
+use crate::core::failure::Answer;
+use std::collections::HashMap;
+
+const SETTINGS: &str = "\
+SHOW GLOBAL VARIABLES WHERE Variable_name IN ('innodb_flush_log_at_trx_commit', \
+  'rpl_semi_sync_master_enabled', 'rpl_semi_sync_source_enabled')";
+const ENGINE: &str = "\
+SELECT engine FROM information_schema.tables \
+WHERE table_schema = DATABASE() AND table_name = 'lead_exec_leases'";
+const REPLICAS: &str = "\
+SELECT id FROM information_schema.processlist WHERE command LIKE 'Binlog Dump%'";
+/// No one spelling works on all versions.
+const SOURCES: [&str; 2] = ["SHOW REPLICA STATUS", "SHOW SLAVE STATUS"];
+
+/// What the user has no right to see is passed over.
+async fn rows(table: &Table, sql: &str) -> Answer<Vec<Row>> {
+    match table.query(sql).await {
+        Ok(reply) => Ok(reply.rows),
+        Err(Error::Refused { .. }) => Ok(vec![]),
+        Err(Error::Failed(failure)) => Err(failure),
+    }
+}
+
+pub async fn findings(table: &Table) -> Answer<Vec<String>> {
+    table.check_primary().await?;
+    let mut settings = HashMap::<String, String>::new();
+    for row in rows(table, SETTINGS).await? {
+        settings.insert(row.get(0)?, row.get(1)?);
+    }
+    let mut findings = vec![];
+
+    let flushing = settings.get("innodb_flush_log_at_trx_commit");
+    if flushing.is_some_and(|value| value == "0" || value == "2") {
+        findings.push(
+            "a crash of the server can forget the newest leases; set \
+             innodb_flush_log_at_trx_commit=1",
+        );
+    }
+    if let Some(row) = rows(table, ENGINE).await?.first()
+        && !row.is_null(0)
+        && row.get::<String>(0)? != "InnoDB"
+    {
+        findings.push(
+            "the table is not InnoDB, so a crash can forget leases; run ALTER TABLE \
+             lead_exec_leases ENGINE=InnoDB",
+        );
+    }
+    let is_semi_synchronous = settings.values().any(|value| value == "ON");
+    if !is_semi_synchronous && !rows(table, REPLICAS).await?.is_empty() {
+        findings.push(
+            "a failover to a replica that lags forgets the newest leases; use semi-synchronous \
+             replication, or fence the job's writes",
+        );
+    }
+    for sql in SOURCES {
+        if !rows(table, sql).await?.is_empty() {
+            findings.push(
+                "this server is a replica that takes writes, so its source can elect another \
+                 leader; name the primary, and set read_only here",
+            );
+            break;
+        }
+    }
+    if table.is_multi_primary.get() {
+        findings.push(
+            "each member of this cluster ends leases by its own clock; send all candidates to one \
+             member, or keep the members' clocks within 0.1 s",
+        );
+    }
+    if table.connector.mode < TlsMode::VerifyCa && !table.connector.address.is_local() {
+        findings.push(
+            "the server's certificate is not checked, so anyone on the path can pose as it; set \
+             ssl-mode=VERIFY_IDENTITY",
+        );
+    }
+    Ok(findings.into_iter().map(str::to_owned).collect())
+}

@@ -1,0 +1,189 @@
+//! Runs a script on the primary, and gives its answer only once that counts.
+
+use super::connection::{Connection, Dialer};
+use super::info::Info;
+use super::sentinels::Sentinels;
+use super::url::{RedisUrl, Servers};
+use crate::core::failure::{Answer, Failure};
+use crate::net::{Credentials, tls};
+use crate::store::socket::{Address, tls_files};
+use anyhow::Result;
+use redis_protocol::resp2::types::OwnedFrame as Frame;
+use std::cell::{Cell, RefCell};
+use std::collections::HashSet;
+use std::sync::Arc;
+
+const REPLICA_PATIENCE_MS: &str = "1000";
+
+enum Directory {
+    Fixed(Address),
+    Sentinels(Box<Sentinels>),
+}
+
+pub struct Session {
+    pub connection: Connection,
+    /// As of the connection's start.
+    pub info: Info,
+    address: Address,
+}
+
+pub struct Primary {
+    directory: Directory,
+    dialer: Dialer,
+    database: u32,
+    pub replicas: Option<u8>,
+    /// Taken out while in use, so that a request that is dropped takes its connection with it.
+    idle: Cell<Option<Session>>,
+    pub warnings: Warnings,
+}
+
+/// Each is given once.
+#[derive(Default)]
+pub struct Warnings {
+    known: RefCell<HashSet<String>>,
+    new: RefCell<Vec<String>>,
+}
+
+impl Warnings {
+    pub fn add(&self, warning: String) {
+        if self.known.borrow_mut().insert(warning.clone()) {
+            self.new.borrow_mut().push(warning);
+        }
+    }
+
+    /// It may be given again when its cause comes back.
+    pub fn forget(&self, warning: &str) {
+        self.known.borrow_mut().remove(warning);
+    }
+
+    pub fn take(&self) -> Vec<String> {
+        self.new.take()
+    }
+}
+
+impl Primary {
+    pub fn new(url: &RedisUrl, credentials: Credentials) -> Result<Self> {
+        let files = tls_files(credentials.tls, &url.files);
+        let config = || tls::config(&files, tls::Check::Full).map(Arc::new);
+        let tls = url.uses_tls.then(config).transpose()?;
+        let directory = match &url.servers {
+            Servers::One(address) => Directory::Fixed(address.clone()),
+            Servers::Sentinels {
+                addresses,
+                name,
+                login,
+            } => {
+                let dialer = Dialer {
+                    kind: "Sentinel",
+                    tls: tls.clone(),
+                    login: login.clone(),
+                };
+                Directory::Sentinels(Sentinels::new(dialer, name, addresses).into())
+            }
+        };
+        let mut login = url.login.clone();
+        login.password = login.password.or(credentials.token);
+        Ok(Self {
+            directory,
+            dialer: Dialer {
+                kind: "Redis",
+                tls,
+                login,
+            },
+            database: url.database,
+            replicas: url.replicas,
+            idle: Cell::default(),
+            warnings: Warnings::default(),
+        })
+    }
+
+    pub fn has_sentinels(&self) -> bool {
+        matches!(self.directory, Directory::Sentinels(_))
+    }
+
+    /// Whether requests cross a network without TLS.
+    pub fn is_exposed(&self, session: &Session) -> bool {
+        self.dialer.tls.is_none() && !session.address.is_local()
+    }
+
+    pub fn needs_replicas(&self) -> bool {
+        self.replicas > Some(0)
+    }
+
+    async fn address(&self) -> Answer<Address> {
+        match &self.directory {
+            Directory::Fixed(address) => Ok(address.clone()),
+            Directory::Sentinels(sentinels) => sentinels.primary().await,
+        }
+    }
+
+    /// A connection for nothing but listening.
+    pub async fn dial(&self) -> Answer<Connection> {
+        self.dialer.connect(&self.address().await?).await
+    }
+
+    pub async fn connect(&self) -> Answer<Session> {
+        let address = self.address().await?;
+        let mut connection = self.dialer.connect(&address).await?;
+        connection.send(&[&["INFO"]]).await?;
+        let info = Info(connection.receive_text().await?);
+        info.check(&connection.server)?;
+        if self.database != 0 {
+            let number = self.database.to_string();
+            connection.call(&["SELECT", &number]).await?;
+        }
+        Ok(Session {
+            connection,
+            info,
+            address,
+        })
+    }
+
+    async fn session(&self) -> Answer<Session> {
+        if let Some(mut idle) = self.idle.take()
+            && let Some(connection) = idle.connection.if_usable()
+        {
+            idle.connection = connection;
+            return Ok(idle);
+        }
+        let session = self.connect().await?;
+        for warning in session.info.warnings(self.replicas) {
+            self.warnings.add(warning);
+        }
+        Ok(session)
+    }
+
+    /// With replicas, the script must write something, or there is nothing for them to confirm.
+    pub async fn eval(&self, command: &[&str]) -> Answer<String> {
+        let mut session = self.session().await?;
+        let connection = &mut session.connection;
+        let needed = self.replicas.unwrap_or_default();
+        let count = needed.to_string();
+        let wait = ["WAIT", &count, REPLICA_PATIENCE_MS];
+        let mut commands = vec![command];
+        commands.extend(self.needs_replicas().then_some(&wait[..]));
+        connection.send(&commands).await?;
+
+        let answer = connection.receive_text().await?;
+        if self.needs_replicas() {
+            let Frame::Integer(confirmed) = connection.receive().await? else {
+                return Err(connection.nonsense());
+            };
+            if confirmed < needed.into() {
+                return Err(Failure::passing(format!(
+                    "only {confirmed} of the {needed} replicas that must have each write to {} \
+                     confirmed it; check them, or lower ?replicas=",
+                    connection.server
+                )));
+            }
+        }
+        if self.address().await? != session.address {
+            let server = &session.connection.server;
+            return Err(Failure::passing(format!(
+                "{server} is no longer the primary"
+            )));
+        }
+        self.idle.set(Some(session));
+        Ok(answer)
+    }
+}

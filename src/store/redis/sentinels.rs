@@ -1,0 +1,178 @@
+//! Which server a majority of the Sentinels call the primary.
+//!
+//! A deposed primary goes on answering, and so may its replicas. So we use a server only once a
+//! majority names it, and believe each answer only if a majority still does so afterwards. Any two
+//! majorities share a Sentinel, so all that counts on the old primary precedes our first request to
+//! the new one, where the wait for forgotten leases begins.
+
+use super::connection::{Connection, Dialer, text_of, texts_of};
+use crate::core::failure::{Answer, Failure, FailureKind};
+use crate::net::within;
+use crate::store::socket::Address;
+use futures_util::{StreamExt, stream::FuturesUnordered};
+use redis_protocol::resp2::types::OwnedFrame as Frame;
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::time::Duration;
+
+const PATIENCE: Duration = Duration::from_millis(1500);
+const MOST_MEMBERS: usize = 32;
+
+struct Member {
+    address: Address,
+    idle: Cell<Option<Connection>>,
+}
+
+struct Vote {
+    /// One Sentinel may have several addresses.
+    voter: String,
+    primary: Address,
+    /// How many Sentinels it knows of, itself included.
+    voters: usize,
+    /// Only if we know of fewer.
+    peers: Vec<Address>,
+}
+
+pub struct Sentinels {
+    dialer: Dialer,
+    name: String,
+    /// Those of the endpoint, and those that they told us of.
+    members: RefCell<Vec<Rc<Member>>>,
+    /// The most that any has known of at the last count, in case those that answer know of fewer.
+    voters: Cell<usize>,
+}
+
+impl Sentinels {
+    pub fn new(dialer: Dialer, name: &str, addresses: &[Address]) -> Self {
+        let sentinels = Self {
+            dialer,
+            name: name.to_owned(),
+            members: RefCell::default(),
+            voters: Cell::default(),
+        };
+        for address in addresses {
+            sentinels.admit(address.clone());
+        }
+        sentinels
+    }
+
+    /// `None` if it is known already.
+    fn admit(&self, address: Address) -> Option<Rc<Member>> {
+        let mut members = self.members.borrow_mut();
+        let is_known = members.iter().any(|member| member.address == address);
+        if is_known || members.len() >= MOST_MEMBERS {
+            return None;
+        }
+        let member = Rc::new(Member {
+            address,
+            idle: Cell::default(),
+        });
+        members.push(Rc::clone(&member));
+        Some(member)
+    }
+
+    pub async fn primary(&self) -> Answer<Address> {
+        let ask = |member: Rc<Member>| async move { within(PATIENCE, self.ask(&member)).await };
+        let members = self.members.borrow().clone();
+        let mut pending: FuturesUnordered<_> = members.into_iter().map(ask).collect();
+        let mut votes = HashMap::new();
+        let mut voters = self.voters.get();
+        let mut failures = vec![];
+        while let Some(answer) = pending.next().await {
+            let vote = match answer {
+                Ok(vote) => vote,
+                Err(failure) => {
+                    failures.push(failure);
+                    continue;
+                }
+            };
+            let newcomers = vote.peers.into_iter().filter_map(|peer| self.admit(peer));
+            pending.extend(newcomers.map(ask));
+            voters = voters.max(vote.voters);
+            votes.insert(vote.voter, vote.primary.clone());
+            let agreeing = votes.values().filter(|named| **named == vote.primary);
+            if agreeing.count() > voters / 2 {
+                self.voters.set(vote.voters);
+                return Ok(vote.primary);
+            }
+        }
+        Err(self.no_majority(votes.len(), voters, failures))
+    }
+
+    fn no_majority(&self, answers: usize, voters: usize, failures: Vec<Failure>) -> Failure {
+        let is_lasting = |failure: &Failure| failure.kind != FailureKind::Passing;
+        let worst = failures.into_iter().max_by_key(is_lasting);
+        let name = &self.name;
+        match worst {
+            Some(failure) if answers == 0 => failure,
+            Some(failure) if answers <= voters / 2 => Failure::passing(format!(
+                "only {answers} of the {voters} Sentinels of '{name}' answered, and a majority \
+                 must: {}",
+                failure.message
+            )),
+            _ => Failure::passing(format!(
+                "no majority of the {voters} Sentinels names one primary of '{name}'; wait for \
+                 the failover to end, or check them"
+            )),
+        }
+    }
+
+    async fn ask(&self, member: &Member) -> Answer<Vote> {
+        let idle = member.idle.take();
+        let mut connection = match idle.and_then(Connection::if_usable) {
+            Some(connection) => connection,
+            None => self.dialer.connect(&member.address).await?,
+        };
+        let name = self.name.as_str();
+        let commands: [&[&str]; 3] = [
+            &["SENTINEL", "MYID"],
+            &["SENTINEL", "GET-MASTER-ADDR-BY-NAME", name],
+            &["SENTINEL", "SENTINELS", name],
+        ];
+        connection.send(&commands).await?;
+        let voter = connection.receive_text().await?;
+        let primary = match &texts_of(&connection.receive().await?)[..] {
+            [host, port] => tcp_address(host, port).ok_or_else(|| connection.nonsense())?,
+            _ => {
+                return Err(Failure::unusable(format!(
+                    "{} knows no primary called '{name}'; check the endpoint",
+                    connection.server
+                )));
+            }
+        };
+        let Frame::Array(peers) = connection.receive().await? else {
+            return Err(connection.nonsense());
+        };
+        member.idle.set(Some(connection));
+        let voters = peers.len() + 1;
+        let knows_more = voters > self.members.borrow().len();
+        let addresses = peers.iter().filter(|_| knows_more).filter_map(peer_address);
+        Ok(Vote {
+            voter,
+            primary,
+            voters,
+            peers: addresses.collect(),
+        })
+    }
+}
+
+fn tcp_address(host: &str, port: &str) -> Option<Address> {
+    Some(Address::Tcp {
+        host: host.to_lowercase(),
+        port: port.parse().ok()?,
+    })
+}
+
+/// `peer` is a list of names, each followed by its value.
+fn peer_address(peer: &Frame) -> Option<Address> {
+    let Frame::Array(items) = peer else {
+        return None;
+    };
+    let field = |name: &str| {
+        let mut pairs = items.as_chunks::<2>().0.iter();
+        let [_, value] = pairs.find(|[key, _]| text_of(key).as_deref() == Some(name))?;
+        text_of(value)
+    };
+    tcp_address(&field("ip")?, &field("port")?)
+}

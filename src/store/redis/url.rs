@@ -1,0 +1,143 @@
+//! The endpoint of one Redis server, or of the Sentinels that know the primary.
+
+use crate::core::time::millis;
+use crate::net::{Token, tls};
+use crate::store::server_url::{Login, ServerUrl};
+use crate::store::socket::Address;
+use anyhow::{Context, Result, bail, ensure};
+use std::time::Duration;
+
+const DEFAULT_MAX_TTL: Duration = Duration::from_secs(30);
+const MAX_TTL_MS: std::ops::RangeInclusive<u64> = 1000..=24 * 3600 * 1000;
+pub const NO_CLUSTER: &str =
+    "Redis Cluster is not supported; use one server, or redis+sentinel://HOST,HOST,HOST/NAME";
+
+#[derive(Clone, Debug)]
+pub enum Servers {
+    One(Address),
+    Sentinels {
+        addresses: Vec<Address>,
+        /// What the Sentinels call the primary.
+        name: String,
+        login: Login,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub struct RedisUrl {
+    pub(super) servers: Servers,
+    pub(super) login: Login,
+    pub(super) database: u32,
+    pub(super) uses_tls: bool,
+    pub(super) files: tls::Files,
+    pub(super) max_ttl: Duration,
+    /// `None` if it is left to us, and there is no Sentinel.
+    pub(super) replicas: Option<u8>,
+}
+
+impl RedisUrl {
+    /// `rest` is what follows `://`.
+    pub fn parse(scheme: &str, rest: &str) -> Result<Self> {
+        let (family, variant) = scheme.split_once(['+', '-']).unwrap_or((scheme, ""));
+        let uses_tls = matches!(family, "rediss" | "valkeys");
+        let (url, servers, database) = match variant {
+            "" => one_server(rest)?,
+            "sentinel" => sentinels(rest)?,
+            "unix" | "socket" if !uses_tls => unix_socket(rest)?,
+            "cluster" => bail!(NO_CLUSTER),
+            _ => bail!("use redis://, rediss://, redis+sentinel:// or redis+unix://"),
+        };
+        let mut parsed = Self {
+            replicas: matches!(servers, Servers::Sentinels { .. }).then_some(1),
+            servers,
+            login: url.login,
+            database: database_number(&database)?,
+            uses_tls,
+            files: tls::Files::default(),
+            max_ttl: DEFAULT_MAX_TTL,
+        };
+        for (name, value) in url.parameters {
+            parsed.set(&name, value)?;
+        }
+        Ok(parsed)
+    }
+
+    fn set(&mut self, name: &str, value: String) -> Result<()> {
+        match (name, &mut self.servers) {
+            ("maxttl", _) => self.max_ttl = max_ttl(&value)?,
+            ("replicas", _) => {
+                let count = value.parse().ok();
+                self.replicas = Some(count.context("replicas must be a number, such as 1")?);
+            }
+            ("db", _) => self.database = database_number(&value)?,
+            ("sslcacerts", _) if self.uses_tls => self.files.ca = Some(value.into()),
+            ("sslcertfile", _) if self.uses_tls => self.files.cert = Some(value.into()),
+            ("sslkeyfile", _) if self.uses_tls => self.files.key = Some(value.into()),
+            ("sentineluser" | "sentinelusername", Servers::Sentinels { login, .. }) => {
+                login.user = Some(value);
+            }
+            ("sentinelpassword", Servers::Sentinels { login, .. }) => {
+                login.password = Some(Token::Value(value));
+            }
+            _ => bail!(
+                "the parameter '{name}' is not known here; use max_ttl, replicas or db, and \
+                 rediss:// for TLS"
+            ),
+        }
+        Ok(())
+    }
+}
+
+/// The URL, its servers, and the text that names its database.
+type Parts = (ServerUrl, Servers, String);
+
+fn one_server(rest: &str) -> Result<Parts> {
+    let url = ServerUrl::parse(rest, 6379)?;
+    let [address] = &url.hosts[..] else {
+        bail!("name one server, as in redis://HOST:PORT; with Sentinel, use redis+sentinel://");
+    };
+    let servers = Servers::One(address.clone());
+    let database = url.path.clone();
+    Ok((url, servers, database))
+}
+
+fn sentinels(rest: &str) -> Result<Parts> {
+    let url = ServerUrl::parse(rest, 26379)?;
+    let (name, database) = url.path.split_once('/').unwrap_or((&url.path, ""));
+    ensure!(
+        !url.hosts.is_empty() && !name.is_empty(),
+        "write it as redis+sentinel://HOST:PORT,HOST:PORT,HOST:PORT/NAME"
+    );
+    let servers = Servers::Sentinels {
+        addresses: url.hosts.clone(),
+        name: name.to_owned(),
+        login: Login::default(),
+    };
+    let database = database.to_owned();
+    Ok((url, servers, database))
+}
+
+fn unix_socket(rest: &str) -> Result<Parts> {
+    let url = ServerUrl::parse(rest, 0)?;
+    ensure!(
+        url.hosts.is_empty() && !url.path.is_empty(),
+        "write it as redis+unix:///PATH"
+    );
+    let servers = Servers::One(Address::Unix(format!("/{}", url.path).into()));
+    Ok((url, servers, String::new()))
+}
+
+fn database_number(text: &str) -> Result<u32> {
+    if text.is_empty() {
+        return Ok(0);
+    }
+    let number = text.parse().ok();
+    number.context("the database is a number, as in redis://HOST:PORT/0")
+}
+
+fn max_ttl(text: &str) -> Result<Duration> {
+    let seconds = text.parse().map(Duration::from_secs).ok();
+    let span = seconds.or_else(|| humantime::parse_duration(text).ok());
+    span.filter(|span| MAX_TTL_MS.contains(&millis(*span)))
+        .context("max_ttl must be a duration from 1s to 24h, such as 30s")
+}

@@ -1,0 +1,89 @@
+//! The endpoint `s3://BUCKET/PREFIX`, and the keys under it, which are a stored format.
+
+use crate::store::names::{self, Part, RoomName};
+use crate::store::web_address::web_address;
+use anyhow::{Context, Result, bail, ensure};
+use percent_encoding::percent_decode_str;
+use reqwest::Url;
+
+/// It keeps our objects apart from whatever else is under the prefix.
+const SUFFIX: &str = ".lead-exec.json";
+/// No room can have this name.
+const PROOF_NAME: &str = "lxh-conditions";
+/// With the longest name, a key stays under S3's limit of 1024 bytes.
+const LONGEST_PREFIX: usize = 700;
+
+#[derive(Clone, Debug)]
+pub struct S3Address {
+    pub(super) bucket: String,
+    /// Empty, or it ends with a slash.
+    pub(super) prefix: String,
+    pub(super) service: Option<Url>,
+    pub(super) region: Option<String>,
+    pub(super) profile: Option<String>,
+}
+
+fn is_plain(name: &str) -> bool {
+    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
+    name.bytes().all(is_allowed) && name.starts_with(|c: char| c.is_ascii_alphanumeric())
+}
+
+fn decoded(text: &str) -> String {
+    percent_decode_str(text).decode_utf8_lossy().into_owned()
+}
+
+impl S3Address {
+    /// `rest` is what follows `s3://`.
+    pub fn parse(rest: &str) -> Result<Self> {
+        let (place, query) = rest.split_once('?').unwrap_or((rest, ""));
+        let (bucket, prefix) = place.split_once('/').unwrap_or((place, ""));
+        ensure!(
+            is_plain(bucket) && bucket.len() <= 255,
+            "write it as s3://BUCKET/PREFIX, with no login; name another service than AWS with \
+             ?endpoint=URL"
+        );
+        let prefix = decoded(prefix);
+        let folders: Vec<_> = prefix.split('/').filter(|name| !name.is_empty()).collect();
+        let is_odd = |name: &&str| matches!(*name, "." | "..") || name.contains(char::is_control);
+        ensure!(
+            prefix.len() <= LONGEST_PREFIX && !folders.iter().any(is_odd),
+            "the prefix must be at most {LONGEST_PREFIX} bytes, with no . or .. between slashes"
+        );
+        let mut address = Self {
+            bucket: bucket.to_owned(),
+            prefix: folders.iter().map(|name| format!("{name}/")).collect(),
+            service: None,
+            region: None,
+            profile: None,
+        };
+        for pair in query.split('&').filter(|pair| !pair.is_empty()) {
+            let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
+            let value = decoded(value);
+            match name.to_lowercase().as_str() {
+                "endpoint" => {
+                    address.service = Some(web_address(&value).context("bad ?endpoint=")?)
+                }
+                "region" => address.region = Some(value),
+                "profile" => address.profile = Some(value),
+                _ => bail!("its only parameters are endpoint, region and profile"),
+            }
+        }
+        Ok(address)
+    }
+
+    pub(super) fn key(&self, room: &str, part: Part) -> String {
+        let name = names::map(room, part, is_plain(room));
+        format!("{}{name}{SUFFIX}", self.prefix)
+    }
+
+    /// Undoes [`Self::key`].
+    pub(super) fn parse_key(&self, key: &str) -> Option<(RoomName, Part)> {
+        let name = key.strip_prefix(&self.prefix)?.strip_suffix(SUFFIX)?;
+        names::parse(name).filter(|_| is_plain(name))
+    }
+
+    /// Where conditional writes are tried out.
+    pub(super) fn proof_key(&self) -> String {
+        format!("{}{PROOF_NAME}{SUFFIX}", self.prefix)
+    }
+}
