@@ -16,9 +16,14 @@ const INTERVAL: Duration = Duration::from_millis(200);
 const THRIFT: u32 = 125;
 const SLICE: Duration = Duration::from_millis(5);
 
+/// From this many processes on, those that are dying would keep us from killing the rest.
+const LARGE: usize = 256;
+
 pub struct Survey {
     tripwires: Tripwires,
     state: State,
+    /// The most processes that a walk has come across.
+    most_processes: usize,
     /// `usage::time_in_queue` at the end of the last walk.
     queued: Option<Duration>,
 }
@@ -47,6 +52,7 @@ impl Survey {
             tripwires: Tripwires::beside(main),
             state: State::Resting { until },
             queued: None,
+            most_processes: 0,
         }
     }
 
@@ -95,6 +101,7 @@ impl Survey {
         let cpu_time_before = usage::cpu_time();
         let is_done = pass.advance(&mut self.tripwires, pause_at, spared);
         pass.cpu_time += usage::cpu_time() - cpu_time_before;
+        self.most_processes = self.most_processes.max(pass.walk.count());
         let queued = usage::time_in_queue();
         let cost = TreeCost {
             processes: pass.walk.count().try_into().unwrap_or(u32::MAX),
@@ -108,6 +115,28 @@ impl Survey {
             self.tripwires.end_walk();
         }
         Some(cost)
+    }
+
+    /// False once the killing has begun.
+    pub fn is_large(&self) -> bool {
+        self.most_processes >= LARGE && !matches!(self.state, State::Over)
+    }
+
+    /// Suspends every process, and then kills every group. Suspending a process takes far less CPU
+    /// time than its death does, so the work of a large tree ends sooner.
+    pub fn suspend_and_trip(&mut self, spared: &[Pid]) {
+        self.tripwires.suspend();
+        self.state = State::Over;
+        self.tripwires.end_walk();
+        let Some(mut walk) = Walk::begin() else {
+            return;
+        };
+        while let Some(member) = walk.next_member(spared) {
+            member.signal(Signal::STOP);
+            self.tripwires.meet(member.pid);
+            walk.descend(&member);
+        }
+        self.tripwires.trip();
     }
 
     /// One pass of SIGKILL: by the kernel for every group that we know, then by us.

@@ -1,18 +1,21 @@
 //! A tripwire for each process group that the job makes, so that the kernel can kill them all
 //! without our help.
 
+use crate::core::signal::Signal;
 use crate::sys::descriptors;
 use crate::sys::pid::{Group, Pid};
+use crate::sys::signals::Deliver;
 use crate::sys::tripwire::Tripwire;
-use std::collections::{HashMap, HashSet};
+use std::cmp::Reverse;
+use std::collections::HashMap;
 
 /// Descriptors that tripwires leave free, for reading `/proc` and for `--on-stop`.
 const RESERVE: u64 = 8;
 
 pub struct Tripwires {
     armed: HashMap<Group, Tripwire>,
-    /// The groups that the current walk has met.
-    met: HashSet<Group>,
+    /// The groups that the current walk has met, each with its place in the walk.
+    met: HashMap<Group, usize>,
     /// The main process's group, which has a tripwire already, and those of our own processes.
     excluded: Vec<Group>,
     has_room: bool,
@@ -24,7 +27,7 @@ impl Tripwires {
         excluded.extend(Pid::parent().and_then(Pid::group));
         Self {
             armed: HashMap::new(),
-            met: HashSet::new(),
+            met: HashMap::new(),
             excluded,
             has_room: true,
         }
@@ -33,7 +36,7 @@ impl Tripwires {
     /// Guards the group of a process of the job.
     pub fn meet(&mut self, member: Pid) {
         let Some(group) = member.group() else { return };
-        if self.excluded.contains(&group) || self.met.contains(&group) {
+        if self.excluded.contains(&group) || self.met.contains_key(&group) {
             return;
         }
         // A process can join a stranger's group, which must not be killed. A group is taken for
@@ -54,21 +57,33 @@ impl Tripwires {
             }
             self.armed.insert(group, tripwire);
         }
-        self.met.insert(group);
+        self.met.insert(group, self.met.len());
     }
 
     /// Frees the tripwires of the groups that are gone.
     pub fn end_walk(&mut self) {
         let met = std::mem::take(&mut self.met);
-        let is_alive = |group: &Group| met.contains(group) || !group.is_empty();
+        let is_alive = |group: &Group| met.contains_key(group) || !group.is_empty();
         self.armed.retain(|group, _| is_alive(group));
         self.has_room = true;
     }
 
+    pub fn suspend(&self) {
+        for (group, tripwire) in &self.armed {
+            if tripwire.has_target() {
+                Signal::STOP.send_to_group(*group);
+            }
+        }
+    }
+
     /// Kills every group. No process can join one that was killed, so once is enough.
     pub fn trip(&mut self) {
-        self.armed.values().for_each(Tripwire::trip);
-        self.armed.clear();
+        // Children go first: the kernel continues a suspended group whose parent dies.
+        let mut armed: Vec<_> = self.armed.drain().collect();
+        armed.sort_by_key(|(group, _)| Reverse(self.met.get(group)));
+        for (_, tripwire) in &armed {
+            tripwire.trip();
+        }
     }
 
     fn new_tripwire(&mut self) -> Option<Tripwire> {

@@ -203,10 +203,7 @@ impl<'a> Watch<'a> {
         for output in self.core.handle(clock::now(), input) {
             match output {
                 Output::Stop => self.send_stop_signal(),
-                Output::Kill => {
-                    self.tripwire.trip();
-                    self.survey.kill(self.on_stop.keeper().as_slice());
-                }
+                Output::Kill => self.kill(),
                 Output::RunOnStop => {
                     let news = self.on_stop.begin();
                     self.tell_of_on_stop(news);
@@ -236,6 +233,16 @@ impl<'a> Watch<'a> {
         for signal in signals {
             self.signal_group(signal);
         }
+    }
+
+    fn kill(&mut self) {
+        let keeper = self.on_stop.keeper();
+        if self.survey.is_large() {
+            self.signal_group(Signal::STOP);
+            self.survey.suspend_and_trip(keeper.as_slice());
+        }
+        self.tripwire.trip();
+        self.survey.kill(keeper.as_slice());
     }
 
     fn signal_main(&self, signal: Signal) {

@@ -21,6 +21,18 @@ fn every_group_dies_when_both_are_killed() {
 }
 
 #[test]
+fn a_large_tree_is_killed_and_not_left_suspended() {
+    let room = Room::local();
+    let script = "trap '' TERM HUP; set -m; for n in {1..300}; do sleep 100 & done; work & work";
+    let leader = room.leader("--ttl 5", script);
+    await_tripwires(leader.warden(), 301);
+    let _standby = room.standby();
+    leader.signal(Signal::SIGSTOP);
+    room.assert_takeover();
+    until("the job is gone", || room.job_processes("a").is_empty());
+}
+
+#[test]
 fn the_tripwires_of_groups_that_are_gone_are_freed() {
     let room = Room::local();
     let script = "for n in 1 2 3 4 5; do setsid -f bash -c 'until [ -e go ]; do nap; done'; done
