@@ -32,6 +32,8 @@ pub enum Report {
     },
     ReceiptFailed(String),
     HistoryFailed(Failure),
+    /// The state file or the log file.
+    WriteFailed(String),
     Resigned,
     ResignFailed(String),
     Warning(String),
@@ -81,6 +83,7 @@ impl Report {
             Self::Finished { .. } => "finished",
             Self::ReceiptFailed(_) => "receipt_failed",
             Self::HistoryFailed(_) => "history_failed",
+            Self::WriteFailed(_) => "write_failed",
             Self::Resigned => "resigned",
             Self::ResignFailed(_) => "resign_failed",
             Self::Warning(_) | Self::NoEndpoint => "warning",
@@ -99,11 +102,11 @@ impl Report {
             | Self::Lost(_)
             | Self::Stuck
             | Self::OnStopFailed(_)
+            | Self::WriteFailed(_)
             | Self::NoEndpoint
             | Self::ReceiptFailed(_)
             | Self::Stopping(
                 StopReason::Timeout
-                | StopReason::Leftovers
                 | StopReason::WardenDied
                 | StopReason::Paused
                 | StopReason::SteppedDown
@@ -117,6 +120,7 @@ impl Report {
                 ..
             })
             | Self::Skipped(Skip::Busy(_) | Skip::Overrun(_) | Skip::Done { is_news: true, .. })
+            | Self::Stopping(StopReason::Leftovers)
             | Self::HistoryFailed(_)
             | Self::ResignFailed(_)
             | Self::Warning(_) => Verbosity::Normal,
@@ -176,7 +180,7 @@ impl Report {
             Self::NoEndpoint => "warning: no endpoint is set, so the election covers only this user on this host; \
                 set --endpoint, LEAD_EXEC_ENDPOINT or /etc/lead-exec/endpoint to your fleet's store, or to 'local' if that is all you need"
                 .to_owned(),
-            Self::Failed(cause) => cause.clone(),
+            Self::Failed(cause) | Self::WriteFailed(cause) => cause.clone(),
         }
     }
 
@@ -203,6 +207,7 @@ impl Report {
             Self::Unreachable(cause)
             | Self::WatchFailing(Failure { message: cause, .. })
             | Self::HistoryFailed(Failure { message: cause, .. })
+            | Self::WriteFailed(cause)
             | Self::RenewalFailing(cause)
             | Self::Lost(cause)
             | Self::OnStopFailed(cause)

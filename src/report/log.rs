@@ -1,6 +1,7 @@
 //! Events as lines, on standard error and in `--log-file`.
 
 use super::outbox::Outbox;
+use super::trouble::Troubles;
 use crate::core::lease::Term;
 use crate::core::report::{Report, Skip, Verbosity};
 use crate::core::settings::{Format, Settings};
@@ -29,7 +30,7 @@ pub struct Log {
 }
 
 impl Log {
-    pub fn open(settings: Settings) -> Result<Self> {
+    pub(super) fn open(settings: Settings, mut troubles: Troubles) -> Result<Self> {
         let file = match settings.output.log_file.clone() {
             Some(path) => {
                 open_for_appending(&path).with_context(|| {
@@ -40,8 +41,9 @@ impl Log {
                 })?;
                 // Opened for each line, which follows a rotation. One append keeps the line whole.
                 Some(Outbox::new(move |line| {
-                    _ = open_for_appending(&path)
-                        .and_then(|mut file| file.write_all(line.as_bytes()))
+                    let written = open_for_appending(&path)
+                        .and_then(|mut file| file.write_all(line.as_bytes()));
+                    troubles.note("--log-file", &path, written);
                 }))
             }
             None => None,

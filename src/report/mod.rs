@@ -4,6 +4,7 @@ pub mod log;
 mod outbox;
 pub mod state_file;
 mod systemd;
+mod trouble;
 
 use crate::core::election::protocol::Role;
 use crate::core::report::Report;
@@ -13,11 +14,13 @@ use crate::sys::clock;
 use anyhow::{Context, Result};
 use log::Log;
 use state_file::StateFile;
+use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 use systemd::Systemd;
 
 pub struct Reporter {
     log: Log,
+    troubles: Receiver<String>,
     state_file: Option<StateFile>,
     systemd: Option<Systemd>,
     ttl: Duration,
@@ -29,20 +32,27 @@ pub struct Reporter {
 impl Reporter {
     /// Fails if a file cannot be written, so that a bad path stops us before any campaign.
     pub fn open(settings: &Settings) -> Result<Self> {
-        let log = Log::open(settings.clone())?;
+        let (troubles, troubles_seen) = trouble::channel();
+        let log = Log::open(settings.clone(), troubles.clone())?;
         let ttl = settings.timing.ttl;
         let state_file = settings.output.state_file.as_ref().map(|path| {
-            StateFile::create(path.clone(), &settings.room, &settings.candidate, ttl).with_context(
-                || {
-                    format!(
-                        "cannot write --state-file {}; choose a new file in a writable folder",
-                        path.display()
-                    )
-                },
+            StateFile::create(
+                path.clone(),
+                &settings.room,
+                &settings.candidate,
+                ttl,
+                troubles,
             )
+            .with_context(|| {
+                format!(
+                    "cannot write --state-file {}; choose a new file in a writable folder",
+                    path.display()
+                )
+            })
         });
         Ok(Self {
             log,
+            troubles: troubles_seen,
             state_file: state_file.transpose()?,
             systemd: Systemd::from_environment(),
             ttl,
@@ -61,6 +71,7 @@ impl Reporter {
 
     /// Does nothing unless the role has changed or `refresh_at` has come.
     pub fn show(&mut self, role: Role) {
+        self.report_troubles();
         let now = clock::now();
         if self.role.as_ref() == Some(&role) && self.refresh_at.is_none_or(|at| now < at) {
             return;
@@ -106,5 +117,13 @@ impl Reporter {
             state_file.write(None, clock::now());
         }
         self.flush(Duration::from_secs(2));
+        self.report_troubles();
+        self.flush(Duration::from_secs(1));
+    }
+
+    fn report_troubles(&mut self) {
+        while let Ok(cause) = self.troubles.try_recv() {
+            self.log.write(&Report::WriteFailed(cause));
+        }
     }
 }

@@ -3,6 +3,7 @@
 //! The candidate holds a lock on the file, which tells that it lives even across containers.
 
 use super::outbox::Outbox;
+use super::trouble::Troubles;
 use crate::core::election::protocol::Role;
 use crate::core::lease::Term;
 use crate::core::text::json_line;
@@ -71,7 +72,13 @@ pub struct StateFile {
 
 impl StateFile {
     /// The first write happens here and now, so that a bad path stops us before any campaign.
-    pub fn create(path: PathBuf, room: &str, candidate: &str, fresh_for: Duration) -> Result<Self> {
+    pub(super) fn create(
+        path: PathBuf,
+        room: &str,
+        candidate: &str,
+        fresh_for: Duration,
+        mut troubles: Troubles,
+    ) -> Result<Self> {
         if let Ok(old) = path.metadata() {
             let is_ours = || {
                 input::read_file(&path, LIMIT)
@@ -102,11 +109,11 @@ impl StateFile {
             fresh_until_boot_ms: clock.millis(clock::now() + fresh_for),
             lease_until_boot_ms: None,
         };
-        let publish = move |json: &str| Draft::beside(&path, json)?.replace(&path);
-        let mut locked = publish(&json_line(&state))?;
+        let publish = |path: &Path, json: &str| Draft::beside(path, json)?.replace(path);
+        let mut locked = publish(&path, &json_line(&state))?;
         // A failed write leaves the old file, which goes stale and so fails the check.
         let outbox = Outbox::new(move |json| {
-            if let Ok(file) = publish(json) {
+            if let Some(file) = troubles.note("--state-file", &path, publish(&path, json)) {
                 drop(std::mem::replace(&mut locked, file));
             }
         });

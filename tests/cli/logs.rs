@@ -103,3 +103,38 @@ fn a_leaders_name_cannot_control_the_terminal() {
         );
     }
 }
+
+#[test]
+fn a_file_that_can_no_longer_be_written_is_reported_once() {
+    let room = Room::local();
+    fs::create_dir(room.path("files")).unwrap();
+    let leader = room.leader(
+        "-q --log-file files/log --state-file files/state",
+        "hold go",
+    );
+    fs::rename(room.path("files"), room.path("moved")).unwrap();
+    leader.await_message("cannot write --state-file files/state any more");
+    room.write("go", "");
+    let said = leader.end().exits(0).says("--log-file files/log").stderr;
+    assert_eq!(said.lines().count(), 2, "{said}");
+}
+
+#[test]
+fn quiet_hides_the_line_about_a_helper_that_was_left_behind() {
+    let room = Room::local();
+    room.job("a", "-q", "sleep 100 &").run().exits(0).silently();
+}
+
+#[test]
+fn a_nightly_job_says_soon_that_its_store_is_down() {
+    let room = Room::local();
+    let closed = format!(
+        "-e http://127.0.0.1:{} --ttl 30",
+        crate::support::free_port()
+    );
+    let mut host = room
+        .command(&format!("{closed} --once-per 1d -- true"))
+        .start();
+    host.await_message("no answer from its store; trying for 11h 59m");
+    assert!(!host.has_ended() && host.stderr().lines().count() == 1);
+}

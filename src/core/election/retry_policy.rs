@@ -21,6 +21,8 @@ const REFUSAL_PATIENCE: Duration = Duration::from_secs(30);
 const LONGEST_REQUEST: Duration = Duration::from_secs(10);
 /// The last look before giving up gets at least this long.
 const SHORTEST_REQUEST: Duration = Duration::from_secs(1);
+/// An outage that lasts this long is no hiccup, and a candidate that will give up only later says so.
+const OUTAGE_WORTH_A_LINE: Duration = Duration::from_secs(10);
 /// Stores round a lease's remaining time, and notice its end late.
 const EXPIRY_SLACK: Duration = Duration::from_secs(2);
 
@@ -33,6 +35,12 @@ struct KnownLeader {
     first_expiry: Moment,
 }
 
+struct Outage {
+    since: Moment,
+    failures: u32,
+    is_reported: bool,
+}
+
 pub struct RetryPolicy {
     /// `--wait` counts from here.
     began: Moment,
@@ -41,7 +49,7 @@ pub struct RetryPolicy {
     /// Once the job has run, the codes that say that it did not would be false. This replaces them.
     exit_after_run: Option<Exit>,
     known: Option<KnownLeader>,
-    failures: u32,
+    outage: Option<Outage>,
     watch_failures: u32,
     refused_since: Option<Moment>,
     /// As of this time, we know that our round had no receipt.
@@ -55,7 +63,7 @@ impl RetryPolicy {
             reached: false,
             exit_after_run: None,
             known: None,
-            failures: 0,
+            outage: None,
             watch_failures: 0,
             refused_since: None,
             unfinished_at: None,
@@ -125,7 +133,7 @@ impl RetryPolicy {
     }
 
     pub(super) fn on_answer(&mut self, turn: &mut Turn) {
-        if std::mem::take(&mut self.failures) > 0 {
+        if self.outage.take().is_some() {
             turn.report(Report::Reachable);
         }
         self.reached = true;
@@ -254,16 +262,32 @@ impl RetryPolicy {
             );
             return Break(self.fail(turn, failure.exit(), message));
         }
-        self.failures = self.failures.saturating_add(1);
-        let pause = backoff(
-            self.failures,
-            (turn.settings.timing.ttl / 6).min(Duration::from_secs(10)),
-        );
-        let pause = pause.max(failure.retry_after.unwrap_or_default());
-        let look_at = now + pause + turn.jitter(pause / 4);
-        if self.failures == 1 {
-            turn.report(Report::Unreachable(failure.message));
+        let outage = self.outage.get_or_insert(Outage {
+            since: now,
+            failures: 0,
+            is_reported: false,
+        });
+        outage.failures = outage.failures.saturating_add(1);
+        if outage.failures == 1 {
+            turn.report(Report::Unreachable(failure.message.clone()));
         }
+        // One that waits for ever has said so at the first failure.
+        if let Some(stay) = turn.settings.stay()
+            && !outage.is_reported
+            && now - outage.since >= OUTAGE_WORTH_A_LINE
+        {
+            outage.is_reported = true;
+            let left = limit.unwrap_or(self.began + stay) - now;
+            turn.report(Report::Warning(format!(
+                "room {} has no answer from its store; trying for {} more: {}",
+                turn.settings.room,
+                brief(left),
+                failure.message
+            )));
+        }
+        let longest = (turn.settings.timing.ttl / 6).min(Duration::from_secs(10));
+        let pause = backoff(outage.failures, longest).max(failure.retry_after.unwrap_or_default());
+        let look_at = now + pause + turn.jitter(pause / 4);
         Continue(limit.map_or(look_at, |limit| limit.min(look_at)))
     }
 
