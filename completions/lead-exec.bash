@@ -35,7 +35,7 @@ _lead__exec() {
 
     case "${cmd}" in
         lead__exec)
-            opts="-r -n -w -E -e -q -v -h -V --room --id --ttl --no-wait --wait --busy-code --rejoin --on-finish --once-per --force --share-status --grace --stop-signal --timeout --linger --on-stop --endpoint --token-file --ca-file --cert-file --key-file --quiet --verbose --log-format --log-file --state-file --help --version status new-room check fence"
+            opts="-r -n -w -E -e -q -v -h -V --room --id --ttl --no-wait --wait --busy-code --rejoin --on-finish --once-per --force --retries --share-status --grace --stop-signal --timeout --linger --on-stop --endpoint --token-file --ca-file --cert-file --key-file --quiet --verbose --log-format --log-file --state-file --help --version status new-room check fence"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 1 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -78,6 +78,10 @@ _lead__exec() {
                     return 0
                     ;;
                 --once-per)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --retries)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;

@@ -1,6 +1,6 @@
 # Print an optspec for argparse to handle cmd's options that are independent of any subcommand.
 function __fish_lead_exec_global_optspecs
-    string join \n r/room= id= ttl= n/no-wait w/wait= E/busy-code= rejoin on-finish= once-per= force share-status grace= stop-signal= timeout= linger= on-stop= e/endpoint= token-file= ca-file= cert-file= key-file= q/quiet v/verbose log-format= log-file= state-file= h/help V/version
+    string join \n r/room= id= ttl= n/no-wait w/wait= E/busy-code= rejoin on-finish= once-per= force retries= share-status grace= stop-signal= timeout= linger= on-stop= e/endpoint= token-file= ca-file= cert-file= key-file= q/quiet v/verbose log-format= log-file= state-file= h/help V/version
 end
 
 function __fish_lead_exec_needs_command
@@ -31,6 +31,7 @@ complete -c lead-exec -n "__fish_lead_exec_needs_command" -s w -l wait -d 'Give 
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -s E -l busy-code -d 'The exit status for giving up because another leads' -r
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -l on-finish -d 'A shell command to run after each run on this host; it sees LEASE_STATUS and LEASE_OUTCOME' -r
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -l once-per -d 'Share one run for each firing: a cron schedule, or the shortest interval of one' -r
+complete -c lead-exec -n "__fish_lead_exec_needs_command" -l retries -d 'After a run that fails or times out, keep the round open for N more' -r
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -l grace -d 'From the stop signal to SIGKILL, when lead-exec stops the job [default: TTL/4]' -r
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -l stop-signal -d 'The signal that lead-exec stops the job with' -r
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -l timeout -d 'Stop the job after this long' -r

@@ -18,6 +18,7 @@ mod cli {
     mod once_per;
     #[cfg(feature = "postgres")]
     mod postgres;
+    mod retries;
     mod running;
     mod scale;
     mod schedules;

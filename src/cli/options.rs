@@ -95,7 +95,7 @@ pub struct Run {
     #[arg(short, long, value_name = "DURATION", value_parser = values::duration, allow_hyphen_values = true)]
     pub wait: Option<Duration>,
     /// The exit status for giving up because another leads
-    #[arg(short = 'E', long, value_name = "N", default_value = "75", value_parser = values::exit_code, allow_negative_numbers = true)]
+    #[arg(short = 'E', long, value_name = "N", default_value = "75", value_parser = values::count::<0, 255>, allow_negative_numbers = true)]
     pub busy_code: u8,
     /// After a lost lease, campaign again instead of exiting
     #[arg(long)]

@@ -15,6 +15,9 @@ pub struct RoundOptions {
     /// Wait for the room, then run even if this round is done
     #[arg(long, requires = "once_per")]
     force: bool,
+    /// After a run that fails or times out, keep the round open for N more
+    #[arg(long, value_name = "N", requires = "once_per", value_parser = values::count::<0, 100>, allow_negative_numbers = true)]
+    retries: Option<u8>,
     /// If another host ran the round, exit with its status
     #[arg(long, requires = "once_per")]
     share_status: bool,
@@ -27,6 +30,7 @@ impl RoundOptions {
         };
         let mut rounds = Rounds::new(cadence, tick)?;
         rounds.forced = self.force;
+        rounds.retries = self.retries.unwrap_or(0).into();
         rounds.shares_status = self.share_status;
         Ok(Some(rounds))
     }

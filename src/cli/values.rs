@@ -82,13 +82,6 @@ fn zoned_schedule(text: &str) -> Result<Schedule> {
     Schedule::parse(expression, clock::zone(zone.trim_matches(['"', '\'']))?)
 }
 
-pub fn exit_code(text: &str) -> Result<u8> {
-    tidy(text)
-        .parse()
-        .ok()
-        .context("write a number from 0 to 255")
-}
-
 pub fn term(text: &str) -> Result<Term> {
     tidy(text)
         .parse()
@@ -153,4 +146,12 @@ pub fn scripts() -> impl TypedValueParser<Value = OsString> {
         );
         Ok(script)
     })
+}
+
+pub fn count<const LEAST: u8, const MOST: u8>(text: &str) -> Result<u8> {
+    let number = tidy(text)
+        .parse()
+        .ok()
+        .filter(|number| (LEAST..=MOST).contains(number));
+    number.with_context(|| format!("write a number from {LEAST} to {MOST}"))
 }

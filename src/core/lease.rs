@@ -95,4 +95,16 @@ impl Abilities {
     pub fn keeps_data(&self) -> bool {
         self.retention.is_none()
     }
+
+    /// `what` is the command or option that needs a store that keeps data.
+    pub fn require_data(&self, what: &str) -> anyhow::Result<()> {
+        let Some(retention) = self.retention else {
+            return Ok(());
+        };
+        anyhow::bail!(
+            "{what} needs a store that keeps data, and {} forgets everything after {}s; use another store",
+            self.name,
+            retention.as_secs()
+        )
+    }
 }

@@ -3,6 +3,7 @@
 //! It is pure: it imports nothing else of ours, and no clock, system call, runtime or store. So the
 //! simulation runs this very code.
 
+pub mod controls;
 pub mod election;
 pub mod exit;
 pub mod expiry;
@@ -10,6 +11,7 @@ pub mod failure;
 pub mod job;
 pub mod lease;
 pub mod ledger;
+pub mod reason;
 pub mod receipts;
 pub mod report;
 pub mod rounds;

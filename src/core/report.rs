@@ -4,6 +4,7 @@ use super::exit::Exit;
 use super::failure::{Failure, FailureKind};
 use super::job::StopReason;
 use super::lease::{Leader, Term};
+use super::reason::Reason;
 use super::receipts::Receipt;
 use super::time::{brief, millis};
 use serde_json::{Value, json};
@@ -18,6 +19,11 @@ pub enum Report {
     Unreachable(String),
     Reachable,
     WatchFailing(Failure),
+    /// For this long, or until the reason has gone.
+    HoldingBack {
+        reason: Reason,
+        span: Option<Duration>,
+    },
     Skipped(Skip),
     Elected(Term),
     RenewalFailing(String),
@@ -49,6 +55,8 @@ pub enum Skip {
     Overrun(Leader),
     /// Our own round's run has outlasted the period.
     Running(Leader),
+    /// We were still holding back when our time was up.
+    HeldBack(Reason),
     /// `is_news` if it may not be the run that the user has in mind, or if we pass on its failure.
     Done {
         receipt: Receipt,
@@ -72,6 +80,7 @@ impl Report {
             Self::Unreachable(_) => "unreachable",
             Self::Reachable => "reachable",
             Self::WatchFailing(_) => "watch_failing",
+            Self::HoldingBack { .. } => "holding_back",
             Self::Skipped(_) => "skipped",
             Self::Elected(_) => "elected",
             Self::RenewalFailing(_) => "renewal_failing",
@@ -114,12 +123,18 @@ impl Report {
                 | StopReason::Unfit,
             ) => Verbosity::Quiet,
             Self::Waiting { .. }
+            | Self::HoldingBack { .. }
             | Self::Unreachable(_)
             | Self::WatchFailing(Failure {
                 kind: FailureKind::Denied,
                 ..
             })
-            | Self::Skipped(Skip::Busy(_) | Skip::Overrun(_) | Skip::Done { is_news: true, .. })
+            | Self::Skipped(
+                Skip::Busy(_)
+                | Skip::Overrun(_)
+                | Skip::HeldBack(_)
+                | Skip::Done { is_news: true, .. },
+            )
             | Self::Stopping(StopReason::Leftovers)
             | Self::HistoryFailed(_)
             | Self::ResignFailed(_)
@@ -146,11 +161,14 @@ impl Report {
                 brief(*retry_in)
             ),
             Self::Unreachable(cause) => format!("retrying: {cause}"),
+            Self::HoldingBack { reason, span: Some(span) } => format!("holding back from room {room} for {}: {reason}", brief(*span)),
+            Self::HoldingBack { reason, span: None } => format!("holding back from room {room}: {reason}"),
             Self::Reachable => "the store answers again".to_owned(),
             Self::WatchFailing(failure) => format!("polling, as the watch failed: {}", failure.message),
             Self::Skipped(Skip::Busy(leader) | Skip::Running(leader)) => format!("not running: {leader} leads room {room}"),
             Self::Skipped(Skip::Overrun(leader)) => format!("not running: {leader} is still at work on another run in room {room}"),
             Self::Skipped(Skip::Done { receipt, .. }) => format!("not running: this round of room {room} was run by {receipt}; --force runs it again"),
+            Self::Skipped(Skip::HeldBack(reason)) => format!("not running in room {room}: {reason}"),
             Self::Elected(term) => format!("elected in room {room} with term {term}"),
             Self::RenewalFailing(cause) => format!("retrying a renewal: {cause}"),
             Self::RenewalRecovered => "the lease is renewed again".to_owned(),
@@ -199,6 +217,12 @@ impl Report {
             Self::Skipped(Skip::Overrun(leader)) => skipped("overrun", &leader.id, leader.term),
             Self::Skipped(Skip::Done { receipt, .. }) => {
                 skipped("done", &receipt.candidate, Some(receipt.term))
+            }
+            Self::HoldingBack { reason, span } => {
+                json!({"reason": reason.name(), "for_ms": span.map(millis)})
+            }
+            Self::Skipped(Skip::HeldBack(reason)) => {
+                json!({"reason": reason.name(), "leader": null, "leader_term": null})
             }
             Self::Stopping(reason) => json!({"reason": reason}),
             Self::Finished { status, duration } => {

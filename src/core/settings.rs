@@ -57,6 +57,13 @@ impl Unchecked {
             store.longest_ttl.as_secs(),
             brief(self.timing.ttl)
         );
+        if self
+            .rounds
+            .as_ref()
+            .is_some_and(|rounds| rounds.retries > 0)
+        {
+            store.require_data("--retries")?;
+        }
         Ok(Settings(Rc::new(self)))
     }
 }

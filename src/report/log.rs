@@ -112,7 +112,7 @@ impl Log {
                 std::mem::replace(&mut self.told_outage, true) || self.settings.stay().is_some()
             }
             // With `--busy-code 0` a skip is a success, and successes are silent.
-            Report::Skipped(Skip::Busy(_)) => self.settings.busy_code == 0,
+            Report::Skipped(Skip::Busy(_) | Skip::HeldBack(_)) => self.settings.busy_code == 0,
             Report::Elected(_) => {
                 (self.told_waiting, self.told_outage) = (false, false);
                 false

@@ -21,6 +21,9 @@ pub async fn perform(room: &Room, request: Request, give_up_at: Option<Moment>) 
         Request::Record(round, receipt) => {
             Event::Recorded(within(limit, room.add_receipt(&round, &receipt)).await)
         }
+        Request::Amend(amendment) => {
+            Event::Amended(within(limit, room.amend(&amendment)).await.map(Box::new))
+        }
         Request::Resign => Event::Resigned(within(limit, room.lease.resign()).await),
     }
 }

@@ -3,7 +3,9 @@
 use super::Room;
 use super::backend::Reading;
 use super::names::Part;
+use crate::core::controls::{Amendment, Controls};
 use crate::core::failure::{Answer, Failure};
+use crate::sys::clock;
 use std::time::Duration;
 
 /// With 64 slots that end together, that many writers can meet.
@@ -39,4 +41,36 @@ impl Room {
             "the room's record keeps changing under our writes",
         ))
     }
+
+    pub async fn controls(&self) -> Answer<Controls> {
+        if !self.backend.abilities().keeps_data() {
+            return Ok(Controls::empty(clock::wall()));
+        }
+        parse_controls(&self.read(Part::Controls).await?)
+    }
+
+    /// Gives the controls as changed. `change` may run more than once.
+    pub async fn change_controls(&self, change: impl Fn(&mut Controls)) -> Answer<Controls> {
+        let edit = async |found: &Reading| {
+            let before = parse_controls(found)?;
+            let mut after = before.clone();
+            change(&mut after);
+            let text = if after == before {
+                found.text.clone()
+            } else {
+                after.to_json()
+            };
+            Ok((text, after))
+        };
+        self.edit(Part::Controls, edit).await
+    }
+
+    pub async fn amend(&self, amendment: &Amendment) -> Answer<Controls> {
+        self.change_controls(|controls| controls.amend(amendment))
+            .await
+    }
+}
+
+pub fn parse_controls(reading: &Reading) -> Answer<Controls> {
+    Controls::parse(&reading.text, reading.at.unwrap_or_else(clock::wall))
 }

@@ -1,5 +1,6 @@
 //! A model store, in two flavours.
 
+use lead_exec::core::controls::Controls;
 use lead_exec::core::election::protocol::{Event, Request};
 use lead_exec::core::failure::Failure;
 use lead_exec::core::lease::{Campaign, Grant, Leader, Renewal, Term};
@@ -33,6 +34,7 @@ pub struct Model {
     pub receipt_lifetime: Option<Duration>,
     pub lease: Option<Lease>,
     pub last_term: u64,
+    pub controls: Controls,
     /// With the time at which each was written.
     pub receipts: Vec<(Duration, Receipt)>,
 }
@@ -107,6 +109,10 @@ impl Model {
                 Event::Resigned(Ok(()))
             }
             Request::Watch => Event::Watched(Ok(self.leader(now, call.process))),
+            Request::Amend(amendment) => {
+                self.controls.amend(amendment);
+                Event::Amended(Ok(self.controls.clone().into()))
+            }
             Request::WatchOwnLease => Event::RenewalNeeded,
             Request::Receipts(_) => {
                 let kept = self
@@ -141,6 +147,7 @@ pub fn failed(request: &Request, cause: &str) -> Event {
         Request::Renew => Event::Renewed(Err(failure)),
         Request::WatchOwnLease => Event::RenewalNeeded,
         Request::Record(_, _) => Event::Recorded(Err(failure)),
+        Request::Amend(_) => Event::Amended(Err(failure)),
         Request::Resign => Event::Resigned(Err(failure)),
     }
 }

@@ -4,6 +4,7 @@ use super::Sabotage;
 use super::host::{Clock, Host, Job, KILL_LATENCY, NEVER, Open, Order, Process, limits, up_to};
 use super::store::{Call, Model, failed};
 use fastrand::Rng;
+use lead_exec::core::controls::Controls;
 use lead_exec::core::election::Election;
 use lead_exec::core::election::protocol::{Action, Event, Request, Role};
 use lead_exec::core::election::timing::Timing;
@@ -116,6 +117,7 @@ impl World {
                 receipt_lifetime,
                 lease: None,
                 last_term: 0,
+                controls: Controls::empty(WallTime(0)),
                 receipts: vec![],
             },
             random,

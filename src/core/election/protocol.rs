@@ -1,5 +1,6 @@
 //! What goes into the election, and what comes out.
 
+use crate::core::controls::{Amendment, Controls};
 use crate::core::exit::Exit;
 use crate::core::failure::Answer;
 use crate::core::job::{Deadline, Progress, StopReason};
@@ -25,6 +26,8 @@ pub enum Request {
     WatchOwnLease,
     /// Store the receipt that completes this round.
     Record(Round, Receipt),
+    /// Change the room's controls.
+    Amend(Amendment),
     /// Give up whatever we hold or queue for.
     Resign,
 }
@@ -45,6 +48,8 @@ pub enum Event {
     RenewalNeeded,
     /// Answers [`Request::Record`].
     Recorded(Answer<()>),
+    /// Answers [`Request::Amend`], with the controls as they then are.
+    Amended(Answer<Box<Controls>>),
     /// Answers [`Request::Resign`].
     Resigned(Answer<()>),
     /// The operator wants lead-exec to end. A running job has been passed the signal.

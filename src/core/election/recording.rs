@@ -1,14 +1,37 @@
-//! The job is gone, and we keep the lease until its receipt is stored.
+//! The job is gone, and we keep the lease until the store knows what became of its round.
+//!
+//! With `--retries` a failure is first counted in the controls. Only the last attempt gets a receipt.
 
 use super::leaving::{Leaving, Release, Then};
 use super::operator::Operator;
 use super::protocol::{Event, Request, Role};
+use super::retry_policy::RetryPolicy;
 use super::tenure::Tenure;
 use super::{State, Turn, earliest};
+use crate::core::controls::Amendment;
 use crate::core::exit::Exit;
 use crate::core::failure::{Failure, FailureKind};
+use crate::core::reason::Reason;
+use crate::core::receipts::Receipt;
 use crate::core::report::Report;
+use crate::core::rounds::Rounds;
 use crate::core::time::Moment;
+use std::ops::ControlFlow::Continue;
+
+/// How a run has ended.
+pub struct End {
+    pub receipt: Receipt,
+    pub exit: Exit,
+    pub release: Release,
+    /// It failed or timed out, so it is worth another try.
+    pub has_failed: bool,
+}
+
+#[derive(Clone, Copy)]
+enum Task {
+    CountAttempt,
+    StoreReceipt,
+}
 
 #[derive(Clone, Copy)]
 enum Step {
@@ -17,35 +40,45 @@ enum Step {
 }
 
 pub struct Recording {
+    rounds: Rounds,
+    policy: RetryPolicy,
     tenure: Tenure,
     operator: Operator,
-    request: Request,
+    end: End,
+    task: Task,
     step: Step,
     give_up_at: Moment,
-    release: Release,
-    exit: Exit,
 }
 
 impl Recording {
     pub(super) fn begin(
         turn: &mut Turn,
+        rounds: &Rounds,
+        policy: RetryPolicy,
         tenure: Tenure,
         operator: Operator,
-        request: Request,
-        release: Release,
-        exit: Exit,
+        end: End,
     ) -> State {
-        let give_up_at = turn.now + turn.settings.timing.ttl;
-        Box::new(Self {
+        let may_retry = end.has_failed && rounds.may_retry_after(turn.now - turn.born);
+        let mut recording = Box::new(Self {
+            rounds: rounds.clone(),
+            policy,
             tenure,
             operator,
-            request,
+            end,
+            task: Task::StoreReceipt,
             step: Step::Sending,
-            give_up_at,
-            release,
-            exit,
-        })
-        .send(turn)
+            give_up_at: turn.now,
+        });
+        if !may_retry {
+            return recording.take_on(turn, Task::StoreReceipt);
+        }
+        recording.policy.failed_attempts += 1;
+        if rounds.forced {
+            // No standby takes up a forced run, so our own count is the whole of it.
+            return recording.on_counted(turn, 0);
+        }
+        recording.take_on(turn, Task::CountAttempt)
     }
 
     pub fn wake_at(&self) -> Option<Moment> {
@@ -65,36 +98,81 @@ impl Recording {
         self.tenure.handle(turn, &event);
         match (event, self.step) {
             (Event::Timer, Step::Pausing { until }) if turn.now >= until => self.send(turn),
-            (Event::Recorded(Ok(())), _) => self.leave(turn),
-            (Event::Recorded(Err(failure)), _) => self.on_failure(turn, failure),
+            (Event::Amended(Ok(controls)), _) => self.on_counted(turn, controls.failed_attempts()),
+            (Event::Recorded(Ok(())), _) => self.exit(turn),
+            (Event::Amended(Err(failure)) | Event::Recorded(Err(failure)), _) => {
+                self.on_failure(turn, failure)
+            }
             _ => State::Recording(self),
         }
     }
 
+    fn take_on(mut self: Box<Self>, turn: &mut Turn, task: Task) -> State {
+        self.task = task;
+        self.give_up_at = turn.now + turn.settings.timing.ttl;
+        self.send(turn)
+    }
+
     fn send(mut self: Box<Self>, turn: &mut Turn) -> State {
-        let give_up_at = turn.now + turn.settings.timing.ttl / 3;
-        turn.ask(self.request.clone(), Some(give_up_at));
+        let request = match self.task {
+            Task::CountAttempt => Request::Amend(Amendment::FailedAttempt {
+                rounds: self.rounds.clone().into(),
+                term: self.tenure.term,
+            }),
+            Task::StoreReceipt => Request::Record(self.rounds.round(), self.end.receipt.clone()),
+        };
+        turn.ask(request, Some(turn.now + turn.settings.timing.ttl / 3));
         self.step = Step::Sending;
         State::Recording(self)
     }
 
-    fn on_failure(mut self: Box<Self>, turn: &mut Turn, failure: Failure) -> State {
-        let is_hopeless = !self.tenure.is_held() && failure.kind == FailureKind::Unusable;
-        if is_hopeless || turn.now >= self.give_up_at || self.operator.wants_to_quit(turn) {
-            turn.report(Report::ReceiptFailed(failure.message));
-            return self.leave(turn);
+    /// `stored` counts the failed attempts of all hosts.
+    fn on_counted(mut self: Box<Self>, turn: &mut Turn, stored: usize) -> State {
+        let attempt = stored.max(self.policy.failed_attempts);
+        let of = self.rounds.retries + 1;
+        if attempt >= of {
+            return self.take_on(turn, Task::StoreReceipt);
         }
-        let pause = failure
-            .retry_after
-            .unwrap_or_default()
-            .max(turn.settings.timing.ttl / 30);
-        self.step = Step::Pausing {
-            until: self.give_up_at.min(turn.now + pause),
-        };
-        State::Recording(self)
+        if self.operator.wants_to_quit(turn) {
+            return self.exit(turn);
+        }
+        self.policy
+            .hold_back_for_retry(turn, Reason::Retry { attempt, of }, self.end.exit);
+        Leaving::begin(
+            turn,
+            self.end.release,
+            Then::after(Continue(turn.now), self.policy),
+        )
     }
 
-    fn leave(self: Box<Self>, turn: &mut Turn) -> State {
-        Leaving::begin(turn, self.release, Then::Exit(self.exit))
+    fn on_failure(mut self: Box<Self>, turn: &mut Turn, failure: Failure) -> State {
+        let is_hopeless = !self.tenure.is_held() && failure.kind == FailureKind::Unusable;
+        if !is_hopeless && turn.now < self.give_up_at && !self.operator.wants_to_quit(turn) {
+            let pause = failure
+                .retry_after
+                .unwrap_or_default()
+                .max(turn.settings.timing.ttl / 30);
+            self.step = Step::Pausing {
+                until: self.give_up_at.min(turn.now + pause),
+            };
+            return State::Recording(self);
+        }
+        match self.task {
+            Task::CountAttempt => {
+                turn.report(Report::Warning(format!(
+                    "the failed run could not be counted, so this round may get a try too many: {}",
+                    failure.message
+                )));
+                self.on_counted(turn, 0)
+            }
+            Task::StoreReceipt => {
+                turn.report(Report::ReceiptFailed(failure.message));
+                self.exit(turn)
+            }
+        }
+    }
+
+    fn exit(self: Box<Self>, turn: &mut Turn) -> State {
+        Leaving::begin(turn, self.end.release, Then::Exit(self.end.exit))
     }
 }

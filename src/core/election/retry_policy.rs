@@ -6,6 +6,7 @@ use super::{Turn, earliest};
 use crate::core::exit::Exit;
 use crate::core::failure::{Failure, FailureKind};
 use crate::core::lease::Leader;
+use crate::core::reason::Reason;
 use crate::core::receipts::Receipt;
 use crate::core::report::{Report, Skip};
 use crate::core::rounds::Rounds;
@@ -41,6 +42,12 @@ struct Outage {
     is_reported: bool,
 }
 
+/// "Do not campaign before…", whatever the reason.
+struct HoldBack {
+    reason: Reason,
+    until: Moment,
+}
+
 pub struct RetryPolicy {
     /// `--wait` counts from here.
     began: Moment,
@@ -48,6 +55,9 @@ pub struct RetryPolicy {
     reached: bool,
     /// Once the job has run, the codes that say that it did not would be false. This replaces them.
     exit_after_run: Option<Exit>,
+    /// How many of our own runs of this round have failed.
+    pub failed_attempts: usize,
+    hold_back: Option<HoldBack>,
     known: Option<KnownLeader>,
     outage: Option<Outage>,
     watch_failures: u32,
@@ -62,6 +72,8 @@ impl RetryPolicy {
             began: now,
             reached: false,
             exit_after_run: None,
+            failed_attempts: 0,
+            hold_back: None,
             known: None,
             outage: None,
             watch_failures: 0,
@@ -75,9 +87,38 @@ impl RetryPolicy {
         Self {
             reached: true,
             exit_after_run: Some(Exit::LOST),
+            failed_attempts: self.failed_attempts,
             unfinished_at: self.unfinished_at,
             ..Self::first(now)
         }
+    }
+
+    /// `exit` is that of the failed run.
+    pub(super) fn hold_back_for_retry(&mut self, turn: &mut Turn, reason: Reason, exit: Exit) {
+        self.exit_after_run = Some(exit);
+        self.hold_back(turn, reason, turn.settings.timing.ttl);
+    }
+
+    /// `--wait` begins afresh when it ends.
+    pub(super) fn hold_back(&mut self, turn: &mut Turn, reason: Reason, span: Duration) {
+        let until = turn.now + span;
+        turn.report(Report::HoldingBack {
+            reason: reason.clone(),
+            span: Some(span),
+        });
+        self.began = until;
+        self.hold_back = Some(HoldBack { reason, until });
+    }
+
+    /// `None` if we may campaign.
+    pub(super) fn stay_out(&mut self, turn: &mut Turn) -> Option<Verdict> {
+        self.hold_back
+            .take_if(|hold_back| turn.now >= hold_back.until);
+        let HoldBack { reason, until } = self.hold_back.as_ref()?;
+        if self.busy_limit(turn).is_some_and(|limit| turn.now >= limit) {
+            return Some(Break(self.skip(turn, Skip::HeldBack(reason.clone()))));
+        }
+        Some(Continue(self.no_later_than(turn, *until)))
     }
 
     pub fn role(&self) -> Role {
@@ -151,7 +192,8 @@ impl RetryPolicy {
             return Continue(());
         };
         if let Some(receipt) = rounds.find_receipt(receipts) {
-            let status = if rounds.shares_status {
+            // A host whose own run failed must not claim success unless the round had one.
+            let status = if rounds.shares_status || self.failed_attempts > 0 {
                 receipt.status
             } else {
                 0

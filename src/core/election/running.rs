@@ -5,7 +5,7 @@
 use super::leaving::{Leaving, Release, Then};
 use super::operator::Operator;
 use super::protocol::{Action, Event, Request, Role};
-use super::recording::Recording;
+use super::recording::{End, Recording};
 use super::retry_policy::RetryPolicy;
 use super::tenure::{Change, Tenure};
 use super::{State, Turn};
@@ -13,10 +13,12 @@ use crate::core::exit::Exit;
 use crate::core::job::{Outcome, Progress, StopReason};
 use crate::core::ledger::Outcome::{Failed, Lost, NotStarted, Stopped, Succeeded, TimedOut};
 use crate::core::ledger::{self, Run};
+use crate::core::reason::Reason;
 use crate::core::receipts::Receipt;
 use crate::core::report::Report;
 use crate::core::text::excerpt;
 use crate::core::time::{Moment, millis};
+use std::ops::ControlFlow::Continue;
 
 #[derive(Clone, PartialEq)]
 enum Phase {
@@ -228,31 +230,31 @@ impl Running {
             started: self.run.started,
             duration_ms: millis(turn.now - self.started_at),
         };
-        let request = Request::Record(rounds.round(), receipt);
-        Recording::begin(
-            turn,
-            self.tenure,
-            self.operator,
-            request,
-            self.release,
+        let end = End {
+            receipt,
             exit,
-        )
+            release: self.release,
+            has_failed: matches!(self.run.outcome, Failed | TimedOut),
+        };
+        Recording::begin(turn, rounds, self.policy, self.tenure, self.operator, end)
     }
 
-    fn after_loss(self: Box<Self>, turn: &mut Turn, rejoin: bool) -> State {
-        let (release, look_at) = match self.release {
+    fn after_loss(mut self: Box<Self>, turn: &mut Turn, rejoin: bool) -> State {
+        if let Release::Resign = self.release {
+            self.release = Release::Withdraw;
+        }
+        if !rejoin || self.operator.wants_to_quit(turn) {
+            return self.exit(turn, Exit::LOST);
+        }
+        if let Release::Expire = self.release {
             // Our own next job must wait for the expiry too.
-            Release::Expire => (Release::Expire, self.tenure.timeline.expires_at),
-            Release::Resign | Release::Withdraw => (Release::Withdraw, turn.now),
-        };
-        let then = if rejoin && !self.operator.wants_to_quit(turn) {
-            Then::StandBy {
-                policy: Box::new(self.policy),
-                look_at,
-            }
-        } else {
-            Then::Exit(Exit::LOST)
-        };
-        Leaving::begin(turn, release, then)
+            let span = self.tenure.timeline.expires_at - turn.now;
+            self.policy.hold_back(turn, Reason::Unreached, span);
+        }
+        Leaving::begin(
+            turn,
+            self.release,
+            Then::after(Continue(turn.now), self.policy),
+        )
     }
 }

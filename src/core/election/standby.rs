@@ -89,7 +89,10 @@ impl Standby {
         self.ask(turn, Request::Receipts(round), step)
     }
 
-    fn campaign(self: Box<Self>, turn: &mut Turn) -> State {
+    fn campaign(mut self: Box<Self>, turn: &mut Turn) -> State {
+        if let Some(verdict) = self.policy.stay_out(turn) {
+            return self.rest(turn, verdict);
+        }
         self.ask(turn, Request::Campaign, Step::Campaigning)
     }
 

@@ -31,7 +31,7 @@ pub struct Rounds {
     /// Run even if the round is done.
     pub forced: bool,
     /// How many more runs a round gets after one that fails.
-    pub retries: u32,
+    pub retries: usize,
     /// A host that did not run exits with the round's status.
     pub shares_status: bool,
 }
@@ -166,6 +166,11 @@ impl Rounds {
             Span::Near { period } => Some(*period),
             Span::Firing { firing, .. } => Some(firing.next.since(self.tick).max(SHORTEST_CHANCE)),
         }
+    }
+
+    /// Whether a run that fails this long after the tick can have a successor.
+    pub fn may_retry_after(&self, elapsed: Duration) -> bool {
+        self.retries > 0 && self.stay().is_none_or(|stay| elapsed < stay)
     }
 
     /// How long a store that has never answered is tried.
