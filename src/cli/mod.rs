@@ -7,6 +7,7 @@ mod round_options;
 mod run;
 mod settings;
 mod status;
+mod steering_options;
 pub mod values;
 
 use crate::core::exit::{Exit, Fatal};

@@ -2,6 +2,7 @@
 
 use super::job_options::JobOptions;
 use super::round_options::RoundOptions;
+use super::steering_options::SteeringOptions;
 use super::values;
 use crate::core::lease::Term;
 use crate::core::settings::Format;
@@ -106,6 +107,9 @@ pub struct Run {
 
     #[command(flatten)]
     pub rounds: RoundOptions,
+
+    #[command(flatten)]
+    pub steering: SteeringOptions,
 
     #[command(flatten)]
     pub job: JobOptions,

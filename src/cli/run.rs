@@ -63,6 +63,9 @@ fn check(options: &Run, store: Abilities, tick: WallTime) -> Result<Settings> {
         busy_code: options.busy_code,
         rejoin: options.rejoin,
         rounds: options.rounds.rounds(tick)?,
+        slots: options.steering.slots,
+        campaign_delay: options.steering.campaign_delay.unwrap_or_default(),
+        checks: options.steering.checks()?,
         on_finish: options.on_finish.clone(),
         output: output(options)?,
     };
@@ -95,6 +98,7 @@ fn program(words: Vec<OsString>, settings: &Settings) -> Result<Program> {
     let mut environment = vec![
         ("LEASE_ROOM", Some(settings.room.clone())),
         ("LEASE_CANDIDATE", Some(settings.candidate.clone())),
+        ("LEASE_SLOTS", settings.slots.map(|slots| slots.to_string())),
     ];
     if let Some(endpoint) = variable("LEAD_EXEC_ENDPOINT")? {
         let harmless = without_password(&endpoint);

@@ -3,14 +3,17 @@
 use super::failure::{Answer, Failure};
 use super::lease::Term;
 use super::rounds::Rounds;
+use super::text::excerpt;
 use super::time::WallTime;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+use std::fmt;
 
 const VERSION: u32 = 1;
+pub const MOST_SLOTS: u8 = 64;
 
 /// What a later release has stored, and we must write back.
-type Unknown = Map<String, Value>;
+pub type Unknown = Map<String, Value>;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Controls {
@@ -19,9 +22,44 @@ pub struct Controls {
     #[serde(skip)]
     pub now: WallTime,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pause: Option<Pause>,
+    /// At most one for each slot.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    step_downs: Vec<StepDown>,
+    /// No job has run in a slot beyond these. It never falls, since `pause` relies on that.
+    #[serde(default)]
+    slots: u8,
+    #[serde(skip_serializing_if = "Option::is_none")]
     attempts: Option<Attempts>,
     #[serde(flatten)]
     unknown: Unknown,
+}
+
+/// Its times are the store's.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Pause {
+    pub by: String,
+    pub reason: Option<String>,
+    pub since: WallTime,
+    pub until: Option<WallTime>,
+    /// A job that is running may go on to its end.
+    #[serde(default)]
+    pub drain: bool,
+    #[serde(flatten)]
+    pub unknown: Unknown,
+}
+
+/// A request to the leader of one term.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StepDown {
+    pub slot: u8,
+    pub term: Term,
+    pub by: String,
+    pub to: Option<String>,
+    /// By the store's clock. After it anyone may succeed, even if the command was interrupted.
+    pub until: WallTime,
+    #[serde(flatten)]
+    pub unknown: Unknown,
 }
 
 /// The runs of one round that have failed.
@@ -36,7 +74,12 @@ struct Attempts {
 /// A change that a candidate makes. Making it twice is the same as once.
 #[derive(Clone, Debug)]
 pub enum Amendment {
-    FailedAttempt { rounds: Box<Rounds>, term: Term },
+    /// Jobs are about to run in up to this many slots.
+    Slots(u8),
+    FailedAttempt {
+        rounds: Box<Rounds>,
+        term: Term,
+    },
 }
 
 impl Controls {
@@ -44,6 +87,9 @@ impl Controls {
         Self {
             version: VERSION,
             now,
+            pause: None,
+            step_downs: vec![],
+            slots: 1,
             attempts: None,
             unknown: Unknown::new(),
         }
@@ -73,6 +119,7 @@ impl Controls {
 
     pub fn amend(&mut self, amendment: &Amendment) {
         match amendment {
+            Amendment::Slots(slots) => self.slots = self.slots.max(*slots),
             Amendment::FailedAttempt { rounds, term } => {
                 self.attempts
                     .take_if(|attempts| !rounds.includes(attempts.tick));
@@ -88,10 +135,75 @@ impl Controls {
         }
     }
 
+    pub fn slots(&self) -> u8 {
+        self.slots.clamp(1, MOST_SLOTS)
+    }
+
+    /// `None` once its time is up.
+    pub fn pause(&self) -> Option<&Pause> {
+        let pause = self.pause.as_ref()?;
+        pause
+            .until
+            .is_none_or(|until| self.now < until)
+            .then_some(pause)
+    }
+
+    pub fn set_pause(&mut self, pause: Option<Pause>) {
+        self.pause = pause;
+    }
+
+    pub fn step_down_of(&self, slot: u8, term: Term) -> Option<&StepDown> {
+        self.step_downs
+            .iter()
+            .find(|request| request.slot == slot && request.term == term)
+    }
+
+    /// The requests that have not run out.
+    pub fn step_downs(&self) -> impl Iterator<Item = &StepDown> {
+        self.step_downs
+            .iter()
+            .filter(|request| self.now < request.until)
+    }
+
+    pub fn add_step_down(&mut self, request: StepDown) {
+        self.step_downs.retain(|old| old.slot != request.slot);
+        self.step_downs.push(request);
+    }
+
+    pub fn remove_step_down(&mut self, slot: u8, term: Term) {
+        self.step_downs
+            .retain(|old| old.slot != slot || old.term != term);
+    }
+
     /// Of the round that was amended last.
     pub fn failed_attempts(&self) -> usize {
         self.attempts
             .as_ref()
             .map_or(0, |attempts| attempts.terms.len())
+    }
+}
+
+impl StepDown {
+    /// Whether `candidate` is the one named: by its id, or by the host in a default id.
+    pub fn names(&self, candidate: &str) -> bool {
+        let host = candidate
+            .rsplit_once(':')
+            .filter(|(_, pid)| pid.parse::<u32>().is_ok());
+        self.to.as_deref().is_some_and(|to| {
+            to == candidate || host.is_some_and(|(host, _)| host.eq_ignore_ascii_case(to))
+        })
+    }
+}
+
+impl fmt::Display for Pause {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "paused by {}", excerpt(&self.by))?;
+        if let Some(until) = self.until {
+            write!(out, " until {until}")?;
+        }
+        match &self.reason {
+            Some(reason) => write!(out, " ({})", excerpt(reason)),
+            None => Ok(()),
+        }
     }
 }

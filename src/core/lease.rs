@@ -44,6 +44,8 @@ pub struct Leader {
     pub tick: Option<WallTime>,
     /// `None` for an older release or another program, neither of which obeys the controls.
     pub ttl: Option<Duration>,
+    /// Its `--slots`.
+    pub slots: u8,
     pub remaining: Duration,
     pub retry_after: Duration,
     /// We won this lease, but the reply that held its secret was lost.

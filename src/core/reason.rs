@@ -1,11 +1,29 @@
 //! Why a candidate stays out of the election, or a leader gives up its job.
 
+use super::controls::Pause;
+use super::text::excerpt;
 use std::fmt;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Reason {
+    Paused(Box<Pause>),
+    SteppedDown {
+        by: String,
+    },
+    /// The last leader was asked to hand over to another candidate.
+    HandOver {
+        to: String,
+    },
+    /// `--health-cmd` keeps failing, like this.
+    Unhealthy(String),
+    /// `--only-if` fails, like this.
+    Unfit(String),
+    CampaignDelay,
     /// Our run of this round failed, and another host should get the next try.
-    Retry { attempt: usize, of: usize },
+    Retry {
+        attempt: usize,
+        of: usize,
+    },
     /// `--on-stop` failed, so work of our last job may go on.
     Unreached,
 }
@@ -14,6 +32,12 @@ impl Reason {
     /// For JSON.
     pub fn name(&self) -> &'static str {
         match self {
+            Self::Paused(_) => "paused",
+            Self::SteppedDown { .. } => "stepped_down",
+            Self::HandOver { .. } => "hand_over",
+            Self::Unhealthy(_) => "unhealthy",
+            Self::Unfit(_) => "unfit",
+            Self::CampaignDelay => "campaign_delay",
             Self::Retry { .. } => "retry",
             Self::Unreached => "on_stop_failed",
         }
@@ -23,6 +47,14 @@ impl Reason {
 impl fmt::Display for Reason {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            Self::Paused(pause) => pause.fmt(out),
+            Self::SteppedDown { by } => write!(out, "asked to step down by {}", excerpt(by)),
+            Self::HandOver { to } => {
+                write!(out, "the room is being handed over to {}", excerpt(to))
+            }
+            Self::Unhealthy(cause) => write!(out, "unhealthy, as --health-cmd {cause}"),
+            Self::Unfit(cause) => write!(out, "--only-if {cause}"),
+            Self::CampaignDelay => out.write_str("--campaign-delay leaves the vacancy to others"),
             Self::Retry { attempt, of } => write!(out, "attempt {attempt} of {of} has failed"),
             Self::Unreached => out.write_str("work of the last job may go on"),
         }

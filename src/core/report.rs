@@ -28,6 +28,11 @@ pub enum Report {
     Elected(Term),
     RenewalFailing(String),
     RenewalRecovered,
+    /// `--health-cmd` has failed once, like this.
+    CheckFailed(String),
+    /// The room is paused, but the job may run to its end.
+    Draining(Reason),
+    SteppingDown(Reason),
     Stopping(StopReason),
     Lost(String),
     Stuck,
@@ -85,6 +90,9 @@ impl Report {
             Self::Elected(_) => "elected",
             Self::RenewalFailing(_) => "renewal_failing",
             Self::RenewalRecovered => "renewal_recovered",
+            Self::CheckFailed(_) => "check_failed",
+            Self::Draining(_) => "draining",
+            Self::SteppingDown(_) => "stepping_down",
             Self::Stopping(_) => "stopping",
             Self::Lost(_) => "lost",
             Self::Stuck => "stuck",
@@ -103,10 +111,14 @@ impl Report {
     /// Cron mails every line, so what is routine or passing is verbose.
     pub fn verbosity(&self) -> Verbosity {
         match self {
-            // The release before the ledger documented no right that it could need.
+            // A right that an older release did without is no news on every run.
             Self::HistoryFailed(failure) if failure.kind == FailureKind::Denied => {
                 Verbosity::Verbose
             }
+            Self::HoldingBack {
+                reason: Reason::CampaignDelay,
+                ..
+            } => Verbosity::Verbose,
             Self::Failed(_)
             | Self::Lost(_)
             | Self::Stuck
@@ -114,14 +126,8 @@ impl Report {
             | Self::WriteFailed(_)
             | Self::NoEndpoint
             | Self::ReceiptFailed(_)
-            | Self::Stopping(
-                StopReason::Timeout
-                | StopReason::WardenDied
-                | StopReason::Paused
-                | StopReason::SteppedDown
-                | StopReason::Unhealthy
-                | StopReason::Unfit,
-            ) => Verbosity::Quiet,
+            | Self::SteppingDown(_)
+            | Self::Stopping(StopReason::Timeout | StopReason::WardenDied) => Verbosity::Quiet,
             Self::Waiting { .. }
             | Self::HoldingBack { .. }
             | Self::Unreachable(_)
@@ -145,9 +151,9 @@ impl Report {
             | Self::Elected(_)
             | Self::RenewalFailing(_)
             | Self::RenewalRecovered
-            | Self::Stopping(
-                StopReason::LeaseExpiring | StopReason::LeaseLost | StopReason::CandidateDied,
-            )
+            | Self::CheckFailed(_)
+            | Self::Draining(_)
+            | Self::Stopping(_)
             | Self::Finished { .. }
             | Self::Resigned => Verbosity::Verbose,
         }
@@ -185,6 +191,9 @@ impl Report {
                 StopReason::WardenDied => "killing the job, as its warden process died",
             }
             .to_owned(),
+            Self::CheckFailed(cause) => format!("--health-cmd {cause}"),
+            Self::Draining(reason) => format!("letting the job in room {room} run to its end: {reason}"),
+            Self::SteppingDown(reason) => format!("stopping the job in room {room}: {reason}"),
             Self::Lost(cause) => format!("lost the lease on room {room}, so the job is stopped: {cause}"),
             Self::Stuck => "a process of the job cannot be killed (another user's, or stuck in the kernel); not resigning while it lives".to_owned(),
             Self::Finished { status: Exit::Code(code), duration } => format!("the job exited with status {code} after {}", brief(*duration)),
@@ -224,6 +233,7 @@ impl Report {
             Self::Skipped(Skip::HeldBack(reason)) => {
                 json!({"reason": reason.name(), "leader": null, "leader_term": null})
             }
+            Self::Draining(reason) | Self::SteppingDown(reason) => json!({"reason": reason.name()}),
             Self::Stopping(reason) => json!({"reason": reason}),
             Self::Finished { status, duration } => {
                 json!({"status": status.code(), "duration_ms": millis(*duration)})
@@ -232,6 +242,7 @@ impl Report {
             | Self::WatchFailing(Failure { message: cause, .. })
             | Self::HistoryFailed(Failure { message: cause, .. })
             | Self::WriteFailed(cause)
+            | Self::CheckFailed(cause)
             | Self::RenewalFailing(cause)
             | Self::Lost(cause)
             | Self::OnStopFailed(cause)

@@ -27,8 +27,23 @@ pub struct Unchecked {
     pub busy_code: u8,
     pub rejoin: bool,
     pub rounds: Option<Rounds>,
+    /// `None` without `--slots`, which is as good as one.
+    pub slots: Option<u8>,
+    pub campaign_delay: Duration,
+    pub checks: Checks,
     pub on_finish: Option<OsString>,
     pub output: Output,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Checks {
+    pub only_if: Option<OsString>,
+    pub health: Option<OsString>,
+    /// Also their time limit.
+    pub interval: Duration,
+    /// This many failures of the health check in a row end a run.
+    pub retries: u8,
+    pub start_period: Duration,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -64,11 +79,25 @@ impl Unchecked {
         {
             store.require_data("--retries")?;
         }
+        ensure!(
+            self.slots.is_none() || self.rounds.is_none(),
+            "--slots cannot be used with --once-per, whose rounds have one run each; give each shard a room of its own"
+        );
+        let round_length = self.rounds.as_ref().and_then(Rounds::interval);
+        ensure!(
+            round_length.is_none_or(|length| self.campaign_delay < length / 2),
+            "--campaign-delay {} is half of a round or more, so this host might never run; lower it",
+            brief(self.campaign_delay)
+        );
         Ok(Settings(Rc::new(self)))
     }
 }
 
 impl Settings {
+    pub fn slot_count(&self) -> u8 {
+        self.slots.unwrap_or(1)
+    }
+
     /// How long the candidate will wait for the room, if not for ever.
     pub fn stay(&self) -> Option<Duration> {
         let for_round = self.rounds.as_ref().and_then(Rounds::stay);

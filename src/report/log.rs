@@ -3,6 +3,7 @@
 use super::outbox::Outbox;
 use super::trouble::Troubles;
 use crate::core::lease::Term;
+use crate::core::reason::Reason;
 use crate::core::report::{Report, Skip, Verbosity};
 use crate::core::settings::{Format, Settings};
 use crate::core::text::{json_line, printable};
@@ -69,7 +70,9 @@ impl Log {
     pub fn write(&mut self, report: &Report) {
         match report {
             Report::Elected(term) => self.term = Some(*term),
-            Report::Waiting { .. } | Report::Unreachable(_) => self.term = None,
+            Report::Waiting { .. } | Report::Unreachable(_) | Report::HoldingBack { .. } => {
+                self.term = None
+            }
             _ => {}
         }
         let mut message = report.message(&self.settings.room);
@@ -110,6 +113,20 @@ impl Log {
             }
             Report::Unreachable(_) => {
                 std::mem::replace(&mut self.told_outage, true) || self.settings.stay().is_some()
+            }
+            // Cron would mail these at every firing, from every host.
+            Report::HoldingBack {
+                reason: Reason::Unfit(_) | Reason::HandOver { .. },
+                ..
+            } => self.settings.rounds.is_some(),
+            Report::Skipped(Skip::HeldBack(Reason::Paused(_)))
+                if self
+                    .settings
+                    .rounds
+                    .as_ref()
+                    .is_some_and(|rounds| !rounds.forced) =>
+            {
+                true
             }
             // With `--busy-code 0` a skip is a success, and successes are silent.
             Report::Skipped(Skip::Busy(_) | Skip::HeldBack(_)) => self.settings.busy_code == 0,

@@ -7,6 +7,7 @@ mod systemd;
 mod trouble;
 
 use crate::core::election::protocol::Role;
+use crate::core::reason::Reason;
 use crate::core::report::Report;
 use crate::core::settings::Settings;
 use crate::core::time::Moment;
@@ -24,7 +25,7 @@ pub struct Reporter {
     state_file: Option<StateFile>,
     systemd: Option<Systemd>,
     ttl: Duration,
-    role: Option<Role>,
+    shown: Option<(Role, Option<Reason>)>,
     waiting_since: Moment,
     refresh_at: Option<Moment>,
 }
@@ -56,7 +57,7 @@ impl Reporter {
             state_file: state_file.transpose()?,
             systemd: Systemd::from_environment(),
             ttl,
-            role: None,
+            shown: None,
             waiting_since: clock::now(),
             refresh_at: None,
         })
@@ -69,20 +70,24 @@ impl Reporter {
         self.log.write(report);
     }
 
-    /// Does nothing unless the role has changed or `refresh_at` has come.
-    pub fn show(&mut self, role: Role) {
+    /// Does nothing unless something has changed or `refresh_at` has come.
+    pub fn show(&mut self, role: Role, reason: Option<Reason>) {
         self.report_troubles();
         let now = clock::now();
-        if self.role.as_ref() == Some(&role) && self.refresh_at.is_none_or(|at| now < at) {
+        let is_shown = self
+            .shown
+            .as_ref()
+            .is_some_and(|shown| shown.0 == role && shown.1 == reason);
+        if is_shown && self.refresh_at.is_none_or(|at| now < at) {
             return;
         }
         let mut intervals = vec![];
         if let Some(state_file) = &mut self.state_file {
-            state_file.write(Some(&role), now);
+            state_file.write(Some(&role), reason.as_ref(), now);
             intervals.push(self.ttl / 2);
         }
         if let Some(systemd) = &mut self.systemd {
-            systemd.show(&role);
+            systemd.show(&role, reason.as_ref());
             intervals.extend(systemd.watchdog_interval);
         }
         match &role {
@@ -95,7 +100,7 @@ impl Reporter {
             _ => self.log.clear_live_line(),
         }
         self.refresh_at = intervals.into_iter().min().map(|interval| now + interval);
-        self.role = Some(role);
+        self.shown = Some((role, reason));
     }
 
     pub fn refresh_at(&self) -> Option<Moment> {
@@ -114,7 +119,7 @@ impl Reporter {
     pub fn close(mut self) {
         self.log.clear_live_line();
         if let Some(state_file) = &mut self.state_file {
-            state_file.write(None, clock::now());
+            state_file.write(None, None, clock::now());
         }
         self.flush(Duration::from_secs(2));
         self.report_troubles();

@@ -6,6 +6,7 @@ use super::outbox::Outbox;
 use super::trouble::Troubles;
 use crate::core::election::protocol::Role;
 use crate::core::lease::Term;
+use crate::core::reason::Reason;
 use crate::core::text::json_line;
 use crate::core::time::Moment;
 use crate::sys::clock::HostClock;
@@ -30,6 +31,11 @@ pub struct State {
     /// The leader's term, whoever that is.
     term: Option<Term>,
     leader: Option<String>,
+    /// Ours, while we lead.
+    slot: Option<u8>,
+    reason: Option<String>,
+    /// The reason, for people.
+    detail: Option<String>,
     updated_at: String,
     fresh_until_boot_ms: i64,
     lease_until_boot_ms: Option<i64>,
@@ -105,6 +111,9 @@ impl StateFile {
             pid: std::process::id(),
             term: None,
             leader: None,
+            slot: None,
+            reason: None,
+            detail: None,
             updated_at: clock::wall().to_string(),
             fresh_until_boot_ms: clock.millis(clock::now() + fresh_for),
             lease_until_boot_ms: None,
@@ -126,12 +135,12 @@ impl StateFile {
     }
 
     /// No `role` means that we are exiting.
-    pub fn write(&mut self, role: Option<&Role>, now: Moment) {
+    pub fn write(&mut self, role: Option<&Role>, reason: Option<&Reason>, now: Moment) {
         let state = &mut self.state;
         let (name, leader, lease_until) = match role {
             Some(Role::Starting) => ("starting", None, None),
             Some(Role::Standby { leader }) => ("standby", leader.clone(), None),
-            Some(Role::Leader { term, until }) => (
+            Some(Role::Leader { term, until, .. }) => (
                 "leader",
                 Some((state.candidate.clone(), Some(*term))),
                 Some(*until),
@@ -140,6 +149,12 @@ impl StateFile {
             None => ("stopped", None, None),
         };
         state.role = name.to_owned();
+        state.slot = match role {
+            Some(Role::Leader { slot, .. }) => Some(*slot),
+            _ => None,
+        };
+        state.reason = reason.map(|reason| reason.name().to_owned());
+        state.detail = reason.map(Reason::to_string);
         state.term = leader.as_ref().and_then(|(_, term)| *term);
         state.leader = leader.map(|(id, _)| id);
         state.updated_at = clock::wall().to_string();

@@ -1,6 +1,7 @@
 //! The `sd_notify(3)` protocol: one datagram for each message.
 
 use crate::core::election::protocol::Role;
+use crate::core::reason::Reason;
 use crate::core::text::printable;
 use std::env;
 use std::os::linux::net::SocketAddrExt;
@@ -42,16 +43,24 @@ impl Systemd {
         })
     }
 
-    pub fn show(&mut self, role: &Role) {
-        let (status, job_runs) = match role {
+    pub fn show(&mut self, role: &Role, reason: Option<&Reason>) {
+        let (mut status, job_runs) = match role {
             Role::Starting => ("campaigning".to_owned(), false),
             Role::Standby {
                 leader: Some((id, _)),
             } => (format!("standby; {} leads", printable(id)), false),
             Role::Standby { leader: None } => ("standby".to_owned(), false),
+            Role::Leader {
+                term,
+                slot: slot @ 1..,
+                ..
+            } => (format!("leader of slot {slot}, term {term}"), true),
             Role::Leader { term, .. } => (format!("leader, term {term}"), true),
             Role::Leaving => ("giving up the lease".to_owned(), false),
         };
+        if let Some(reason) = reason {
+            status = format!("{status}; {}", printable(&reason.to_string()));
+        }
         if status != self.status {
             // A standby is a working service: it must not time out while it waits.
             let ready = if matches!(role, Role::Standby { .. } | Role::Leader { .. }) {

@@ -1,12 +1,14 @@
 //! Performs the election's actions, and brings it the next event. It decides nothing.
 
 use super::historian::Historian;
+use super::lease_variables;
 use super::on_finish::OnFinish;
 use super::requests::perform;
 use crate::core::election::protocol::{Action, Event};
 use crate::core::election::{Election, earliest};
 use crate::core::exit::Exit;
 use crate::core::job::Hook;
+use crate::core::lease::Term;
 use crate::core::report::Report;
 use crate::core::settings::Settings;
 use crate::core::time::Moment;
@@ -25,6 +27,7 @@ use std::time::Duration;
 const LAST_WRITES: Duration = Duration::from_secs(2);
 
 pub struct Driver<'a> {
+    settings: &'a Settings,
     election: Election,
     room: &'a Room,
     job: &'a mut Job,
@@ -45,6 +48,7 @@ impl<'a> Driver<'a> {
         reporter: &'a mut Reporter,
     ) -> Self {
         Self {
+            settings,
             election: Election::new(settings.clone(), born, fastrand::u64(..)),
             room,
             job,
@@ -63,6 +67,7 @@ impl<'a> Driver<'a> {
             Exit::INTERNAL
         });
         self.requests.clear();
+        self.job.cancel_hook(Hook::OnlyIf);
         self.show();
         let store_is_up = ![Exit::UNAVAILABLE, Exit::DENIED].contains(&exit);
         for report in self.historian.finish(LAST_WRITES, store_is_up).await {
@@ -99,9 +104,10 @@ impl<'a> Driver<'a> {
             None => {}
         }
         while let Some((hook, result)) = self.job.take_hook_result() {
-            if hook == Hook::OnFinish
-                && let Some(report) = self.on_finish.on_result(result, self.job)
-            {
+            if hook != Hook::OnFinish {
+                return Some(Event::Checked(hook, result));
+            }
+            if let Some(report) = self.on_finish.on_result(result, self.job) {
                 self.reporter.report(&report);
             }
         }
@@ -127,7 +133,8 @@ impl<'a> Driver<'a> {
     }
 
     fn show(&mut self) {
-        self.reporter.show(self.election.role());
+        self.reporter
+            .show(self.election.role(), self.election.reason());
     }
 
     fn act(&mut self, action: Action) -> Option<Exit> {
@@ -142,7 +149,12 @@ impl<'a> Driver<'a> {
                 self.requests.clear();
                 self.answer = None;
             }
-            Action::Start { term, deadline } => {
+            Action::Start {
+                term,
+                slot,
+                deadline,
+            } => {
+                self.job.set_slot(self.settings.slots.and(Some(slot)));
                 // The job should find the state file written and the terminal clear.
                 self.show();
                 self.reporter.flush(Duration::from_millis(20));
@@ -150,6 +162,8 @@ impl<'a> Driver<'a> {
             }
             Action::Extend(deadline) => self.job.extend(deadline),
             Action::Stop(reason) => self.job.stop(reason),
+            Action::Check(hook, held) => self.check(hook, held),
+            Action::CancelCheck(hook) => self.job.cancel_hook(hook),
             Action::Began(run) => self.historian.note(*run),
             Action::Ended(run) => {
                 self.historian.note(*run.clone());
@@ -159,6 +173,19 @@ impl<'a> Driver<'a> {
             Action::Exit(exit) => return Some(exit),
         }
         None
+    }
+
+    fn check(&mut self, hook: Hook, held: Option<(Term, u8)>) {
+        let checks = &self.settings.checks;
+        let script = match hook {
+            Hook::Health => &checks.health,
+            _ => &checks.only_if,
+        };
+        let variables = held.map(|(term, slot)| lease_variables(self.settings, term, slot));
+        if let Some(script) = script {
+            self.job
+                .run_hook(hook, script, variables.unwrap_or_default(), checks.interval);
+        }
     }
 
     /// An operator who asks us to quit meanwhile is not kept waiting.

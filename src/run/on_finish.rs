@@ -1,5 +1,6 @@
 //! Runs `--on-finish` for each run that ends, one after another.
 
+use super::lease_variables;
 use crate::core::job::Hook;
 use crate::core::ledger::Run;
 use crate::core::report::Report;
@@ -52,11 +53,9 @@ impl<'a> OnFinish<'a> {
         let (Some(script), Some(run)) = (&self.settings.on_finish, self.runs.front()) else {
             return;
         };
-        let variables = vec![
-            ("LEASE_TERM", run.term.to_string()),
-            ("LEASE_STATUS", run.status.unwrap_or_default().to_string()),
-            ("LEASE_OUTCOME", run.outcome.name().to_owned()),
-        ];
+        let mut variables = lease_variables(self.settings, run.term, run.slot);
+        variables.push(("LEASE_STATUS", run.status.unwrap_or_default().to_string()));
+        variables.push(("LEASE_OUTCOME", run.outcome.name().to_owned()));
         job.run_hook(Hook::OnFinish, script, variables, TIME_LIMIT);
     }
 }

@@ -1,6 +1,8 @@
 //! Puts the election's questions to the store.
 
-use crate::core::election::protocol::{Event, Request};
+use crate::core::controls::Controls;
+use crate::core::election::protocol::{AsOf, Event, Request};
+use crate::core::failure::Answer;
 use crate::core::time::Moment;
 use crate::net::within;
 use crate::store::Room;
@@ -10,7 +12,11 @@ use std::time::Duration;
 pub async fn perform(room: &Room, request: Request, give_up_at: Option<Moment>) -> Event {
     let limit = give_up_at.map_or(Duration::MAX, |at| at - clock::now());
     match request {
-        Request::Campaign => Event::Campaigned(within(limit, room.lease.campaign()).await),
+        Request::Campaign => {
+            let answer = within(limit, room.lease.campaign()).await;
+            Event::Campaigned(answer, room.slot())
+        }
+        Request::Look => Event::Looked(within(limit, room.lease.leader()).await),
         Request::Watch => Event::Watched(within(limit, room.lease.watch()).await),
         Request::Receipts(round) => Event::ReceiptsRead(within(limit, room.receipts(&round)).await),
         Request::Renew => Event::Renewed(within(limit, room.lease.renew()).await),
@@ -21,9 +27,21 @@ pub async fn perform(room: &Room, request: Request, give_up_at: Option<Moment>) 
         Request::Record(round, receipt) => {
             Event::Recorded(within(limit, room.add_receipt(&round, &receipt)).await)
         }
+        Request::Controls(as_of) => {
+            Event::ControlsRead(within(limit, controls(room, as_of)).await.map(Box::new))
+        }
+        Request::WatchControls => Event::ControlsChanged(room.controls_changed().await),
         Request::Amend(amendment) => {
             Event::Amended(within(limit, room.amend(&amendment)).await.map(Box::new))
         }
         Request::Resign => Event::Resigned(within(limit, room.lease.resign()).await),
+    }
+}
+
+async fn controls(room: &Room, as_of: AsOf) -> Answer<Controls> {
+    match as_of {
+        AsOf::Grant(term) => room.controls_that_came_with(Some(term)).await,
+        AsOf::Defeat => room.controls_that_came_with(None).await,
+        AsOf::Now => room.controls().await,
     }
 }

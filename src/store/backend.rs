@@ -111,6 +111,8 @@ pub struct Bid {
     pub room: String,
     /// Which of the room's leases.
     pub part: Part,
+    /// Of how many slots the candidate would take any. Goes into the leader's note.
+    pub slots: u8,
     pub candidate: String,
     pub ttl: Duration,
     /// Goes into the leader's note.
@@ -125,6 +127,7 @@ impl Bid {
         Self {
             room: room.to_owned(),
             part: Part::Slot(0),
+            slots: 1,
             candidate: candidate.to_owned(),
             ttl,
             tick: None,

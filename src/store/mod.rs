@@ -26,6 +26,7 @@ pub mod rows;
 pub mod s3;
 #[cfg(any(feature = "mysql", feature = "redis"))]
 mod server_url;
+mod slots;
 #[cfg(any(feature = "mysql", feature = "redis"))]
 mod socket;
 #[cfg(any(feature = "mysql", feature = "redis"))]

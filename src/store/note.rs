@@ -16,6 +16,8 @@ pub struct Note {
     /// Release 0.1 does not write it, so it also tells that the leader obeys the room's controls.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ttl_ms: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub slots: Option<u8>,
     /// Random, and no secret: by it a candidate knows its own bid.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub bid: Option<String>,
@@ -28,6 +30,7 @@ impl Note {
             since: Some(clock::wall()),
             tick: bid.tick,
             ttl_ms: Some(millis(bid.ttl)),
+            slots: (bid.slots > 1).then_some(bid.slots),
             bid: None,
         }
     }
@@ -51,6 +54,7 @@ impl Note {
             since: self.since,
             tick: self.tick,
             ttl: self.ttl_ms.map(Duration::from_millis),
+            slots: self.slots.unwrap_or(1),
             remaining,
             retry_after: remaining,
             is_our_ghost: false,

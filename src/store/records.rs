@@ -1,11 +1,14 @@
 //! Changing a room's records, by compare-and-swap.
 
-use super::Room;
-use super::backend::Reading;
+use super::backend::{Changes, Reading};
 use super::names::Part;
+use super::{Room, SETTLE};
 use crate::core::controls::{Amendment, Controls};
 use crate::core::failure::{Answer, Failure};
+use crate::core::lease::Term;
 use crate::sys::clock;
+use futures_util::FutureExt;
+use std::rc::Rc;
 use std::time::Duration;
 
 /// With 64 slots that end together, that many writers can meet.
@@ -47,6 +50,30 @@ impl Room {
             return Ok(Controls::empty(clock::wall()));
         }
         parse_controls(&self.read(Part::Controls).await?)
+    }
+
+    /// Those that came with the lease's last answer, else fresh ones. See `Lease::take_controls`.
+    pub async fn controls_that_came_with(&self, won: Option<Term>) -> Answer<Controls> {
+        match self.lease.take_controls(won) {
+            Some(reading) => parse_controls(&reading),
+            None => self.controls().await,
+        }
+    }
+
+    /// Waits until the controls may have changed. If the store cannot tell, that is for ever.
+    pub async fn controls_changed(&self) -> Answer<()> {
+        let open = || -> Changes {
+            let changes = Rc::clone(&self.backend).changes(&self.name, 0);
+            let settled = async {
+                tokio::time::sleep(SETTLE).await;
+                changes
+            };
+            Box::pin(settled.flatten_stream())
+        };
+        if !self.backend.abilities().keeps_data() {
+            return std::future::pending().await;
+        }
+        self.controls_feed.next(open).await.map(drop)
     }
 
     /// Gives the controls as changed. `change` may run more than once.

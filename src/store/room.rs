@@ -1,14 +1,19 @@
 //! One room, as a candidate or a command sees it on any store.
 
 use super::backend::{Backend, Bid, Lease};
+use super::feed::Feed;
+use super::slots::Slots;
 use crate::core::rounds::Rounds;
 use crate::core::settings::Settings;
+use std::cell::Cell;
 use std::rc::Rc;
 
 pub struct Room {
     pub name: String,
     pub backend: Rc<dyn Backend>,
     pub lease: Box<dyn Lease>,
+    pub(super) controls_feed: Feed,
+    slot: Rc<Cell<u8>>,
 }
 
 impl Room {
@@ -16,16 +21,30 @@ impl Room {
         let bid = Bid {
             tick: settings.rounds.as_ref().map(Rounds::stored_tick),
             stay: settings.stay(),
+            slots: settings.slot_count(),
             ..Bid::new(&settings.room, &settings.candidate, settings.timing.ttl)
         };
         Self::new(backend, bid)
     }
 
     pub fn new(backend: Rc<dyn Backend>, bid: Bid) -> Self {
+        let name = bid.room.clone();
+        let slot = Rc::default();
+        let lease = match bid.slots {
+            1 => Rc::clone(&backend).lease(bid),
+            _ => Box::new(Slots::new(Rc::clone(&backend), bid, Rc::clone(&slot))),
+        };
         Self {
-            name: bid.room.clone(),
-            lease: Rc::clone(&backend).lease(bid),
+            name,
             backend,
+            lease,
+            controls_feed: Feed::default(),
+            slot,
         }
+    }
+
+    /// The slot of our last campaign.
+    pub fn slot(&self) -> u8 {
+        self.slot.get()
     }
 }

@@ -54,6 +54,7 @@ impl Model {
             id: format!("p{}", lease.process),
             term: Some(lease.term),
             since: None,
+            slots: 1,
             ttl: Some(self.ttl),
             tick: lease.tick,
             remaining: lease.expires_at - now,
@@ -78,28 +79,34 @@ impl Model {
             .is_some_and(|lease| lease.token == call.token);
         let is_row = self.receipt_lifetime.is_none();
         match &call.request {
-            Request::Campaign => Event::Campaigned(Ok(match self.leader(now, call.process) {
-                Some(_) if is_holder && is_row => Campaign::Won(self.extend(now, call)),
-                Some(leader) => Campaign::Held(leader),
-                None => {
-                    self.last_term += 1;
-                    let Call {
-                        process,
-                        token,
-                        tick,
-                        ..
-                    } = *call;
-                    self.lease = Some(Lease {
-                        process,
-                        token,
-                        tick,
-                        term: Term(self.last_term),
-                        won_at: now,
-                        expires_at: now,
-                    });
-                    Campaign::Won(self.extend(now, call))
-                }
-            })),
+            Request::Campaign => Event::Campaigned(
+                Ok(match self.leader(now, call.process) {
+                    Some(_) if is_holder && is_row => Campaign::Won(self.extend(now, call)),
+                    Some(leader) => Campaign::Held(leader),
+                    None => {
+                        self.last_term += 1;
+                        let Call {
+                            process,
+                            token,
+                            tick,
+                            ..
+                        } = *call;
+                        self.lease = Some(Lease {
+                            process,
+                            token,
+                            tick,
+                            term: Term(self.last_term),
+                            won_at: now,
+                            expires_at: now,
+                        });
+                        Campaign::Won(self.extend(now, call))
+                    }
+                }),
+                0,
+            ),
+            Request::Look => Event::Looked(Ok(self.leader(now, call.process))),
+            Request::Controls(_) => Event::ControlsRead(Ok(self.controls.clone().into())),
+            Request::WatchControls => Event::ControlsChanged(Ok(())),
             Request::Renew if is_holder => {
                 Event::Renewed(Ok(Renewal::Renewed(self.extend(now, call))))
             }
@@ -141,7 +148,10 @@ impl Model {
 pub fn failed(request: &Request, cause: &str) -> Event {
     let failure = Failure::passing(cause);
     match request {
-        Request::Campaign => Event::Campaigned(Err(failure)),
+        Request::Campaign => Event::Campaigned(Err(failure), 0),
+        Request::Look => Event::Looked(Err(failure)),
+        Request::Controls(_) => Event::ControlsRead(Err(failure)),
+        Request::WatchControls => Event::ControlsChanged(Err(failure)),
         Request::Watch => Event::Watched(Err(failure)),
         Request::Receipts(_) => Event::ReceiptsRead(Err(failure)),
         Request::Renew => Event::Renewed(Err(failure)),

@@ -110,6 +110,9 @@ impl World {
                 rejoin: random.bool(),
                 rounds: None,
                 on_finish: None,
+                slots: None,
+                campaign_delay: Duration::ZERO,
+                checks: Default::default(),
                 output: Output::default(),
             },
             store: Model {
@@ -446,7 +449,7 @@ impl World {
             Packet::Call {
                 call:
                     Call {
-                        request: Request::WatchOwnLease,
+                        request: Request::WatchOwnLease | Request::WatchControls,
                         ..
                     },
                 ..
@@ -461,7 +464,7 @@ impl World {
                 );
                 let is_news = matches!(
                     event,
-                    Event::Resigned(_) | Event::Campaigned(Ok(Campaign::Won(_)))
+                    Event::Resigned(_) | Event::Campaigned(Ok(Campaign::Won(_)), _)
                 );
                 let is_lost = self.now < self.calm_at && self.random.u8(..100) < self.loss / 2;
                 self.transmit(Packet::Reply {
@@ -503,14 +506,14 @@ impl World {
         });
         if let (
             Some(Sabotage::CountFromReply),
-            Event::Campaigned(Ok(Campaign::Won(grant)))
+            Event::Campaigned(Ok(Campaign::Won(grant)), _)
             | Event::Renewed(Ok(Renewal::Renewed(grant))),
         ) = (self.sabotage, &mut event)
         {
             grant.counted_from = clock.read(now);
         }
         note!(self, "p{} <- {event:?}", process.id);
-        let has_just_won = matches!(event, Event::Campaigned(Ok(Campaign::Won(_))));
+        let has_just_won = matches!(event, Event::Campaigned(Ok(Campaign::Won(_)), _));
         for action in
             process
                 .election
@@ -543,12 +546,16 @@ impl World {
                     process.open.clear();
                     continue;
                 }
-                Action::Report(_) | Action::Began(_) | Action::Ended(_) => continue,
+                Action::Report(_)
+                | Action::Check(..)
+                | Action::CancelCheck(_)
+                | Action::Began(_)
+                | Action::Ended(_) => continue,
                 Action::Exit(_) => {
                     process.election = None;
                     Order::Input(Input::CandidateGone)
                 }
-                Action::Start { term, deadline } => Order::Start(term, self.tampered(deadline)),
+                Action::Start { term, deadline, .. } => Order::Start(term, self.tampered(deadline)),
                 Action::Extend(deadline) => Order::Input(Input::Extend(self.tampered(deadline))),
                 Action::Stop(reason) => Order::Input(Input::Stop(reason)),
             };

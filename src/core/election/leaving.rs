@@ -107,7 +107,7 @@ impl Leaving {
 
     pub(super) fn handle(mut self: Box<Self>, turn: &mut Turn, event: Event) -> State {
         match (event, self.step) {
-            (Event::Timer | Event::Campaigned(_), Step::AwaitingCampaign { .. }) => {
+            (Event::Timer | Event::Campaigned(..), Step::AwaitingCampaign { .. }) => {
                 self.send(turn, Step::Withdrawing, turn.now + FIRST_TRY)
             }
             (Event::Timer, Step::Pausing { until, .. }) => {

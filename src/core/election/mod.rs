@@ -14,6 +14,9 @@
 //! starts a job, and only `Leaving` resigns. Entering `Leaving` cancels the open requests, so no
 //! answer about one lease is ever taken for news of the next.
 
+mod checks;
+mod dismissal;
+mod hold_back;
 mod leaving;
 mod operator;
 pub mod protocol;
@@ -25,10 +28,13 @@ mod tenure;
 pub mod timing;
 mod vetting;
 
+use crate::core::job::Hook;
 use crate::core::ledger::Run;
+use crate::core::reason::Reason;
 use crate::core::report::Report;
 use crate::core::settings::Settings;
 use crate::core::time::{Moment, WallTime};
+use checks::Fitness;
 use leaving::Leaving;
 use protocol::{Action, Event, Request, Role};
 use recording::Recording;
@@ -49,6 +55,19 @@ enum State {
     Done,
 }
 
+impl State {
+    fn wake_at(&self) -> Option<Moment> {
+        match self {
+            State::Standby(standby) => standby.wake_at(),
+            State::Vetting(vetting) => vetting.wake_at(),
+            State::Running(running) | State::Stuck(running) => running.wake_at(),
+            State::Recording(recording) => recording.wake_at(),
+            State::Leaving(leaving) => leaving.wake_at(),
+            State::Done => None,
+        }
+    }
+}
+
 /// What a state needs in order to handle one event.
 struct Turn<'a> {
     now: Moment,
@@ -58,6 +77,7 @@ struct Turn<'a> {
     born: Moment,
     settings: &'a Settings,
     random: &'a mut fastrand::Rng,
+    fitness: &'a mut Fitness,
     /// A run that has ended is told of only after the resign, to keep that quick.
     ended: &'a mut Option<Box<Run>>,
     actions: Vec<Action>,
@@ -90,14 +110,16 @@ pub struct Election {
     born: Moment,
     random: fastrand::Rng,
     state: State,
+    fitness: Fitness,
     ended: Option<Box<Run>>,
 }
 
 impl Election {
     /// Its first wake-up is due at once.
     pub fn new(settings: Settings, born: Moment, seed: u64) -> Self {
-        let state = Standby::resting(RetryPolicy::first(born), born);
+        let state = Standby::resting(RetryPolicy::first(born + settings.campaign_delay), born);
         Self {
+            fitness: Fitness::new(&settings.checks, born),
             settings,
             born,
             random: fastrand::Rng::with_seed(seed),
@@ -107,8 +129,19 @@ impl Election {
     }
 
     pub fn handle(&mut self, now: Moment, wall: WallTime, event: Event) -> Vec<Action> {
-        if matches!(event, Event::Timer) && self.wake_at().is_none_or(|at| now < at) {
-            return vec![];
+        let is_due = |at: Option<Moment>| at.is_some_and(|at| now >= at);
+        match &event {
+            Event::Timer if is_due(self.state.wake_at()) => {}
+            Event::Timer if is_due(self.wake_at()) => {
+                let held = match self.role() {
+                    Role::Leader { term, slot, .. } => Some((term, slot)),
+                    _ => None,
+                };
+                return vec![self.fitness.run(&self.settings.checks, now, held)];
+            }
+            Event::Timer => return vec![],
+            Event::Checked(Hook::OnlyIf, answer) => self.fitness.on_answer(answer),
+            _ => {}
         }
         let mut turn = Turn {
             now,
@@ -116,6 +149,7 @@ impl Election {
             born: self.born,
             settings: &self.settings,
             random: &mut self.random,
+            fitness: &mut self.fitness,
             ended: &mut self.ended,
             actions: vec![],
         };
@@ -132,13 +166,18 @@ impl Election {
     }
 
     pub fn wake_at(&self) -> Option<Moment> {
-        match &self.state {
-            State::Standby(standby) => standby.wake_at(),
-            State::Vetting(vetting) => vetting.wake_at(),
-            State::Running(running) | State::Stuck(running) => running.wake_at(),
-            State::Recording(recording) => recording.wake_at(),
-            State::Leaving(leaving) => leaving.wake_at(),
+        match self.state {
             State::Done => None,
+            _ => earliest([self.state.wake_at(), self.fitness.wake_at()]),
+        }
+    }
+
+    /// Why it stays out, or is giving up its job.
+    pub fn reason(&self) -> Option<Reason> {
+        match &self.state {
+            State::Standby(standby) => standby.reason(),
+            State::Running(running) | State::Stuck(running) => running.reason(),
+            _ => None,
         }
     }
 

@@ -3,7 +3,7 @@
 use crate::core::controls::{Amendment, Controls};
 use crate::core::exit::Exit;
 use crate::core::failure::Answer;
-use crate::core::job::{Deadline, Progress, StopReason};
+use crate::core::job::{Deadline, Hook, Progress, StopReason};
 use crate::core::lease::{Campaign, Leader, Renewal, Term};
 use crate::core::ledger::Run;
 use crate::core::receipts::{Receipt, Round};
@@ -16,6 +16,8 @@ use crate::core::time::Moment;
 pub enum Request {
     /// Try to win the room.
     Campaign,
+    /// Read who leads, without campaigning.
+    Look,
     /// Wait for news of who leads.
     Watch,
     /// Read the receipts, among which this round's would be.
@@ -26,18 +28,34 @@ pub enum Request {
     WatchOwnLease,
     /// Store the receipt that completes this round.
     Record(Round, Receipt),
-    /// Change the room's controls.
+    /// Read the room's controls.
+    Controls(AsOf),
+    /// Wait until they may have changed.
+    WatchControls,
+    /// Change them.
     Amend(Amendment),
     /// Give up whatever we hold or queue for.
     Resign,
+}
+
+/// How new the controls must be. An answer that the store has just given may have brought them.
+#[derive(Clone, Copy, Debug)]
+pub enum AsOf {
+    /// Our win of this term, or its last renewal.
+    Grant(Term),
+    /// The campaign that we have just lost.
+    Defeat,
+    Now,
 }
 
 #[derive(Clone, Debug)]
 pub enum Event {
     /// The time that `wake_at` named has come.
     Timer,
-    /// Answers [`Request::Campaign`].
-    Campaigned(Answer<Campaign>),
+    /// Answers [`Request::Campaign`]. A win is of this slot.
+    Campaigned(Answer<Campaign>, u8),
+    /// Answers [`Request::Look`]. `None` means that the room, or a slot of it, is vacant.
+    Looked(Answer<Option<Leader>>),
     /// Answers [`Request::Watch`]. `None` means that a campaign may now succeed.
     Watched(Answer<Option<Leader>>),
     /// Answers [`Request::Receipts`].
@@ -48,10 +66,16 @@ pub enum Event {
     RenewalNeeded,
     /// Answers [`Request::Record`].
     Recorded(Answer<()>),
+    /// Answers [`Request::Controls`].
+    ControlsRead(Answer<Box<Controls>>),
+    /// Answers [`Request::WatchControls`].
+    ControlsChanged(Answer<()>),
     /// Answers [`Request::Amend`], with the controls as they then are.
     Amended(Answer<Box<Controls>>),
     /// Answers [`Request::Resign`].
     Resigned(Answer<()>),
+    /// Answers [`Action::Check`].
+    Checked(Hook, Result<(), String>),
     /// The operator wants lead-exec to end. A running job has been passed the signal.
     Quit(Signal),
     /// A signal was passed on to the job.
@@ -70,11 +94,19 @@ pub enum Action {
     /// Drop every open request. None of them may be answered afterwards.
     Cancel,
     /// Have the warden start the job, and end it by `deadline`.
-    Start { term: Term, deadline: Deadline },
+    Start {
+        term: Term,
+        slot: u8,
+        deadline: Deadline,
+    },
     /// A renewal allows the job this later deadline.
     Extend(Deadline),
     /// Have the warden stop the job now.
     Stop(StopReason),
+    /// Run one of the user's checks, in place of any of its kind. It sees our term and slot.
+    Check(Hook, Option<(Term, u8)>),
+    /// End a check, whose answer is no longer wanted.
+    CancelCheck(Hook),
     /// Write down a run that has begun. Nothing waits for it.
     Began(Box<Run>),
     /// Write down a run that has ended, and run `--on-finish`. The lease has been given up by now.
@@ -95,6 +127,7 @@ pub enum Role {
     },
     Leader {
         term: Term,
+        slot: u8,
         until: Moment,
     },
     /// The lease is lost or being given up.

@@ -1,5 +1,6 @@
 //! A standby's memory and patience: when to look again, and when to give up.
 
+use super::hold_back::{HoldBack, Obstacle};
 use super::protocol::Role;
 use super::timing::backoff;
 use super::{Turn, earliest};
@@ -42,12 +43,6 @@ struct Outage {
     is_reported: bool,
 }
 
-/// "Do not campaign before…", whatever the reason.
-struct HoldBack {
-    reason: Reason,
-    until: Moment,
-}
-
 pub struct RetryPolicy {
     /// `--wait` counts from here.
     began: Moment,
@@ -57,7 +52,7 @@ pub struct RetryPolicy {
     exit_after_run: Option<Exit>,
     /// How many of our own runs of this round have failed.
     pub failed_attempts: usize,
-    hold_back: Option<HoldBack>,
+    pub hold_back: HoldBack,
     known: Option<KnownLeader>,
     outage: Option<Outage>,
     watch_failures: u32,
@@ -67,13 +62,14 @@ pub struct RetryPolicy {
 }
 
 impl RetryPolicy {
-    pub fn first(now: Moment) -> Self {
+    /// `--wait` counts from `began`.
+    pub fn first(began: Moment) -> Self {
         Self {
-            began: now,
+            began,
             reached: false,
             exit_after_run: None,
             failed_attempts: 0,
-            hold_back: None,
+            hold_back: HoldBack::default(),
             known: None,
             outage: None,
             watch_failures: 0,
@@ -83,13 +79,13 @@ impl RetryPolicy {
     }
 
     /// Having held the lease says nothing of receipts: an earlier leader's may have arrived late.
-    pub fn after_run(&self, now: Moment) -> Self {
+    pub(super) fn after_run(&self, turn: &Turn) -> Self {
         Self {
             reached: true,
             exit_after_run: Some(Exit::LOST),
             failed_attempts: self.failed_attempts,
             unfinished_at: self.unfinished_at,
-            ..Self::first(now)
+            ..Self::first(turn.now + turn.settings.campaign_delay)
         }
     }
 
@@ -99,30 +95,37 @@ impl RetryPolicy {
         self.hold_back(turn, reason, turn.settings.timing.ttl);
     }
 
-    /// `--wait` begins afresh when it ends.
+    /// After a run. `--wait` begins afresh when it ends.
     pub(super) fn hold_back(&mut self, turn: &mut Turn, reason: Reason, span: Duration) {
-        let until = turn.now + span;
-        turn.report(Report::HoldingBack {
-            reason: reason.clone(),
-            span: Some(span),
-        });
-        self.began = until;
-        self.hold_back = Some(HoldBack { reason, until });
+        self.began = turn.now + span;
+        self.hold_back.for_span(turn, reason, span);
     }
 
-    /// `None` if we may campaign.
-    pub(super) fn stay_out(&mut self, turn: &mut Turn) -> Option<Verdict> {
-        self.hold_back
-            .take_if(|hold_back| turn.now >= hold_back.until);
-        let HoldBack { reason, until } = self.hold_back.as_ref()?;
-        if self.busy_limit(turn).is_some_and(|limit| turn.now >= limit) {
-            return Some(Break(self.skip(turn, Skip::HeldBack(reason.clone()))));
+    /// The room counts as busy while we stay out.
+    pub(super) fn on_obstacle(&mut self, turn: &mut Turn, obstacle: Obstacle) -> Verdict {
+        if turn.settings.wait.is_none() {
+            // The store's time to answer begins when we first ask it.
+            self.began = turn.now;
         }
-        Some(Continue(self.no_later_than(turn, *until)))
+        let Some(reason) = obstacle.reason else {
+            return Continue(obstacle.look_at);
+        };
+        let limit = match reason {
+            Reason::Paused(_) if turn.settings.rounds.is_some() => Some(turn.now),
+            // `--wait` begins after it.
+            Reason::CampaignDelay => round_ends_at(turn),
+            _ => self.busy_limit(turn),
+        };
+        if limit.is_some_and(|limit| turn.now >= limit) {
+            return Break(self.skip(turn, Skip::HeldBack(reason)));
+        }
+        self.known = None;
+        self.hold_back.announce(turn, reason);
+        Continue(self.no_later_than(turn, obstacle.look_at, limit))
     }
 
     pub fn role(&self) -> Role {
-        if !self.reached {
+        if !self.reached && self.hold_back.shown.is_none() {
             return Role::Starting;
         }
         let leader = self.known.as_ref().map(|known| &known.leader);
@@ -225,6 +228,7 @@ impl RetryPolicy {
 
     pub(super) fn on_leader(&mut self, turn: &mut Turn, leader: Leader) -> Verdict {
         self.on_answer(turn);
+        self.hold_back.on_leader();
         let is_same =
             |known: &KnownLeader| known.leader.term == leader.term && known.leader.id == leader.id;
         let known_expiry = self
@@ -244,7 +248,8 @@ impl RetryPolicy {
         }
         let retry_after = leader.retry_after.max(Duration::from_millis(10));
         let jitter = turn.jitter((retry_after / 50).min(Duration::from_millis(500)));
-        let look_at = self.no_later_than(turn, turn.now + retry_after + jitter);
+        let look_at =
+            self.no_later_than(turn, turn.now + retry_after + jitter, self.busy_limit(turn));
         if known_expiry.is_none() {
             turn.report(Report::Waiting {
                 leader: leader.clone(),
@@ -273,7 +278,7 @@ impl RetryPolicy {
     }
 
     /// The time of the next look.
-    fn no_later_than(&self, turn: &Turn, planned: Moment) -> Moment {
+    fn no_later_than(&self, turn: &Turn, planned: Moment, limit: Option<Moment>) -> Moment {
         // A receipt that expires must be looked for often enough not to be missed.
         let retention = turn
             .settings
@@ -282,7 +287,7 @@ impl RetryPolicy {
             .filter(|_| round_ends_at(turn).is_some());
         let receipt_due =
             retention.map(|retention| self.unfinished_at.unwrap_or(turn.born) + retention / 3);
-        earliest([self.busy_limit(turn), receipt_due]).map_or(planned, |limit| limit.min(planned))
+        earliest([limit, receipt_due]).map_or(planned, |limit| limit.min(planned))
     }
 
     pub(super) fn on_failure(&mut self, turn: &mut Turn, failure: Failure) -> Verdict {

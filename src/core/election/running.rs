@@ -2,13 +2,14 @@
 //!
 //! Stopping the job in time is the warden's work. Each renewal only sends it a later deadline.
 
+use super::dismissal::Dismissal;
 use super::leaving::{Leaving, Release, Then};
 use super::operator::Operator;
 use super::protocol::{Action, Event, Request, Role};
 use super::recording::{End, Recording};
 use super::retry_policy::RetryPolicy;
 use super::tenure::{Change, Tenure};
-use super::{State, Turn};
+use super::{State, Turn, earliest};
 use crate::core::exit::Exit;
 use crate::core::job::{Outcome, Progress, StopReason};
 use crate::core::ledger::Outcome::{Failed, Lost, NotStarted, Stopped, Succeeded, TimedOut};
@@ -23,6 +24,8 @@ use std::ops::ControlFlow::Continue;
 #[derive(Clone, PartialEq)]
 enum Phase {
     Leading,
+    /// We have ordered the job to be stopped.
+    Dismissed(Reason),
     /// The job is being stopped for want of a lease.
     Lost,
 }
@@ -31,6 +34,7 @@ pub struct Running {
     policy: RetryPolicy,
     tenure: Tenure,
     operator: Operator,
+    dismissal: Dismissal,
     phase: Phase,
     /// How the lease is given up when the job is gone.
     release: Release,
@@ -43,11 +47,13 @@ impl Running {
         turn.report(Report::Elected(tenure.term));
         turn.act(Action::Start {
             term: tenure.term,
+            slot: tenure.slot,
             deadline: tenure.timeline.deadline,
         });
         turn.ask(Request::WatchOwnLease, None);
         let rounds = turn.settings.rounds.as_ref();
         let run = Run {
+            slot: tenure.slot,
             tick: rounds.map(|rounds| rounds.tick),
             forced: rounds.is_some_and(|rounds| rounds.forced),
             ..Run::running(&turn.settings.candidate, tenure.term, turn.wall)
@@ -57,6 +63,7 @@ impl Running {
             policy,
             tenure,
             operator: Operator::default(),
+            dismissal: Dismissal::begin(turn),
             phase: Phase::Leading,
             release: Release::Resign,
             started_at: turn.now,
@@ -65,12 +72,19 @@ impl Running {
     }
 
     pub fn wake_at(&self) -> Option<Moment> {
-        self.tenure.wake_at()
+        earliest([self.tenure.wake_at(), self.dismissal.wake_at()])
+    }
+
+    pub fn reason(&self) -> Option<Reason> {
+        match &self.phase {
+            Phase::Dismissed(reason) => Some(reason.clone()),
+            Phase::Leading | Phase::Lost => self.dismissal.draining.clone(),
+        }
     }
 
     pub fn role(&self) -> Role {
         match self.phase {
-            Phase::Leading => self.tenure.role(),
+            Phase::Leading | Phase::Dismissed(_) => self.tenure.role(),
             Phase::Lost => Role::Leaving,
         }
     }
@@ -81,6 +95,9 @@ impl Running {
             Some(Change::Extended) => self.on_extended(turn),
             Some(Change::Deposed) => turn.act(Action::Stop(StopReason::LeaseLost)),
             None => {}
+        }
+        if let Some(reason) = self.dismissal.handle(turn, &self.tenure, &event) {
+            self.dismiss(turn, reason);
         }
         match event {
             Event::Job(Progress::Stopping(reason)) => self.on_stopping(turn, reason),
@@ -120,10 +137,27 @@ impl Running {
         turn.act(Action::Extend(self.tenure.timeline.deadline));
         turn.act(Action::Cancel);
         turn.ask(Request::WatchOwnLease, None);
+        self.dismissal.on_renewed(turn, &self.tenure);
+    }
+
+    fn dismiss(&mut self, turn: &mut Turn, reason: Reason) {
+        let stop = match reason {
+            _ if self.phase != Phase::Leading => return,
+            Reason::Paused(_) => StopReason::Paused,
+            Reason::SteppedDown { .. } => StopReason::SteppedDown,
+            // A job that drains for the operator may well fail its checks, and has no time limit.
+            _ if self.operator.wants_to_quit(turn) => return,
+            Reason::Unfit(_) => StopReason::Unfit,
+            _ => StopReason::Unhealthy,
+        };
+        turn.act(Action::Stop(stop));
+        turn.report(Report::SteppingDown(reason.clone()));
+        self.phase = Phase::Dismissed(reason);
     }
 
     fn on_stopping(&mut self, turn: &mut Turn, reason: StopReason) {
         turn.report(Report::Stopping(reason));
+        self.dismissal.stop_health_check(turn);
         self.run.leftovers_killed |= reason == StopReason::Leftovers;
         let is_loss = match reason {
             StopReason::LeaseExpiring | StopReason::LeaseLost => true,
@@ -138,6 +172,7 @@ impl Running {
     }
 
     fn on_gone(mut self: Box<Self>, turn: &mut Turn, outcome: Outcome) -> State {
+        self.dismissal.stop_health_check(turn);
         let (status, stopped) = match outcome {
             Outcome::Ran { status, stopped } => (status, stopped),
             Outcome::FailedToStart(fatal) => {
@@ -151,7 +186,7 @@ impl Running {
                 return self.after_loss(turn, true);
             }
         };
-        self.policy = self.policy.after_run(turn.now);
+        self.policy = self.policy.after_run(turn);
         turn.report(Report::Finished {
             status,
             duration: turn.now - self.started_at,
@@ -172,6 +207,14 @@ impl Running {
                     Some("its warden was killed".to_owned()),
                 );
                 self.exit(turn, Exit::INTERNAL)
+            }
+            Some(
+                StopReason::Paused
+                | StopReason::SteppedDown
+                | StopReason::Unhealthy
+                | StopReason::Unfit,
+            ) if let Phase::Dismissed(reason) = self.phase.clone() => {
+                self.on_dismissed(turn, reason)
             }
             Some(_) => {
                 self.end(turn, Lost, Exit::LOST, Some(self.tenure.cause_of_loss()));
@@ -198,6 +241,21 @@ impl Running {
             }
         }
         self.complete_round(turn, status)
+    }
+
+    fn on_dismissed(mut self: Box<Self>, turn: &mut Turn, reason: Reason) -> State {
+        self.run.by_check = matches!(reason, Reason::Unhealthy(_) | Reason::Unfit(_));
+        self.end(turn, Stopped, Exit::LOST, Some(reason.to_string()));
+        let hold_back = match reason {
+            // That is how a run is cancelled.
+            Reason::Paused(_) if turn.settings.rounds.is_some() => {
+                return self.complete_round(turn, Exit::LOST);
+            }
+            // These keep us out for as long as they last.
+            Reason::Paused(_) | Reason::Unfit(_) => None,
+            _ => Some(reason),
+        };
+        self.stand_by_or_exit(turn, turn.settings.rejoin, hold_back)
     }
 
     fn end(
@@ -243,6 +301,15 @@ impl Running {
         if let Release::Resign = self.release {
             self.release = Release::Withdraw;
         }
+        self.stand_by_or_exit(turn, rejoin, None)
+    }
+
+    fn stand_by_or_exit(
+        mut self: Box<Self>,
+        turn: &mut Turn,
+        rejoin: bool,
+        hold_back: Option<Reason>,
+    ) -> State {
         if !rejoin || self.operator.wants_to_quit(turn) {
             return self.exit(turn, Exit::LOST);
         }
@@ -250,6 +317,9 @@ impl Running {
             // Our own next job must wait for the expiry too.
             let span = self.tenure.timeline.expires_at - turn.now;
             self.policy.hold_back(turn, Reason::Unreached, span);
+        } else if let Some(reason) = hold_back {
+            self.policy
+                .hold_back(turn, reason, turn.settings.timing.ttl);
         }
         Leaving::begin(
             turn,

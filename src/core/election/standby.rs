@@ -1,12 +1,18 @@
 //! Not the leader: look at the room, wait, look again.
+//!
+//! One look goes through the controls if the room was paused, the receipts if there is a round,
+//! whatever holds us back, and then the campaign.
 
 use super::leaving::{Leaving, Release, Then};
-use super::protocol::{Action, Event, Request, Role};
+use super::protocol::{Action, AsOf, Event, Request, Role};
 use super::retry_policy::{RetryPolicy, Verdict};
 use super::vetting::Vetting;
 use super::{State, Turn};
 use crate::core::exit::Exit;
+use crate::core::failure::Failure;
+use crate::core::job::Hook;
 use crate::core::lease::{Campaign, Leader};
+use crate::core::reason::Reason;
 use crate::core::rounds::Rounds;
 use crate::core::time::Moment;
 use std::ops::ControlFlow::{Break, Continue};
@@ -17,15 +23,23 @@ enum Step {
     Resting {
         until: Moment,
     },
+    StayingOut {
+        until: Moment,
+    },
+    ReadingControls,
     ReadingReceipts {
         sent_at: Moment,
     },
+    /// For a vacancy, from which `--campaign-delay` counts.
+    Looking,
     Campaigning,
 }
 
 pub struct Standby {
     policy: RetryPolicy,
     step: Step,
+    /// We have campaigned, and so may have a place in a queue, where we would block others.
+    may_be_queued: bool,
 }
 
 impl Standby {
@@ -33,18 +47,26 @@ impl Standby {
         State::Standby(Box::new(Self {
             policy,
             step: Step::Resting { until },
+            may_be_queued: false,
         }))
     }
 
     pub fn wake_at(&self) -> Option<Moment> {
         match self.step {
-            Step::Resting { until } => Some(until),
-            Step::ReadingReceipts { .. } | Step::Campaigning => None,
+            Step::Resting { until } | Step::StayingOut { until } => Some(until),
+            Step::ReadingControls
+            | Step::ReadingReceipts { .. }
+            | Step::Looking
+            | Step::Campaigning => None,
         }
     }
 
     pub fn role(&self) -> Role {
         self.policy.role()
+    }
+
+    pub fn reason(&self) -> Option<Reason> {
+        self.policy.hold_back.shown.clone()
     }
 
     pub(super) fn handle(mut self: Box<Self>, turn: &mut Turn, event: Event) -> State {
@@ -58,20 +80,50 @@ impl Standby {
                 let poll_at = self.policy.on_watch_failure(turn, failure);
                 self.rest(turn, Continue(until.min(poll_at)))
             }
+            (Event::Checked(Hook::OnlyIf, Ok(())), Step::StayingOut { .. }) => self.look(turn),
+            (
+                Event::Checked(Hook::OnlyIf, Err(_)),
+                Step::Resting { .. } | Step::StayingOut { .. },
+            ) => self.look(turn),
+            (Event::ControlsChanged(Ok(())), _) => {
+                turn.act(Action::Cancel);
+                self.ask(turn, Request::Controls(AsOf::Now), Step::ReadingControls)
+            }
+            (Event::ControlsRead(Ok(controls)), Step::ReadingControls) => {
+                self.policy.on_answer(turn);
+                self.policy.hold_back.on_controls(turn, &controls);
+                self.read_receipts(turn)
+            }
+            (Event::ControlsRead(Ok(controls)), _) if controls.pause().is_some() => {
+                self.policy.hold_back.on_controls(turn, &controls);
+                turn.act(Action::Cancel);
+                self.proceed(turn)
+            }
             (Event::ReceiptsRead(Ok(receipts)), Step::ReadingReceipts { sent_at }) => {
                 match self.policy.on_receipts(turn, receipts, sent_at) {
-                    Continue(()) => self.campaign(turn),
+                    Continue(()) => self.proceed(turn),
                     Break(exit) => self.rest(turn, Break(exit)),
                 }
             }
-            (Event::Campaigned(Ok(Campaign::Held(leader))), _) => self.on_leader(turn, leader),
-            (Event::Campaigned(Ok(Campaign::Won(grant))), _) => {
-                Vetting::begin(turn, self.policy, grant)
+            (Event::Looked(Ok(Some(leader))), _) => self.on_leader(turn, leader),
+            (Event::Looked(Ok(None)), _) => {
+                self.policy.on_answer(turn);
+                self.policy.hold_back.on_vacancy(turn);
+                self.proceed(turn)
             }
-            (Event::Campaigned(Err(failure)) | Event::ReceiptsRead(Err(failure)), _) => {
-                let verdict = self.policy.on_failure(turn, failure);
-                self.rest(turn, verdict)
+            (Event::Campaigned(Ok(Campaign::Held(leader)), _), _) => self.on_leader(turn, leader),
+            (Event::Campaigned(Ok(Campaign::Won(grant)), slot), _) => {
+                Vetting::begin(turn, self.policy, grant, slot)
             }
+            (Event::ControlsRead(Err(failure)), Step::ReadingControls) => {
+                self.on_failure(turn, failure)
+            }
+            (
+                Event::Campaigned(Err(failure), _)
+                | Event::Looked(Err(failure))
+                | Event::ReceiptsRead(Err(failure)),
+                _,
+            ) => self.on_failure(turn, failure),
             (Event::Quit(signal), Step::Campaigning) => {
                 Leaving::after_campaign(turn, Exit::Signal(signal))
             }
@@ -82,18 +134,68 @@ impl Standby {
 
     fn look(self: Box<Self>, turn: &mut Turn) -> State {
         turn.act(Action::Cancel);
+        if self.policy.hold_back.is_paused() {
+            return self.ask(turn, Request::Controls(AsOf::Now), Step::ReadingControls);
+        }
+        self.read_receipts(turn)
+    }
+
+    fn read_receipts(self: Box<Self>, turn: &mut Turn) -> State {
         let Some(round) = turn.settings.rounds.as_ref().and_then(Rounds::to_look_for) else {
-            return self.campaign(turn);
+            return self.proceed(turn);
         };
         let step = Step::ReadingReceipts { sent_at: turn.now };
         self.ask(turn, Request::Receipts(round), step)
     }
 
-    fn campaign(mut self: Box<Self>, turn: &mut Turn) -> State {
-        if let Some(verdict) = self.policy.stay_out(turn) {
-            return self.rest(turn, verdict);
+    fn proceed(mut self: Box<Self>, turn: &mut Turn) -> State {
+        let obstacle = self.policy.hold_back.obstacle(turn);
+        if obstacle.is_none() && !self.policy.hold_back.owes_delay(turn) {
+            self.may_be_queued = true;
+            return self.ask(turn, Request::Campaign, Step::Campaigning);
         }
-        self.ask(turn, Request::Campaign, Step::Campaigning)
+        if self.may_be_queued {
+            return self.leave_queue(turn);
+        }
+        let Some(obstacle) = obstacle else {
+            return self.ask(turn, Request::Look, Step::Looking);
+        };
+        let reason = obstacle.reason.clone();
+        match self.policy.on_obstacle(turn, obstacle) {
+            Continue(until) => self.stay_out(turn, reason, until),
+            Break(exit) => self.rest(turn, Break(exit)),
+        }
+    }
+
+    fn stay_out(
+        mut self: Box<Self>,
+        turn: &mut Turn,
+        reason: Option<Reason>,
+        until: Moment,
+    ) -> State {
+        if reason == Some(Reason::CampaignDelay) {
+            turn.ask(Request::Watch, None);
+        }
+        // An operator can end these.
+        if let Some(
+            Reason::Paused(_)
+            | Reason::SteppedDown { .. }
+            | Reason::HandOver { .. }
+            | Reason::CampaignDelay,
+        ) = reason
+        {
+            turn.ask(Request::WatchControls, None);
+        }
+        self.step = Step::StayingOut { until };
+        State::Standby(self)
+    }
+
+    fn leave_queue(self: Box<Self>, turn: &mut Turn) -> State {
+        Leaving::begin(
+            turn,
+            Release::Withdraw,
+            Then::after(Continue(turn.now), self.policy),
+        )
     }
 
     fn ask(mut self: Box<Self>, turn: &mut Turn, request: Request, step: Step) -> State {
@@ -104,16 +206,30 @@ impl Standby {
 
     fn on_leader(mut self: Box<Self>, turn: &mut Turn, leader: Leader) -> State {
         let verdict = self.policy.on_leader(turn, leader);
-        if verdict.is_continue() {
-            turn.ask(Request::Watch, None);
+        if verdict.is_break() {
+            return self.rest(turn, verdict);
         }
+        if self.may_be_queued && self.policy.hold_back.owes_delay(turn) {
+            return self.leave_queue(turn);
+        }
+        // A leader that drains its job can be in a paused room for a long time.
+        if let Step::Campaigning | Step::Looking = self.step {
+            turn.ask(Request::Controls(AsOf::Defeat), None);
+        }
+        turn.ask(Request::Watch, None);
         self.rest(turn, verdict)
     }
 
-    fn rest(self: Box<Self>, turn: &mut Turn, verdict: Verdict) -> State {
+    fn on_failure(mut self: Box<Self>, turn: &mut Turn, failure: Failure) -> State {
+        let verdict = self.policy.on_failure(turn, failure);
+        self.rest(turn, verdict)
+    }
+
+    fn rest(mut self: Box<Self>, turn: &mut Turn, verdict: Verdict) -> State {
         match verdict {
-            Continue(look_at) => Self::resting(self.policy, look_at),
-            Break(exit) => Leaving::begin(turn, Release::Withdraw, Then::Exit(exit)),
+            Continue(until) => self.step = Step::Resting { until },
+            Break(exit) => return Leaving::begin(turn, Release::Withdraw, Then::Exit(exit)),
         }
+        State::Standby(self)
     }
 }

@@ -27,6 +27,7 @@ pub enum Change {
 
 pub struct Tenure {
     pub term: Term,
+    pub slot: u8,
     pub timeline: Schedule,
     hold: Hold,
     failures: u32,
@@ -34,10 +35,11 @@ pub struct Tenure {
 }
 
 impl Tenure {
-    pub(super) fn begin(turn: &Turn, grant: Grant) -> Self {
+    pub(super) fn begin(turn: &Turn, grant: Grant, slot: u8) -> Self {
         let timeline = turn.settings.timing.schedule(grant);
         Self {
             term: grant.term,
+            slot,
             timeline,
             hold: Hold::Renewing {
                 at: timeline.renew_at,
@@ -62,6 +64,7 @@ impl Tenure {
         match self.hold {
             Hold::Renewing { .. } => Role::Leader {
                 term: self.term,
+                slot: self.slot,
                 until: self.timeline.deadline.kill_at,
             },
             Hold::Deposed | Hold::Expired => Role::Leaving,
@@ -116,7 +119,7 @@ impl Tenure {
         if self.last_failure.is_some() {
             turn.report(Report::RenewalRecovered);
         }
-        *self = Self::begin(turn, grant);
+        *self = Self::begin(turn, grant, self.slot);
     }
 
     fn on_failure(&mut self, turn: &mut Turn, failure: &Failure, planned: Moment) {

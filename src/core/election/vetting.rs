@@ -4,13 +4,15 @@
 //! read here counts.
 
 use super::leaving::{Leaving, Release, Then};
-use super::protocol::{Event, Request, Role};
+use super::protocol::{AsOf, Event, Request, Role};
 use super::retry_policy::{RetryPolicy, Verdict};
 use super::running::Running;
 use super::tenure::Tenure;
 use super::{State, Turn};
+use crate::core::controls::{Amendment, Controls};
 use crate::core::exit::Exit;
 use crate::core::failure::Failure;
+use crate::core::job::Hook;
 use crate::core::lease::Grant;
 use crate::core::rounds::Rounds;
 use crate::core::time::{Moment, brief};
@@ -19,7 +21,9 @@ use std::ops::ControlFlow::{Break, Continue};
 /// The answer that we wait for.
 #[derive(Clone, Copy)]
 enum Step {
+    OnlyIf,
     Receipts { sent_at: Moment },
+    Controls,
 }
 
 pub struct Vetting {
@@ -30,16 +34,22 @@ pub struct Vetting {
 }
 
 impl Vetting {
-    pub(super) fn begin(turn: &mut Turn, policy: RetryPolicy, grant: Grant) -> State {
-        let step = Step::Receipts { sent_at: turn.now };
-        let tenure = Tenure::begin(turn, grant);
-        Box::new(Self {
+    pub(super) fn begin(turn: &mut Turn, policy: RetryPolicy, grant: Grant, slot: u8) -> State {
+        let tenure = Tenure::begin(turn, grant, slot);
+        let vetting = Box::new(Self {
             policy,
             tenure,
             grant,
-            step,
-        })
-        .read_receipts(turn)
+            step: Step::OnlyIf,
+        });
+        if turn.settings.checks.only_if.is_none() {
+            return vetting.read_receipts(turn);
+        }
+        let check = turn
+            .fitness
+            .run(&turn.settings.checks, turn.now, Some((grant.term, slot)));
+        turn.act(check);
+        State::Vetting(vetting)
     }
 
     pub fn wake_at(&self) -> Option<Moment> {
@@ -63,11 +73,21 @@ impl Vetting {
             }
             (Event::ReceiptsRead(Ok(receipts)), Step::Receipts { sent_at }) => {
                 match self.policy.on_receipts(turn, receipts, sent_at) {
-                    Continue(()) => self.start(turn),
+                    Continue(()) => self.read_controls(turn),
                     Break(exit) => self.give_back(turn, Break(exit)),
                 }
             }
-            (Event::ReceiptsRead(Err(failure)), _) => self.fail(turn, failure),
+            (Event::Checked(Hook::OnlyIf, Ok(())), Step::OnlyIf) => self.read_receipts(turn),
+            (Event::Checked(Hook::OnlyIf, Err(_)), _) => self.give_back(turn, Continue(turn.now)),
+            (Event::ControlsRead(Ok(controls)) | Event::Amended(Ok(controls)), Step::Controls) => {
+                self.on_controls(turn, &controls)
+            }
+            (
+                Event::ReceiptsRead(Err(failure))
+                | Event::ControlsRead(Err(failure))
+                | Event::Amended(Err(failure)),
+                _,
+            ) => self.fail(turn, failure),
             _ => State::Vetting(self),
         }
     }
@@ -75,10 +95,31 @@ impl Vetting {
     /// The last leader may have written its receipt between our last look and our win.
     fn read_receipts(self: Box<Self>, turn: &mut Turn) -> State {
         let Some(round) = turn.settings.rounds.as_ref().and_then(Rounds::to_look_for) else {
-            return self.start(turn);
+            return self.read_controls(turn);
         };
         let step = Step::Receipts { sent_at: turn.now };
         self.ask(turn, Request::Receipts(round), step)
+    }
+
+    /// `pause` stores its pause, and then waits until each slot that the controls know is vacant.
+    /// So either we see the pause here, or it sees our lease.
+    fn read_controls(self: Box<Self>, turn: &mut Turn) -> State {
+        let request = match turn.settings.slot_count() {
+            _ if !turn.settings.store.keeps_data() => return self.start(turn),
+            1 => Request::Controls(AsOf::Grant(self.tenure.term)),
+            slots => Request::Amend(Amendment::Slots(slots)),
+        };
+        self.ask(turn, request, Step::Controls)
+    }
+
+    fn on_controls(mut self: Box<Self>, turn: &mut Turn, controls: &Controls) -> State {
+        let hold_back = &mut self.policy.hold_back;
+        hold_back.on_controls(turn, controls);
+        if hold_back.is_paused() || hold_back.gives_way(turn, controls, self.tenure.slot) {
+            self.policy.on_answer(turn);
+            return self.give_back(turn, Continue(turn.now));
+        }
+        self.start(turn)
     }
 
     fn ask(mut self: Box<Self>, turn: &mut Turn, request: Request, step: Step) -> State {

@@ -175,10 +175,15 @@ impl Rounds {
 
     /// How long a store that has never answered is tried.
     pub fn outage_patience(&self) -> Option<Duration> {
+        self.interval().map(|interval| interval / 2)
+    }
+
+    /// From our firing to the next. A forced run has neither.
+    pub fn interval(&self) -> Option<Duration> {
         match &self.span {
             _ if self.forced => None,
-            Span::Near { period } => Some(*period / 2),
-            Span::Firing { firing, .. } => Some(firing.next.since(firing.at) / 2),
+            Span::Near { period } => Some(*period),
+            Span::Firing { firing, .. } => Some(firing.next.since(firing.at)),
         }
     }
 }

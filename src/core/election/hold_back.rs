@@ -1,0 +1,145 @@
+//! Everything that keeps a standby out of the election.
+
+use super::Turn;
+use super::checks::Verdict;
+use crate::core::controls::Controls;
+use crate::core::lease::Term;
+use crate::core::reason::Reason;
+use crate::core::report::Report;
+use crate::core::time::Moment;
+use std::time::Duration;
+
+/// Why we stay out, and when to think again.
+pub struct Obstacle {
+    /// `None` while the first `--only-if` runs.
+    pub reason: Option<Reason>,
+    pub look_at: Moment,
+}
+
+#[derive(Default)]
+pub struct HoldBack {
+    /// With its end, if it has one.
+    pause: Option<(Reason, Option<Moment>)>,
+    /// "Do not campaign before…", whatever the reason.
+    timed: Option<(Reason, Moment)>,
+    /// The present vacancy has been left to others, or need not be.
+    is_delay_served: bool,
+    /// We give way only once to the step-down of this term.
+    gave_way_to: Option<Term>,
+    /// What onlookers have been told.
+    pub shown: Option<Reason>,
+}
+
+impl HoldBack {
+    pub(super) fn for_span(&mut self, turn: &mut Turn, reason: Reason, span: Duration) {
+        turn.report(Report::HoldingBack {
+            reason: reason.clone(),
+            span: Some(span),
+        });
+        self.shown = Some(reason.clone());
+        self.timed = Some((reason, turn.now + span));
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.pause.is_some()
+    }
+
+    /// `None` if we may campaign.
+    pub(super) fn obstacle(&mut self, turn: &Turn) -> Option<Obstacle> {
+        self.timed.take_if(|(_, until)| turn.now >= *until);
+        // Notifications can be lost, and a round's receipt brings none.
+        let poll_at = turn.now + turn.settings.timing.ttl / 3;
+        let (reason, look_at) = match (&self.pause, &turn.fitness.verdict, &self.timed) {
+            (Some((reason, until)), ..) => (
+                Some(reason.clone()),
+                until.map_or(poll_at, |until| until.min(poll_at)),
+            ),
+            (_, Verdict::Failed(cause), _) => (Some(Reason::Unfit(cause.clone())), poll_at),
+            (_, Verdict::Unknown, _) => (None, poll_at),
+            (.., Some((reason, until))) => {
+                return Some(Obstacle {
+                    reason: Some(reason.clone()),
+                    look_at: *until,
+                });
+            }
+            (None, Verdict::Passed, None) => {
+                self.shown = None;
+                return None;
+            }
+        };
+        self.is_delay_served = false;
+        Some(Obstacle { reason, look_at })
+    }
+
+    /// Says it once for as long as it lasts.
+    pub(super) fn announce(&mut self, turn: &mut Turn, reason: Reason) {
+        let is_news = match (&self.shown, &reason) {
+            (Some(Reason::Unfit(_)), Reason::Unfit(_)) => false,
+            (shown, _) => shown.as_ref() != Some(&reason),
+        };
+        if is_news {
+            turn.report(Report::HoldingBack {
+                reason: reason.clone(),
+                span: None,
+            });
+        }
+        self.shown = Some(reason);
+    }
+
+    pub(super) fn on_controls(&mut self, turn: &Turn, controls: &Controls) {
+        self.pause = controls.pause().map(|pause| {
+            let left = pause.until.map(|until| until.since(controls.now));
+            let until = left.map(|left| turn.now + left.max(turn.settings.store.poll_interval));
+            (Reason::Paused(pause.clone().into()), until)
+        });
+        let is_wanted = controls
+            .step_downs()
+            .any(|request| request.names(&turn.settings.candidate));
+        let is_handing_over = controls.step_downs().any(|request| request.to.is_some());
+        self.timed.take_if(|(reason, _)| match reason {
+            Reason::HandOver { .. } => is_wanted || !is_handing_over,
+            Reason::SteppedDown { .. } | Reason::CampaignDelay => is_wanted,
+            _ => false,
+        });
+    }
+
+    /// Whether a winner of `slot` must leave it to the candidate that a step-down names.
+    pub(super) fn gives_way(&mut self, turn: &mut Turn, controls: &Controls, slot: u8) -> bool {
+        let Some(request) = controls.step_downs().find(|request| request.slot == slot) else {
+            return false;
+        };
+        let Some(to) = request.to.clone() else {
+            return false;
+        };
+        if request.names(&turn.settings.candidate)
+            || self.gave_way_to.replace(request.term) == Some(request.term)
+        {
+            return false;
+        }
+        let span = turn
+            .settings
+            .timing
+            .ttl
+            .min(request.until.since(controls.now));
+        self.for_span(turn, Reason::HandOver { to }, span);
+        true
+    }
+
+    /// Whether we must see a vacancy, and wait, before we campaign.
+    pub(super) fn owes_delay(&self, turn: &Turn) -> bool {
+        !turn.settings.campaign_delay.is_zero() && !self.is_delay_served
+    }
+
+    pub(super) fn on_vacancy(&mut self, turn: &mut Turn) {
+        self.is_delay_served = true;
+        self.for_span(turn, Reason::CampaignDelay, turn.settings.campaign_delay);
+    }
+
+    pub fn on_leader(&mut self) {
+        self.is_delay_served = false;
+        self.timed
+            .take_if(|(reason, _)| *reason == Reason::CampaignDelay);
+        self.shown
+            .take_if(|reason| *reason == Reason::CampaignDelay);
+    }
+}

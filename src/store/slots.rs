@@ -1,0 +1,192 @@
+//! `--slots`: a lease that is any one of several.
+//!
+//! Each slot is an election of its own, so safety rests on nothing here. We bid for one slot at a
+//! time, and only for one that looked vacant, so we never stand in a queue.
+
+use super::backend::{Backend, Bid, Change, Lease, Reading};
+use super::feed::Feed;
+use super::names::Part;
+use crate::core::failure::Answer;
+use crate::core::lease::{Campaign, Leader, Renewal, Term};
+use crate::core::time::Moment;
+use crate::sys::clock;
+use async_trait::async_trait;
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+pub struct Slots {
+    backend: Rc<dyn Backend>,
+    room: String,
+    slots: Vec<Slot>,
+    /// The slot of our last bid.
+    chosen: Rc<Cell<u8>>,
+    /// That bid may have won, so it must be settled before another is made.
+    is_bidding: Cell<bool>,
+    feed: Feed,
+}
+
+struct Slot {
+    number: u8,
+    lease: Box<dyn Lease>,
+    /// Who held it, and when it needs another look. News of a change ends that sooner.
+    held: RefCell<Option<(Leader, Moment)>>,
+}
+
+impl Slot {
+    async fn leader(&self) -> Answer<Option<Leader>> {
+        let now = clock::now();
+        if let Some((leader, look_at)) = self.held.borrow().clone().filter(|(_, at)| now < *at) {
+            return Ok(Some(Leader {
+                retry_after: look_at - now,
+                ..leader
+            }));
+        }
+        let leader = self.lease.leader().await?;
+        self.remember(leader.as_ref());
+        Ok(leader)
+    }
+
+    fn remember(&self, leader: Option<&Leader>) {
+        let held = leader.map(|leader| (leader.clone(), clock::now() + leader.retry_after));
+        self.held.replace(held);
+    }
+}
+
+impl Slots {
+    pub fn new(backend: Rc<dyn Backend>, bid: Bid, chosen: Rc<Cell<u8>>) -> Self {
+        let slot = |number| Slot {
+            number,
+            lease: Rc::clone(&backend).lease(Bid {
+                part: Part::Slot(number),
+                ..bid.clone()
+            }),
+            held: RefCell::default(),
+        };
+        let slots = (0..bid.slots).map(slot).collect();
+        Self {
+            backend,
+            room: bid.room,
+            slots,
+            chosen,
+            is_bidding: Cell::default(),
+            feed: Feed::default(),
+        }
+    }
+
+    fn chosen(&self) -> &Slot {
+        &self.slots[usize::from(self.chosen.get())]
+    }
+
+    async fn bid_for(&self, slot: &Slot) -> Answer<Campaign> {
+        self.chosen.set(slot.number);
+        self.is_bidding.set(true);
+        let campaign = slot.lease.campaign().await?;
+        match &campaign {
+            Campaign::Won(_) => {
+                self.feed.close();
+                self.forget_leaders();
+            }
+            Campaign::Held(leader) => {
+                self.resign().await?;
+                slot.remember(Some(leader));
+            }
+        }
+        Ok(campaign)
+    }
+
+    fn forget_leaders(&self) {
+        for slot in &self.slots {
+            slot.remember(None);
+        }
+    }
+}
+
+/// The lowest slot's leader stands for all, and the next look is due when any slot's is.
+fn summary(leaders: Vec<Leader>) -> Option<Leader> {
+    let retry_after = leaders.iter().map(|leader| leader.retry_after).min()?;
+    let first = leaders.into_iter().next()?;
+    Some(Leader {
+        retry_after,
+        ..first
+    })
+}
+
+#[async_trait(?Send)]
+impl Lease for Slots {
+    async fn campaign(&self) -> Answer<Campaign> {
+        if self.is_bidding.get()
+            && let won @ Campaign::Won(_) = self.bid_for(self.chosen()).await?
+        {
+            return Ok(won);
+        }
+        let mut leaders = vec![];
+        for slot in &self.slots {
+            let campaign = match slot.leader().await? {
+                Some(leader) => Campaign::Held(leader),
+                None => self.bid_for(slot).await?,
+            };
+            match campaign {
+                Campaign::Won(_) => return Ok(campaign),
+                Campaign::Held(leader) => leaders.push(leader),
+            }
+        }
+        Ok(Campaign::Held(
+            summary(leaders).expect("there is more than one slot"),
+        ))
+    }
+
+    async fn renew(&self) -> Answer<Renewal> {
+        self.chosen().lease.renew().await
+    }
+
+    async fn resign(&self) -> Answer<()> {
+        if self.is_bidding.get() {
+            self.chosen().lease.resign().await?;
+            self.is_bidding.set(false);
+        }
+        Ok(())
+    }
+
+    /// `None` if any slot is vacant.
+    async fn leader(&self) -> Answer<Option<Leader>> {
+        let mut leaders = vec![];
+        for slot in &self.slots {
+            let Some(leader) = slot.leader().await? else {
+                return Ok(None);
+            };
+            leaders.push(leader);
+        }
+        Ok(summary(leaders))
+    }
+
+    async fn watch(&self) -> Answer<Option<Leader>> {
+        let open = || Rc::clone(&self.backend).changes(&self.room, self.slots.len() as u8);
+        let changed = loop {
+            let change = self
+                .feed
+                .next(open)
+                .await
+                .inspect_err(|_| self.forget_leaders())?;
+            match change {
+                Change::Slot(number) if let Some(slot) = self.slots.get(usize::from(number)) => {
+                    break std::slice::from_ref(slot);
+                }
+                Change::Unknown => break &self.slots[..],
+                Change::Slot(_) | Change::Controls => {}
+            }
+        };
+        for slot in changed {
+            slot.remember(None);
+        }
+        self.leader().await
+    }
+
+    async fn renewal_needed(&self) {
+        self.chosen().lease.renewal_needed().await;
+    }
+
+    fn take_controls(&self, won: Option<Term>) -> Option<Reading> {
+        // What came with news of a leader may be from a look long ago.
+        won.and_then(|term| self.chosen().lease.take_controls(Some(term)))
+    }
+}
