@@ -3,8 +3,10 @@
 pub mod fence;
 mod job_options;
 pub mod options;
+mod rooms;
 mod round_options;
 mod run;
+mod session;
 mod settings;
 mod status;
 mod steering_options;
@@ -20,12 +22,8 @@ use crate::sys::signals;
 use clap::Parser;
 use clap::error::{ContextKind, ErrorKind};
 use options::{Check, Cli, Command, Connection};
-use settings::StoreConfig;
+use session::{PATIENCE, Session};
 use std::io::Write;
-use std::time::Duration;
-
-/// How long `status` and `new-room` wait for the store.
-const PATIENCE: Duration = Duration::from_secs(5);
 
 /// Runs the command line, and ends the process.
 pub fn main() -> ! {
@@ -45,7 +43,10 @@ fn dispatch() -> Result<Exit, Fatal> {
     match cli.command {
         None => run::run(cli.run),
         Some(Command::Status(options)) => status::run(options),
-        Some(Command::NewRoom(options)) => new_room(options),
+        Some(Command::NewRoom(options)) => new_room(&options),
+        Some(Command::List(options)) => rooms::list(&options),
+        Some(Command::History(options)) => rooms::history(&options),
+        Some(Command::Forget(options)) => rooms::forget(&options),
         Some(Command::Check(options)) => check(&options),
         Some(Command::Fence(options)) => fence::run(options),
     }
@@ -116,12 +117,11 @@ fn block_on(command: impl Future<Output = Result<Exit, Fatal>>) -> Result<Exit, 
     result
 }
 
-fn new_room(options: Connection) -> Result<Exit, Fatal> {
-    let store = StoreConfig::resolve(&options)
-        .and_then(|store_config| store_config.open())
-        .map_err(Fatal::usage)?;
-    block_on(async {
-        print(&(within(PATIENCE, store.new_room()).await? + "\n"))?;
+fn new_room(options: &Connection) -> Result<Exit, Fatal> {
+    let session = Session::open(options)?;
+    session.run(async {
+        let name = within(PATIENCE, session.backend.new_room()).await?;
+        print(&format!("{name}\n"))?;
         Ok(Exit::SUCCESS)
     })
 }

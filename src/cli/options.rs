@@ -14,6 +14,9 @@ use std::time::Duration;
 const USAGE: &str = "\
 lead-exec [OPTIONS] --room ROOM -- COMMAND [ARG]...
        lead-exec status --room ROOM [--json] [--watch] [--max-age DURATION]
+       lead-exec list [--json | --prometheus] [--check]
+       lead-exec history --room ROOM [--json]
+       lead-exec forget --room ROOM
        lead-exec new-room
        lead-exec check STATE_FILE [--leader]
        lead-exec fence [--term N] FILE -- COMMAND [ARG]...";
@@ -43,6 +46,12 @@ pub struct Cli {
 pub enum Command {
     /// Show who leads a room, and its last run
     Status(Status),
+    /// Show every room, or only those that need attention
+    List(List),
+    /// Show a room's newest runs
+    History(History),
+    /// Take a room off the list until it runs again, or clear its damaged history
+    Forget(OneRoom),
     /// Print a fresh, unguessable room name
     NewRoom(Connection),
     /// Test a --state-file, for health probes
@@ -61,8 +70,9 @@ pub struct Room {
 #[derive(Args)]
 #[command(next_help_heading = "Store")]
 pub struct Connection {
-    /// local, sqlite:PATH, https://HOST (OctoStore), postgres://URL, etcd://HOST:PORT, etcds://HOST:PORT,
-    /// kubernetes://[NAMESPACE] or d1://ACCOUNT/DATABASE [env: LEAD_EXEC_ENDPOINT] [file: /etc/lead-exec/endpoint]
+    /// local, sqlite:PATH, postgres://URL, mysql://URL, redis://URL, redis+sentinel://HOST,HOST/NAME,
+    /// s3://BUCKET/PREFIX, etcd://HOST:PORT, etcds://HOST:PORT, kubernetes://[NAMESPACE],
+    /// https://HOST (OctoStore) or d1://ACCOUNT/DATABASE [env: LEAD_EXEC_ENDPOINT]
     #[arg(short, long)]
     pub endpoint: Option<String>,
     /// A bearer token or password [env: LEAD_EXEC_TOKEN_FILE, or the token in LEAD_EXEC_TOKEN]
@@ -164,6 +174,38 @@ pub struct Status {
     pub max_age: Option<Duration>,
     #[command(flatten)]
     pub connection: Connection,
+}
+
+#[derive(Args)]
+pub struct List {
+    /// Print one JSON object for each room
+    #[arg(long, conflicts_with = "prometheus")]
+    pub json: bool,
+    /// Print metrics, for node_exporter's textfile collector
+    #[arg(long)]
+    pub prometheus: bool,
+    /// Print only the rooms that need attention; exit 1 if there are any, or no rooms at all
+    #[arg(long)]
+    pub check: bool,
+    #[command(flatten)]
+    pub connection: Connection,
+}
+
+#[derive(Args)]
+pub struct OneRoom {
+    #[command(flatten)]
+    pub room: Room,
+    #[command(flatten)]
+    pub connection: Connection,
+}
+
+#[derive(Args)]
+pub struct History {
+    /// Print one JSON object for each run
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub target: OneRoom,
 }
 
 #[derive(Args)]

@@ -2,7 +2,7 @@
 
 use super::options::Run;
 use super::settings::{self, StoreConfig, or_parsed, or_variable};
-use super::{block_on, values};
+use super::{block_on, session, values};
 use crate::core::election::timing::Timing;
 use crate::core::exit::{Exit, Fatal};
 use crate::core::lease::Abilities;
@@ -39,7 +39,7 @@ pub fn run(options: Run) -> Result<Exit, Fatal> {
         let exit = Driver::new(&settings, born, &room, &mut job, &mut reporter)
             .run()
             .await;
-        let _ = tokio::time::timeout(Duration::from_secs(1), room.backend.close()).await;
+        session::close(&*room.backend).await;
         reporter.close();
         job.close();
         Ok(exit)

@@ -2,17 +2,16 @@
 
 use super::options::{Connection, Room};
 use super::values;
-use crate::core::text::excerpt;
+use crate::core::text::{excerpt, tidy};
 use crate::net::{Credentials, Token, tls};
+use crate::store::Backend;
 use crate::store::endpoint::Endpoint;
 use crate::store::redaction::without_password;
-use crate::store::{self, Backend, Bid};
 use crate::sys::input::variable;
 use crate::sys::{inherited, input};
 use anyhow::{Context, Result, bail, ensure};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
-use std::time::Duration;
 
 /// A file, because a shell, cron and systemd share no variables.
 const ENDPOINT_FILE: &str = "/etc/lead-exec/endpoint";
@@ -51,6 +50,8 @@ pub struct StoreConfig {
     pub endpoint: Endpoint,
     /// Nobody chose the endpoint.
     pub is_default: bool,
+    /// The endpoint, for messages.
+    pub label: String,
     credentials: Credentials,
 }
 
@@ -63,7 +64,7 @@ impl StoreConfig {
             inherited::conceal_argument(&url, &without_password(&url));
         }
         let chosen = match or_variable(options.endpoint.clone(), "LEAD_EXEC_ENDPOINT")? {
-            Some(text) => Some(Endpoint::parse(&text)?),
+            Some(text) => Some((Endpoint::parse(&text)?, text)),
             None => endpoint_from_file(Path::new(ENDPOINT_FILE))?,
         };
         let is_default = chosen.is_none();
@@ -81,10 +82,14 @@ impl StoreConfig {
             cert: or_variable(options.cert_file.clone(), "LEAD_EXEC_CERT_FILE")?,
             key: or_variable(options.key_file.clone(), "LEAD_EXEC_KEY_FILE")?,
         };
-        let endpoint = chosen.map_or_else(|| Endpoint::parse("local"), Ok)?;
+        let (endpoint, text) = match chosen {
+            Some(chosen) => chosen,
+            None => (Endpoint::parse("local")?, "local".to_owned()),
+        };
         Ok(Self {
             endpoint,
             is_default,
+            label: without_password(tidy(&text)),
             credentials: Credentials { token, tls },
         })
     }
@@ -92,20 +97,10 @@ impl StoreConfig {
     pub fn open(&self) -> Result<Rc<dyn Backend>> {
         self.endpoint.open(self.credentials.clone())
     }
-
-    /// For commands that never campaign.
-    pub fn visit(&self, room: &str) -> Result<store::Room> {
-        let backend = self.open()?;
-        let bid = Bid {
-            stay: Some(Duration::ZERO),
-            ..Bid::new(room, "", backend.abilities().default_ttl)
-        };
-        Ok(store::Room::new(backend, bid))
-    }
 }
 
 /// A file that is there but cannot be read is an error: the default would split the fleet.
-fn endpoint_from_file(path: &Path) -> Result<Option<Endpoint>> {
+fn endpoint_from_file(path: &Path) -> Result<Option<(Endpoint, String)>> {
     if path
         .symlink_metadata()
         .is_err_and(|error| error.kind() == std::io::ErrorKind::NotFound)
@@ -121,7 +116,7 @@ fn endpoint_from_file(path: &Path) -> Result<Option<Endpoint>> {
     match lines[..] {
         [] => Ok(None),
         [line] => Endpoint::parse(line)
-            .map(Some)
+            .map(|endpoint| Some((endpoint, line.to_owned())))
             .with_context(|| format!("in {}", path.display())),
         _ => bail!(
             "{} has {} lines; keep only the one with the endpoint",

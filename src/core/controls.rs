@@ -18,6 +18,9 @@ pub type Unknown = Map<String, Value>;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Controls {
     version: u32,
+    /// As the user gave it, for a room that has no ledger yet.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub room: Option<String>,
     /// The store's clock when they were read.
     #[serde(skip)]
     pub now: WallTime,
@@ -86,6 +89,7 @@ impl Controls {
     pub fn empty(now: WallTime) -> Self {
         Self {
             version: VERSION,
+            room: None,
             now,
             pause: None,
             step_downs: vec![],
@@ -99,18 +103,22 @@ impl Controls {
         if text.is_empty() {
             return Ok(Self::empty(now));
         }
+        if let Some(version) = later_version(text) {
+            return Err(Failure::unusable(format!(
+                "the room's controls have format {version}; upgrade lead-exec"
+            )));
+        }
         let controls: Self = serde_json::from_str(text).map_err(|error| {
             Failure::unusable(format!(
                 "the room's controls are damaged ({error}); 'lead-exec resume' repairs them"
             ))
         })?;
-        if controls.version != VERSION {
-            return Err(Failure::unusable(format!(
-                "the room's controls have format {}; upgrade lead-exec",
-                controls.version
-            )));
-        }
         Ok(Self { now, ..controls })
+    }
+
+    /// A later release's controls are unreadable too, but must not be replaced.
+    pub fn is_damaged(text: &str) -> bool {
+        Self::parse(text, WallTime(0)).is_err() && later_version(text).is_none()
     }
 
     pub fn to_json(&self) -> String {
@@ -181,6 +189,11 @@ impl Controls {
             .as_ref()
             .map_or(0, |attempts| attempts.terms.len())
     }
+}
+
+fn later_version(text: &str) -> Option<u64> {
+    let version = serde_json::from_str::<Value>(text).ok()?["version"].as_u64()?;
+    (version > VERSION.into()).then_some(version)
 }
 
 impl StepDown {

@@ -77,6 +77,8 @@ pub struct Abilities {
     pub default_ttl: Duration,
     pub shortest_ttl: Duration,
     pub longest_ttl: Duration,
+    /// How else to make a TTL fit, if the range is the user's to change.
+    pub ttl_cure: Option<&'static str>,
 }
 
 impl Abilities {
@@ -91,6 +93,7 @@ impl Abilities {
             default_ttl: Duration::from_secs(30),
             shortest_ttl: Duration::ZERO,
             longest_ttl: Duration::MAX,
+            ttl_cure: None,
         }
     }
 

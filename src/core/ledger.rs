@@ -189,6 +189,8 @@ impl Ledger {
         if text.is_empty() {
             return Ok(Self::default());
         }
+        // serde would take a list for a struct, which `Draft` could not.
+        ensure!(text.trim_start().starts_with('{'), "the ledger is damaged");
         let ledger: Self = serde_json::from_str(text).context("the ledger is damaged")?;
         ensure!(
             ledger.version == VERSION,
@@ -212,7 +214,6 @@ impl Draft {
             "" => json!({"version": VERSION}),
             _ => serde_json::from_str(text)?,
         };
-        ensure!(json.is_object(), "the ledger is damaged");
         json["room"] = json!(room);
         Ok(Self { before, json })
     }
@@ -231,12 +232,16 @@ impl Draft {
         if run.tick.is_some() {
             self.json["schedule"] = json!(schedule);
         }
+        self.into_text()
+    }
+
+    pub fn into_text(self) -> String {
         self.json.to_string()
     }
 
     pub fn forgotten(mut self, last_receipt: Option<Term>) -> String {
         self.json["forgotten"] = json!(Forgotten { last_receipt });
         self.json["schedule"] = Value::Null;
-        self.json.to_string()
+        self.into_text()
     }
 }

@@ -11,6 +11,7 @@ pub mod failure;
 pub mod job;
 pub mod lease;
 pub mod ledger;
+pub mod overview;
 pub mod reason;
 pub mod receipts;
 pub mod report;

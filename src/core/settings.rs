@@ -66,11 +66,15 @@ impl Unchecked {
         let store = self.store;
         ensure!(
             (store.shortest_ttl..=store.longest_ttl).contains(&self.timing.ttl),
-            "{} takes a --ttl from {}s to {}s, not {}",
+            "{} takes a --ttl from {}s to {}s, not {}{}",
             store.name,
             store.shortest_ttl.as_secs(),
             store.longest_ttl.as_secs(),
-            brief(self.timing.ttl)
+            brief(self.timing.ttl),
+            store
+                .ttl_cure
+                .map(|cure| format!("; {cure}"))
+                .unwrap_or_default()
         );
         if self
             .rounds

@@ -5,6 +5,7 @@ mod outbox;
 pub mod state_file;
 mod systemd;
 mod trouble;
+pub mod views;
 
 use crate::core::election::protocol::Role;
 use crate::core::reason::Reason;

@@ -135,6 +135,14 @@ impl Bid {
         }
     }
 
+    /// For a command that looks once, and never campaigns.
+    pub fn onlooker(room: &str, backend: &dyn Backend) -> Self {
+        Self {
+            stay: Some(Duration::ZERO),
+            ..Self::new(room, "", backend.abilities().default_ttl)
+        }
+    }
+
     /// For stores that count in seconds. Rounding up never shortens the window for renewals.
     pub fn ttl_seconds(&self) -> u64 {
         self.ttl.as_secs() + u64::from(self.ttl.subsec_nanos() > 0)

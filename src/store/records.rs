@@ -85,6 +85,7 @@ impl Room {
             let text = if after == before {
                 found.text.clone()
             } else {
+                after.room = Some(self.name.clone());
                 after.to_json()
             };
             Ok((text, after))

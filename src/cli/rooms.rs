@@ -1,0 +1,130 @@
+//! `lead-exec list`, `history` and `forget`.
+
+use super::options::{History, List, OneRoom};
+use super::session::{PATIENCE, Session};
+use super::{complain, print, settings};
+use crate::core::exit::{Exit, Fatal};
+use crate::core::failure::Failure;
+use crate::core::ledger::{Draft, Ledger};
+use crate::core::overview::Overview;
+use crate::core::text::{json_line, printable};
+use crate::net::within;
+use crate::report::views::{Style, history, json, list, prometheus};
+use crate::store::names::Part;
+use crate::store::{Room, overview};
+
+pub fn list(options: &List) -> Result<Exit, Fatal> {
+    let session = Session::open_for("list", &options.connection)?;
+    session.warn_if_default();
+    session.run(async {
+        // A page can be megabytes long.
+        let mut rooms = overview::list(&*session.backend, PATIENCE * 4).await?;
+        let is_empty = rooms.is_empty();
+        if options.check {
+            rooms.retain(Overview::needs_attention);
+        }
+        if options.prometheus {
+            print(&prometheus::metrics(&rooms))?;
+        } else if options.json {
+            print(
+                &rooms
+                    .iter()
+                    .map(|room| json_line(&json::room(room)))
+                    .collect::<String>(),
+            )?;
+        } else if !rooms.is_empty() {
+            print(&list::table(&rooms, Style::of_stdout()))?;
+        }
+        if is_empty && (options.check || !(options.json || options.prometheus)) {
+            complain(&format!(
+                "{} has no rooms; check the endpoint",
+                session.config.label
+            ));
+        }
+        let has_trouble = options.check && (is_empty || !rooms.is_empty());
+        Ok(if has_trouble { Exit::NO } else { Exit::SUCCESS })
+    })
+}
+
+pub fn history(options: &History) -> Result<Exit, Fatal> {
+    let session = Session::open_for("history", &options.target.connection)?;
+    let room = session.room(&settings::room(&options.target.room).map_err(Fatal::usage)?);
+    session.warn_if_default();
+    session.run(async {
+        let overview = within(PATIENCE, room.overview()).await?;
+        if options.json {
+            let newest_first = overview.runs.iter().rev();
+            print(
+                &newest_first
+                    .map(|run| json_line(&json::run(run)))
+                    .collect::<String>(),
+            )?;
+        } else if !overview.runs.is_empty() {
+            print(&history::table(&overview, Style::of_stdout()))?;
+        }
+        for damage in &overview.contents.damage {
+            complain(&format!("room {}: {damage}", room.name));
+        }
+        if overview.is_unused() {
+            complain(&format!(
+                "room {} has never been used on {}; check its name",
+                room.name, session.config.label
+            ));
+        }
+        Ok(Exit::SUCCESS)
+    })
+}
+
+pub fn forget(options: &OneRoom) -> Result<Exit, Fatal> {
+    let session = Session::open_for("forget", &options.connection)?;
+    let room = session.room(&settings::room(&options.room).map_err(Fatal::usage)?);
+    session.warn_if_default();
+    let subject = format!("room {} on {}", room.name, session.config.label);
+    session.run(async {
+        let overview = within(PATIENCE, room.overview()).await?;
+        let obstacle = match (overview.leader(), overview.pause()) {
+            (_, Some(pause)) => Some(format!("it is {pause}; resume it first")),
+            (Some(leader), _) => Some(format!("{leader} leads it")),
+            (None, None) => None,
+        };
+        let was_damaged = within(PATIENCE, mark(&room, &overview, obstacle.is_none())).await?;
+        let said = match (obstacle, was_damaged) {
+            (Some(obstacle), false) => {
+                return Err(Fatal::new(
+                    Exit::BUSY,
+                    format!("{subject} stays on the list: {obstacle}"),
+                ));
+            }
+            (Some(obstacle), true) => {
+                format!("its damaged ledger is cleared, but it stays on the list: {obstacle}")
+            }
+            (None, true) => {
+                "its damaged ledger is cleared, and it is off the list until it runs again"
+                    .to_owned()
+            }
+            (None, false) if overview.is_unused() => {
+                "it has never been used, so check its name; it is off the list".to_owned()
+            }
+            (None, false) => "it is off the list until it runs again".to_owned(),
+        };
+        print(&(printable(&format!("{subject}: {said}")) + "\n"))?;
+        Ok(Exit::SUCCESS)
+    })
+}
+
+/// Clears a damaged ledger in any case, and says whether it was.
+async fn mark(room: &Room, overview: &Overview, as_forgotten: bool) -> Result<bool, Failure> {
+    let last_receipt = overview.last_receipt().map(|receipt| receipt.term);
+    room.edit(Part::Ledger, async |found| {
+        let is_damaged = Ledger::parse(&found.text).is_err();
+        let kept = if is_damaged { "" } else { &found.text };
+        let draft = Draft::open(kept, &room.name).map_err(Failure::unusable)?;
+        let text = match (as_forgotten, is_damaged) {
+            (true, _) => draft.forgotten(last_receipt),
+            (false, true) => draft.into_text(),
+            (false, false) => found.text.clone(),
+        };
+        Ok((text, is_damaged))
+    })
+    .await
+}

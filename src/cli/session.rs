@@ -1,0 +1,65 @@
+//! What the commands that talk to a store, but never campaign, have in common.
+
+use super::options::Connection;
+use super::settings::StoreConfig;
+use super::{block_on, complain};
+use crate::core::exit::{Exit, Fatal};
+use crate::core::report::Report;
+use crate::store::{Backend, Bid, Room};
+use std::rc::Rc;
+use std::time::Duration;
+
+/// How long a command waits for one answer.
+pub const PATIENCE: Duration = Duration::from_secs(5);
+
+pub struct Session {
+    pub config: StoreConfig,
+    pub backend: Rc<dyn Backend>,
+}
+
+impl Session {
+    pub fn open(connection: &Connection) -> Result<Self, Fatal> {
+        let config = StoreConfig::resolve(connection).map_err(Fatal::usage)?;
+        let backend = config.open().map_err(Fatal::usage)?;
+        Ok(Self { config, backend })
+    }
+
+    /// `what` needs a store that keeps data.
+    pub fn open_for(what: &str, connection: &Connection) -> Result<Self, Fatal> {
+        let session = Self::open(connection)?;
+        session
+            .backend
+            .abilities()
+            .require_data(what)
+            .map_err(Fatal::usage)?;
+        Ok(session)
+    }
+
+    pub fn room(&self, name: &str) -> Room {
+        Room::new(
+            Rc::clone(&self.backend),
+            Bid::onlooker(name, &*self.backend),
+        )
+    }
+
+    pub fn warn_if_default(&self) {
+        if self.config.is_default {
+            complain(&Report::NoEndpoint.message(""));
+        }
+    }
+
+    pub fn run(&self, command: impl Future<Output = Result<Exit, Fatal>>) -> Result<Exit, Fatal> {
+        block_on(async {
+            let result = command.await;
+            for warning in self.backend.take_warnings() {
+                complain(&Report::Warning(warning).message(""));
+            }
+            close(&*self.backend).await;
+            result
+        })
+    }
+}
+
+pub async fn close(backend: &dyn Backend) {
+    let _ = tokio::time::timeout(Duration::from_secs(1), backend.close()).await;
+}
