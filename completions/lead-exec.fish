@@ -1,6 +1,6 @@
 # Print an optspec for argparse to handle cmd's options that are independent of any subcommand.
 function __fish_lead_exec_global_optspecs
-    string join \n r/room= id= ttl= n/no-wait w/wait= E/busy-code= rejoin on-finish= once-per= force retries= share-status grace= stop-signal= timeout= linger= on-stop= e/endpoint= token-file= ca-file= cert-file= key-file= q/quiet v/verbose log-format= log-file= state-file= h/help V/version
+    string join \n r/room= id= ttl= n/no-wait w/wait= E/busy-code= rejoin on-finish= once-per= force retries= share-status slots= campaign-delay= only-if= health-cmd= health-interval= health-retries= health-start-period= grace= stop-signal= timeout= linger= on-stop= e/endpoint= token-file= ca-file= cert-file= key-file= q/quiet v/verbose log-format= log-file= state-file= h/help V/version
 end
 
 function __fish_lead_exec_needs_command
@@ -32,12 +32,19 @@ complete -c lead-exec -n "__fish_lead_exec_needs_command" -s E -l busy-code -d '
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -l on-finish -d 'A shell command to run after each run on this host; it sees LEASE_STATUS and LEASE_OUTCOME' -r
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -l once-per -d 'Share one run for each firing: a cron schedule, or the shortest interval of one' -r
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -l retries -d 'After a run that fails or times out, keep the round open for N more' -r
+complete -c lead-exec -n "__fish_lead_exec_needs_command" -l slots -d 'Run up to N jobs at once; each sees LEASE_SLOT and LEASE_SLOTS' -r
+complete -c lead-exec -n "__fish_lead_exec_needs_command" -l campaign-delay -d 'Leave a vacant room to other hosts for this long' -r
+complete -c lead-exec -n "__fish_lead_exec_needs_command" -l only-if -d 'Lead only while this shell command succeeds' -r
+complete -c lead-exec -n "__fish_lead_exec_needs_command" -l health-cmd -d 'Step down when this shell command keeps failing while the job runs' -r
+complete -c lead-exec -n "__fish_lead_exec_needs_command" -l health-interval -d 'The interval and the time limit of both checks [default: 10s]' -r
+complete -c lead-exec -n "__fish_lead_exec_needs_command" -l health-retries -d 'How many failures of --health-cmd in a row end the run [default: 3]' -r
+complete -c lead-exec -n "__fish_lead_exec_needs_command" -l health-start-period -d 'For this long, failures before the first success do not count [default: 60s]' -r
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -l grace -d 'From the stop signal to SIGKILL, when lead-exec stops the job [default: TTL/4]' -r
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -l stop-signal -d 'The signal that lead-exec stops the job with' -r
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -l timeout -d 'Stop the job after this long' -r
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -l linger -d 'How long what the job leaves behind may take to end by itself [default: 0.5s]' -r
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -l on-stop -d 'Run this with sh when the job is stopped, to end work that no signal reaches' -r
-complete -c lead-exec -n "__fish_lead_exec_needs_command" -s e -l endpoint -d 'local, sqlite:PATH, https://HOST (OctoStore), postgres://URL, etcd://HOST:PORT, etcds://HOST:PORT, kubernetes://[NAMESPACE] or d1://ACCOUNT/DATABASE [env: LEAD_EXEC_ENDPOINT] [file: /etc/lead-exec/endpoint]' -r
+complete -c lead-exec -n "__fish_lead_exec_needs_command" -s e -l endpoint -d 'local, sqlite:PATH, postgres://URL, mysql://URL, redis://URL, redis+sentinel://HOST,HOST/NAME, s3://BUCKET/PREFIX, etcd://HOST:PORT, etcds://HOST:PORT, kubernetes://[NAMESPACE], https://HOST (OctoStore) or d1://ACCOUNT/DATABASE [env: LEAD_EXEC_ENDPOINT]' -r
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -l token-file -d 'A bearer token or password [env: LEAD_EXEC_TOKEN_FILE, or the token in LEAD_EXEC_TOKEN]' -r -F
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -l ca-file -d 'Trust these PEM certificates instead of the system\'s [env: LEAD_EXEC_CA_FILE]' -r -F
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -l cert-file -d 'A PEM client certificate [env: LEAD_EXEC_CERT_FILE]' -r -F
@@ -55,12 +62,18 @@ complete -c lead-exec -n "__fish_lead_exec_needs_command" -s v -l verbose -d 'Pr
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -s h -l help -d 'Print help'
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -s V -l version -d 'Print version'
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -a "status" -d 'Show who leads a room, and its last run'
+complete -c lead-exec -n "__fish_lead_exec_needs_command" -a "list" -d 'Show every room, or only those that need attention'
+complete -c lead-exec -n "__fish_lead_exec_needs_command" -a "history" -d 'Show a room\'s newest runs'
+complete -c lead-exec -n "__fish_lead_exec_needs_command" -a "forget" -d 'Take a room off the list until it runs again, or clear its damaged history'
+complete -c lead-exec -n "__fish_lead_exec_needs_command" -a "pause" -d 'Stop a room\'s job, and start none until \'resume\''
+complete -c lead-exec -n "__fish_lead_exec_needs_command" -a "resume" -d 'End a pause'
+complete -c lead-exec -n "__fish_lead_exec_needs_command" -a "step-down" -d 'Have a room\'s leader hand over to another candidate'
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -a "new-room" -d 'Print a fresh, unguessable room name'
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -a "check" -d 'Test a --state-file, for health probes'
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -a "fence" -d 'Run a command unless a higher term has been seen'
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand status" -s r -l room -d 'The name that the candidates share [env: LEAD_EXEC_ROOM]' -r
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand status" -l max-age -d 'Exit 0 only if a --once-per run succeeded this recently' -r
-complete -c lead-exec -n "__fish_lead_exec_using_subcommand status" -s e -l endpoint -d 'local, sqlite:PATH, https://HOST (OctoStore), postgres://URL, etcd://HOST:PORT, etcds://HOST:PORT, kubernetes://[NAMESPACE] or d1://ACCOUNT/DATABASE [env: LEAD_EXEC_ENDPOINT] [file: /etc/lead-exec/endpoint]' -r
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand status" -s e -l endpoint -d 'local, sqlite:PATH, postgres://URL, mysql://URL, redis://URL, redis+sentinel://HOST,HOST/NAME, s3://BUCKET/PREFIX, etcd://HOST:PORT, etcds://HOST:PORT, kubernetes://[NAMESPACE], https://HOST (OctoStore) or d1://ACCOUNT/DATABASE [env: LEAD_EXEC_ENDPOINT]' -r
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand status" -l token-file -d 'A bearer token or password [env: LEAD_EXEC_TOKEN_FILE, or the token in LEAD_EXEC_TOKEN]' -r -F
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand status" -l ca-file -d 'Trust these PEM certificates instead of the system\'s [env: LEAD_EXEC_CA_FILE]' -r -F
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand status" -l cert-file -d 'A PEM client certificate [env: LEAD_EXEC_CERT_FILE]' -r -F
@@ -68,7 +81,59 @@ complete -c lead-exec -n "__fish_lead_exec_using_subcommand status" -l key-file 
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand status" -l json -d 'Print JSON'
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand status" -l watch -d 'Go on, with a line for each change'
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand status" -s h -l help -d 'Print help'
-complete -c lead-exec -n "__fish_lead_exec_using_subcommand new-room" -s e -l endpoint -d 'local, sqlite:PATH, https://HOST (OctoStore), postgres://URL, etcd://HOST:PORT, etcds://HOST:PORT, kubernetes://[NAMESPACE] or d1://ACCOUNT/DATABASE [env: LEAD_EXEC_ENDPOINT] [file: /etc/lead-exec/endpoint]' -r
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand list" -s e -l endpoint -d 'local, sqlite:PATH, postgres://URL, mysql://URL, redis://URL, redis+sentinel://HOST,HOST/NAME, s3://BUCKET/PREFIX, etcd://HOST:PORT, etcds://HOST:PORT, kubernetes://[NAMESPACE], https://HOST (OctoStore) or d1://ACCOUNT/DATABASE [env: LEAD_EXEC_ENDPOINT]' -r
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand list" -l token-file -d 'A bearer token or password [env: LEAD_EXEC_TOKEN_FILE, or the token in LEAD_EXEC_TOKEN]' -r -F
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand list" -l ca-file -d 'Trust these PEM certificates instead of the system\'s [env: LEAD_EXEC_CA_FILE]' -r -F
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand list" -l cert-file -d 'A PEM client certificate [env: LEAD_EXEC_CERT_FILE]' -r -F
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand list" -l key-file -d 'Its PEM key [env: LEAD_EXEC_KEY_FILE]' -r -F
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand list" -l json -d 'Print one JSON object for each room'
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand list" -l prometheus -d 'Print metrics, for node_exporter\'s textfile collector'
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand list" -l check -d 'Print only the rooms that need attention; exit 1 if there are any, or no rooms at all'
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand list" -s h -l help -d 'Print help'
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand history" -s r -l room -d 'The name that the candidates share [env: LEAD_EXEC_ROOM]' -r
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand history" -s e -l endpoint -d 'local, sqlite:PATH, postgres://URL, mysql://URL, redis://URL, redis+sentinel://HOST,HOST/NAME, s3://BUCKET/PREFIX, etcd://HOST:PORT, etcds://HOST:PORT, kubernetes://[NAMESPACE], https://HOST (OctoStore) or d1://ACCOUNT/DATABASE [env: LEAD_EXEC_ENDPOINT]' -r
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand history" -l token-file -d 'A bearer token or password [env: LEAD_EXEC_TOKEN_FILE, or the token in LEAD_EXEC_TOKEN]' -r -F
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand history" -l ca-file -d 'Trust these PEM certificates instead of the system\'s [env: LEAD_EXEC_CA_FILE]' -r -F
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand history" -l cert-file -d 'A PEM client certificate [env: LEAD_EXEC_CERT_FILE]' -r -F
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand history" -l key-file -d 'Its PEM key [env: LEAD_EXEC_KEY_FILE]' -r -F
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand history" -l json -d 'Print one JSON object for each run'
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand history" -s h -l help -d 'Print help'
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand forget" -s r -l room -d 'The name that the candidates share [env: LEAD_EXEC_ROOM]' -r
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand forget" -s e -l endpoint -d 'local, sqlite:PATH, postgres://URL, mysql://URL, redis://URL, redis+sentinel://HOST,HOST/NAME, s3://BUCKET/PREFIX, etcd://HOST:PORT, etcds://HOST:PORT, kubernetes://[NAMESPACE], https://HOST (OctoStore) or d1://ACCOUNT/DATABASE [env: LEAD_EXEC_ENDPOINT]' -r
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand forget" -l token-file -d 'A bearer token or password [env: LEAD_EXEC_TOKEN_FILE, or the token in LEAD_EXEC_TOKEN]' -r -F
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand forget" -l ca-file -d 'Trust these PEM certificates instead of the system\'s [env: LEAD_EXEC_CA_FILE]' -r -F
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand forget" -l cert-file -d 'A PEM client certificate [env: LEAD_EXEC_CERT_FILE]' -r -F
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand forget" -l key-file -d 'Its PEM key [env: LEAD_EXEC_KEY_FILE]' -r -F
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand forget" -s h -l help -d 'Print help'
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand pause" -l for -d 'End the pause by itself after this long, by the store\'s clock' -r
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand pause" -l reason -d 'Tell others why' -r
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand pause" -s w -l wait -d 'Exit 75 if a job still runs after this long [default: two TTLs; with --drain, no limit]' -r
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand pause" -s r -l room -d 'The name that the candidates share [env: LEAD_EXEC_ROOM]' -r
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand pause" -s e -l endpoint -d 'local, sqlite:PATH, postgres://URL, mysql://URL, redis://URL, redis+sentinel://HOST,HOST/NAME, s3://BUCKET/PREFIX, etcd://HOST:PORT, etcds://HOST:PORT, kubernetes://[NAMESPACE], https://HOST (OctoStore) or d1://ACCOUNT/DATABASE [env: LEAD_EXEC_ENDPOINT]' -r
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand pause" -l token-file -d 'A bearer token or password [env: LEAD_EXEC_TOKEN_FILE, or the token in LEAD_EXEC_TOKEN]' -r -F
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand pause" -l ca-file -d 'Trust these PEM certificates instead of the system\'s [env: LEAD_EXEC_CA_FILE]' -r -F
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand pause" -l cert-file -d 'A PEM client certificate [env: LEAD_EXEC_CERT_FILE]' -r -F
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand pause" -l key-file -d 'Its PEM key [env: LEAD_EXEC_KEY_FILE]' -r -F
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand pause" -l drain -d 'Let a running job end by itself'
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand pause" -s h -l help -d 'Print help'
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand resume" -s r -l room -d 'The name that the candidates share [env: LEAD_EXEC_ROOM]' -r
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand resume" -s e -l endpoint -d 'local, sqlite:PATH, postgres://URL, mysql://URL, redis://URL, redis+sentinel://HOST,HOST/NAME, s3://BUCKET/PREFIX, etcd://HOST:PORT, etcds://HOST:PORT, kubernetes://[NAMESPACE], https://HOST (OctoStore) or d1://ACCOUNT/DATABASE [env: LEAD_EXEC_ENDPOINT]' -r
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand resume" -l token-file -d 'A bearer token or password [env: LEAD_EXEC_TOKEN_FILE, or the token in LEAD_EXEC_TOKEN]' -r -F
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand resume" -l ca-file -d 'Trust these PEM certificates instead of the system\'s [env: LEAD_EXEC_CA_FILE]' -r -F
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand resume" -l cert-file -d 'A PEM client certificate [env: LEAD_EXEC_CERT_FILE]' -r -F
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand resume" -l key-file -d 'Its PEM key [env: LEAD_EXEC_KEY_FILE]' -r -F
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand resume" -s h -l help -d 'Print help'
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand step-down" -l to -d 'Hand over to this candidate: an id, or the host in a default id' -r
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand step-down" -l slot -d 'Which of the room\'s --slots' -r
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand step-down" -s w -l wait -d 'Exit 75 if the leader has not gone after this long [default: two TTLs]' -r
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand step-down" -s r -l room -d 'The name that the candidates share [env: LEAD_EXEC_ROOM]' -r
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand step-down" -s e -l endpoint -d 'local, sqlite:PATH, postgres://URL, mysql://URL, redis://URL, redis+sentinel://HOST,HOST/NAME, s3://BUCKET/PREFIX, etcd://HOST:PORT, etcds://HOST:PORT, kubernetes://[NAMESPACE], https://HOST (OctoStore) or d1://ACCOUNT/DATABASE [env: LEAD_EXEC_ENDPOINT]' -r
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand step-down" -l token-file -d 'A bearer token or password [env: LEAD_EXEC_TOKEN_FILE, or the token in LEAD_EXEC_TOKEN]' -r -F
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand step-down" -l ca-file -d 'Trust these PEM certificates instead of the system\'s [env: LEAD_EXEC_CA_FILE]' -r -F
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand step-down" -l cert-file -d 'A PEM client certificate [env: LEAD_EXEC_CERT_FILE]' -r -F
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand step-down" -l key-file -d 'Its PEM key [env: LEAD_EXEC_KEY_FILE]' -r -F
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand step-down" -s h -l help -d 'Print help'
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand new-room" -s e -l endpoint -d 'local, sqlite:PATH, postgres://URL, mysql://URL, redis://URL, redis+sentinel://HOST,HOST/NAME, s3://BUCKET/PREFIX, etcd://HOST:PORT, etcds://HOST:PORT, kubernetes://[NAMESPACE], https://HOST (OctoStore) or d1://ACCOUNT/DATABASE [env: LEAD_EXEC_ENDPOINT]' -r
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand new-room" -l token-file -d 'A bearer token or password [env: LEAD_EXEC_TOKEN_FILE, or the token in LEAD_EXEC_TOKEN]' -r -F
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand new-room" -l ca-file -d 'Trust these PEM certificates instead of the system\'s [env: LEAD_EXEC_CA_FILE]' -r -F
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand new-room" -l cert-file -d 'A PEM client certificate [env: LEAD_EXEC_CERT_FILE]' -r -F

@@ -9,6 +9,7 @@ mod run;
 mod session;
 mod settings;
 mod status;
+mod steer;
 mod steering_options;
 pub mod values;
 
@@ -47,6 +48,9 @@ fn dispatch() -> Result<Exit, Fatal> {
         Some(Command::List(options)) => rooms::list(&options),
         Some(Command::History(options)) => rooms::history(&options),
         Some(Command::Forget(options)) => rooms::forget(&options),
+        Some(Command::Pause(options)) => steer::pause(options),
+        Some(Command::Resume(options)) => steer::resume(&options),
+        Some(Command::StepDown(options)) => steer::step_down(options),
         Some(Command::Check(options)) => check(&options),
         Some(Command::Fence(options)) => fence::run(options),
     }

@@ -3,7 +3,7 @@
 use super::job_options::JobOptions;
 use super::round_options::RoundOptions;
 use super::steering_options::SteeringOptions;
-use super::values;
+use super::{steer, values};
 use crate::core::lease::Term;
 use crate::core::settings::Format;
 use clap::{Args, Parser, Subcommand, ValueHint};
@@ -17,6 +17,9 @@ lead-exec [OPTIONS] --room ROOM -- COMMAND [ARG]...
        lead-exec list [--json | --prometheus] [--check]
        lead-exec history --room ROOM [--json]
        lead-exec forget --room ROOM
+       lead-exec pause --room ROOM [--for DURATION] [--reason TEXT] [--drain] [--wait DURATION]
+       lead-exec resume --room ROOM
+       lead-exec step-down --room ROOM [--to ID] [--slot N] [--wait DURATION]
        lead-exec new-room
        lead-exec check STATE_FILE [--leader]
        lead-exec fence [--term N] FILE -- COMMAND [ARG]...";
@@ -52,6 +55,12 @@ pub enum Command {
     History(History),
     /// Take a room off the list until it runs again, or clear its damaged history
     Forget(OneRoom),
+    /// Stop a room's job, and start none until 'resume'
+    Pause(steer::Pause),
+    /// End a pause
+    Resume(OneRoom),
+    /// Have a room's leader hand over to another candidate
+    StepDown(steer::StepDown),
     /// Print a fresh, unguessable room name
     NewRoom(Connection),
     /// Test a --state-file, for health probes

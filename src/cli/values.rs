@@ -13,6 +13,7 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 const LONGEST_DURATION: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
+const LONGEST_REASON: usize = 300;
 const LONGEST_NAME: usize = 200;
 
 pub fn duration(text: &str) -> Result<Duration> {
@@ -154,4 +155,14 @@ pub fn count<const LEAST: u8, const MOST: u8>(text: &str) -> Result<u8> {
         .ok()
         .filter(|number| (LEAST..=MOST).contains(number));
     number.with_context(|| format!("write a number from {LEAST} to {MOST}"))
+}
+
+/// Free text, which is stored as it is and escaped when it is shown.
+pub fn reason(text: &str) -> Result<String> {
+    let reason = tidy(text);
+    ensure!(
+        (1..=LONGEST_REASON).contains(&reason.len()),
+        "it must be 1 to {LONGEST_REASON} bytes long"
+    );
+    Ok(reason.to_owned())
 }

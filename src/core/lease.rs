@@ -52,6 +52,12 @@ pub struct Leader {
     pub is_our_ghost: bool,
 }
 
+impl Leader {
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        self.term == other.term && self.id == other.id
+    }
+}
+
 impl fmt::Display for Leader {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.term {

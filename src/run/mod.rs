@@ -4,6 +4,7 @@ mod driver;
 mod historian;
 mod on_finish;
 mod requests;
+pub mod steering;
 
 pub use driver::Driver;
 

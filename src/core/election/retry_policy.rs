@@ -229,8 +229,7 @@ impl RetryPolicy {
     pub(super) fn on_leader(&mut self, turn: &mut Turn, leader: Leader) -> Verdict {
         self.on_answer(turn);
         self.hold_back.on_leader();
-        let is_same =
-            |known: &KnownLeader| known.leader.term == leader.term && known.leader.id == leader.id;
+        let is_same = |known: &KnownLeader| known.leader.is_same_as(&leader);
         let known_expiry = self
             .known
             .take()

@@ -1,0 +1,225 @@
+//! Pausing and resuming a room.
+//!
+//! A pause is stored first, and then each slot is seen vacant. Whoever wins a slot after that reads
+//! the controls after its win, and so finds the pause. A slot that the controls did not know when
+//! the pause was stored is entered in them before its first job, which finds the pause too.
+
+use super::{PATIENCE, Told, UNUSED, busy, is_unused, persist, rest, still_leads, ttl_of};
+use crate::core::controls::{Amendment, Controls, MOST_SLOTS, Pause};
+use crate::core::exit::Fatal;
+use crate::core::failure::Answer;
+use crate::core::lease::Leader;
+use crate::core::time::{Moment, brief};
+use crate::net::within;
+use crate::store::names::Part;
+use crate::store::{Lease, Room};
+use crate::sys::clock;
+use std::cell::RefCell;
+use std::time::Duration;
+
+pub struct PauseRequest {
+    pub by: String,
+    pub reason: Option<String>,
+    pub span: Option<Duration>,
+    pub drain: bool,
+    pub wait: Option<Duration>,
+}
+
+pub async fn pause(room: &Room, request: &PauseRequest) -> Told {
+    let was_repaired = repair(room).await?;
+    let (earlier, controls) = change(room, |controls| {
+        controls.set_pause(Some(request.apply(room, controls)))
+    })
+    .await?;
+    let mut watch = Watch::new(room, request);
+    let pause = watch.until_vacant(controls).await?;
+    let found = match (earlier, &watch.first_leader) {
+        (Some(_), _) => "was paused already".to_owned(),
+        (None, Some(leader)) => format!("was led by {leader}"),
+        _ if was_repaired => "had damaged controls".to_owned(),
+        _ if is_unused(room).await => UNUSED.to_owned(),
+        _ => "was vacant".to_owned(),
+    };
+    Ok(format!("{found}; it is now {pause}, and no job runs"))
+}
+
+pub async fn resume(room: &Room) -> Told {
+    if repair(room).await? {
+        return Ok("had damaged controls; they are repaired, and it is not paused".to_owned());
+    }
+    let (earlier, _) = change(room, |controls| controls.set_pause(None)).await?;
+    Ok(match earlier {
+        Some(pause) => format!("was {pause}; jobs may run again"),
+        None if is_unused(room).await => format!("{UNUSED}; it is not paused"),
+        None => "was not paused; jobs may run".to_owned(),
+    })
+}
+
+/// Gives the pause that there was at first, and the controls as changed.
+async fn change(room: &Room, change: impl Fn(&mut Controls)) -> Answer<(Option<Pause>, Controls)> {
+    let earlier = RefCell::new(None);
+    let note_and_change = |controls: &mut Controls| {
+        earlier
+            .borrow_mut()
+            .get_or_insert(controls.pause().cloned());
+        change(controls);
+    };
+    let controls = persist(async || room.change_controls(note_and_change).await).await?;
+    Ok((earlier.into_inner().flatten(), controls))
+}
+
+impl PauseRequest {
+    /// A second pause never weakens the first, on which someone may be relying.
+    fn apply(&self, room: &Room, controls: &Controls) -> Pause {
+        let earlier = controls.pause().cloned();
+        // The clock is rounded down, which must not shorten the pause.
+        let latest_now = controls.now + room.backend.abilities().clock_step;
+        let until = self.span.map(|span| latest_now + span);
+        let Some(earlier) = earlier else {
+            return Pause {
+                by: self.by.clone(),
+                reason: self.reason.clone(),
+                since: controls.now,
+                until,
+                drain: self.drain,
+                ..Pause::default()
+            };
+        };
+        Pause {
+            by: if self.reason.is_some() {
+                self.by.clone()
+            } else {
+                earlier.by
+            },
+            reason: self.reason.clone().or(earlier.reason),
+            until: until
+                .zip(earlier.until)
+                .map(|(ours, theirs)| ours.max(theirs)),
+            drain: self.drain && earlier.drain,
+            ..earlier
+        }
+    }
+}
+
+/// Replaces damaged controls, and says whether they were.
+///
+/// No job can start while they are damaged, so the slots that are held are all that are in use.
+async fn repair(room: &Room) -> Answer<bool> {
+    let found = persist(async || room.read(Part::Controls).await).await?;
+    if !Controls::is_damaged(&found.text) {
+        return Ok(false);
+    }
+    let mut repaired = Controls::empty(clock::wall());
+    for slot in 1..MOST_SLOTS {
+        if persist(async || room.onlooker(slot).leader().await)
+            .await?
+            .is_some()
+        {
+            repaired.amend(&Amendment::Slots(slot + 1));
+        }
+    }
+    let replace = async || {
+        room.edit(Part::Controls, async |found| {
+            match Controls::is_damaged(&found.text) {
+                true => Ok((repaired.to_json(), true)),
+                false => Ok((found.text.clone(), true)),
+            }
+        })
+        .await
+    };
+    persist(replace).await
+}
+
+/// The wait for a paused room's jobs to end.
+struct Watch<'a> {
+    room: &'a Room,
+    request: &'a PauseRequest,
+    began: Moment,
+    longest_ttl: Duration,
+    first_leader: Option<Leader>,
+}
+
+impl<'a> Watch<'a> {
+    fn new(room: &'a Room, request: &'a PauseRequest) -> Self {
+        Self {
+            room,
+            request,
+            began: clock::now(),
+            longest_ttl: Duration::ZERO,
+            first_leader: None,
+        }
+    }
+
+    /// Gives the pause, if it has lasted without a break since before each slot was seen vacant.
+    async fn until_vacant(&mut self, mut controls: Controls) -> Result<Pause, Fatal> {
+        loop {
+            let Some(pause) = controls.pause() else {
+                return Err(ended_early());
+            };
+            for slot in 0..controls.slots() {
+                self.until_slot_is_vacant(&*self.room.onlooker(slot), pause)
+                    .await?;
+            }
+            let now = persist(async || self.room.controls().await)
+                .await
+                .map_err(|failure| stays_paused(failure.into()))?;
+            match now.pause() {
+                Some(still) if still.since == pause.since => return Ok(still.clone()),
+                _ => controls = now,
+            }
+        }
+    }
+
+    async fn until_slot_is_vacant(
+        &mut self,
+        lease: &dyn Lease,
+        pause: &Pause,
+    ) -> Result<(), Fatal> {
+        let mut was_held = false;
+        loop {
+            let leader = persist(async || lease.leader().await)
+                .await
+                .map_err(|failure| stays_paused(failure.into()))?;
+            let Some(leader) = leader else {
+                // After a hand-over we look once more, to catch a successor that ignores pauses.
+                if !std::mem::take(&mut was_held) {
+                    return Ok(());
+                }
+                tokio::time::sleep(self.room.backend.abilities().poll_interval).await;
+                continue;
+            };
+            was_held = true;
+            self.longest_ttl = self.longest_ttl.max(ttl_of(&leader));
+            self.first_leader.get_or_insert(leader.clone());
+            let deadline = self.deadline();
+            if deadline.is_some_and(|deadline| clock::now() >= deadline) {
+                let waited = brief(clock::now() - self.began);
+                let who = still_leads(&leader);
+                return Err(busy(format!(
+                    "is {pause}, but after {waited} {who}; the pause stays"
+                )));
+            }
+            rest(self.room, self.began, deadline).await;
+            let now = within(PATIENCE, self.room.controls()).await;
+            if now.is_ok_and(|now| now.pause().is_none()) {
+                return Err(ended_early());
+            }
+        }
+    }
+
+    fn deadline(&self) -> Option<Moment> {
+        let usual = (!self.request.drain).then(|| self.longest_ttl.saturating_mul(2));
+        self.request.wait.or(usual).map(|wait| self.began + wait)
+    }
+}
+
+fn ended_early() -> Fatal {
+    busy("is not paused: the pause ran out, or was ended, before the room was seen vacant")
+}
+
+fn stays_paused(fatal: Fatal) -> Fatal {
+    Fatal::new(
+        fatal.exit,
+        format!("is paused, but a job may still run: {}", fatal.message),
+    )
+}
