@@ -140,6 +140,7 @@ impl Gateway {
                 _ => check(reply, body),
             }
         };
+        self.session.iter().for_each(Session::before_call);
         let reply = self.members.on_any(attempt).await?;
         self.time.set(reply.date());
         Ok(reply)

@@ -14,7 +14,7 @@ use std::time::Duration;
 
 /// A token names a Raft index, and etcd holds its requests until it has reached that index. After a
 /// restore from a snapshot that may be never, so a token that meets this much silence is dropped.
-const LONGEST_SILENCE: Duration = Duration::from_secs(1);
+const LONGEST_SILENCE: Duration = Duration::from_secs(2);
 
 pub struct Session {
     user: String,
@@ -40,12 +40,17 @@ impl Session {
         }
     }
 
-    /// For a request that is about to be sent. Tell `on_answer` if it gets one.
-    pub async fn token(&self, member: &Http) -> Answer<Option<String>> {
+    /// Not between one member and the next: a login is costly, and when one member falls silent the
+    /// whole fleet would ask the others for one at once.
+    pub fn before_call(&self) {
         let is_too_long = |since| clock::now() - since >= LONGEST_SILENCE;
         if self.silent_since.get().is_some_and(is_too_long) {
             self.forget();
         }
+    }
+
+    /// For a request that is about to be sent. Tell `on_answer` if it gets one.
+    pub async fn token(&self, member: &Http) -> Answer<Option<String>> {
         let known = self.login.borrow().clone();
         let login = match known {
             Some(login) => login,

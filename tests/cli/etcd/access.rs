@@ -2,8 +2,12 @@
 
 use super::etcdctl;
 use crate::support::harness::*;
+use crate::support::http::{Scripted, respond};
 use crate::support::servers::{Daemon, etcd, is_healthy};
 use crate::support::{free_port, http, pki::Pki};
+use lead_exec::net::{Credentials, Token};
+use lead_exec::store::endpoint::Endpoint;
+use lead_exec::store::names::Part;
 
 #[test]
 #[ignore = "needs tests/with-servers.sh"]
@@ -135,4 +139,37 @@ fn tls_with_client_certificates() {
     }
     run("root@", Some("named")).refuses(77, "without a CN");
     run("root@", Some("client")).exits(0);
+}
+
+#[test]
+#[ignore = "needs tests/with-servers.sh"]
+fn passing_over_silent_members_costs_no_new_login() {
+    let room = Room::on(Server::start_with(Kind::Etcd, &["--bcrypt-cost=4"]));
+    for arguments in [
+        "user add root:root",
+        "user grant-role root root",
+        "auth enable",
+    ] {
+        etcdctl(&room, arguments);
+    }
+    let port = room.server.port;
+    let silent = Scripted::new(move |request, out| {
+        if request.head.contains("auth/authenticate") {
+            respond(out, 200, "", &request.forward(port).1.to_string());
+        } else {
+            std::thread::sleep(Duration::from_secs(10));
+        }
+    });
+    let working = room.link();
+    // Passing over two takes longer than the silence after which a token is dropped.
+    let members = [silent.port, silent.port, working.port].map(|port| format!("127.0.0.1:{port}"));
+    let endpoint = Endpoint::parse(&format!("etcd://root@{}", members.join(","))).unwrap();
+    let credentials = Credentials {
+        token: Some(Token::Value("root".to_owned())),
+        ..Credentials::default()
+    };
+    let backend = endpoint.open(credentials).unwrap();
+    block_on(backend.read(&room.name, Part::Ledger)).unwrap();
+    assert_eq!(working.count("kv/range"), 1);
+    assert_eq!(working.count("authenticate"), 0);
 }
