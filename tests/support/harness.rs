@@ -56,6 +56,8 @@ impl Beat {
 pub struct Room {
     pub name: String,
     pub server: Arc<Server>,
+    /// Variables for each of its commands, in place of the server's own.
+    pub settings: Vec<(&'static str, String)>,
     folder: TempDir,
 }
 
@@ -72,6 +74,7 @@ impl Room {
         let room = Self {
             name: crate::support::fresh_name(),
             server,
+            settings: vec![],
             folder: TempDir::new().unwrap(),
         };
         nix::unistd::mkfifo(&room.path("idle"), nix::sys::stat::Mode::S_IRWXU).unwrap();
@@ -141,7 +144,8 @@ impl Room {
                 "LEAD_EXEC_TTL",
                 self.server.kind.ttl().as_secs().to_string(),
             )
-            .envs(self.server.variables(self.server.port));
+            .envs(self.server.variables(self.server.port))
+            .envs(self.settings.clone());
         command
     }
 
