@@ -6,7 +6,7 @@ use std::cell::Cell;
 use std::time::Duration;
 
 /// With others to try, one server gets this long.
-const PATIENCE: Duration = Duration::from_millis(1500);
+pub const PATIENCE: Duration = Duration::from_millis(1500);
 
 pub struct Rotation<Server> {
     /// Never empty.
@@ -24,9 +24,15 @@ impl<Server> Rotation<Server> {
         }
     }
 
+    /// The server that answered last has proved to be the wrong one.
+    pub fn move_on(&self) {
+        self.next.set((self.next.get() + 1) % self.servers.len());
+    }
+
     /// `attempt` must be safe to repeat.
     pub async fn on_any<T>(&self, attempt: impl AsyncFn(&Server) -> Answer<T>) -> Answer<T> {
-        let (first, count) = (self.next.get(), self.servers.len());
+        let first = self.next.get();
+        let count = self.servers.len();
         let mut tried = 0;
         loop {
             let index = (first + tried) % count;

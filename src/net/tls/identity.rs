@@ -1,7 +1,8 @@
 //! Our own certificate and its key.
 
+use super::plain::Certificate;
 use super::{Pem, provider};
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use rustls::SignatureScheme;
 use rustls::client::ResolvesClientCert;
 use rustls::sign::CertifiedKey;
@@ -43,9 +44,14 @@ impl Identity {
 }
 
 fn load(cert: &Pem, key: &Pem) -> Result<Arc<CertifiedKey>> {
-    let private = key.key()?;
-    let pair = CertifiedKey::from_der(cert.certificates()?, private, &provider())
-        .with_context(|| format!("{cert} and {key} do not make a usable pair"))?;
+    let unusable = || format!("{cert} and {key} do not make a usable pair");
+    let private = provider().key_provider.load_private_key(key.key()?);
+    let pair = CertifiedKey::new(cert.certificates()?, private.with_context(unusable)?);
+    // rustls's own comparison cannot read X.509 v1.
+    let certified = Certificate::parse(&pair.cert[0]).and_then(|leaf| leaf.public_key());
+    let is_pair = pair.keys_match().is_ok()
+        || certified.is_some_and(|key| Some(&*key) == pair.key.public_key().as_deref());
+    ensure!(is_pair, unusable());
     Ok(Arc::new(pair))
 }
 

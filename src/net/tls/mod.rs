@@ -3,6 +3,7 @@
 mod fault;
 mod identity;
 mod pem;
+mod plain;
 mod verifier;
 
 pub use fault::Fault;
@@ -10,9 +11,9 @@ pub use identity::Identity;
 pub use pem::Pem;
 
 use anyhow::{Result, bail};
-use rustls::ClientConfig;
 use rustls::client::Resumption;
 use rustls::crypto::CryptoProvider;
+use rustls::{ClientConfig, SupportedProtocolVersion};
 use std::path::PathBuf;
 use std::sync::Arc;
 use verifier::Verifier;
@@ -56,6 +57,15 @@ pub enum Check {
     Full,
 }
 
+/// Whose idea of a good certificate counts, under a CA that the user has named.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Rules {
+    /// Browsers', and Go's: X.509 v3, with the host in `subjectAltName`.
+    Web,
+    /// Also X.509 v1, and the host in the CN.
+    OpenSsl,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
     /// Replaces the system's roots.
@@ -68,10 +78,18 @@ pub struct Settings {
 
 impl Settings {
     pub fn config(&self) -> Result<ClientConfig> {
+        self.config_with(Rules::Web, rustls::DEFAULT_VERSIONS)
+    }
+
+    pub fn config_with(
+        &self,
+        rules: Rules,
+        versions: &[&'static SupportedProtocolVersion],
+    ) -> Result<ClientConfig> {
         let provider = Arc::new(provider());
-        let verifier = Verifier::new(self, provider.signature_verification_algorithms)?;
+        let verifier = Verifier::new(self, rules, provider.signature_verification_algorithms)?;
         let builder = ClientConfig::builder_with_provider(provider)
-            .with_safe_default_protocol_versions()?
+            .with_protocol_versions(versions)?
             .dangerous()
             .with_custom_certificate_verifier(Arc::new(verifier));
         let Some(identity) = &self.identity else {

@@ -1,6 +1,7 @@
 //! Judges a server's certificate. The system's roots are read only when one is first shown.
 
-use super::{Check, Settings};
+use super::plain::Certificate;
+use super::{Check, Rules, Settings};
 use crate::core::text::excerpt;
 use anyhow::{Context, Result, ensure};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
@@ -8,8 +9,10 @@ use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_na
 use rustls::crypto::{self, WebPkiSupportedAlgorithms};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
-use rustls::{DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
-use std::sync::OnceLock;
+use rustls::{CertificateError, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
+use std::sync::LazyLock;
+
+static SYSTEM_ROOTS: LazyLock<RootCertStore> = LazyLock::new(system_roots);
 
 fn system_roots() -> RootCertStore {
     let mut roots = RootCertStore::empty();
@@ -23,20 +26,27 @@ fn system_roots() -> RootCertStore {
 #[derive(Debug)]
 pub struct Verifier {
     check: Check,
+    rules: Rules,
     /// The name to look for, if it is not the host's.
     name: Option<ServerName<'static>>,
-    roots: OnceLock<RootCertStore>,
+    /// `None` for the system's.
+    roots: Option<RootCertStore>,
     /// The contents of the CA file.
     given: Vec<CertificateDer<'static>>,
     algorithms: WebPkiSupportedAlgorithms,
 }
 
 impl Verifier {
-    pub fn new(settings: &Settings, algorithms: WebPkiSupportedAlgorithms) -> Result<Self> {
+    pub fn new(
+        settings: &Settings,
+        rules: Rules,
+        algorithms: WebPkiSupportedAlgorithms,
+    ) -> Result<Self> {
         let mut verifier = Self {
             check: settings.check,
+            rules,
             name: None,
-            roots: OnceLock::new(),
+            roots: None,
             given: vec![],
             algorithms,
         };
@@ -50,26 +60,95 @@ impl Verifier {
             let mut roots = RootCertStore::empty();
             roots.add_parsable_certificates(verifier.given.iter().cloned());
             ensure!(!roots.is_empty(), "{ca} holds no usable certificate");
-            verifier.roots = roots.into();
+            verifier.roots = Some(roots);
         }
         Ok(verifier)
     }
 
-    /// rustls cannot read an X.509 v1 certificate, so not its key either. That matters only if we
-    /// are to know whom we talk to.
-    fn excuse(
-        &self,
-        certificate: &CertificateDer<'_>,
-        verdict: Result<HandshakeSignatureValid, Error>,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        let is_excused =
-            self.check == Check::Nothing && ParsedCertificate::try_from(certificate).is_err();
-        if is_excused {
-            Ok(HandshakeSignatureValid::assertion())
-        } else {
-            verdict
+    fn check_strictly(&self, shown: &Shown<'_>) -> Result<(), Error> {
+        let parsed = ParsedCertificate::try_from(shown.certificate)?;
+        verify_server_cert_signed_by_trust_anchor(
+            &parsed,
+            self.roots.as_ref().unwrap_or_else(|| &SYSTEM_ROOTS),
+            shown.intermediates,
+            shown.now,
+            self.algorithms.all,
+        )
+    }
+
+    fn check_issuer(&self, shown: &Shown<'_>) -> Result<(), Error> {
+        let Err(error) = self.check_strictly(shown) else {
+            return Ok(());
+        };
+        let Some(leaf) = Certificate::parse(shown.certificate) else {
+            return Err(error);
+        };
+        let is_plain = leaf.is_ca() || (leaf.is_version_1() && self.is_lenient());
+        // `openssl req -x509` makes a server's certificate its own CA.
+        if is_plain && self.given.contains(shown.certificate) {
+            return Ok(leaf.check_usable(shown.now)?);
+        }
+        if is_plain && self.is_lenient() {
+            let sent = Certificate::parse_all(shown.intermediates);
+            let roots = Certificate::parse_all(&self.given);
+            return Ok(leaf.check_chain(&sent, &roots, shown.now, self.algorithms.all)?);
+        }
+        Err(error)
+    }
+
+    fn check_name(&self, shown: &Shown<'_>, name: &ServerName<'_>) -> Result<(), Error> {
+        let parsed = ParsedCertificate::try_from(shown.certificate);
+        let verdict = parsed.and_then(|parsed| verify_server_name(&parsed, name));
+        if verdict.is_ok() || !self.is_lenient() {
+            return verdict;
+        }
+        let issuers = Certificate::parse_all(&[shown.intermediates, &self.given].concat());
+        match Certificate::parse(shown.certificate) {
+            _ if issuers.iter().any(Certificate::limits_names) => verdict,
+            Some(leaf) if leaf.bears(name) => Ok(()),
+            Some(leaf) if leaf.is_version_1() => Err(CertificateError::NotValidForName.into()),
+            _ => verdict,
         }
     }
+
+    /// No public CA issues what the strict rules refuse.
+    fn is_lenient(&self) -> bool {
+        self.rules == Rules::OpenSsl && !self.given.is_empty()
+    }
+
+    /// rustls cannot read an X.509 v1 certificate, so not its key either.
+    fn check_signature_again(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+        error: Error,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        if ParsedCertificate::try_from(certificate).is_ok() {
+            return Err(error);
+        }
+        let mut schemes = self.algorithms.mapping.iter();
+        let scheme = schemes.find(|(scheme, _)| *scheme == signed.scheme);
+        let is_good = match (Certificate::parse(certificate), scheme) {
+            (Some(leaf), Some((_, fitting))) => {
+                leaf.has_signed(message, signed.signature(), fitting)
+            }
+            // Whose key it is matters only if we are to know whom we talk to.
+            _ => self.check == Check::Nothing,
+        };
+        if is_good {
+            Ok(HandshakeSignatureValid::assertion())
+        } else {
+            Err(CertificateError::BadSignature.into())
+        }
+    }
+}
+
+/// What a server has sent to prove who it is.
+struct Shown<'a> {
+    certificate: &'a CertificateDer<'a>,
+    intermediates: &'a [CertificateDer<'a>],
+    now: UnixTime,
 }
 
 impl ServerCertVerifier for Verifier {
@@ -81,28 +160,16 @@ impl ServerCertVerifier for Verifier {
         _ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        if self.check == Check::Nothing {
-            return Ok(ServerCertVerified::assertion());
-        }
-        let parsed = ParsedCertificate::try_from(certificate)?;
-
-        let roots = self.roots.get_or_init(system_roots);
-        match verify_server_cert_signed_by_trust_anchor(
-            &parsed,
-            roots,
+        let shown = Shown {
+            certificate,
             intermediates,
             now,
-            self.algorithms.all,
-        ) {
-            // `openssl req -x509` makes a server's certificate its own CA. If the user gave us that
-            // very certificate, it is trusted. Its dates have been checked by this point.
-            Err(error)
-                if self.given.contains(certificate)
-                    && format!("{error:?}").contains("CaUsedAsEndEntity") => {}
-            verdict => verdict?,
+        };
+        if self.check != Check::Nothing {
+            self.check_issuer(&shown)?;
         }
         if self.check == Check::Full {
-            verify_server_name(&parsed, self.name.as_ref().unwrap_or(name))?;
+            self.check_name(&shown, self.name.as_ref().unwrap_or(name))?;
         }
         Ok(ServerCertVerified::assertion())
     }
@@ -113,10 +180,8 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.excuse(
-            certificate,
-            crypto::verify_tls12_signature(message, certificate, signature, &self.algorithms),
-        )
+        crypto::verify_tls12_signature(message, certificate, signature, &self.algorithms)
+            .or_else(|error| self.check_signature_again(message, certificate, signature, error))
     }
 
     fn verify_tls13_signature(
@@ -125,10 +190,8 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.excuse(
-            certificate,
-            crypto::verify_tls13_signature(message, certificate, signature, &self.algorithms),
-        )
+        crypto::verify_tls13_signature(message, certificate, signature, &self.algorithms)
+            .or_else(|error| self.check_signature_again(message, certificate, signature, error))
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
