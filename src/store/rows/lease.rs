@@ -1,5 +1,6 @@
 //! A lease as one row.
 
+use super::queue::Queue;
 use super::sql::{self, Statement};
 use super::{Rows, Topic};
 use crate::core::failure::{Answer, Failure};
@@ -17,6 +18,7 @@ use async_trait::async_trait;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use std::cell::{Cell, RefCell};
+use std::cmp::Ordering;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -58,6 +60,14 @@ struct Kept {
     receipts: String,
 }
 
+/// What a change tells a standby without a look.
+enum News {
+    /// It has seen that, or something later.
+    Stale,
+    Leader(Option<Leader>),
+    Unclear,
+}
+
 pub struct RowLease {
     rows: Rc<Rows>,
     bid: Bid,
@@ -65,6 +75,7 @@ pub struct RowLease {
     controls_name: String,
     controls: Piggyback,
     feed: Feed,
+    queue: Rc<Queue>,
     /// The feed was opened for a leader of release 0.1.
     hears_old_release: Cell<bool>,
     claim: Claim,
@@ -76,9 +87,14 @@ pub struct RowLease {
 
 impl RowLease {
     pub fn new(rows: Rc<Rows>, bid: Bid) -> Self {
+        let name = names::for_rows(&bid.room, bid.part);
         Self {
             rows,
-            name: names::for_rows(&bid.room, bid.part),
+            queue: Rc::new(Queue {
+                name: name.clone(),
+                ..Queue::default()
+            }),
+            name,
             controls_name: names::for_rows(&bid.room, Part::Controls),
             controls: Piggyback::default(),
             feed: Feed::default(),
@@ -117,6 +133,32 @@ impl RowLease {
 
     fn ttl_ms(&self) -> String {
         millis(self.bid.ttl).to_string()
+    }
+
+    fn retry_after(&self, remaining: Duration) -> Duration {
+        let pause = self.rows.database.rate_limit_pause();
+        remaining.max(pause) + self.queue.delay.get()
+    }
+
+    /// Takes what came with the last change.
+    fn news(&self) -> News {
+        let announcement = self.queue.announcement.take();
+        let seen_term = self.seen.borrow().as_ref().and_then(|leader| leader.term);
+        let Some((announced, seen_term)) = announcement.zip(seen_term) else {
+            return News::Unclear;
+        };
+        match (announced.term.cmp(&seen_term), announced.is_win()) {
+            (Ordering::Less, _) | (Ordering::Equal, true) => News::Stale,
+            (_, false) => News::Leader(None),
+            (Ordering::Greater, true) => match announced.winner() {
+                // Anyone can send a notification, so none keeps us away for longer than our TTL.
+                Some(winner) => News::Leader(Some(Leader {
+                    retry_after: self.retry_after(winner.remaining.min(self.bid.ttl)),
+                    ..winner
+                })),
+                None => News::Unclear,
+            },
+        }
     }
 
     fn vanished_leader(&self) -> Option<Leader> {
@@ -208,7 +250,7 @@ impl Lease for RowLease {
                     .filter(|ms| *ms > 0)
                     .map(Duration::from_millis);
                 remaining.map(|remaining| Leader {
-                    retry_after: remaining.max(self.rows.database.rate_limit_pause()),
+                    retry_after: self.retry_after(remaining),
                     ..Note::parse_or(&holder, &holder).leader(Some(term), remaining)
                 })
             }
@@ -236,14 +278,29 @@ impl Lease for RowLease {
             Part::Slot(slot) => slot + 1,
             _ => 1,
         };
+        // One who only looks on would take a standby's place.
+        let is_candidate = self.bid.stay != Some(Duration::ZERO);
         let topic = Topic {
             room: self.bid.room.clone(),
             slots,
             hears_old_release,
+            queue: is_candidate.then(|| Rc::clone(&self.queue)),
         };
         let open = || Rc::clone(&self.rows.database).changes(topic.clone());
-        while self.feed.next(open).await? == Change::Controls {}
-        self.leader().await
+        loop {
+            if self.feed.next(open).await? == Change::Controls {
+                continue;
+            }
+            match self.news() {
+                News::Stale => {}
+                News::Leader(leader) => {
+                    self.seen.replace(leader.clone());
+                    self.vanished_until.take();
+                    return Ok(leader);
+                }
+                News::Unclear => return self.leader().await,
+            }
+        }
     }
 
     fn take_controls(&self, won: Option<Term>) -> Option<Reading> {

@@ -9,6 +9,7 @@ mod lease;
 mod listing;
 #[cfg(feature = "postgres")]
 pub mod postgres;
+pub mod queue;
 pub mod sql;
 pub mod sqlite;
 
@@ -19,6 +20,7 @@ use crate::core::lease::Abilities;
 use crate::core::time::WallTime;
 use async_trait::async_trait;
 use lease::RowLease;
+use queue::Queue;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -62,6 +64,8 @@ pub struct Topic {
     pub slots: u8,
     /// The leader is of release 0.1, which announces its resign only to all rooms at once.
     pub hears_old_release: bool,
+    /// For a standby that waits for one lease. A database may leave it alone.
+    pub queue: Option<Rc<Queue>>,
 }
 
 impl Topic {
@@ -161,6 +165,7 @@ impl Backend for Rows {
             room: room.to_owned(),
             slots,
             hears_old_release: false,
+            queue: None,
         };
         Rc::clone(&self.database).changes(topic)
     }

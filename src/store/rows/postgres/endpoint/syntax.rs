@@ -1,0 +1,109 @@
+//! The ways to write a PostgreSQL endpoint, each turned into settings under libpq's names.
+
+use super::drivers;
+use crate::store::redaction::key_values::{is_key_values, split_key_values};
+use crate::store::redaction::split_query;
+use anyhow::{Context, Result};
+use percent_encoding::percent_decode_str;
+
+/// A later one overrides an earlier one.
+pub type Pairs = Vec<(String, String)>;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Syntax {
+    /// libpq's URL, to which many drivers add parameters.
+    Url,
+    /// `postgresql+DRIVER://`
+    SqlAlchemy,
+    Jdbc,
+    KeyValues,
+}
+
+/// `None` if `text` names another kind of store.
+pub fn recognize(text: &str) -> Result<Option<(Syntax, Pairs)>> {
+    if is_key_values(text) && text.starts_with(|c: char| c.is_ascii_lowercase()) {
+        return Ok(Some((Syntax::KeyValues, key_values(text)?)));
+    }
+    let Some((scheme, rest)) = text.split_once("://") else {
+        return Ok(None);
+    };
+    let scheme = scheme.to_lowercase();
+    let syntax = match scheme.split_once('+') {
+        Some(("postgres" | "postgresql", _driver)) => Syntax::SqlAlchemy,
+        None if ["postgres", "postgresql", "postgis"].contains(&&*scheme) => Syntax::Url,
+        None if scheme == "jdbc:postgresql" => Syntax::Jdbc,
+        _ => return Ok(None),
+    };
+    // Without its scheme, a JDBC URL would be split by the rules for the others.
+    let (address, query) = match syntax {
+        Syntax::Jdbc => rest.split_once('?').unwrap_or((rest, "")),
+        _ => split_query(rest),
+    };
+    let mut pairs = parts_of(address);
+    pairs.extend(drivers::translate(syntax, parameters(syntax, query)?)?);
+    Ok(Some((syntax, pairs)))
+}
+
+fn key_values(text: &str) -> Result<Pairs> {
+    let settings = split_key_values(text)
+        .context("write each setting as name=value, and a value with spaces in single quotes")?;
+    let pairs = settings
+        .into_iter()
+        .map(|setting| (setting.name.to_owned(), setting.value));
+    Ok(pairs.collect())
+}
+
+fn decode(text: &str) -> String {
+    percent_decode_str(text).decode_utf8_lossy().into_owned()
+}
+
+/// `address` is `USER:PASSWORD@HOST:PORT,HOST:PORT/DATABASE`, where any part may be missing.
+fn parts_of(address: &str) -> Pairs {
+    let (login, place) = address.rsplit_once('@').unwrap_or(("", address));
+    let (user, password) = login.split_once(':').unwrap_or((login, ""));
+    let (authority, database) = place.split_once('/').unwrap_or((place, ""));
+    let (hosts, ports) = split_ports(authority.split(','));
+    let parts = [
+        ("user", user),
+        ("password", password),
+        ("host", &hosts),
+        ("port", &ports),
+        ("dbname", database.trim_end_matches('/')),
+    ];
+    Vec::from(parts.map(|(name, value)| (name.to_owned(), decode(value))))
+}
+
+/// From `HOST:PORT` items to a list of hosts and a list of ports.
+pub fn split_ports<'a>(servers: impl Iterator<Item = &'a str>) -> (String, String) {
+    let mut hosts = vec![];
+    let mut ports = vec![];
+    for server in servers {
+        let split = server.rsplit_once(':');
+        let split = split.filter(|(_, port)| !port.ends_with(']'));
+        let (host, port) = split.unwrap_or((server, ""));
+        hosts.push(host.trim_matches(['[', ']', ' ']));
+        ports.push(port);
+    }
+    (hosts.join(","), ports.join(","))
+}
+
+fn parameters(syntax: Syntax, query: &str) -> Result<Pairs> {
+    let is_name = |name: &str| {
+        name.starts_with(|c: char| c.is_ascii_alphabetic())
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+    };
+    let mut pairs = vec![];
+    for pair in query.split('&').filter(|pair| !pair.is_empty()) {
+        let (name, value) = match pair.split_once('=') {
+            Some((name, value)) if is_name(name) => (name, value),
+            None if syntax == Syntax::Jdbc && pair == "ssl" => (pair, "true"),
+            _ => anyhow::bail!("each parameter must be name=value"),
+        };
+        let value = match syntax {
+            Syntax::Jdbc | Syntax::SqlAlchemy => decode(&value.replace('+', " ")),
+            Syntax::Url | Syntax::KeyValues => decode(value),
+        };
+        pairs.push((name.to_owned(), value));
+    }
+    Ok(pairs)
+}

@@ -1,0 +1,124 @@
+//! Where the table is, and the statements on it as PostgreSQL needs them.
+
+use crate::store::names;
+use crate::store::rows::sql::{Access, CREATE_TABLE, Dialect, Purpose, Statement};
+use anyhow::{Result, ensure};
+
+pub const NAME: &str = "lead_exec_leases";
+/// Release 0.1 tells of all rooms on this one, with the row's name as the payload.
+pub const OLD_CHANNEL: &str = "lead_exec";
+
+/// `now()` would stand still while the statement waits for a lock.
+pub const NOW: &str = "CAST(floor(extract(epoch FROM clock_timestamp()) * 1000) AS BIGINT)";
+const DIALECT: Dialect = Dialect {
+    now: NOW,
+    wall: NOW,
+    boot: "''",
+    notify: "",
+};
+
+/// True on a primary. On a replica it fails as a write does, even if the query finds no row.
+pub const ON_PRIMARY: &str =
+    "(SELECT CASE WHEN pg_is_in_recovery() THEN txid_current() END) IS NULL";
+
+/// These settings last for the statement's own commit, so a pooler cannot lose them. The second
+/// lets us hear if the wait for a synchronous replica is cancelled.
+const DURABLY: &str = ",
+  set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), true)
+    AS commit_level,
+  set_config('client_min_messages', 'warning', true) AS message_level";
+const HASTILY: &str = ", set_config('synchronous_commit', 'off', true) AS commit_level";
+const PERSISTENCE: &str =
+    ", (SELECT relpersistence <> 'p' FROM pg_class WHERE oid = l.tableoid) AS is_unlogged";
+
+/// See `Announcement`. A payload may have 8,000 bytes.
+const PAYLOAD: &str = r"concat_ws(chr(10), room, tableoid, term, left(holder, 1200))";
+
+/// Racing `CREATE TABLE IF NOT EXISTS` statements fail without a lock. The key is "lexe".
+const LOCK_FOR_CREATING: &str = "SELECT pg_advisory_xact_lock(1818589285)";
+
+#[derive(Clone, Debug)]
+pub struct Table {
+    /// Quoted for SQL. Without one, `search_path` decides.
+    pub schema: Option<String>,
+}
+
+impl Table {
+    /// As in SQL, the case of `schema` counts only between double quotes.
+    pub fn new(schema: Option<&str>) -> Result<Self> {
+        let Some(typed) = schema.map(str::trim) else {
+            return Ok(Self { schema: None });
+        };
+        let quoted = typed
+            .strip_prefix('"')
+            .and_then(|rest| rest.strip_suffix('"'));
+        let name = quoted.map_or_else(|| typed.to_ascii_lowercase(), str::to_owned);
+        ensure!(
+            (1..=63).contains(&name.len()) && !name.contains(char::is_control),
+            "lease_schema must be one line of 1 to 63 bytes"
+        );
+        ensure!(
+            !name.starts_with("pg_"),
+            "lease_schema cannot begin with pg_, which PostgreSQL keeps for itself"
+        );
+        Ok(Self {
+            schema: Some(format!("\"{}\"", name.replace('"', "\"\""))),
+        })
+    }
+
+    pub fn name(&self) -> String {
+        match &self.schema {
+            Some(schema) => format!("{schema}.{NAME}"),
+            None => NAME.to_owned(),
+        }
+    }
+
+    /// If the statement notifies, its parameters are followed by one more: the room's channel.
+    pub fn render(&self, statement: &Statement, parameters: &[&str]) -> String {
+        let sql = DIALECT.render(statement).replace('?', "$");
+        let mut sql = sql.replace(NAME, &self.name());
+        match statement.access {
+            Access::Read => return format!("SELECT * FROM ({sql}) AS found WHERE {ON_PRIMARY}"),
+            Access::Page => {
+                return format!("SELECT * FROM ({sql}) AS found WHERE {ON_PRIMARY} ORDER BY room");
+            }
+            Access::Update | Access::Insert => {}
+        }
+        sql += match statement.purpose {
+            Purpose::Ledger => HASTILY,
+            Purpose::Acquire | Purpose::Renew | Purpose::Other => DURABLY,
+        };
+        if statement.purpose == Purpose::Acquire {
+            sql += PERSISTENCE;
+        }
+        if statement.notifies {
+            let channel = parameters.len() + 1;
+            sql += &format!(", pg_notify(${channel}, {PAYLOAD}) IS NULL AS notified");
+        }
+        let is_own_lease = |name| matches!(names::parse(name), Some((_, names::Part::Slot(0))));
+        if statement.notifies && is_own_lease(parameters[0]) {
+            sql += &format!(", pg_notify('{OLD_CHANNEL}', room) IS NULL AS notified_old");
+        }
+        sql
+    }
+
+    /// Without the right to create it, this fails even for a schema or a table that exists.
+    pub fn creation(&self, with_schema: bool) -> String {
+        let schema = self.schema.as_ref().filter(|_| with_schema);
+        let schema = schema.map(|schema| format!("CREATE SCHEMA IF NOT EXISTS {schema}"));
+        let table = CREATE_TABLE.replace(NAME, &self.name());
+        format!(
+            "{LOCK_FOR_CREATING}; {}; {table}",
+            schema.unwrap_or_default()
+        )
+    }
+}
+
+/// The channel of the room that the row `name` belongs to: the room's hashed name.
+pub fn channel_of(name: &str) -> String {
+    let hashed = names::hashed(name);
+    match name.get(..hashed.len()) {
+        Some(start) if name.starts_with("lxh-") => start.to_owned(),
+        _ => hashed,
+    }
+}
