@@ -29,7 +29,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 /// As `ACL SETUSER` takes them.
-pub const RIGHTS: &str = "~lead-exec:* &lead-exec:* +eval +time +info +hget +hmget +hset +scan \
+pub const RIGHTS: &str = "~lead-exec:* &lead-exec:* +eval +time +info +hmget +hset +scan \
                           +publish +subscribe +select +wait";
 
 pub struct Redis {
@@ -188,6 +188,7 @@ impl Backend for Redis {
         Abilities {
             default_ttl: usual.default_ttl.min(self.max_ttl),
             longest_ttl: self.max_ttl,
+            ttl_cure: Some("lower it, or raise the endpoint's ?max_ttl= for all candidates"),
             ..usual
         }
     }

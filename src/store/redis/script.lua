@@ -32,20 +32,23 @@ local function remembers_since()
   local former = field('master_replid2')
   local epoch = field('run_id') .. ':' .. former
   local known = redis.call('HMGET', server_key, 'epoch', 'since')
-  if known[1] == epoch and tonumber(known[2]) then
-    return tonumber(known[2])
+  local noted = tonumber(known[2]) or 0
+  if known[1] == epoch and noted <= now then
+    return noted
   end
   -- Only a start has a known time, which is rounded to seconds.
   local since = now
   if not string.find(former, '[^0]') and (known[1] or not was_ever_flushed()) then
-    since = now - math.max(field('uptime_in_seconds') - 1, 0) * 1000
+    local started = now - math.max(field('uptime_in_seconds') - 1, 0) * 1000
+    since = math.min(math.max(started, noted), now)
   end
   redis.call('HSET', server_key, 'epoch', epoch, 'since', digits(since))
   return since
 end
 
 local function load(name)
-  local values = redis.call('HMGET', name, 'format', 'term', 'token', 'holder', 'expires_ms', 'text')
+  local values =
+    redis.call('HMGET', name, 'format', 'term', 'token', 'holder', 'expires_ms', 'text')
   if not values[1] then
     return nil
   end
@@ -92,7 +95,7 @@ local entry = load(key)
 local is_ours = entry and entry.token == request.token
 local is_live = entry and entry.remaining_ms > 0
 -- It is at least the time, so that a forgotten key does not hand out a used term.
-local next_term = digits(math.max(entry and entry.term + 1 or 0, now))
+local next_term = digits(math.max(entry and (tonumber(entry.term) or 0) + 1 or 0, now))
 
 local function write(...)
   redis.call('HSET', key, 'format', '1', ...)
@@ -143,9 +146,10 @@ function actions.write_record()
   end
 end
 
-if not entry or entry.format == '1' then
+if not entry or (entry.format == '1' and tonumber(entry.term)) then
   actions[request.action]()
 end
 answer.entry = load(key)
-answer.controls = redis.call('HGET', controls_key, 'text') or ''
+local controls = load(controls_key)
+answer.controls = controls and controls.text
 return cjson.encode(answer)

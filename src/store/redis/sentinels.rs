@@ -34,12 +34,41 @@ struct Vote {
     peers: Vec<Address>,
 }
 
+#[derive(Default)]
+struct Tally {
+    /// The primary that each voter names.
+    votes: HashMap<String, Address>,
+    /// The most that any of them knows of.
+    voters: usize,
+}
+
+impl Tally {
+    fn add(&mut self, vote: Vote) {
+        self.voters = self.voters.max(vote.voters);
+        self.votes.insert(vote.voter, vote.primary);
+    }
+
+    fn majority_of(&self, voters: usize) -> Option<&Address> {
+        let count = |primary| {
+            self.votes
+                .values()
+                .filter(|named| *named == primary)
+                .count()
+        };
+        self.votes
+            .values()
+            .find(|primary| count(*primary) > voters / 2)
+    }
+}
+
 pub struct Sentinels {
     dialer: Dialer,
     name: String,
     /// Those of the endpoint, and those that they told us of.
     members: RefCell<Vec<Rc<Member>>>,
-    /// The most that any has known of at the last count, in case those that answer know of fewer.
+    /// How many the endpoint names.
+    listed: usize,
+    /// How many there were at the last count, in case those that answer now know of fewer.
     voters: Cell<usize>,
 }
 
@@ -49,6 +78,7 @@ impl Sentinels {
             dialer,
             name: name.to_owned(),
             members: RefCell::default(),
+            listed: addresses.len(),
             voters: Cell::default(),
         };
         for address in addresses {
@@ -76,28 +106,32 @@ impl Sentinels {
         let ask = |member: Rc<Member>| async move { within(PATIENCE, self.ask(&member)).await };
         let members = self.members.borrow().clone();
         let mut pending: FuturesUnordered<_> = members.into_iter().map(ask).collect();
-        let mut votes = HashMap::new();
-        let mut voters = self.voters.get();
+        let mut tally = Tally::default();
         let mut failures = vec![];
         while let Some(answer) = pending.next().await {
-            let vote = match answer {
-                Ok(vote) => vote,
-                Err(failure) => {
-                    failures.push(failure);
-                    continue;
+            match answer {
+                Ok(vote) => {
+                    let newcomers = vote
+                        .peers
+                        .iter()
+                        .filter_map(|peer| self.admit(peer.clone()));
+                    pending.extend(newcomers.map(ask));
+                    tally.add(vote);
                 }
-            };
-            let newcomers = vote.peers.into_iter().filter_map(|peer| self.admit(peer));
-            pending.extend(newcomers.map(ask));
-            voters = voters.max(vote.voters);
-            votes.insert(vote.voter, vote.primary.clone());
-            let agreeing = votes.values().filter(|named| **named == vote.primary);
-            if agreeing.count() > voters / 2 {
-                self.voters.set(vote.voters);
-                return Ok(vote.primary);
+                Err(failure) => failures.push(failure),
+            }
+            let mut voters = tally.voters.max(self.voters.get());
+            // One that has just started knows of no others, so it cannot decide while they are asked.
+            if !pending.is_empty() {
+                voters = voters.max(self.listed);
+            }
+            if let Some(primary) = tally.majority_of(voters) {
+                self.voters.set(tally.voters);
+                return Ok(primary.clone());
             }
         }
-        Err(self.no_majority(votes.len(), voters, failures))
+        let voters = tally.voters.max(self.voters.get());
+        Err(self.no_majority(tally.votes.len(), voters, failures))
     }
 
     fn no_majority(&self, answers: usize, voters: usize, failures: Vec<Failure>) -> Failure {
