@@ -14,12 +14,18 @@ mod cli {
     mod hosts;
     mod kubernetes;
     mod logs;
+    #[cfg(feature = "mysql")]
+    mod mysql;
     mod octostore;
     mod once_per;
     #[cfg(feature = "postgres")]
     mod postgres;
+    #[cfg(feature = "redis")]
+    mod redis;
     mod retries;
     mod running;
+    #[cfg(feature = "s3")]
+    mod s3;
     mod scale;
     mod schedules;
     mod soak;

@@ -1,6 +1,7 @@
 //! What every store must do, checked on real servers.
 
 use crate::block_on;
+use crate::support::link::Link;
 use crate::support::servers::{Kind, Server};
 use crate::support::{PATIENCE, fresh_name};
 use futures_util::FutureExt;
@@ -11,13 +12,11 @@ use lead_exec::core::failure::{Answer, FailureKind};
 use lead_exec::core::lease::{Campaign, Grant, Leader, Renewal, Term};
 use lead_exec::core::receipts::{Receipt, Round};
 use lead_exec::core::time::WallTime;
-use lead_exec::net::{Credentials, Token};
 use lead_exec::store::backend::{Change, Item};
-use lead_exec::store::endpoint::Endpoint;
-use lead_exec::store::kubernetes::Address;
 use lead_exec::store::names::{self, Part};
 use lead_exec::store::{Backend, Bid, Lease, Room};
 use lead_exec::sys::clock;
+use std::collections::HashSet;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -42,29 +41,7 @@ fn open(server: &Server, bid: Bid) -> Box<dyn Lease> {
 }
 
 fn connect(server: &Server) -> Rc<dyn Backend> {
-    let variables = server.variables(server.port);
-    let variable = |name: &str| {
-        variables
-            .iter()
-            .find(|(key, _)| key.ends_with(name))
-            .map(|(_, value)| value.clone())
-    };
-    let api = || variable("_API").unwrap().parse().unwrap();
-    let endpoint = match server.kind {
-        Kind::D1 => Endpoint::D1 {
-            api: api(),
-            account: "account".into(),
-            database: "database".into(),
-        },
-        Kind::Kubernetes => Endpoint::Kubernetes(Address::at(api()).into()),
-        _ => Endpoint::parse(&variable("ENDPOINT").unwrap()).unwrap(),
-    };
-    let mut credentials = Credentials {
-        token: variable("TOKEN").map(Token::Value),
-        ..Credentials::default()
-    };
-    credentials.tls.ca = variable("CA_FILE").map(Into::into);
-    endpoint.open(credentials).unwrap()
+    server.backend(server.port)
 }
 
 /// Retries as the election does. A server may close an idle connection just as it is reused.
@@ -521,5 +498,94 @@ fn a_listing_has_every_piece_of_a_room(kind: Kind) {
         });
         pieces.sort();
         assert_eq!(pieces, ["0:a", "3:b", "C", "L", "[]"]);
+    }
+}
+
+#[test]
+#[ignore = "needs tests/with-servers.sh"]
+fn requests_for_a_vacancy_grow_no_faster_than_the_standbys() {
+    let cases: &[(Kind, &str)] = &[
+        #[cfg(feature = "mysql")]
+        (Kind::MySql, "lead_exec_leases"),
+        #[cfg(feature = "redis")]
+        (Kind::Redis, "\"action\""),
+        #[cfg(feature = "s3")]
+        (Kind::S3, " HTTP/1.1"),
+    ];
+    for &(kind, mark_of_request) in cases {
+        let server = Server::shared(kind);
+        for count in [2, 8, 32] {
+            let requests = block_on(requests_for_a_vacancy(&server, count, mark_of_request));
+            println!("{kind:?}: {count} standbys, {requests} requests");
+            assert!(
+                (count..=6 * count).contains(&requests),
+                "{kind:?}: {requests}"
+            );
+        }
+    }
+}
+
+/// At worst: each standby sees the vacancy, and all campaign at once.
+async fn requests_for_a_vacancy(server: &Server, count: usize, mark_of_request: &str) -> usize {
+    let room = fresh_name();
+    let link = Link::to(server.port);
+    let leader = open(server, Bid::new(&room, "leader", LONG));
+    win(&*leader).await;
+    let standby = |_| server.backend(link.port).lease(Bid::new(&room, "b", LONG));
+    let standbys: Vec<_> = (0..count).map(standby).collect();
+    join_all(standbys.iter().map(|standby| lose(&**standby))).await;
+    answer(async || leader.resign().await).await;
+
+    let before = link.count(mark_of_request);
+    let looks = standbys
+        .iter()
+        .map(|standby| answer(async || standby.watch().await));
+    assert!(join_all(looks).await.iter().all(Option::is_none));
+    let campaigns = standbys
+        .iter()
+        .map(|standby| answer(async || standby.campaign().await));
+    let results = join_all(campaigns).await;
+    let wins = results
+        .iter()
+        .filter(|result| matches!(result, Campaign::Won(_)));
+    assert_eq!(wins.count(), 1);
+    link.count(mark_of_request) - before
+}
+
+#[test]
+#[ignore = "needs tests/with-servers.sh"]
+fn a_listing_of_many_rooms_comes_in_pages() {
+    let cases: &[(Kind, usize)] = &[
+        #[cfg(feature = "mysql")]
+        (Kind::MariaDb, 600),
+        #[cfg(feature = "redis")]
+        (Kind::Redis, 1500),
+        #[cfg(feature = "s3")]
+        (Kind::S3, 120),
+    ];
+    for &(kind, count) in cases {
+        let server = Server::start(kind);
+        let backend = connect(&server);
+        let mut missing: HashSet<_> = (0..count).map(|room| room.to_string()).collect();
+        let mut pages = 0;
+        block_on(async {
+            for room in &missing {
+                assert!(backend.write(room, Part::Ledger, None, room).await.unwrap());
+            }
+            let mut after = None;
+            while pages == 0 || after.is_some() {
+                let page = answer(async || backend.list(after.as_deref()).await).await;
+                for (name, item) in page.items {
+                    let Item::Ledger(room) = item else {
+                        panic!("{name:?} is no ledger")
+                    };
+                    assert_eq!(name.hashed, names::hashed(&room));
+                    missing.remove(&room);
+                }
+                after = page.next;
+                pages += 1;
+            }
+        });
+        assert!(missing.is_empty() && pages > 1, "{kind:?}: {pages} pages");
     }
 }

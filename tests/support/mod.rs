@@ -7,6 +7,7 @@
 )]
 
 pub mod cgroup;
+pub mod fixture;
 pub mod harness;
 pub mod http;
 pub mod link;
@@ -55,6 +56,11 @@ pub fn free_port() -> u16 {
             return port;
         }
     }
+}
+
+pub fn block_on<T>(future: impl Future<Output = T>) -> T {
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    runtime.enable_all().build().unwrap().block_on(future)
 }
 
 pub fn listen() -> (TcpListener, u16) {

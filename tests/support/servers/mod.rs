@@ -1,5 +1,6 @@
 //! Real servers, each in a folder and a process group of its own.
 
+mod client;
 mod d1;
 mod daemon;
 mod etcd;

@@ -1,0 +1,197 @@
+//! What is special to S3. The harness switches off the search for an instance's credentials.
+
+mod credentials;
+
+use crate::support::harness::*;
+use crate::support::http::{Request, Scripted, respond};
+use crate::support::servers::{S3_KEY_ID, S3_SECRET};
+use crate::support::{block_on, fixture};
+use lead_exec::net::{Credentials, Token};
+use lead_exec::store::endpoint::Endpoint;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+fn run_at(room: &Room, endpoint: &str) -> Command {
+    let mut command = room.command("-n -- echo ran");
+    command.env("LEAD_EXEC_ENDPOINT", endpoint);
+    command
+}
+
+fn run_on(service: &Scripted) -> Ended {
+    let endpoint = format!("s3://bucket?endpoint={}", service.url());
+    let room = Room::local();
+    let mut command = run_at(&room, &endpoint);
+    command
+        .env("LEAD_EXEC_TOKEN", "id:s3cret:session-s3cret")
+        .run()
+}
+
+#[test]
+#[ignore = "needs tests/with-servers.sh"]
+fn the_stored_format_opens() {
+    let server = Server::start(Kind::S3);
+    let objects: serde_json::Map<_, _> = serde_json::from_str(&fixture::read("s3.json")).unwrap();
+    for (key, document) in objects {
+        server.s3("PUT", &format!("bucket/{key}"), &document.to_string());
+    }
+    fixture::assert_opens(&server);
+    assert_eq!(server.audit(), "");
+    let versioning = "<VersioningConfiguration><Status>Enabled</Status></VersioningConfiguration>";
+    server.s3("PUT", "bucket?versioning=", versioning);
+    // The first audit makes the first version.
+    server.audit();
+    assert!(server.audit().contains("a version for each renewal"));
+
+    let room = Room::on(server);
+    let path = format!("bucket/rooms/{}.lead-exec.json", room.name);
+    for (body, words) in [(r#"{"format":2}"#, "upgrade"), ("{}", "malformed")] {
+        room.server.s3("PUT", &path, body);
+        room.run("-- echo ran").refuses(69, words);
+        assert_eq!(room.server.s3("GET", &path, ""), body);
+    }
+}
+
+#[test]
+fn a_service_that_ignores_a_condition_is_refused_before_any_win() {
+    type Heeds = fn(&Request) -> bool;
+    let cases: [(Heeds, &str); 3] = [
+        (|_| false, "ignores If-None-Match"),
+        (
+            |put| put.head.contains("\nif-match"),
+            "ignores If-None-Match",
+        ),
+        (
+            |put| put.head.contains("\nif-none-match"),
+            "ignores If-Match",
+        ),
+    ];
+    for (heeds, words) in cases {
+        let service = Scripted::new(move |request, out| match request.head.split(' ').next() {
+            Some("GET") => respond(out, 404, "", "<Error><Code>NoSuchKey</Code></Error>"),
+            _ if heeds(request) => respond(out, 412, "", ""),
+            _ => respond(out, 200, "ETag: \"1\"\r\n", ""),
+        });
+        run_on(&service).refuses(69, words);
+        let is_harmless = |request: &Request| {
+            request.head.starts_with("GET") || request.head.contains("lxh-conditions")
+        };
+        assert!(service.requests().iter().all(is_harmless));
+    }
+    let service = Scripted::always(501, "", "<Error><Code>NotImplemented</Code></Error>");
+    run_on(&service).refuses(69, "conditional writes");
+}
+
+#[test]
+fn only_the_services_own_word_makes_a_room_vacant() {
+    for (status, body) in [
+        (404, "<html>Not Found</html>"),
+        (200, "<html>Welcome</html>"),
+    ] {
+        let service = Scripted::new(move |request, out| match request.head.split(' ').next() {
+            Some("GET") => respond(out, status, "", body),
+            _ => respond(out, 412, "", ""),
+        });
+        run_on(&service).refuses(69, "check the endpoint");
+    }
+}
+
+#[test]
+fn an_error_that_quotes_the_request_is_not_quoted() {
+    let service = Scripted::new(|request, out| {
+        let body = format!(
+            "<Error><Code>SignatureDoesNotMatch</Code><Message>{}</Message></Error>",
+            request.head
+        );
+        respond(out, 403, "", &body);
+    });
+    let ended = run_on(&service).refuses(77, "SignatureDoesNotMatch");
+    assert!(!ended.stderr.contains("s3cret") && !ended.stderr.contains("Signature="));
+    for request in service.requests() {
+        assert!(!request.head.lines().next().unwrap().contains("s3cret"));
+    }
+}
+
+#[test]
+fn a_conflict_in_the_proof_is_tried_again() {
+    let count = AtomicUsize::new(0);
+    let service = Scripted::new(move |_, out| match count.fetch_add(1, Ordering::Relaxed) {
+        0 => respond(out, 409, "", ""),
+        _ => respond(out, 200, "ETag: \"1\"\r\n", ""),
+    });
+    run_on(&service).exits(69).says("ignores If-None-Match");
+}
+
+#[test]
+#[ignore = "needs tests/with-servers.sh"]
+fn the_region_is_learnt_and_the_prefix_is_text() {
+    let room = Room::on(Server::start_with(Kind::S3, &["MINIO_REGION=eu-west-3"]));
+    let service = format!("http://127.0.0.1:{}", room.server.port);
+    let endpoint = format!("S3://bucket//zoë's jobs+100%25/?endpoint={service}/");
+    let _leader = room.lead(
+        room.job("a", "", "work")
+            .env("LEAD_EXEC_ENDPOINT", &endpoint),
+    );
+    let mut rival = run_at(
+        &room,
+        "s3://bucket/zo%C3%AB's%20jobs+100%25?region=eu-west-3",
+    );
+    rival.env("AWS_ENDPOINT_URL", &service).run().exits(75);
+    let credentials = Credentials {
+        token: Some(Token::Value(format!("{S3_KEY_ID}:{S3_SECRET}"))),
+        ..Credentials::default()
+    };
+    let backend = Endpoint::parse(&endpoint)
+        .unwrap()
+        .open(credentials)
+        .unwrap();
+    let page = block_on(backend.list(None)).unwrap();
+    let mut names = page.items.iter().map(|(name, _)| name.plain.as_ref());
+    assert!(names.any(|name| name == Some(&room.name)));
+
+    let run = |place| run_at(&room, &format!("s3://{place}?endpoint={service}")).run();
+    run("bucket").exits(0).silently();
+    run("missing").refuses(69, "create the bucket");
+}
+
+#[test]
+#[ignore = "needs tests/with-servers.sh"]
+fn a_deleted_object_is_waited_out() {
+    let room = Room::new(Kind::S3);
+    let link = room.link();
+    let _leader = room.lead(room.job("a", "", "work").envs(room.variables(&link)));
+    let _standby = room.standby();
+    // So the leader works on until its deadline.
+    link.set(Mode::BlackHole);
+    let path = format!("bucket/rooms/{}.lead-exec.json", room.name);
+    room.server.s3("DELETE", &path, "");
+    room.assert_takeover();
+}
+
+#[test]
+#[ignore = "needs tests/with-servers.sh"]
+fn a_candidate_that_cannot_stay_goes_by_the_services_time_stamps() {
+    let room = Room::new(Kind::S3);
+    let leader = room.leader("", "work");
+    let run = || room.job("b", "-n", "work 6").clock_off_by(-3_600_000).run();
+    run().exits(75);
+    leader.signal(Signal::SIGSTOP);
+    until("it wins", || run().status.success());
+    room.assert_takeover();
+}
+
+#[test]
+fn a_bad_endpoint_is_refused() {
+    let room = Room::local();
+    for (place, words) in [
+        ("", "s3://BUCKET/PREFIX"),
+        ("id:s3cret@bucket/x", "with no login"),
+        ("bucket/a/../b", "no . or .."),
+        ("bucket?region=a.b/c", "region must be"),
+        ("bucket?profile=none", "no AWS profile 'none'"),
+        ("bucket?acl=private", "only parameters"),
+        ("bucket?endpoint=127.0.0.1", "bad ?endpoint="),
+    ] {
+        let mut command = run_at(&room, &format!("s3://{place}"));
+        let ended = command.env("AWS_ENDPOINT_URL", "http://127.0.0.1:1").run();
+        assert!(!ended.refuses(64, words).stderr.contains("s3cret"));
+    }
+}
