@@ -41,4 +41,5 @@ mod release {
     mod fleet;
     mod rights;
     mod rounds;
+    mod steering;
 }
