@@ -127,6 +127,13 @@ fn a_power_cut_keeps_a_receipt_and_terms_still_rise() {
 }
 
 #[test]
+fn a_power_cut_keeps_a_pause() {
+    let room = Room::local();
+    cut_the_power_after(&room, &mut room.command("pause"));
+    room.run("-n -- echo ran").refuses(75, "paused");
+}
+
+#[test]
 fn a_plain_run_does_not_wait_for_the_disk() {
     let room = Room::local();
     room.run("-- true").exits(0);

@@ -1,5 +1,7 @@
 //! What released versions stored. Every later version must open it, so never change `fixtures/v1`.
 
+mod records;
+
 use crate::block_on;
 use crate::support::http::{Scripted, respond};
 use crate::support::repository;
