@@ -12,6 +12,8 @@ pub enum FailureKind {
     Passing,
     /// Something answers, but not as a working store of this kind.
     Unusable,
+    /// As `Unusable`, but it is a bare 404, which a sidecar proxy also gives while it starts.
+    NotFound,
     /// Our credentials are refused, or lack a right.
     Denied,
 }
@@ -46,7 +48,9 @@ impl Failure {
 
     pub fn exit(&self) -> Exit {
         match self.kind {
-            FailureKind::Passing | FailureKind::Unusable => Exit::UNAVAILABLE,
+            FailureKind::Passing | FailureKind::Unusable | FailureKind::NotFound => {
+                Exit::UNAVAILABLE
+            }
             FailureKind::Denied => Exit::DENIED,
         }
     }
