@@ -8,8 +8,8 @@ use nix::sys::stat::Mode;
 use std::fs;
 use std::path::Path;
 
-/// More memory than either of our processes uses.
-const FOOTPRINT: u64 = 16 << 20;
+/// More memory than either of our processes uses for all but the executable itself.
+const HEAP_AND_LIBRARIES: u64 = 6 << 20;
 const EXEMPT: i64 = -1000;
 const HIGHEST: i64 = 1000;
 const FILE: &str = "/proc/self/oom_score_adj";
@@ -21,7 +21,8 @@ impl OomScore {
     /// `None` if the job should keep our own.
     pub fn for_job() -> Option<Self> {
         let ours = fs::read_to_string(FILE).ok()?.trim().parse().ok()?;
-        let score = outweighing(ours, memory_limit()?);
+        let executable = fs::metadata("/proc/self/exe").ok()?.len();
+        let score = outweighing(ours, executable + HEAP_AND_LIBRARIES, memory_limit()?);
         (score != ours).then(|| Self(score.to_string()))
     }
 
@@ -34,12 +35,12 @@ impl OomScore {
 }
 
 /// The lowest score that puts even an empty process ahead of us.
-fn outweighing(ours: i64, limit: u64) -> i64 {
+fn outweighing(ours: i64, footprint: u64, limit: u64) -> i64 {
     if ours == EXEMPT {
         // Our caller asked that the job never be taken.
         return ours;
     }
-    let points = (FOOTPRINT * 1000).div_ceil(limit.max(1));
+    let points = (footprint * 1000).div_ceil(limit.max(1));
     ours.saturating_add_unsigned(points).min(HIGHEST)
 }
 
@@ -77,10 +78,10 @@ mod tests {
 
     #[test]
     fn the_score_rises_by_no_more_than_it_must() {
-        assert_eq!(outweighing(0, 32 << 30), 1);
-        assert_eq!(outweighing(-997, 512 << 20), -965);
-        assert_eq!(outweighing(999, 64 << 20), HIGHEST);
-        assert_eq!(outweighing(EXEMPT, 64 << 20), EXEMPT);
+        assert_eq!(outweighing(0, 16 << 20, 32 << 30), 1);
+        assert_eq!(outweighing(-997, 16 << 20, 512 << 20), -965);
+        assert_eq!(outweighing(999, 16 << 20, 64 << 20), HIGHEST);
+        assert_eq!(outweighing(EXEMPT, 16 << 20, 64 << 20), EXEMPT);
     }
 
     #[test]
