@@ -20,12 +20,15 @@ mod idle {
         let leader = room.leader("--ttl 300", "beat; nap 100");
         let standby = room.job("b", "--ttl 300", "work").waiting();
         // The leader's warden alone wakes, five times a second, to look for new process groups.
-        let processes = [leader.pid(), standby.pid(), standby.warden()];
-        let wake_ups = || {
-            processes.map(|pid| {
-                number(pid, "voluntary_ctxt_switches") + number(pid, "nonvoluntary_ctxt_switches")
-            })
+        let mut processes = vec![leader.pid(), standby.pid(), standby.warden()];
+        if kind.polls() {
+            // With no word from the store, a standby must look for itself.
+            processes.retain(|pid| *pid != standby.pid());
+        }
+        let switches = |pid: &Pid| {
+            number(*pid, "voluntary_ctxt_switches") + number(*pid, "nonvoluntary_ctxt_switches")
         };
+        let wake_ups = || processes.iter().map(switches).sum::<u64>();
         let walks = || number(leader.warden(), "voluntary_ctxt_switches");
         until("two seconds pass without a wake-up", || {
             let before = wake_ups();
