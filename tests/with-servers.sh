@@ -41,6 +41,17 @@ fi
 [[ -d $cache/d1/node_modules/miniflare ]] ||
     npm install --prefix "$cache/d1" --ignore-scripts --save-exact miniflare@4.20260426.0
 
+# Unpacked, not installed, since the package would start a service.
+if [[ ! -x $cache/prometheus/usr/bin/promtool ]]; then
+    mkdir -p "$cache/prometheus"
+    (
+        cd "$cache/prometheus"
+        apt-get -qq download prometheus
+        dpkg-deb --fsys-tarfile prometheus_*.deb | tar -x ./usr/bin/promtool
+        rm prometheus_*.deb
+    )
+fi
+
 from_conda_forge() {
     local folder=$cache/$1 program=$2
     shift 2
@@ -60,7 +71,8 @@ if [[ $* == *bench* ]]; then
 fi
 
 postgres=(/usr/lib/postgresql/*/bin)
-export PATH=$cache/octostore/bin:$cache/kubernetes/bin:$cache/consul/bin:$cache/redis/bin:${postgres[-1]}:$PATH:/usr/sbin
+PATH=$cache/redis/bin:$cache/prometheus/usr/bin:${postgres[-1]}:$PATH:/usr/sbin
+export PATH=$cache/octostore/bin:$cache/kubernetes/bin:$cache/consul/bin:$PATH
 ulimit -n "$(ulimit -Hn)"
 
 # Debian's redis-server package is only this link and a system service.
@@ -99,4 +111,5 @@ if ((EUID != 0)); then
     echo "$0: not root, so the tests named as_root are left out" >&2
     skip=(--skip as_root)
 fi
-exec cargo test --locked --no-fail-fast --lib --test cli --test internal -- --include-ignored "${skip[@]}" "$@"
+exec cargo test --locked --no-fail-fast --lib --test cli --test internal --test release -- \
+    --include-ignored "${skip[@]}" "$@"
