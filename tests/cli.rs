@@ -5,21 +5,27 @@ mod support;
 
 mod cli {
     mod bad_input;
+    mod checks;
     mod containment;
+    mod cron_fleet;
     mod d1;
     mod embedded;
     mod etcd;
     mod every_store;
     mod fence;
+    mod history;
     mod hosts;
     mod kubernetes;
     mod logs;
     #[cfg(feature = "mysql")]
     mod mysql;
+    mod network;
     mod octostore;
     mod once_per;
+    mod pause;
     #[cfg(feature = "postgres")]
     mod postgres;
+    mod recipes;
     #[cfg(feature = "redis")]
     mod redis;
     mod retries;
@@ -28,7 +34,9 @@ mod cli {
     mod s3;
     mod scale;
     mod schedules;
+    mod slots;
     mod soak;
+    mod step_down;
     mod terminal;
     mod timeline;
     mod transparency;

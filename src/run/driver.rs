@@ -24,7 +24,9 @@ use std::io;
 use std::time::Duration;
 
 /// How long the ledger may hold up our exit.
-const LAST_WRITES: Duration = Duration::from_secs(2);
+const LAST_WRITES: Duration = Duration::from_secs(5);
+/// And how long if the store has just failed us.
+const LAST_WRITES_IN_TROUBLE: Duration = Duration::from_secs(1);
 
 pub struct Driver<'a> {
     settings: &'a Settings,
@@ -35,6 +37,8 @@ pub struct Driver<'a> {
     requests: FuturesUnordered<LocalBoxFuture<'a, Event>>,
     /// It has come, and the election has not seen it yet.
     answer: Option<Event>,
+    /// Our last campaign, or the resign after it, has failed.
+    is_store_failing: bool,
     historian: Historian<'a>,
     on_finish: OnFinish<'a>,
 }
@@ -55,6 +59,7 @@ impl<'a> Driver<'a> {
             reporter,
             requests: FuturesUnordered::new(),
             answer: None,
+            is_store_failing: false,
             historian: Historian::new(room, settings),
             on_finish: OnFinish::new(settings),
         }
@@ -69,8 +74,12 @@ impl<'a> Driver<'a> {
         self.requests.clear();
         self.job.cancel_hook(Hook::OnlyIf);
         self.show();
-        let store_is_up = ![Exit::UNAVAILABLE, Exit::DENIED].contains(&exit);
-        for report in self.historian.finish(LAST_WRITES, store_is_up).await {
+        let patience = if self.is_store_failing {
+            LAST_WRITES_IN_TROUBLE
+        } else {
+            LAST_WRITES
+        };
+        for report in self.historian.finish(patience).await {
             self.reporter.report(&report);
         }
         self.await_on_finish().await;
@@ -84,6 +93,11 @@ impl<'a> Driver<'a> {
                 self.wait(&alarm).await?;
                 continue;
             };
+            match &event {
+                Event::Campaigned(answer, _) => self.is_store_failing = answer.is_err(),
+                Event::Resigned(Err(_)) => self.is_store_failing = true,
+                _ => {}
+            }
             for warning in self.room.backend.take_warnings() {
                 self.reporter.report(&Report::Warning(warning));
             }

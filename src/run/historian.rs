@@ -105,7 +105,7 @@ impl<'a> Historian<'a> {
     }
 
     /// Before we exit. A host that ran nothing has yet to compare its schedule.
-    pub async fn finish(&mut self, patience: Duration, store_is_up: bool) -> Vec<Report> {
+    pub async fn finish(&mut self, patience: Duration) -> Vec<Report> {
         let mut reports = vec![];
         let the_rest = async {
             while !self.unwritten.is_empty() {
@@ -117,11 +117,7 @@ impl<'a> Historian<'a> {
                 .as_ref()
                 .and_then(Rounds::schedule)
                 .is_some();
-            if has_schedule
-                && store_is_up
-                && self.settings.store.keeps_data()
-                && !self.has_compared_schedules
-            {
+            if has_schedule && self.settings.store.keeps_data() && !self.has_compared_schedules {
                 let text = self.room.read(Part::Ledger).await.unwrap_or_default().text;
                 reports.extend(self.compare_schedules(&Ledger::parse(&text).unwrap_or_default()));
             }

@@ -1,0 +1,269 @@
+//! `pause` and `resume`.
+
+use super::history::{execute, listed, of_runs};
+use crate::support::harness::*;
+
+/// Long enough that only a notification can be in time, where the store gives one.
+pub fn long_ttl(kind: Kind) -> &'static str {
+    if kind.polls() || kind == Kind::D1 {
+        ""
+    } else {
+        "--ttl 300 --grace 1"
+    }
+}
+
+pub fn state_file(room: &Room, name: &str) -> Value {
+    serde_json::from_str(&room.read(name)).unwrap_or_default()
+}
+
+on_every_store!(
+    no_job_runs_between_pause_and_resume,
+    a_pause_ends_by_the_stores_clock
+);
+
+fn no_job_runs_between_pause_and_resume(kind: Kind) {
+    let room = Room::new(kind);
+    if kind == Kind::OctoStore {
+        room.run("pause").refuses(64, "keeps data");
+        return;
+    }
+    let ttl = long_ttl(kind);
+    let leader = room.leader(ttl, "trap 'work 5; exit 0' TERM; work");
+    let standby = room
+        .job("b", &format!("{ttl} --state-file b.json"), "work")
+        .waiting();
+    let said = room
+        .run("pause --reason upgrade")
+        .exits(0)
+        .silently()
+        .stdout;
+    assert!(
+        said.contains("was led by a (term") && said.lines().count() == 1,
+        "{said}"
+    );
+    assert_eq!(room.job_processes("a"), []);
+    leader.end().exits(122).says("(upgrade)");
+    until("the standby knows why", || {
+        state_file(&room, "b.json")["reason"] == "paused"
+    });
+    standby.await_message("paused by");
+
+    room.run("-n -- echo ran").refuses(75, "(upgrade)");
+    room.run("--wait 0.2 -E 3 -- echo ran").exits(3);
+    assert_eq!(
+        room.run("--once-per 1h -- echo ran")
+            .exits(75)
+            .silently()
+            .stdout,
+        ""
+    );
+    room.run("--once-per 1h --force -- echo ran")
+        .refuses(75, "paused by");
+    assert!(
+        room.run("pause")
+            .exits(0)
+            .stdout
+            .contains("was paused already")
+    );
+    let status = room.status();
+    assert_eq!(
+        [&status["state"], &status["paused"]["reason"]],
+        ["paused", "upgrade"]
+    );
+    assert_eq!(listed(&room).unwrap()["paused"], status["paused"]);
+    assert_eq!(room.history(), ["a"]);
+
+    assert!(room.run("resume").exits(0).stdout.contains("was paused by"));
+    room.assert_takeover();
+    assert!(
+        room.run("resume")
+            .exits(0)
+            .stdout
+            .contains("was not paused")
+    );
+    assert_eq!(room.status()["paused"], Value::Null);
+}
+
+fn a_pause_ends_by_the_stores_clock(kind: Kind) {
+    if kind == Kind::OctoStore {
+        Room::new(kind)
+            .run("pause --for 3")
+            .refuses(64, "keeps data");
+        return;
+    }
+    let room = Room::new(kind);
+    // On the embedded store each host's clock is the store's.
+    let skew_ms = if kind == Kind::Local { 0 } else { 600_000 };
+    let began = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs_f64();
+    let said = room
+        .command("pause --for 8")
+        .clock_off_by(-skew_ms)
+        .run()
+        .exits(0)
+        .stdout;
+    assert!(said.contains("never been used"), "{said}");
+    room.job("a", "", "unset LD_PRELOAD; exec bash -c beat")
+        .clock_off_by(skew_ms)
+        .run()
+        .exits(0);
+    assert!(room.beats()[0].at >= began + 8.0);
+}
+
+#[test]
+fn a_paused_leader_rejoins_and_shows_why_it_waits() {
+    let room = Room::local();
+    let mut leader = room.leader("--rejoin --state-file state", "work");
+    let watcher = room.command("status --watch").start();
+    room.run("pause --reason upgrade").exits(0);
+    until("it stands by", || {
+        state_file(&room, "state")["role"] == "standby"
+            && state_file(&room, "state")["reason"] == "paused"
+    });
+    assert!(
+        state_file(&room, "state")["detail"]
+            .as_str()
+            .unwrap()
+            .ends_with("(upgrade)")
+    );
+    room.run("check state").exits(0);
+    until("the watch shows it", || {
+        watcher.stdout().contains("vacant; paused by")
+    });
+    room.run("resume").exits(0);
+    until("it runs again", || room.history().len() == 2);
+    assert!(!leader.has_ended());
+    assert!(of_runs(&room, "outcome").ends_with(&[json!("stopped")]));
+}
+
+#[test]
+fn a_pause_cancels_a_round_whatever_its_job_returns() {
+    let room = Room::local();
+    let leader = room.leader(
+        "--once-per 1h --retries 2 --rejoin",
+        "trap 'exit 0' TERM; work",
+    );
+    room.run("pause").exits(0);
+    leader.end().exits(122);
+    room.run("resume").exits(0);
+    room.job("b", "--once-per 1h --share-status", "beat")
+        .run()
+        .exits(122);
+    assert_eq!(room.history(), ["a"]);
+    assert_eq!(room.status()["state"], "ok");
+}
+
+#[test]
+fn a_drain_lets_the_job_end_and_an_interrupted_pause_stays() {
+    let room = Room::local();
+    let mut leader = room.leader("--state-file state", "hold go; exit 3");
+    room.run("pause --drain --wait 0.2")
+        .refuses(75, "still leads; the pause stays");
+    let interrupted = room.command("pause --drain").start();
+    let mut patient = room.command("pause --drain").start();
+    until("the leader knows", || {
+        state_file(&room, "state")["reason"] == "paused"
+    });
+    interrupted.terminate();
+    room.run("--once-per 1h -- echo ran").exits(75).silently();
+    room.assert_survives(&mut leader, Kind::Local.ttl() * 2);
+    assert!(!patient.has_ended());
+    room.write("go", "");
+    leader.end().exits(3);
+    patient.end().exits(0);
+    room.run("-n -- echo ran").exits(75);
+}
+
+#[test]
+fn a_pause_waits_out_a_frozen_leader_and_fails_if_it_is_resumed_meanwhile() {
+    let room = Room::local();
+    let leader = room.leader("", "work");
+    leader.signal(Signal::SIGSTOP);
+    room.run("pause").exits(0);
+    assert_eq!(room.job_processes("a"), []);
+
+    let room = Room::local();
+    let _leader = room.leader("", "work");
+    let pause = room.command("pause --drain").start();
+    until("it is stored", || room.status()["state"] == "paused");
+    room.run("resume").exits(0);
+    pause.end().refuses(75, "is not paused");
+}
+
+#[test]
+fn a_second_pause_never_shortens_the_first() {
+    let room = Room::local();
+    let until_after = |options: &str| {
+        room.run(&format!("pause {options}")).exits(0);
+        room.status()["paused"]["until"].as_str().map(str::to_owned)
+    };
+    let first = until_after("--for 2h");
+    assert!(first.is_some() && until_after("--for 1h") == first);
+    assert!(until_after("--for 3h") > first);
+    assert_eq!([until_after(""), until_after("--for 1h")], [None, None]);
+}
+
+#[test]
+fn damaged_controls_start_no_job_and_stop_none_until_resume_repairs_them() {
+    let room = Room::local();
+    let set = |text: &str| {
+        execute(
+            &room,
+            &format!(
+                "UPDATE lead_exec_leases SET receipts = '{text}' WHERE room LIKE '%-controls'"
+            ),
+        )
+    };
+    let first = room.leader("--slots 2", "hold go");
+    let mut second = room.job("b", "--slots 2", "touch second; nap 100").start();
+    room.await_file("second");
+    set("{\"pause\":");
+    room.write("go", "");
+    first.end().exits(0);
+    room.run("-- echo ran")
+        .refuses(69, "'lead-exec resume' repairs them");
+    assert!(
+        room.run("list --check")
+            .exits(1)
+            .stdout
+            .contains("controls are damaged")
+    );
+    assert!(room.run("resume").exits(0).stdout.contains("repaired"));
+    room.run("-- true").exits(0);
+    // The repair has not lost sight of the second slot.
+    assert!(!second.has_ended());
+    room.run("pause").exits(0);
+    assert_eq!(room.job_processes("b"), []);
+
+    set("{\"version\":2,\"pause\":7}");
+    room.run("resume").refuses(69, "upgrade lead-exec");
+    set("{\"version\":1,\"new\":7}");
+    room.run("pause").exits(0);
+    execute(
+        &room,
+        "DELETE FROM lead_exec_leases WHERE room LIKE '%-controls' AND receipts NOT LIKE '%\"new\":7%'",
+    );
+    assert_eq!(
+        room.status()["state"],
+        "paused",
+        "an unknown field was dropped"
+    );
+}
+
+#[test]
+fn steering_refuses_the_fall_back_to_local_and_names_its_store() {
+    let room = Room::local();
+    for command in ["pause", "resume", "step-down"] {
+        room.command(command)
+            .env_remove("LEAD_EXEC_ENDPOINT")
+            .run()
+            .refuses(64, "no endpoint is set");
+    }
+    assert!(
+        room.run("pause -e local")
+            .exits(0)
+            .stdout
+            .contains(" on local: ")
+    );
+    room.run(&format!("pause --reason {}", "x".repeat(301)))
+        .refuses(64, "300 bytes");
+}

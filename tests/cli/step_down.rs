@@ -1,0 +1,107 @@
+//! `step-down` and `--campaign-delay`.
+
+use super::pause::{long_ttl, state_file};
+use crate::support::harness::*;
+
+on_every_store!(
+    the_room_goes_to_the_named_candidate,
+    a_delayed_host_leaves_a_vacancy_to_others
+);
+
+fn the_room_goes_to_the_named_candidate(kind: Kind) {
+    let room = Room::new(kind);
+    if kind == Kind::OctoStore {
+        room.run("step-down").refuses(64, "keeps data");
+        return;
+    }
+    room.run("step-down").refuses(75, "never been used");
+    // A D1 standby looks only when the lease that it saw would end.
+    let ttl = if kind == Kind::D1 {
+        "--ttl 10"
+    } else {
+        long_ttl(kind)
+    };
+    let options = format!("{ttl} --rejoin");
+    let _leader = room.leader(&format!("{options} --state-file a.json"), "work");
+    // On etcd this one is ahead in the queue.
+    let _other = room.job("b", &options, "work").waiting();
+    let _wanted = room.job("big:7", &options, "work").waiting();
+    let said = room.run("step-down --to BIG").exits(0).silently().stdout;
+    assert!(
+        said.contains("was led by a (term") && said.contains("now led by big:7"),
+        "{said}"
+    );
+    until("it works", || room.history().len() == 2);
+    assert!(
+        room.run("step-down --to big")
+            .exits(0)
+            .stdout
+            .contains("already")
+    );
+    // Being named ends a hold-back.
+    room.run("step-down --to a").exits(0);
+    until("it works", || room.history().len() == 3);
+    assert_eq!(room.history(), ["a", "big:7", "a"]);
+    assert_eq!(state_file(&room, "a.json")["reason"], Value::Null);
+}
+
+fn a_delayed_host_leaves_a_vacancy_to_others(kind: Kind) {
+    let room = Room::new(kind);
+    let leader = room.leader("", "hold go");
+    // It is first in any queue, and must not block the one behind it.
+    let _patient = room.job("c", "--campaign-delay 1h", "work").waiting();
+    let _delayed = room.job("d", "--campaign-delay 8", "work").waiting();
+    let preferred = room.job("b", "", "work 10").waiting();
+    room.write("go", "");
+    leader.end().exits(0);
+    preferred.end().exits(0);
+    until("the delayed host works", || room.history().len() == 3);
+    assert_eq!(room.history(), ["a", "b", "d"]);
+}
+
+#[test]
+fn waiting_begins_after_the_delay() {
+    let room = Room::local();
+    let began = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs_f64();
+    room.job("a", "-n --campaign-delay 1", "beat")
+        .run()
+        .exits(0)
+        .silently();
+    assert!(room.beats()[0].at >= began + 1.0);
+    let _leader = room.leader("", "work");
+    room.run("-n --campaign-delay 0.5 -- echo ran").exits(75);
+    room.run("--once-per 1m --campaign-delay 30 -- echo ran")
+        .refuses(64, "half of a round");
+}
+
+#[test]
+fn a_step_down_leaves_the_round_open_and_names_one_term() {
+    let room = Room::local();
+    let leader = room.leader("--once-per 1h", "trap 'exit 0' TERM; work");
+    let mut standby = room.job("b", "--once-per 1h -v", "work").waiting();
+    room.run("step-down").exits(0);
+    leader.end().exits(122).says("asked to step down by");
+    room.assert_takeover();
+    room.await_work_for(&mut standby, Kind::Local.ttl());
+}
+
+#[test]
+fn anyone_may_lead_again_if_nobody_takes_over() {
+    let room = Room::local();
+    let _leader = room.leader("--rejoin --state-file state", "work");
+    let command = room.command("step-down").start();
+    until("it holds back", || {
+        state_file(&room, "state")["reason"] == "stepped_down"
+    });
+    command
+        .end()
+        .refuses(75, "no other candidate took over within 3s");
+    until("it leads again", || room.history() == ["a", "a"]);
+
+    // Also if the command is interrupted, and the candidate that it names does not exist.
+    let standby = room.standby();
+    let command = room.command("step-down --to nobody").start();
+    standby.await_message("handed over to nobody");
+    command.terminate();
+    until("someone leads again", || room.history().len() == 3);
+}
