@@ -19,6 +19,9 @@ _lead__exec() {
             lead__exec,check)
                 cmd="lead__exec__subcmd__check"
                 ;;
+            lead__exec,doctor)
+                cmd="lead__exec__subcmd__doctor"
+                ;;
             lead__exec,fence)
                 cmd="lead__exec__subcmd__fence"
                 ;;
@@ -53,7 +56,7 @@ _lead__exec() {
 
     case "${cmd}" in
         lead__exec)
-            opts="-r -n -w -E -e -q -v -h -V --room --id --ttl --no-wait --wait --busy-code --rejoin --on-finish --once-per --force --retries --share-status --slots --campaign-delay --only-if --health-cmd --health-interval --health-retries --health-start-period --grace --stop-signal --timeout --linger --on-stop --endpoint --token-file --ca-file --cert-file --key-file --quiet --verbose --log-format --log-file --state-file --help --version status list history forget pause resume step-down new-room check fence"
+            opts="-r -n -w -E -e -q -v -h -V --room --id --ttl --no-wait --wait --busy-code --rejoin --on-finish --once-per --force --retries --share-status --slots --campaign-delay --only-if --health-cmd --health-interval --health-retries --health-start-period --grace --stop-signal --timeout --linger --on-stop --endpoint --config --token-file --ca-file --cert-file --key-file --quiet --verbose --log-format --log-file --state-file --help --version status list history forget pause resume step-down doctor new-room check fence"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 1 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -159,6 +162,10 @@ _lead__exec() {
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
+                --config)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
                 --token-file)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
@@ -208,6 +215,60 @@ _lead__exec() {
             COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
             return 0
             ;;
+        lead__subcmd__exec__subcmd__doctor)
+            opts="-r -e -h --ttl --room --endpoint --config --token-file --ca-file --cert-file --key-file --help"
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                --ttl)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --room)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -r)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --endpoint)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -e)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --config)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --token-file)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --ca-file)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --cert-file)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --key-file)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
         lead__subcmd__exec__subcmd__fence)
             opts="-h --term --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
@@ -227,7 +288,7 @@ _lead__exec() {
             return 0
             ;;
         lead__subcmd__exec__subcmd__forget)
-            opts="-r -e -h --room --endpoint --token-file --ca-file --cert-file --key-file --help"
+            opts="-r -e -h --room --endpoint --config --token-file --ca-file --cert-file --key-file --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -246,6 +307,10 @@ _lead__exec() {
                     return 0
                     ;;
                 -e)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --config)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -273,7 +338,7 @@ _lead__exec() {
             return 0
             ;;
         lead__subcmd__exec__subcmd__history)
-            opts="-r -e -h --json --room --endpoint --token-file --ca-file --cert-file --key-file --help"
+            opts="-r -e -h --json --room --endpoint --config --token-file --ca-file --cert-file --key-file --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -292,6 +357,10 @@ _lead__exec() {
                     return 0
                     ;;
                 -e)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --config)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -319,7 +388,7 @@ _lead__exec() {
             return 0
             ;;
         lead__subcmd__exec__subcmd__list)
-            opts="-e -h --json --prometheus --check --endpoint --token-file --ca-file --cert-file --key-file --help"
+            opts="-e -h --json --prometheus --check --endpoint --config --token-file --ca-file --cert-file --key-file --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -330,6 +399,10 @@ _lead__exec() {
                     return 0
                     ;;
                 -e)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --config)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -357,7 +430,7 @@ _lead__exec() {
             return 0
             ;;
         lead__subcmd__exec__subcmd__new__subcmd__room)
-            opts="-e -h --endpoint --token-file --ca-file --cert-file --key-file --help"
+            opts="-e -h --endpoint --config --token-file --ca-file --cert-file --key-file --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -368,6 +441,10 @@ _lead__exec() {
                     return 0
                     ;;
                 -e)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --config)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -395,7 +472,7 @@ _lead__exec() {
             return 0
             ;;
         lead__subcmd__exec__subcmd__pause)
-            opts="-w -r -e -h --for --reason --drain --wait --room --endpoint --token-file --ca-file --cert-file --key-file --help"
+            opts="-w -r -e -h --for --reason --drain --wait --room --endpoint --config --token-file --ca-file --cert-file --key-file --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -433,6 +510,10 @@ _lead__exec() {
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
+                --config)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
                 --token-file)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
@@ -457,7 +538,7 @@ _lead__exec() {
             return 0
             ;;
         lead__subcmd__exec__subcmd__resume)
-            opts="-r -e -h --room --endpoint --token-file --ca-file --cert-file --key-file --help"
+            opts="-r -e -h --room --endpoint --config --token-file --ca-file --cert-file --key-file --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -476,6 +557,10 @@ _lead__exec() {
                     return 0
                     ;;
                 -e)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --config)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -503,7 +588,7 @@ _lead__exec() {
             return 0
             ;;
         lead__subcmd__exec__subcmd__status)
-            opts="-r -e -h --room --json --watch --max-age --endpoint --token-file --ca-file --cert-file --key-file --help"
+            opts="-r -e -h --room --json --watch --max-age --endpoint --config --token-file --ca-file --cert-file --key-file --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -526,6 +611,10 @@ _lead__exec() {
                     return 0
                     ;;
                 -e)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --config)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -553,7 +642,7 @@ _lead__exec() {
             return 0
             ;;
         lead__subcmd__exec__subcmd__step__subcmd__down)
-            opts="-w -r -e -h --to --slot --wait --room --endpoint --token-file --ca-file --cert-file --key-file --help"
+            opts="-w -r -e -h --to --slot --wait --room --endpoint --config --token-file --ca-file --cert-file --key-file --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -588,6 +677,10 @@ _lead__exec() {
                     return 0
                     ;;
                 -e)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --config)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;

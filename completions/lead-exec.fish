@@ -1,6 +1,6 @@
 # Print an optspec for argparse to handle cmd's options that are independent of any subcommand.
 function __fish_lead_exec_global_optspecs
-    string join \n r/room= id= ttl= n/no-wait w/wait= E/busy-code= rejoin on-finish= once-per= force retries= share-status slots= campaign-delay= only-if= health-cmd= health-interval= health-retries= health-start-period= grace= stop-signal= timeout= linger= on-stop= e/endpoint= token-file= ca-file= cert-file= key-file= q/quiet v/verbose log-format= log-file= state-file= h/help V/version
+    string join \n r/room= id= ttl= n/no-wait w/wait= E/busy-code= rejoin on-finish= once-per= force retries= share-status slots= campaign-delay= only-if= health-cmd= health-interval= health-retries= health-start-period= grace= stop-signal= timeout= linger= on-stop= e/endpoint= config= token-file= ca-file= cert-file= key-file= q/quiet v/verbose log-format= log-file= state-file= h/help V/version
 end
 
 function __fish_lead_exec_needs_command
@@ -45,6 +45,7 @@ complete -c lead-exec -n "__fish_lead_exec_needs_command" -l timeout -d 'Stop th
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -l linger -d 'How long what the job leaves behind may take to end by itself [default: 0.5s]' -r
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -l on-stop -d 'Run this with sh when the job is stopped, to end work that no signal reaches' -r
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -s e -l endpoint -d 'local, sqlite:PATH, postgres://URL, mysql://URL, redis://URL, redis+sentinel://HOST,HOST/NAME, s3://BUCKET/PREFIX, etcd://HOST:PORT, etcds://HOST:PORT, kubernetes://[NAMESPACE], https://HOST (OctoStore) or d1://ACCOUNT/DATABASE [env: LEAD_EXEC_ENDPOINT]' -r
+complete -c lead-exec -n "__fish_lead_exec_needs_command" -l config -d 'Read LEAD_EXEC_ settings from this file [default: /etc/lead-exec/config] [env: LEAD_EXEC_CONFIG]' -r -F
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -l token-file -d 'A bearer token or password [env: LEAD_EXEC_TOKEN_FILE, or the token in LEAD_EXEC_TOKEN]' -r -F
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -l ca-file -d 'Trust these PEM certificates instead of the system\'s [env: LEAD_EXEC_CA_FILE]' -r -F
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -l cert-file -d 'A PEM client certificate [env: LEAD_EXEC_CERT_FILE]' -r -F
@@ -68,12 +69,14 @@ complete -c lead-exec -n "__fish_lead_exec_needs_command" -a "forget" -d 'Take a
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -a "pause" -d 'Stop a room\'s job, and start none until \'resume\''
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -a "resume" -d 'End a pause'
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -a "step-down" -d 'Have a room\'s leader hand over to another candidate'
+complete -c lead-exec -n "__fish_lead_exec_needs_command" -a "doctor" -d 'Show the settings, try the store, and name what would weaken the promise'
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -a "new-room" -d 'Print a fresh, unguessable room name'
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -a "check" -d 'Test a --state-file, for health probes'
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -a "fence" -d 'Run a command unless a higher term has been seen'
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand status" -s r -l room -d 'The name that the candidates share [env: LEAD_EXEC_ROOM]' -r
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand status" -l max-age -d 'Exit 0 only if a --once-per run succeeded this recently' -r
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand status" -s e -l endpoint -d 'local, sqlite:PATH, postgres://URL, mysql://URL, redis://URL, redis+sentinel://HOST,HOST/NAME, s3://BUCKET/PREFIX, etcd://HOST:PORT, etcds://HOST:PORT, kubernetes://[NAMESPACE], https://HOST (OctoStore) or d1://ACCOUNT/DATABASE [env: LEAD_EXEC_ENDPOINT]' -r
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand status" -l config -d 'Read LEAD_EXEC_ settings from this file [default: /etc/lead-exec/config] [env: LEAD_EXEC_CONFIG]' -r -F
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand status" -l token-file -d 'A bearer token or password [env: LEAD_EXEC_TOKEN_FILE, or the token in LEAD_EXEC_TOKEN]' -r -F
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand status" -l ca-file -d 'Trust these PEM certificates instead of the system\'s [env: LEAD_EXEC_CA_FILE]' -r -F
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand status" -l cert-file -d 'A PEM client certificate [env: LEAD_EXEC_CERT_FILE]' -r -F
@@ -82,6 +85,7 @@ complete -c lead-exec -n "__fish_lead_exec_using_subcommand status" -l json -d '
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand status" -l watch -d 'Go on, with a line for each change'
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand status" -s h -l help -d 'Print help'
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand list" -s e -l endpoint -d 'local, sqlite:PATH, postgres://URL, mysql://URL, redis://URL, redis+sentinel://HOST,HOST/NAME, s3://BUCKET/PREFIX, etcd://HOST:PORT, etcds://HOST:PORT, kubernetes://[NAMESPACE], https://HOST (OctoStore) or d1://ACCOUNT/DATABASE [env: LEAD_EXEC_ENDPOINT]' -r
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand list" -l config -d 'Read LEAD_EXEC_ settings from this file [default: /etc/lead-exec/config] [env: LEAD_EXEC_CONFIG]' -r -F
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand list" -l token-file -d 'A bearer token or password [env: LEAD_EXEC_TOKEN_FILE, or the token in LEAD_EXEC_TOKEN]' -r -F
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand list" -l ca-file -d 'Trust these PEM certificates instead of the system\'s [env: LEAD_EXEC_CA_FILE]' -r -F
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand list" -l cert-file -d 'A PEM client certificate [env: LEAD_EXEC_CERT_FILE]' -r -F
@@ -92,6 +96,7 @@ complete -c lead-exec -n "__fish_lead_exec_using_subcommand list" -l check -d 'P
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand list" -s h -l help -d 'Print help'
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand history" -s r -l room -d 'The name that the candidates share [env: LEAD_EXEC_ROOM]' -r
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand history" -s e -l endpoint -d 'local, sqlite:PATH, postgres://URL, mysql://URL, redis://URL, redis+sentinel://HOST,HOST/NAME, s3://BUCKET/PREFIX, etcd://HOST:PORT, etcds://HOST:PORT, kubernetes://[NAMESPACE], https://HOST (OctoStore) or d1://ACCOUNT/DATABASE [env: LEAD_EXEC_ENDPOINT]' -r
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand history" -l config -d 'Read LEAD_EXEC_ settings from this file [default: /etc/lead-exec/config] [env: LEAD_EXEC_CONFIG]' -r -F
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand history" -l token-file -d 'A bearer token or password [env: LEAD_EXEC_TOKEN_FILE, or the token in LEAD_EXEC_TOKEN]' -r -F
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand history" -l ca-file -d 'Trust these PEM certificates instead of the system\'s [env: LEAD_EXEC_CA_FILE]' -r -F
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand history" -l cert-file -d 'A PEM client certificate [env: LEAD_EXEC_CERT_FILE]' -r -F
@@ -100,6 +105,7 @@ complete -c lead-exec -n "__fish_lead_exec_using_subcommand history" -l json -d 
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand history" -s h -l help -d 'Print help'
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand forget" -s r -l room -d 'The name that the candidates share [env: LEAD_EXEC_ROOM]' -r
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand forget" -s e -l endpoint -d 'local, sqlite:PATH, postgres://URL, mysql://URL, redis://URL, redis+sentinel://HOST,HOST/NAME, s3://BUCKET/PREFIX, etcd://HOST:PORT, etcds://HOST:PORT, kubernetes://[NAMESPACE], https://HOST (OctoStore) or d1://ACCOUNT/DATABASE [env: LEAD_EXEC_ENDPOINT]' -r
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand forget" -l config -d 'Read LEAD_EXEC_ settings from this file [default: /etc/lead-exec/config] [env: LEAD_EXEC_CONFIG]' -r -F
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand forget" -l token-file -d 'A bearer token or password [env: LEAD_EXEC_TOKEN_FILE, or the token in LEAD_EXEC_TOKEN]' -r -F
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand forget" -l ca-file -d 'Trust these PEM certificates instead of the system\'s [env: LEAD_EXEC_CA_FILE]' -r -F
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand forget" -l cert-file -d 'A PEM client certificate [env: LEAD_EXEC_CERT_FILE]' -r -F
@@ -110,6 +116,7 @@ complete -c lead-exec -n "__fish_lead_exec_using_subcommand pause" -l reason -d 
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand pause" -s w -l wait -d 'Exit 75 if a job still runs after this long [default: two TTLs; with --drain, no limit]' -r
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand pause" -s r -l room -d 'The name that the candidates share [env: LEAD_EXEC_ROOM]' -r
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand pause" -s e -l endpoint -d 'local, sqlite:PATH, postgres://URL, mysql://URL, redis://URL, redis+sentinel://HOST,HOST/NAME, s3://BUCKET/PREFIX, etcd://HOST:PORT, etcds://HOST:PORT, kubernetes://[NAMESPACE], https://HOST (OctoStore) or d1://ACCOUNT/DATABASE [env: LEAD_EXEC_ENDPOINT]' -r
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand pause" -l config -d 'Read LEAD_EXEC_ settings from this file [default: /etc/lead-exec/config] [env: LEAD_EXEC_CONFIG]' -r -F
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand pause" -l token-file -d 'A bearer token or password [env: LEAD_EXEC_TOKEN_FILE, or the token in LEAD_EXEC_TOKEN]' -r -F
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand pause" -l ca-file -d 'Trust these PEM certificates instead of the system\'s [env: LEAD_EXEC_CA_FILE]' -r -F
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand pause" -l cert-file -d 'A PEM client certificate [env: LEAD_EXEC_CERT_FILE]' -r -F
@@ -118,6 +125,7 @@ complete -c lead-exec -n "__fish_lead_exec_using_subcommand pause" -l drain -d '
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand pause" -s h -l help -d 'Print help'
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand resume" -s r -l room -d 'The name that the candidates share [env: LEAD_EXEC_ROOM]' -r
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand resume" -s e -l endpoint -d 'local, sqlite:PATH, postgres://URL, mysql://URL, redis://URL, redis+sentinel://HOST,HOST/NAME, s3://BUCKET/PREFIX, etcd://HOST:PORT, etcds://HOST:PORT, kubernetes://[NAMESPACE], https://HOST (OctoStore) or d1://ACCOUNT/DATABASE [env: LEAD_EXEC_ENDPOINT]' -r
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand resume" -l config -d 'Read LEAD_EXEC_ settings from this file [default: /etc/lead-exec/config] [env: LEAD_EXEC_CONFIG]' -r -F
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand resume" -l token-file -d 'A bearer token or password [env: LEAD_EXEC_TOKEN_FILE, or the token in LEAD_EXEC_TOKEN]' -r -F
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand resume" -l ca-file -d 'Trust these PEM certificates instead of the system\'s [env: LEAD_EXEC_CA_FILE]' -r -F
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand resume" -l cert-file -d 'A PEM client certificate [env: LEAD_EXEC_CERT_FILE]' -r -F
@@ -128,12 +136,23 @@ complete -c lead-exec -n "__fish_lead_exec_using_subcommand step-down" -l slot -
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand step-down" -s w -l wait -d 'Exit 75 if the leader has not gone after this long [default: two TTLs]' -r
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand step-down" -s r -l room -d 'The name that the candidates share [env: LEAD_EXEC_ROOM]' -r
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand step-down" -s e -l endpoint -d 'local, sqlite:PATH, postgres://URL, mysql://URL, redis://URL, redis+sentinel://HOST,HOST/NAME, s3://BUCKET/PREFIX, etcd://HOST:PORT, etcds://HOST:PORT, kubernetes://[NAMESPACE], https://HOST (OctoStore) or d1://ACCOUNT/DATABASE [env: LEAD_EXEC_ENDPOINT]' -r
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand step-down" -l config -d 'Read LEAD_EXEC_ settings from this file [default: /etc/lead-exec/config] [env: LEAD_EXEC_CONFIG]' -r -F
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand step-down" -l token-file -d 'A bearer token or password [env: LEAD_EXEC_TOKEN_FILE, or the token in LEAD_EXEC_TOKEN]' -r -F
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand step-down" -l ca-file -d 'Trust these PEM certificates instead of the system\'s [env: LEAD_EXEC_CA_FILE]' -r -F
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand step-down" -l cert-file -d 'A PEM client certificate [env: LEAD_EXEC_CERT_FILE]' -r -F
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand step-down" -l key-file -d 'Its PEM key [env: LEAD_EXEC_KEY_FILE]' -r -F
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand step-down" -s h -l help -d 'Print help'
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand doctor" -l ttl -d 'The TTL to judge the store\'s speed by [env: LEAD_EXEC_TTL]' -r
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand doctor" -s r -l room -d 'The name that the candidates share [env: LEAD_EXEC_ROOM]' -r
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand doctor" -s e -l endpoint -d 'local, sqlite:PATH, postgres://URL, mysql://URL, redis://URL, redis+sentinel://HOST,HOST/NAME, s3://BUCKET/PREFIX, etcd://HOST:PORT, etcds://HOST:PORT, kubernetes://[NAMESPACE], https://HOST (OctoStore) or d1://ACCOUNT/DATABASE [env: LEAD_EXEC_ENDPOINT]' -r
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand doctor" -l config -d 'Read LEAD_EXEC_ settings from this file [default: /etc/lead-exec/config] [env: LEAD_EXEC_CONFIG]' -r -F
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand doctor" -l token-file -d 'A bearer token or password [env: LEAD_EXEC_TOKEN_FILE, or the token in LEAD_EXEC_TOKEN]' -r -F
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand doctor" -l ca-file -d 'Trust these PEM certificates instead of the system\'s [env: LEAD_EXEC_CA_FILE]' -r -F
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand doctor" -l cert-file -d 'A PEM client certificate [env: LEAD_EXEC_CERT_FILE]' -r -F
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand doctor" -l key-file -d 'Its PEM key [env: LEAD_EXEC_KEY_FILE]' -r -F
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand doctor" -s h -l help -d 'Print help'
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand new-room" -s e -l endpoint -d 'local, sqlite:PATH, postgres://URL, mysql://URL, redis://URL, redis+sentinel://HOST,HOST/NAME, s3://BUCKET/PREFIX, etcd://HOST:PORT, etcds://HOST:PORT, kubernetes://[NAMESPACE], https://HOST (OctoStore) or d1://ACCOUNT/DATABASE [env: LEAD_EXEC_ENDPOINT]' -r
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand new-room" -l config -d 'Read LEAD_EXEC_ settings from this file [default: /etc/lead-exec/config] [env: LEAD_EXEC_CONFIG]' -r -F
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand new-room" -l token-file -d 'A bearer token or password [env: LEAD_EXEC_TOKEN_FILE, or the token in LEAD_EXEC_TOKEN]' -r -F
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand new-room" -l ca-file -d 'Trust these PEM certificates instead of the system\'s [env: LEAD_EXEC_CA_FILE]' -r -F
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand new-room" -l cert-file -d 'A PEM client certificate [env: LEAD_EXEC_CERT_FILE]' -r -F

@@ -9,6 +9,7 @@ mod cli {
     mod containment;
     mod cron_fleet;
     mod d1;
+    mod doctor;
     mod embedded;
     mod etcd;
     mod every_store;
@@ -34,6 +35,7 @@ mod cli {
     mod s3;
     mod scale;
     mod schedules;
+    mod settings;
     mod slots;
     mod soak;
     mod step_down;

@@ -1,5 +1,7 @@
 //! Parses the command line and runs the command that it names.
 
+pub mod config_file;
+mod doctor;
 pub mod fence;
 mod job_options;
 pub mod options;
@@ -11,6 +13,7 @@ mod settings;
 mod status;
 mod steer;
 mod steering_options;
+mod usage;
 pub mod values;
 
 use crate::core::exit::{Exit, Fatal};
@@ -18,13 +21,11 @@ use crate::core::signal::Signal;
 use crate::core::text::printable;
 use crate::net::within;
 use crate::report::state_file;
-use crate::store::redaction::redacted;
 use crate::sys::signals;
-use clap::Parser;
-use clap::error::{ContextKind, ErrorKind};
-use options::{Check, Cli, Command, Connection};
+use options::{Check, Command, Connection};
 use session::{PATIENCE, Session};
 use std::io::Write;
+use usage::Parsed;
 
 /// Runs the command line, and ends the process.
 pub fn main() -> ! {
@@ -36,10 +37,9 @@ pub fn main() -> ! {
 }
 
 fn dispatch() -> Result<Exit, Fatal> {
-    let cli = match Cli::try_parse() {
-        Ok(cli) => cli,
-        Err(error) if error.use_stderr() => return Err(Fatal::usage(explain(&error))),
-        Err(help) => return print(&help.to_string()).map(|()| Exit::SUCCESS),
+    let cli = match usage::parse(std::env::args_os().collect()).map_err(Fatal::usage)? {
+        Parsed::Command(cli) => cli,
+        Parsed::Help(text) => return print(&text).map(|()| Exit::SUCCESS),
     };
     match cli.command {
         None => run::run(cli.run),
@@ -51,43 +51,10 @@ fn dispatch() -> Result<Exit, Fatal> {
         Some(Command::Pause(options)) => steer::pause(options),
         Some(Command::Resume(options)) => steer::resume(&options),
         Some(Command::StepDown(options)) => steer::step_down(options),
+        Some(Command::Doctor(options)) => doctor::run(&options),
         Some(Command::Check(options)) => check(&options),
         Some(Command::Fence(options)) => fence::run(options),
     }
-}
-
-/// clap's error as one line.
-fn explain(error: &clap::Error) -> String {
-    let stray = error
-        .get(ContextKind::InvalidArg)
-        .or(error.get(ContextKind::InvalidSubcommand))
-        .map(ToString::to_string);
-    let is_stray = matches!(
-        error.kind(),
-        ErrorKind::UnknownArgument | ErrorKind::InvalidSubcommand | ErrorKind::ArgumentConflict
-    );
-    if let Some(word) = stray.filter(|word| is_stray && !word.starts_with('-')) {
-        let word = redacted(&word);
-        return format!(
-            "unexpected '{word}'; put -- before the command, as in 'lead-exec --room NAME -- {word}', or a subcommand before its options"
-        );
-    }
-    let text = error.to_string();
-    let is_needed =
-        |line: &&str| !line.starts_with("Usage:") && !line.starts_with("For more information");
-    let lines: Vec<_> = text
-        .lines()
-        .take_while(is_needed)
-        .map(str::trim)
-        .filter(|line| !line.is_empty())
-        .collect();
-    format!(
-        "{}; see 'lead-exec --help'",
-        lines
-            .join(" ")
-            .trim_start_matches("error: ")
-            .replace(" tip: ", "; ")
-    )
 }
 
 fn complain(message: &str) {

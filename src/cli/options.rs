@@ -20,6 +20,7 @@ lead-exec [OPTIONS] --room ROOM -- COMMAND [ARG]...
        lead-exec pause --room ROOM [--for DURATION] [--reason TEXT] [--drain] [--wait DURATION]
        lead-exec resume --room ROOM
        lead-exec step-down --room ROOM [--to ID] [--slot N] [--wait DURATION]
+       lead-exec doctor [--room ROOM]
        lead-exec new-room
        lead-exec check STATE_FILE [--leader]
        lead-exec fence [--term N] FILE -- COMMAND [ARG]...";
@@ -61,6 +62,8 @@ pub enum Command {
     Resume(OneRoom),
     /// Have a room's leader hand over to another candidate
     StepDown(steer::StepDown),
+    /// Show the settings, try the store, and name what would weaken the promise
+    Doctor(Doctor),
     /// Print a fresh, unguessable room name
     NewRoom(Connection),
     /// Test a --state-file, for health probes
@@ -84,6 +87,9 @@ pub struct Connection {
     /// https://HOST (OctoStore) or d1://ACCOUNT/DATABASE [env: LEAD_EXEC_ENDPOINT]
     #[arg(short, long)]
     pub endpoint: Option<String>,
+    /// Read LEAD_EXEC_ settings from this file [default: /etc/lead-exec/config] [env: LEAD_EXEC_CONFIG]
+    #[arg(long, value_name = "PATH")]
+    pub config: Option<PathBuf>,
     /// A bearer token or password [env: LEAD_EXEC_TOKEN_FILE, or the token in LEAD_EXEC_TOKEN]
     #[arg(long, value_name = "PATH")]
     pub token_file: Option<PathBuf>,
@@ -213,6 +219,15 @@ pub struct History {
     /// Print one JSON object for each run
     #[arg(long)]
     pub json: bool,
+    #[command(flatten)]
+    pub target: OneRoom,
+}
+
+#[derive(Args)]
+pub struct Doctor {
+    /// The TTL to judge the store's speed by [env: LEAD_EXEC_TTL]
+    #[arg(long, value_name = "DURATION", value_parser = values::duration, allow_hyphen_values = true)]
+    pub ttl: Option<Duration>,
     #[command(flatten)]
     pub target: OneRoom,
 }

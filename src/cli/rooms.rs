@@ -15,7 +15,6 @@ use crate::store::{Room, overview};
 
 pub fn list(options: &List) -> Result<Exit, Fatal> {
     let session = Session::open_for("list", &options.connection)?;
-    session.warn_if_default();
     session.run(async {
         // A page can be megabytes long.
         let mut rooms = overview::list(&*session.backend, PATIENCE * 4).await?;
@@ -49,7 +48,6 @@ pub fn list(options: &List) -> Result<Exit, Fatal> {
 pub fn history(options: &History) -> Result<Exit, Fatal> {
     let session = Session::open_for("history", &options.target.connection)?;
     let room = session.room(&settings::room(&options.target.room).map_err(Fatal::usage)?);
-    session.warn_if_default();
     session.run(async {
         let overview = within(PATIENCE, room.overview()).await?;
         if options.json {
@@ -78,7 +76,6 @@ pub fn history(options: &History) -> Result<Exit, Fatal> {
 pub fn forget(options: &OneRoom) -> Result<Exit, Fatal> {
     let session = Session::open_for("forget", &options.connection)?;
     let room = session.room(&settings::room(&options.room).map_err(Fatal::usage)?);
-    session.warn_if_default();
     let subject = format!("room {} on {}", room.name, session.config.label);
     session.run(async {
         let overview = within(PATIENCE, room.overview()).await?;

@@ -15,15 +15,23 @@ use crate::report::Reporter;
 use crate::run::Driver;
 use crate::store::Room;
 use crate::store::redaction::without_password;
-use crate::sys::input::{self, variable};
+use crate::sys::input::{self, environment_variable};
 use crate::sys::{clock, tree};
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use std::ffi::OsString;
 use std::time::Duration;
+
+/// As long as `--no-wait` tries a store.
+const NO_WAIT_PATIENCE: Duration = Duration::from_secs(5);
 
 pub fn run(options: Run) -> Result<Exit, Fatal> {
     let born = clock::now();
     let tick = clock::wall();
+    match wait(&options) {
+        Some(Duration::ZERO) => input::give_up_on_files_after(NO_WAIT_PATIENCE),
+        Some(wait) => input::give_up_on_files_after(wait),
+        None => {}
+    }
     let store = StoreConfig::resolve(&options.connection).map_err(Fatal::usage)?;
     let backend = store.open().map_err(Fatal::usage)?;
     let settings = check(&options, backend.abilities(), tick).map_err(Fatal::usage)?;
@@ -47,10 +55,6 @@ pub fn run(options: Run) -> Result<Exit, Fatal> {
 }
 
 fn check(options: &Run, store: Abilities, tick: WallTime) -> Result<Settings> {
-    ensure!(
-        options.room.room.as_deref() != Some("--"),
-        "--room has no value; give it a name, before the --"
-    );
     options.job.check()?;
     let candidate = or_variable(options.id.clone(), "LEAD_EXEC_ID")?.unwrap_or_else(default_id);
     let ttl = or_parsed(options.ttl, "LEAD_EXEC_TTL", values::duration)?;
@@ -59,7 +63,7 @@ fn check(options: &Run, store: Abilities, tick: WallTime) -> Result<Settings> {
         candidate: values::name("--id", &candidate)?,
         store,
         timing: Timing::new(ttl.unwrap_or(store.default_ttl), options.job.grace)?,
-        wait: options.wait.or(options.no_wait.then_some(Duration::ZERO)),
+        wait: wait(options),
         busy_code: options.busy_code,
         rejoin: options.rejoin,
         rounds: options.rounds.rounds(tick)?,
@@ -72,7 +76,11 @@ fn check(options: &Run, store: Abilities, tick: WallTime) -> Result<Settings> {
     settings.check()
 }
 
-fn default_id() -> String {
+fn wait(options: &Run) -> Option<Duration> {
+    options.wait.or(options.no_wait.then_some(Duration::ZERO))
+}
+
+pub fn default_id() -> String {
     format!("{}:{}", input::host_name(), std::process::id())
 }
 
@@ -100,7 +108,7 @@ fn program(words: Vec<OsString>, settings: &Settings) -> Result<Program> {
         ("LEASE_CANDIDATE", Some(settings.candidate.clone())),
         ("LEASE_SLOTS", settings.slots.map(|slots| slots.to_string())),
     ];
-    if let Some(endpoint) = variable("LEAD_EXEC_ENDPOINT")? {
+    if let Some(endpoint) = environment_variable("LEAD_EXEC_ENDPOINT")? {
         let harmless = without_password(&endpoint);
         if harmless != endpoint {
             environment.push(("LEAD_EXEC_ENDPOINT", Some(harmless)));
@@ -110,11 +118,8 @@ fn program(words: Vec<OsString>, settings: &Settings) -> Result<Program> {
         .context("no command is given; write 'lead-exec --room NAME -- COMMAND'")
 }
 
-fn warnings(store: &StoreConfig, room: &str) -> Vec<Report> {
-    let mut warnings = vec![];
-    if store.is_default {
-        warnings.push(Report::NoEndpoint);
-    }
+pub fn warnings(store: &StoreConfig, room: &str) -> Vec<Report> {
+    let mut warnings = store.reports();
     warnings.extend(
         store
             .endpoint

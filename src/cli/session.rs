@@ -42,13 +42,10 @@ impl Session {
         )
     }
 
-    pub fn warn_if_default(&self) {
-        if self.config.is_default {
-            complain(&Report::NoEndpoint.message(""));
-        }
-    }
-
     pub fn run(&self, command: impl Future<Output = Result<Exit, Fatal>>) -> Result<Exit, Fatal> {
+        for report in self.config.reports() {
+            complain(&report.message(""));
+        }
         block_on(async {
             let result = command.await;
             for warning in self.backend.take_warnings() {

@@ -23,7 +23,6 @@ pub fn run(options: Status) -> Result<Exit, Fatal> {
         None => Session::open(&options.connection)?,
     };
     let room = session.room(&settings::room(&options.room).map_err(Fatal::usage)?);
-    session.warn_if_default();
     session.run(async {
         let overview = within(PATIENCE, room.overview()).await?;
         if options.watch {

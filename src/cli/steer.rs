@@ -2,6 +2,7 @@
 
 use super::options::OneRoom;
 use super::session::Session;
+use super::settings::Origin;
 use super::{print, settings, values};
 use crate::core::controls::MOST_SLOTS;
 use crate::core::exit::{Exit, Fatal};
@@ -81,7 +82,7 @@ fn steer(
     command: impl AsyncFn(&Room) -> Told,
 ) -> Result<Exit, Fatal> {
     let session = Session::open_for(name, &target.connection)?;
-    if session.config.is_default {
+    if let Origin::Default { .. } = session.config.origin {
         return Err(Fatal::usage(format!(
             "no endpoint is set, so {name} would act on this host alone; \
              give the fleet's --endpoint, or '--endpoint local' if that is what you mean"

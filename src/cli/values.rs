@@ -39,14 +39,29 @@ pub fn duration(text: &str) -> Result<Duration> {
     } else {
         spelled
     };
-    let duration = humantime::parse_duration(&spelled)
-        .ok()
-        .context("write a duration like 90, 500ms or 1h30m")?;
+    let duration = sum_of_terms(&spelled).context("write a duration like 90, 500ms or 1h30m")?;
     ensure!(
         duration <= LONGEST_DURATION,
         "the longest duration is 100 years"
     );
     Ok(duration)
+}
+
+/// humantime panics if a sum overflows by its last carry, so it gets one term at a time.
+fn sum_of_terms(text: &str) -> Option<Duration> {
+    let mut sum = None;
+    let mut rest = text;
+    while !rest.is_empty() {
+        let unit_at = rest.find(char::is_alphabetic)?;
+        let length = rest[unit_at..]
+            .find(|c: char| c.is_ascii_digit())
+            .map_or(rest.len(), |at| unit_at + at);
+        let (term, later) = rest.split_at(length);
+        let term = humantime::parse_duration(term).ok()?;
+        sum = Some(term.saturating_add(sum.unwrap_or_default()));
+        rest = later;
+    }
+    sum
 }
 
 pub fn positive_duration(text: &str) -> Result<Duration> {

@@ -1,6 +1,6 @@
 //! What a store says of a lease.
 
-use super::time::{Moment, WallTime};
+use super::time::{Moment, WallTime, brief};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::time::Duration;
@@ -105,6 +105,20 @@ impl Abilities {
 
     pub fn keeps_data(&self) -> bool {
         self.retention.is_none()
+    }
+
+    pub fn require_ttl(&self, ttl: Duration) -> anyhow::Result<()> {
+        let cure = self.ttl_cure.map(|cure| format!("; {cure}"));
+        anyhow::ensure!(
+            (self.shortest_ttl..=self.longest_ttl).contains(&ttl),
+            "{} takes a --ttl from {}s to {}s, not {}{}",
+            self.name,
+            self.shortest_ttl.as_secs(),
+            self.longest_ttl.as_secs(),
+            brief(ttl),
+            cure.unwrap_or_default()
+        );
+        Ok(())
     }
 
     /// `what` is the command or option that needs a store that keeps data.

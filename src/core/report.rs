@@ -49,7 +49,9 @@ pub enum Report {
     ResignFailed(String),
     Warning(String),
     /// No endpoint was chosen. Not even `--quiet` hides it, as a fleet would run the job on every host.
-    NoEndpoint,
+    NoEndpoint {
+        empty_file: Option<String>,
+    },
     Failed(String),
 }
 
@@ -103,7 +105,7 @@ impl Report {
             Self::WriteFailed(_) => "write_failed",
             Self::Resigned => "resigned",
             Self::ResignFailed(_) => "resign_failed",
-            Self::Warning(_) | Self::NoEndpoint => "warning",
+            Self::Warning(_) | Self::NoEndpoint { .. } => "warning",
             Self::Failed(_) => "failed",
         }
     }
@@ -124,7 +126,7 @@ impl Report {
             | Self::Stuck
             | Self::OnStopFailed(_)
             | Self::WriteFailed(_)
-            | Self::NoEndpoint
+            | Self::NoEndpoint { .. }
             | Self::ReceiptFailed(_)
             | Self::SteppingDown(_)
             | Self::Stopping(StopReason::Timeout | StopReason::WardenDied) => Verbosity::Quiet,
@@ -161,10 +163,10 @@ impl Report {
 
     pub fn message(&self, room: &str) -> String {
         match self {
-            Self::Waiting { leader, retry_in } => format!(
-                "waiting for room {room}: {leader} leads, and its lease expires in {}; trying again in {}",
+            Self::Waiting { leader, .. } => format!(
+                "waiting for room {room} to fall vacant: {leader} leads, and its lease expires in {} \
+                 unless it is renewed",
                 brief(leader.remaining),
-                brief(*retry_in)
             ),
             Self::Unreachable(cause) => format!("retrying: {cause}"),
             Self::HoldingBack { reason, span: Some(span) } => format!("holding back from room {room} for {}: {reason}", brief(*span)),
@@ -204,9 +206,12 @@ impl Report {
             Self::Resigned => "resigned".to_owned(),
             Self::ResignFailed(cause) => format!("warning: could not resign, so the next leader must wait for the lease to expire: {cause}"),
             Self::Warning(text) => format!("warning: {text}"),
-            Self::NoEndpoint => "warning: no endpoint is set, so the election covers only this user on this host; \
-                set --endpoint, LEAD_EXEC_ENDPOINT or /etc/lead-exec/endpoint to your fleet's store, or to 'local' if that is all you need"
-                .to_owned(),
+            Self::NoEndpoint { empty_file } => format!(
+                "warning: {}, so the election covers only this user on this host; set --endpoint, \
+                 or LEAD_EXEC_ENDPOINT in /etc/lead-exec/config, to your fleet's store, \
+                 or to 'local' if that is all you need",
+                empty_file.as_ref().map_or("no endpoint is set".to_owned(), |path| format!("{path} names no endpoint"))
+            ),
             Self::Failed(cause) | Self::WriteFailed(cause) => cause.clone(),
         }
     }
@@ -255,7 +260,7 @@ impl Report {
             | Self::Stuck
             | Self::Resigned
             | Self::Warning(_)
-            | Self::NoEndpoint => json!({}),
+            | Self::NoEndpoint { .. } => json!({}),
         }
     }
 }

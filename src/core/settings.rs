@@ -64,18 +64,7 @@ pub enum Format {
 impl Unchecked {
     pub fn check(self) -> Result<Settings> {
         let store = self.store;
-        ensure!(
-            (store.shortest_ttl..=store.longest_ttl).contains(&self.timing.ttl),
-            "{} takes a --ttl from {}s to {}s, not {}{}",
-            store.name,
-            store.shortest_ttl.as_secs(),
-            store.longest_ttl.as_secs(),
-            brief(self.timing.ttl),
-            store
-                .ttl_cure
-                .map(|cure| format!("; {cure}"))
-                .unwrap_or_default()
-        );
+        store.require_ttl(self.timing.ttl)?;
         if self
             .rounds
             .as_ref()

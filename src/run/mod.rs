@@ -1,6 +1,7 @@
 //! The drivers: they perform what the core decides, and bring it the results.
 
 mod driver;
+pub mod examination;
 mod historian;
 mod on_finish;
 mod requests;

@@ -25,6 +25,7 @@ pub enum Part {
 impl Part {
     fn from_suffix(suffix: &str) -> Option<Self> {
         match suffix {
+            "probe" => Some(Self::Probe),
             "ledger" => Some(Self::Ledger),
             "controls" => Some(Self::Controls),
             _ => suffix.strip_prefix("slot-")?.parse().ok().map(Self::Slot),
@@ -66,7 +67,7 @@ pub struct RoomName {
     pub plain: Option<String>,
 }
 
-/// Undoes [`map`]. `None` for a reserved name that this release does not list.
+/// Undoes [`map`]. `None` for a reserved name that this release does not know.
 pub fn parse(name: &str) -> Option<(RoomName, Part)> {
     if !name.starts_with(RESERVED_PREFIX) {
         let room = RoomName {

@@ -2,18 +2,35 @@
 
 use crate::core::text::tidy;
 use anyhow::{Context, Result, ensure};
+use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::unistd::{User, geteuid};
-use std::io::Read;
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::fd::AsFd;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, OnceLock, PoisonError};
+use std::time::{Duration, Instant};
+
+/// How long a pipe, as from `<(command)`, is waited for if `--wait` does not say.
+const PIPE_PATIENCE: Duration = Duration::from_secs(120);
+
+static FILES_DEADLINE: OnceLock<Instant> = OnceLock::new();
+static CONFIGURED: OnceLock<BTreeMap<String, String>> = OnceLock::new();
 
 /// Reads a tidied text of at most `limit` bytes: UTF-8, or UTF-16 as PowerShell saves it.
 pub fn read(source: impl Read, limit: u64) -> Result<String> {
+    Ok(tidy(&decode(source, limit)?).to_owned())
+}
+
+fn decode(source: impl Read, limit: u64) -> Result<String> {
     let mut bytes = Vec::new();
     source.take(limit + 1).read_to_end(&mut bytes)?;
     ensure!(bytes.len() as u64 <= limit, "it is over {limit} bytes");
-    let utf16 = |units: &[u8], decode: fn([u8; 2]) -> u16| {
+    let utf16 = |units: &[u8], unit: fn([u8; 2]) -> u16| {
         let (pairs, rest) = units.as_chunks();
-        let units: Vec<u16> = pairs.iter().copied().map(decode).collect();
+        let units: Vec<u16> = pairs.iter().copied().map(unit).collect();
         String::from_utf16(&units).ok().filter(|_| rest.is_empty())
     };
     let text = match bytes.as_slice() {
@@ -21,25 +38,84 @@ pub fn read(source: impl Read, limit: u64) -> Result<String> {
         [0xfe, 0xff, units @ ..] => utf16(units, u16::from_be_bytes),
         _ => String::from_utf8(bytes).ok(),
     };
-    Ok(tidy(&text.context("it is not text")?).to_owned())
+    let text = text.context("it is not text")?;
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
 }
 
 pub fn read_file(path: &Path, limit: u64) -> Result<String> {
-    let opened = std::fs::File::open(path).map_err(Into::into);
-    opened
-        .and_then(|file| read(file, limit))
-        .with_context(|| format!("cannot read {}", path.display()))
+    Ok(tidy(&read_lines(path, limit)?).to_owned())
+}
+
+/// As [`read_file`], but with its blank lines, so that lines can be counted.
+pub fn read_lines(path: &Path, limit: u64) -> Result<String> {
+    read_any_file(path, limit).with_context(|| format!("cannot read {}", path.display()))
+}
+
+fn read_any_file(path: &Path, limit: u64) -> Result<String> {
+    // What a pipe gave is kept, since it can be read only once.
+    static PIPES: Mutex<BTreeMap<PathBuf, String>> = Mutex::new(BTreeMap::new());
+    let pipes = || PIPES.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some(text) = pipes().get(path) {
+        return Ok(text.clone());
+    }
+    // A named pipe would otherwise wait here for a writer.
+    let file = File::options()
+        .read(true)
+        .custom_flags(libc::O_NONBLOCK)
+        .open(path)?;
+    if file.metadata()?.is_file() {
+        return decode(file, limit);
+    }
+    let give_up_at = *FILES_DEADLINE
+        .get()
+        .unwrap_or(&(Instant::now() + PIPE_PATIENCE));
+    let text = decode(Pipe { file, give_up_at }, limit)?;
+    pipes().insert(path.to_owned(), text.clone());
+    Ok(text)
+}
+
+/// From now on, no pipe or terminal is waited for beyond `patience` from now.
+pub fn give_up_on_files_after(patience: Duration) {
+    FILES_DEADLINE.get_or_init(|| Instant::now() + patience);
+}
+
+struct Pipe {
+    file: File,
+    give_up_at: Instant,
+}
+
+impl Read for Pipe {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let left = self.give_up_at.saturating_duration_since(Instant::now());
+        let mut sources = [PollFd::new(self.file.as_fd(), PollFlags::POLLIN)];
+        if ppoll(&mut sources, Some(left.into()), None)? == 0 {
+            return Err(io::Error::other(
+                "it is a pipe or a terminal, and nothing came in time; name a plain file",
+            ));
+        }
+        self.file.read(buffer)
+    }
 }
 
 /// A tidied environment variable. An empty one counts as unset.
-pub fn variable(name: &str) -> Result<Option<String>> {
+pub fn environment_variable(name: &str) -> Result<Option<String>> {
     let value = std::env::var_os(name).unwrap_or_default();
-    let value = tidy(
-        value
-            .to_str()
-            .with_context(|| format!("{name} is not UTF-8; set it again"))?,
-    );
+    let value = value
+        .to_str()
+        .with_context(|| format!("{name} is not UTF-8; set it again"))?;
+    let value = tidy(value);
     Ok((!value.is_empty()).then(|| value.to_owned()))
+}
+
+/// As [`environment_variable`], else what the config file gives.
+pub fn variable(name: &str) -> Result<Option<String>> {
+    let configured = || CONFIGURED.get()?.get(name).cloned();
+    Ok(environment_variable(name)?.or_else(configured))
+}
+
+/// The config file's values. They stay out of the environment, which the job inherits.
+pub fn configure(values: BTreeMap<String, String>) {
+    CONFIGURED.get_or_init(|| values);
 }
 
 pub fn host_name() -> String {

@@ -8,6 +8,7 @@ pub mod files;
 pub mod fork;
 pub mod inherited;
 pub mod input;
+pub mod mechanisms;
 pub mod oom;
 pub mod pid;
 pub mod priority;

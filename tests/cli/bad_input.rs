@@ -1,7 +1,7 @@
 //! Bad input gives one clear line, the right exit status, and no job.
 
 use crate::support::harness::*;
-use crate::support::http::Scripted;
+use crate::support::http::{Scripted, respond};
 
 #[test]
 fn bad_usage() {
@@ -12,6 +12,18 @@ fn bad_usage() {
         ("--ttl 5 ./job -x", "put -- before the command"),
         ("--", "no command"),
         ("--bogus -- echo", "--bogus"),
+        ("stauts", "did you mean 'status'"),
+        ("Stepdown -r x", "did you mean 'step-down'"),
+        ("-r x -c date", "sh -c 'a && b'"),
+        ("--room --rejoin -- echo", "is a variable unset"),
+        ("-nr --ttl 5 -- echo", "no value before '--ttl'"),
+        ("-r -nq -- echo", "no value before '-nq'"),
+        ("--room -- echo", "no value before '--'"),
+        ("status --room --json", "no value before '--json'"),
+        ("--ttl 18446744073709551615s1000ms -- echo", "100 years"),
+        ("--wait 18446744073709551615s999ms1ms -- echo", "100 years"),
+        ("--once-per 1h --retries 101 -- echo", "0 to 100"),
+        ("--config missing -- echo", "cannot read missing"),
         ("--ttl 0 -- echo", "raise --ttl"),
         ("--ttl -5 -- echo", "write a duration"),
         ("--ttl 25h -- echo", "over 24h"),
@@ -130,4 +142,63 @@ fn neither_a_redirect_nor_a_proxy_gets_our_token() {
         .run()
         .refuses(69, "redirects");
     assert!(elsewhere.requests().is_empty());
+}
+
+#[test]
+fn help_is_given_however_it_is_asked_for() {
+    let room = Room::local();
+    let help = |options| room.run(options).exits(0).silently().stdout;
+    assert_eq!(help("help"), help("--help"));
+    assert_eq!(help("help pause"), help("pause --help"));
+    assert!(help("pause -h").contains("--drain"));
+    let (short, long) = (help("-h"), help("--help"));
+    assert!(
+        short.lines().count() < 24 && short.lines().all(|line| line.len() <= 80),
+        "{short}"
+    );
+    for option in short
+        .split_whitespace()
+        .filter(|word| word.starts_with("--"))
+    {
+        assert!(long.contains(option.trim_end_matches(',')), "{option}");
+    }
+    // The spelling for a room that really looks like an option.
+    room.run("--room=--rejoin -- true").exits(0);
+}
+
+#[test]
+fn no_pipe_outlasts_the_wait() {
+    let room = Room::local();
+    // Nobody ever opens `idle` for writing.
+    for option in ["--token-file", "--config", "--ca-file", "--cert-file"] {
+        let options = format!("-e https://127.0.0.1:1 --ttl 5 --wait 0.2 {option} idle -- echo");
+        room.run(&options).refuses(64, "nothing came in time");
+    }
+    let from_command =
+        "lead-exec --config <(sleep 0.2; echo LEAD_EXEC_ID=late) -- printenv LEASE_CANDIDATE";
+    assert_eq!(room.shell(from_command).run().exits(0).stdout, "late\n");
+}
+
+#[test]
+#[ignore = "needs tests/with-servers.sh"]
+fn a_sidecars_early_404_is_waited_out() {
+    for kind in [Kind::OctoStore, Kind::Etcd] {
+        let room = Room::new(kind);
+        let port = room.server.port;
+        let refusals = std::sync::atomic::AtomicU32::new(0);
+        let sidecar = Scripted::new(move |request, out| {
+            if refusals.fetch_add(1, std::sync::atomic::Ordering::Relaxed) < 6 {
+                return respond(out, 404, "", "");
+            }
+            let (status, body) = request.forward(port);
+            respond(out, status, "", &body.to_string());
+        });
+        let run = |options| {
+            room.command(options)
+                .envs(room.server.variables(sidecar.port))
+                .run()
+        };
+        run("-- echo ran").refuses(69, "404");
+        run("--wait 1m --ttl 30 -- true").exits(0).silently();
+    }
 }

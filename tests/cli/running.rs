@@ -100,7 +100,7 @@ fn a_waiter_says_once_whom_it_waits_for() {
     for words in [
         &format!("a (term {term}) leads"),
         "expires in 59m",
-        "trying again in",
+        "to fall vacant",
         "--once-per or --no-wait",
     ] {
         assert!(said.contains(words), "{said}");

@@ -1,0 +1,171 @@
+//! Reads the command line, and explains the mistakes that people make in it.
+
+use super::options::Cli;
+use crate::store::redaction::redacted;
+use clap::error::{ContextKind, ErrorKind};
+use clap::{CommandFactory, Parser};
+use std::ffi::OsString;
+
+/// What `-h` prints. It must fit a screen of 80 by 24.
+const SHORT_HELP: &str = "\
+Run a program only while it is the elected leader.
+
+  lead-exec -r worker --rejoin -- ./worker             one host works
+  lead-exec -r backup --once-per @daily -- ./backup    one run for each firing
+  lead-exec -r migrate --wait 15m -- ./migrate         one at a time
+  lead-exec list                                       how every room is doing
+
+  -r, --room ROOM          the name that the candidates share
+  -e, --endpoint URL       the store: local, postgres://, redis://, etcd://, ...
+  -n, --no-wait            exit 75 at once if another leads
+  -w, --wait DURATION      or after this long
+      --once-per SCHEDULE  share one run for each firing of a cron schedule
+      --rejoin             after a lost lease, stand by again
+      --timeout DURATION   stop the job after this long
+      --ttl DURATION       the length of the lease (30s)
+
+  status, list, history    see rooms and their runs
+  pause, resume, step-down steer a room
+  doctor                   check the settings and the store
+
+The job sees its fencing term in LEASE_TERM.
+For all options and commands: lead-exec --help, or man lead-exec
+";
+
+pub enum Parsed {
+    Command(Box<Cli>),
+    Help(String),
+}
+
+pub fn parse(mut words: Vec<OsString>) -> Result<Parsed, String> {
+    // `lead-exec help pause` is `lead-exec pause --help`.
+    if words.get(1).is_some_and(|word| word == "help") && words.len() <= 3 {
+        words.remove(1);
+        words.push("--help".into());
+    }
+    let ours: Vec<_> = words
+        .iter()
+        .skip(1)
+        .take_while(|word| *word != "--")
+        .map(|word| word.to_string_lossy().into_owned())
+        .collect();
+    require_room_value(&words)?;
+    match Cli::try_parse_from(words) {
+        Ok(cli) => Ok(Parsed::Command(cli.into())),
+        Err(error) if error.use_stderr() => Err(explain(&error, &ours)),
+        Err(help)
+            if help.kind() == ErrorKind::DisplayHelp
+                && ours[0].starts_with('-')
+                && !ours.contains(&"--help".to_owned()) =>
+        {
+            Ok(Parsed::Help(SHORT_HELP.to_owned()))
+        }
+        Err(help) => Ok(Parsed::Help(help.to_string())),
+    }
+}
+
+/// A room's name may begin with `-`. So `--room $UNSET --rejoin` would lead a room called `--rejoin`.
+fn require_room_value(words: &[OsString]) -> Result<(), String> {
+    let words: Vec<_> = words.iter().map(|word| word.to_string_lossy()).collect();
+    let ours = words.windows(2).take_while(|pair| pair[0] != "--");
+    for pair in ours.filter(|pair| takes_room(&pair[0])) {
+        let next = &pair[1];
+        if next == "--" || (next.starts_with('-') && is_option(next)) {
+            let next = redacted(next.split('=').next().unwrap_or_default());
+            return Err(format!(
+                "--room has no value before '{next}'; is a variable unset? \
+                 A room that is really called so is written --room={next}"
+            ));
+        }
+    }
+    Ok(())
+}
+
+fn takes_room(word: &str) -> bool {
+    let shorts = word
+        .strip_prefix('-')
+        .and_then(|shorts| shorts.strip_suffix('r'));
+    word == "--room" || shorts.is_some_and(|flags| flags.chars().all(|flag| "nqv".contains(flag)))
+}
+
+fn is_option(word: &str) -> bool {
+    let cli = Cli::command();
+    let commands = cli.get_subcommands().chain([&cli]);
+    let options: Vec<_> = commands.flat_map(clap::Command::get_arguments).collect();
+    if let Some(long) = word.strip_prefix("--") {
+        let name = long.split('=').next();
+        return options.iter().any(|option| option.get_long() == name);
+    }
+    // Such as `-nq` or `-w30`, but not a random name that happens to begin like one.
+    let letters = word[1..].trim_end_matches(|c: char| c.is_ascii_digit());
+    !letters.is_empty()
+        && letters.chars().all(|letter| {
+            options
+                .iter()
+                .any(|option| option.get_short() == Some(letter))
+        })
+}
+
+/// clap's error as one line.
+fn explain(error: &clap::Error, ours: &[String]) -> String {
+    let stray = error
+        .get(ContextKind::InvalidArg)
+        .or(error.get(ContextKind::InvalidSubcommand));
+    let is_stray = matches!(
+        error.kind(),
+        ErrorKind::UnknownArgument | ErrorKind::InvalidSubcommand | ErrorKind::ArgumentConflict
+    );
+    match stray.filter(|_| is_stray).map(ToString::to_string) {
+        Some(word) if word == "-c" || word == "--command" => {
+            format!(
+                "there is no {word}; to run a shell line, write: lead-exec --room NAME -- sh -c 'a && b'"
+            )
+        }
+        Some(word) if !word.starts_with('-') => {
+            explain_word(&redacted(&word), ours.first() == Some(&word))
+        }
+        _ => {
+            let text = error.to_string();
+            let is_needed = |line: &&str| {
+                !line.starts_with("Usage:") && !line.starts_with("For more information")
+            };
+            let lines: Vec<_> = text
+                .lines()
+                .take_while(is_needed)
+                .map(str::trim)
+                .filter(|line| !line.is_empty())
+                .collect();
+            let sentence = lines.join(" ").replace(" tip: ", "; ");
+            format!(
+                "{}; see 'lead-exec --help'",
+                sentence.trim_start_matches("error: ")
+            )
+        }
+    }
+}
+
+fn explain_word(word: &str, is_first: bool) -> String {
+    let cli = Cli::command();
+    let mut names = cli.get_subcommands().map(clap::Command::get_name);
+    match names.find(|name| is_typo_of(&word.to_lowercase(), name)) {
+        Some(name) if is_first => format!("there is no command '{word}'; did you mean '{name}'?"),
+        _ => format!(
+            "unexpected '{word}'; put -- before the command, as in \
+             'lead-exec --room NAME -- {word}', or a subcommand before its options"
+        ),
+    }
+}
+
+/// Whether they differ in at most two letters that stand together, as in a swap or a slip.
+fn is_typo_of(word: &str, name: &str) -> bool {
+    let same = |(one, other): &(u8, u8)| one == other;
+    let prefix = word.bytes().zip(name.bytes()).take_while(same).count();
+    let suffix = word
+        .bytes()
+        .rev()
+        .zip(name.bytes().rev())
+        .take_while(same)
+        .count();
+    let longer = word.len().max(name.len());
+    longer.abs_diff(word.len().min(name.len())) <= 1 && longer.saturating_sub(prefix + suffix) <= 2
+}
