@@ -48,6 +48,10 @@ impl Program {
     /// Why its `exec` failed.
     pub fn explain(&self, error: &io::Error) -> Fatal {
         let (exit, cure) = match error.kind() {
+            io::ErrorKind::NotFound if self.name.contains(' ') || self.name.contains("&&") => (
+                Exit::NOT_FOUND,
+                "check its path, or for a shell command write: -- sh -c '...'",
+            ),
             io::ErrorKind::NotFound => (
                 Exit::NOT_FOUND,
                 "check its path, PATH, and a script's #! line and line ends",

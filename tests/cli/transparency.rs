@@ -98,6 +98,13 @@ fn an_outer_slot_reaches_a_fenced_command_but_no_inner_job() {
 }
 
 #[test]
+fn a_shell_command_is_not_given_to_a_shell_unasked() {
+    let room = Room::local();
+    let ended = room.command("--").arg("true && true").run();
+    ended.refuses(127, "sh -c");
+}
+
+#[test]
 fn the_exit_is_the_jobs() {
     let room = Room::local();
     room.job("a", "", "exit 255").run().exits(255).silently();
