@@ -6,7 +6,6 @@ use crate::core::warden::{DEFAULT_LINGER, Limits};
 use crate::job::program::Program;
 use crate::job::warden::Plan;
 use clap::Args;
-use clap::builder::{OsStringValueParser, TypedValueParser};
 use std::ffi::OsString;
 use std::time::Duration;
 
@@ -26,16 +25,8 @@ pub struct JobOptions {
     #[arg(long, value_name = "DURATION", value_parser = values::duration, allow_hyphen_values = true)]
     pub linger: Option<Duration>,
     /// Run this with sh when the job is stopped, to end work that no signal reaches
-    #[arg(long, value_name = "CMD", value_parser = OsStringValueParser::new().try_map(script))]
+    #[arg(long, value_name = "CMD", value_parser = values::scripts())]
     pub on_stop: Option<OsString>,
-}
-
-/// An empty one, as from a variable that is not set, would always succeed.
-fn script(text: OsString) -> Result<OsString, &'static str> {
-    if text.as_encoded_bytes().trim_ascii().is_empty() {
-        return Err("it is empty; give a shell command");
-    }
-    Ok(text)
 }
 
 impl JobOptions {

@@ -5,6 +5,7 @@ mod draining;
 mod groups;
 mod on_stop;
 mod pressure;
+mod runner;
 
 use crate::support::harness::*;
 use nix::sys::wait::{WaitStatus, waitpid};
