@@ -1,4 +1,5 @@
 //! The same faults against each tool: does the old job still work once the new one does?
+//! `$FAULT` and `$TOOL` limit it to the rows and columns whose names contain them.
 
 use crate::peers::{Tool, Wrapper, wrapper_processes};
 use crate::support::cgroup::Cgroup;
@@ -139,26 +140,33 @@ fn drill(wrapper: &Wrapper, script: &str, fault: Fault) -> &'static str {
     }
 }
 
+fn is_chosen(variable: &str, name: &str) -> bool {
+    name.contains(&std::env::var(variable).unwrap_or_default())
+}
+
 pub fn run() {
-    let wrappers = [
+    let tools = [
         Tool::LeadExec(Kind::Etcd),
         Tool::Flock,
         Tool::Consul,
         Tool::Etcdctl,
         Tool::Supervisor,
-    ]
-    .map(Wrapper::new);
-    println!(
-        "| fault | {} |\n|---|{}",
-        wrappers.each_ref().map(Wrapper::name).join(" | "),
-        "---|".repeat(wrappers.len())
-    );
+    ];
+    let mut wrappers = Vec::from(tools.map(Wrapper::new));
+    wrappers.retain(|wrapper| is_chosen("TOOL", &wrapper.name()));
+    let names: Vec<_> = wrappers.iter().map(Wrapper::name).collect();
+    println!("| fault | {} |", names.join(" | "));
+    println!("|---|{}", "---|".repeat(names.len()));
     for (label, script, fault) in DRILLS {
-        let results = std::thread::scope(|scope| {
-            wrappers
-                .each_ref()
-                .map(|wrapper| scope.spawn(move || drill(wrapper, script, fault)))
-                .map(|thread| thread.join().unwrap())
+        if !is_chosen("FAULT", label) {
+            continue;
+        }
+        let results: Vec<_> = std::thread::scope(|scope| {
+            let start = |wrapper| scope.spawn(move || drill(wrapper, script, fault));
+            let threads: Vec<_> = wrappers.iter().map(start).collect();
+            // On a busy machine a tool may fail to start. That spoils only its own cell.
+            let results = threads.into_iter().map(|thread| thread.join());
+            results.map(|result| result.unwrap_or("not run")).collect()
         });
         println!("| {label} | {} |", results.join(" | "));
     }
