@@ -24,8 +24,8 @@ pub struct HoldBack {
     timed: Option<(Reason, Moment)>,
     /// The present vacancy has been left to others, or need not be.
     is_delay_served: bool,
-    /// We give way only once to the step-down of this term.
-    gave_way_to: Option<Term>,
+    /// We give way only once to the step-down of this slot and term.
+    gave_way_to: Option<(u8, Term)>,
     /// What onlookers have been told.
     pub shown: Option<Reason>,
 }
@@ -111,8 +111,9 @@ impl HoldBack {
         let Some(to) = request.to.clone() else {
             return false;
         };
+        let tenure = (slot, request.term);
         if request.names(&turn.settings.candidate)
-            || self.gave_way_to.replace(request.term) == Some(request.term)
+            || self.gave_way_to.replace(tenure) == Some(tenure)
         {
             return false;
         }

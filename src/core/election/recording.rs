@@ -138,6 +138,9 @@ impl Recording {
         }
         self.policy
             .hold_back_for_retry(turn, Reason::Retry { attempt, of }, self.end.exit);
+        if let Release::Expire = self.end.release {
+            self.policy.abandon(turn, self.tenure.timeline.expires_at);
+        }
         Leaving::begin(
             turn,
             self.end.release,

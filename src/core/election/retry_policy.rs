@@ -59,6 +59,8 @@ pub struct RetryPolicy {
     refused_since: Option<Moment>,
     /// As of this time, we know that our round had no receipt.
     unfinished_at: Option<Moment>,
+    /// Our last lease is left to expire, which takes until then. The store's client still has it.
+    pub abandoned_until: Option<Moment>,
 }
 
 impl RetryPolicy {
@@ -75,6 +77,7 @@ impl RetryPolicy {
             watch_failures: 0,
             refused_since: None,
             unfinished_at: None,
+            abandoned_until: None,
         }
     }
 
@@ -99,6 +102,14 @@ impl RetryPolicy {
     pub(super) fn hold_back(&mut self, turn: &mut Turn, reason: Reason, span: Duration) {
         self.began = turn.now + span;
         self.hold_back.for_span(turn, reason, span);
+    }
+
+    /// Leaves a lease to expire. Our own next job must wait for that too.
+    pub(super) fn abandon(&mut self, turn: &mut Turn, expires_at: Moment) {
+        // A renewal may be on its way.
+        let span = turn.settings.timing.ttl.max(expires_at - turn.now);
+        self.abandoned_until = Some(turn.now + span);
+        self.hold_back(turn, Reason::Unreached, span);
     }
 
     /// The room counts as busy while we stay out.

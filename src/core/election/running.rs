@@ -314,9 +314,7 @@ impl Running {
             return self.exit(turn, Exit::LOST);
         }
         if let Release::Expire = self.release {
-            // Our own next job must wait for the expiry too.
-            let span = self.tenure.timeline.expires_at - turn.now;
-            self.policy.hold_back(turn, Reason::Unreached, span);
+            self.policy.abandon(turn, self.tenure.timeline.expires_at);
         } else if let Some(reason) = hold_back {
             self.policy
                 .hold_back(turn, reason, turn.settings.timing.ttl);

@@ -150,6 +150,10 @@ impl Standby {
 
     fn proceed(mut self: Box<Self>, turn: &mut Turn) -> State {
         let obstacle = self.policy.hold_back.obstacle(turn);
+        // Under the same bid we could win the abandoned lease again, and so repeat its term.
+        if obstacle.is_none() && self.policy.abandoned_until.take().is_some() {
+            return self.leave_queue(turn);
+        }
         if obstacle.is_none() && !self.policy.hold_back.owes_delay(turn) {
             self.may_be_queued = true;
             return self.ask(turn, Request::Campaign, Step::Campaigning);
@@ -228,8 +232,15 @@ impl Standby {
     fn rest(mut self: Box<Self>, turn: &mut Turn, verdict: Verdict) -> State {
         match verdict {
             Continue(until) => self.step = Step::Resting { until },
-            Break(exit) => return Leaving::begin(turn, Release::Withdraw, Then::Exit(exit)),
+            Break(exit) => return Leaving::begin(turn, self.release(turn), Then::Exit(exit)),
         }
         State::Standby(self)
+    }
+
+    fn release(&self, turn: &Turn) -> Release {
+        match self.policy.abandoned_until {
+            Some(until) if turn.now < until => Release::Expire,
+            _ => Release::Withdraw,
+        }
     }
 }
