@@ -1,60 +1,71 @@
 //! A seeded simulation of a fleet. It drives the real election and warden cores, under a model of
-//! the network, the store, the kernel and the clocks.
+//! the network, the store, the kernel, the clocks and an operator.
 //!
 //! `SIM_SEEDS=1000000` runs more seeds, and `SIM_SEED=N` only that one.
 
+mod coverage;
+mod driver;
+mod faults;
 mod host;
+mod job;
+mod network;
+mod operator;
+mod process;
+mod rules;
+mod sabotage;
+mod scenario;
+mod scripted;
 mod store;
+mod time;
+mod timetable;
+mod warden;
 mod world;
 
+use coverage::Coverage;
+use sabotage::MISTAKES;
+use std::ops::Range;
 use world::World;
 
-/// A mistake that is made on purpose, in the wiring around the cores.
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Sabotage {
-    CountFromReply,
-    DropMargin,
-    ResignEarly,
-    SkipSecondReceiptCheck,
-}
+const USUAL_SEEDS: Range<u64> = 0..1000;
 
 fn number(name: &str) -> Option<u64> {
-    std::env::var(name)
-        .ok()
-        .map(|value| value.parse().expect(name))
+    let value = std::env::var(name).ok()?;
+    Some(value.parse().expect(name))
+}
+
+fn chosen_seeds() -> Range<u64> {
+    match (number("SIM_SEED"), number("SIM_SEEDS")) {
+        (Some(seed), _) => seed..seed + 1,
+        (None, Some(count)) => 0..count,
+        (None, None) => USUAL_SEEDS,
+    }
+}
+
+/// Panics with the whole story if a rule is broken.
+fn run(seed: u64) -> World {
+    let mut world = World::new(seed, None);
+    let Err(violation) = world.run() else {
+        return world;
+    };
+    let mut replay = World::new(seed, None);
+    replay.trace = Some(vec![]);
+    let again = replay.run();
+    assert_eq!(again, Err(violation.clone()), "it is not deterministic");
+    let story = replay.trace.unwrap_or_default().join("\n");
+    panic!("{story}\nSIM_SEED={seed}: {violation}");
 }
 
 #[test]
 fn the_promise_holds() {
-    let seeds = number("SIM_SEED").map_or(0..number("SIM_SEEDS").unwrap_or(2000), |seed| {
-        seed..seed + 1
-    });
+    let seeds = chosen_seeds();
     let threads = std::thread::available_parallelism().map_or(1, usize::from);
-    let run_share = |share: usize| {
-        let run = |seed| {
-            World::new(seed, None, false)
-                .run()
-                .unwrap_or_else(|violation| {
-                    let mut replay = World::new(seed, None, true);
-                    assert_eq!(
-                        replay.run(),
-                        Err(violation.clone()),
-                        "the simulation is not deterministic"
-                    );
-                    panic!("{}\nSIM_SEED={seed}: {violation}", replay.trace());
-                })
-        };
-        seeds
-            .clone()
-            .skip(share)
-            .step_by(threads)
-            .map(run)
-            .sum::<u64>()
+    let run_share = |share: usize| -> u64 {
+        let seeds = seeds.clone().skip(share).step_by(threads);
+        seeds.map(|seed| run(seed).jobs).sum()
     };
     let jobs: u64 = std::thread::scope(|scope| {
-        let shares: Vec<_> = (0..threads)
-            .map(|share| scope.spawn(move || run_share(share)))
-            .collect();
+        let spawn = |share| scope.spawn(move || run_share(share));
+        let shares: Vec<_> = (0..threads).map(spawn).collect();
         shares.into_iter().map(|share| share.join().unwrap()).sum()
     });
     println!("{} seeds, {jobs} jobs", seeds.end - seeds.start);
@@ -62,27 +73,30 @@ fn the_promise_holds() {
 }
 
 #[test]
-fn a_receipt_that_arrives_under_the_next_leader_is_not_missed_after_a_rejoin() {
-    World::new(267_653, None, false).run().unwrap();
+fn every_fault_and_feature_occurs_in_the_usual_seeds() {
+    let mut seen = Coverage::default();
+    for seed in USUAL_SEEDS {
+        seen.merge(run(seed).seen);
+        if seen.missing().is_empty() {
+            return println!("all have occurred by seed {seed}");
+        }
+    }
+    panic!("these never occur: {:?}", seen.missing());
 }
 
 #[test]
-fn each_known_mistake_is_caught() {
-    let mistakes = [
-        (Sabotage::CountFromReply, "two jobs"),
-        (Sabotage::DropMargin, "two jobs"),
-        (Sabotage::ResignEarly, "resigned before"),
-        (Sabotage::SkipSecondReceiptCheck, "has a receipt"),
-    ];
-    for (sabotage, symptom) in mistakes {
+fn each_planted_mistake_is_caught() {
+    let mut unnoticed = vec![];
+    for (sabotage, symptom) in MISTAKES {
         let shows = |seed: &u64| {
-            World::new(*seed, Some(sabotage), false)
-                .run()
-                .is_err_and(|violation| violation.contains(symptom))
+            let mut world = World::new(*seed, Some(sabotage));
+            sabotage.can_matter_in(&world.scenario)
+                && world.run().is_err_and(|broken| broken.contains(symptom))
         };
-        let seed = (0..2000)
-            .find(shows)
-            .unwrap_or_else(|| panic!("{sabotage:?} went unnoticed"));
-        println!("{sabotage:?} is caught at seed {seed}");
+        match (0..USUAL_SEEDS.end * 5).find(shows) {
+            Some(seed) => println!("{sabotage:?} is caught at seed {seed}"),
+            None => unnoticed.push(sabotage),
+        }
     }
+    assert_eq!(unnoticed, []);
 }

@@ -1,57 +1,123 @@
-//! A model store, in two flavours.
+//! A model store. Its clock shows true time.
+//!
+//! One that keeps data is as a lease row. One that does not is as OctoStore: a retry does not know
+//! its own win, and receipts are unguarded and expire.
 
+use crate::scenario::Scenario;
+use crate::time::EPOCH;
 use lead_exec::core::controls::Controls;
 use lead_exec::core::election::protocol::{Event, Request};
-use lead_exec::core::failure::Failure;
+use lead_exec::core::failure::{Answer, Failure};
 use lead_exec::core::lease::{Campaign, Grant, Leader, Renewal, Term};
 use lead_exec::core::receipts::{Receipt, lease_is_gone};
 use lead_exec::core::time::{Moment, WallTime};
 use std::time::Duration;
 
-/// A request, with what the store's client adds to it.
-#[derive(Clone, Debug)]
+pub const SLOTS: u8 = 3;
+
+/// A candidate's request, with what the store's client adds to it.
+#[derive(Debug)]
 pub struct Call {
     pub request: Request,
     pub process: u64,
+    pub host: usize,
     pub token: u64,
+    /// That of its last win.
+    pub slot: u8,
+    pub slots: u8,
     pub tick: Option<WallTime>,
     pub sent_at: Moment,
+    /// The last that it knows, of what it watches or amends.
+    pub version: Option<u64>,
+    /// For `Sabotage::ReadPauseBeforeWin`.
+    pub early_controls: Option<Box<Controls>>,
+}
+
+#[derive(Debug)]
+pub struct Response {
+    pub event: Event,
+    /// The controls, as of a grant of this term.
+    pub rider: Option<(Term, Box<Controls>)>,
+    /// Of what was watched.
+    pub version: Option<u64>,
+}
+
+impl From<Event> for Response {
+    fn from(event: Event) -> Self {
+        Self {
+            event,
+            rider: None,
+            version: None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Fate {
+    Held,
+    Resigned,
+    /// Taken from its holder by hand.
+    Deposed,
 }
 
 pub struct Lease {
     pub process: u64,
+    host: usize,
     token: u64,
     tick: Option<WallTime>,
     pub term: Term,
     pub won_at: Duration,
     pub expires_at: Duration,
+    pub fate: Fate,
 }
 
-pub struct Model {
-    pub ttl: Duration,
-    /// As OctoStore: a retry does not know its own win, and receipts are unguarded and expire.
-    /// Otherwise, as a lease row.
-    pub receipt_lifetime: Option<Duration>,
-    pub lease: Option<Lease>,
-    pub last_term: u64,
-    pub controls: Controls,
+pub struct Store {
+    ttl: Duration,
+    retention: Option<Duration>,
+    controls_ride_on_win: bool,
+    pub down_until: Duration,
+    /// Every lease that each slot has had. Terms count them.
+    leases: [Vec<Lease>; SLOTS as usize],
+    /// It rises with each win and resign.
+    pub leases_version: u64,
+    controls: Controls,
+    pub controls_version: u64,
     /// With the time at which each was written.
     pub receipts: Vec<(Duration, Receipt)>,
 }
 
-impl Model {
-    pub fn current(&self, now: Duration) -> Option<&Lease> {
-        self.lease.as_ref().filter(|lease| now < lease.expires_at)
+impl Store {
+    pub fn new(scenario: &Scenario) -> Self {
+        Self {
+            ttl: scenario.ttl,
+            retention: scenario.store.retention,
+            controls_ride_on_win: scenario.controls_ride_on_win,
+            down_until: Duration::ZERO,
+            leases: Default::default(),
+            leases_version: 0,
+            controls: Controls::empty(EPOCH),
+            controls_version: 0,
+            receipts: vec![],
+        }
     }
 
-    pub fn keeps(&self, written_at: Duration, now: Duration) -> bool {
-        self.receipt_lifetime
-            .is_none_or(|lifetime| now < written_at + lifetime)
+    pub fn lease(&self, slot: u8, term: Term) -> Option<&Lease> {
+        self.leases[usize::from(slot)].get(term.0 as usize - 1)
     }
 
-    fn leader(&self, now: Duration, asker: u64) -> Option<Leader> {
-        self.current(now).map(|lease| Leader {
-            id: format!("p{}", lease.process),
+    pub fn current(&self, slot: u8, now: Duration) -> Option<&Lease> {
+        let last = self.leases[usize::from(slot)].last()?;
+        (last.fate == Fate::Held && now < last.expires_at).then_some(last)
+    }
+
+    pub fn current_mut(&mut self, slot: u8, now: Duration) -> Option<&mut Lease> {
+        self.current(slot, now)?;
+        self.leases[usize::from(slot)].last_mut()
+    }
+
+    pub fn leader(&self, slot: u8, now: Duration) -> Option<Leader> {
+        self.current(slot, now).map(|lease| Leader {
+            id: format!("h{}:{}", lease.host, lease.process),
             term: Some(lease.term),
             since: None,
             slots: 1,
@@ -59,12 +125,125 @@ impl Model {
             tick: lease.tick,
             remaining: lease.expires_at - now,
             retry_after: lease.expires_at - now,
-            is_our_ghost: lease.process == asker,
+            is_our_ghost: false,
         })
     }
 
-    fn extend(&mut self, now: Duration, call: &Call) -> Grant {
-        let lease = self.lease.as_mut().unwrap();
+    pub fn controls(&self, now: Duration) -> Box<Controls> {
+        let mut controls = Box::new(self.controls.clone());
+        controls.now = EPOCH + now;
+        controls
+    }
+
+    pub fn set_controls(&mut self, controls: Controls) {
+        self.controls = controls;
+        self.controls_version += 1;
+    }
+
+    pub fn keeps(&self, written_at: Duration, now: Duration) -> bool {
+        self.retention.is_none_or(|span| now < written_at + span)
+    }
+
+    /// Whether a watch has nothing to tell yet.
+    pub fn has_no_news(&self, call: &Call) -> bool {
+        match call.request {
+            Request::Watch => call.version == Some(self.leases_version),
+            Request::WatchControls => call.version == Some(self.controls_version),
+            _ => false,
+        }
+    }
+
+    pub fn serve(&mut self, now: Duration, call: Call) -> Response {
+        let mut rider = None;
+        let mut version = None;
+        let event = match &call.request {
+            Request::Campaign => {
+                let (campaign, slot) = self.campaign(now, &call);
+                if let Campaign::Won(grant) = campaign {
+                    let with_win = self.controls_ride_on_win.then(|| self.controls(now));
+                    rider = Some(grant.term).zip(call.early_controls.or(with_win));
+                }
+                Event::Campaigned(Ok(campaign), slot)
+            }
+            Request::Renew if self.is_holder(call.slot, now, &call) => {
+                let grant = self.extend(call.slot, now, &call);
+                rider = Some((grant.term, self.controls(now)));
+                Event::Renewed(Ok(Renewal::Renewed(grant)))
+            }
+            Request::Renew => Event::Renewed(Ok(Renewal::Lost)),
+            Request::Resign => {
+                self.resign(now, &call);
+                Event::Resigned(Ok(()))
+            }
+            Request::Look => Event::Looked(Ok(self.summary(now, &call))),
+            Request::Watch => {
+                version = Some(self.leases_version);
+                Event::Watched(Ok(self.summary(now, &call)))
+            }
+            Request::WatchOwnLease => Event::RenewalNeeded,
+            Request::Controls(_) => Event::ControlsRead(Ok(self.controls(now))),
+            Request::WatchControls => {
+                version = Some(self.controls_version);
+                Event::ControlsChanged(Ok(()))
+            }
+            Request::Amend(amendment) => {
+                let mut amended = self.controls.clone();
+                amended.amend(amendment);
+                if amended != self.controls {
+                    self.set_controls(amended);
+                }
+                Event::Amended(Ok(self.controls(now)))
+            }
+            Request::Receipts(_) => Event::ReceiptsRead(Ok(self.kept_receipts(now))),
+            Request::Record(_, receipt) => Event::Recorded(self.record(now, &call, receipt)),
+        };
+        Response {
+            event,
+            rider,
+            version,
+        }
+    }
+
+    fn is_holder(&self, slot: u8, now: Duration, call: &Call) -> bool {
+        self.current(slot, now)
+            .is_some_and(|lease| lease.token == call.token)
+    }
+
+    /// The leader whose lease ends first, or `None` if any of the caller's slots is vacant.
+    fn summary(&self, now: Duration, call: &Call) -> Option<Leader> {
+        let expiry = |slot: &u8| self.current(*slot, now).map(|lease| lease.expires_at);
+        let slot = (0..call.slots).min_by_key(expiry)?;
+        Some(Leader {
+            is_our_ghost: self.current(slot, now)?.process == call.process,
+            ..self.leader(slot, now)?
+        })
+    }
+
+    fn campaign(&mut self, now: Duration, call: &Call) -> (Campaign, u8) {
+        let ours = (0..call.slots).find(|slot| self.is_holder(*slot, now, call));
+        if let Some(slot) = ours.filter(|_| self.retention.is_none()) {
+            return (Campaign::Won(self.extend(slot, now, call)), slot);
+        }
+        let Some(slot) = (0..call.slots).find(|slot| self.current(*slot, now).is_none()) else {
+            return (Campaign::Held(self.summary(now, call).unwrap()), 0);
+        };
+        let leases = &mut self.leases[usize::from(slot)];
+        leases.push(Lease {
+            process: call.process,
+            host: call.host,
+            token: call.token,
+            tick: call.tick,
+            term: Term(leases.len() as u64 + 1),
+            won_at: now,
+            expires_at: now,
+            fate: Fate::Held,
+        });
+        self.leases_version += 1;
+        (Campaign::Won(self.extend(slot, now, call)), slot)
+    }
+
+    fn extend(&mut self, slot: u8, now: Duration, call: &Call) -> Grant {
+        let lease = self.leases[usize::from(slot)].last_mut().unwrap();
         lease.expires_at = now + self.ttl;
         Grant {
             term: lease.term,
@@ -73,80 +252,31 @@ impl Model {
         }
     }
 
-    pub fn serve(&mut self, now: Duration, call: &Call) -> Event {
-        let is_holder = self
-            .current(now)
-            .is_some_and(|lease| lease.token == call.token);
-        let is_row = self.receipt_lifetime.is_none();
-        match &call.request {
-            Request::Campaign => Event::Campaigned(
-                Ok(match self.leader(now, call.process) {
-                    Some(_) if is_holder && is_row => Campaign::Won(self.extend(now, call)),
-                    Some(leader) => Campaign::Held(leader),
-                    None => {
-                        self.last_term += 1;
-                        let Call {
-                            process,
-                            token,
-                            tick,
-                            ..
-                        } = *call;
-                        self.lease = Some(Lease {
-                            process,
-                            token,
-                            tick,
-                            term: Term(self.last_term),
-                            won_at: now,
-                            expires_at: now,
-                        });
-                        Campaign::Won(self.extend(now, call))
-                    }
-                }),
-                0,
-            ),
-            Request::Look => Event::Looked(Ok(self.leader(now, call.process))),
-            Request::Controls(_) => Event::ControlsRead(Ok(self.controls.clone().into())),
-            Request::WatchControls => Event::ControlsChanged(Ok(())),
-            Request::Renew if is_holder => {
-                Event::Renewed(Ok(Renewal::Renewed(self.extend(now, call))))
-            }
-            Request::Renew => Event::Renewed(Ok(Renewal::Lost)),
-            Request::Resign => {
-                self.lease.take_if(|lease| lease.token == call.token);
-                Event::Resigned(Ok(()))
-            }
-            Request::Watch => Event::Watched(Ok(self.leader(now, call.process))),
-            Request::Amend(amendment) => {
-                self.controls.amend(amendment);
-                Event::Amended(Ok(self.controls.clone().into()))
-            }
-            Request::WatchOwnLease => Event::RenewalNeeded,
-            Request::Receipts(_) => {
-                let kept = self
-                    .receipts
-                    .iter()
-                    .filter(|(written_at, _)| self.keeps(*written_at, now));
-                Event::ReceiptsRead(Ok(kept.map(|(_, receipt)| receipt.clone()).collect()))
-            }
-            Request::Record(_, _)
-                if is_row
-                    && self
-                        .lease
-                        .as_ref()
-                        .is_none_or(|lease| lease.token != call.token) =>
-            {
-                Event::Recorded(Err(lease_is_gone()))
-            }
-            Request::Record(_, receipt) => {
-                self.receipts.push((now, receipt.clone()));
-                Event::Recorded(Ok(()))
+    fn resign(&mut self, now: Duration, call: &Call) {
+        for slot in 0..call.slots {
+            if self.is_holder(slot, now, call) {
+                self.current_mut(slot, now).unwrap().fate = Fate::Resigned;
+                self.leases_version += 1;
             }
         }
     }
+
+    fn kept_receipts(&self, now: Duration) -> Vec<Receipt> {
+        let kept = self.receipts.iter().filter(|(at, _)| self.keeps(*at, now));
+        kept.map(|(_, receipt)| receipt.clone()).collect()
+    }
+
+    fn record(&mut self, now: Duration, call: &Call, receipt: &Receipt) -> Answer<()> {
+        let is_ours = |lease: &Lease| lease.token == call.token && lease.fate == Fate::Held;
+        if self.retention.is_none() && !self.leases[0].last().is_some_and(is_ours) {
+            return Err(lease_is_gone());
+        }
+        self.receipts.push((now, receipt.clone()));
+        Ok(())
+    }
 }
 
-pub fn failed(request: &Request, cause: &str) -> Event {
-    let failure = Failure::passing(cause);
+pub fn failed(request: &Request, failure: Failure) -> Event {
     match request {
         Request::Campaign => Event::Campaigned(Err(failure), 0),
         Request::Look => Event::Looked(Err(failure)),
@@ -156,7 +286,7 @@ pub fn failed(request: &Request, cause: &str) -> Event {
         Request::Receipts(_) => Event::ReceiptsRead(Err(failure)),
         Request::Renew => Event::Renewed(Err(failure)),
         Request::WatchOwnLease => Event::RenewalNeeded,
-        Request::Record(_, _) => Event::Recorded(Err(failure)),
+        Request::Record(..) => Event::Recorded(Err(failure)),
         Request::Amend(_) => Event::Amended(Err(failure)),
         Request::Resign => Event::Resigned(Err(failure)),
     }

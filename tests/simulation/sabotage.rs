@@ -1,0 +1,193 @@
+//! Mistakes that are made on purpose, in the wiring around the cores, to show that the rules bite.
+
+use crate::scenario::Scenario;
+use crate::world::World;
+use lead_exec::core::controls::Controls;
+use lead_exec::core::election::protocol::{Action, Event, Request};
+use lead_exec::core::failure::FailureKind;
+use lead_exec::core::job::{Deadline, Hook, Outcome, Progress, StopReason};
+use lead_exec::core::lease::{Campaign, Renewal, Term};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Sabotage {
+    CountFromReply,
+    DropMargin,
+    ResignEarly,
+    SkipSecondReceiptCheck,
+    IgnoreDeposition,
+    GiveUpOnStuckProcess,
+    IgnoreRetryAfter,
+    TakeRefusalForHiccup,
+    ForgetOthersAttempts,
+    LetForcedRunUseUpRound,
+    HideFailure,
+    OutstayRound,
+    ReadPauseBeforeWin,
+    PauseWithoutWaiting,
+    LeaveSlotUnentered,
+    ShareSlot,
+    IgnoreDrain,
+    IgnoreStepDown,
+    IgnoreSuccessor,
+    HalveCampaignDelay,
+    IgnoreOnlyIf,
+    RejoinWhenUnhealthy,
+    IgnoreOnStopFailure,
+}
+
+/// Each with words from the rule that must catch it.
+pub const MISTAKES: [(Sabotage, &str); 23] = [
+    (Sabotage::CountFromReply, "two jobs"),
+    (Sabotage::DropMargin, "two jobs"),
+    (Sabotage::ResignEarly, "resigned before"),
+    (Sabotage::SkipSecondReceiptCheck, "has a receipt"),
+    (Sabotage::IgnoreDeposition, "is deposed"),
+    (Sabotage::GiveUpOnStuckProcess, "resigned before"),
+    (Sabotage::IgnoreRetryAfter, "ignores Retry-After"),
+    (Sabotage::TakeRefusalForHiccup, "credentials"),
+    (Sabotage::ForgetOthersAttempts, "open after attempt"),
+    (Sabotage::LetForcedRunUseUpRound, "uses up a round"),
+    (Sabotage::HideFailure, "exits 0"),
+    (Sabotage::OutstayRound, "at the next firing"),
+    (Sabotage::ReadPauseBeforeWin, "during a pause"),
+    (Sabotage::PauseWithoutWaiting, "during a pause"),
+    (Sabotage::LeaveSlotUnentered, "during a pause"),
+    (Sabotage::ShareSlot, "two jobs"),
+    (Sabotage::IgnoreDrain, "healthy job as Paused"),
+    (Sabotage::IgnoreStepDown, "does not obey"),
+    (Sabotage::IgnoreSuccessor, "handed to another"),
+    (Sabotage::HalveCampaignDelay, "vacancy to others"),
+    (Sabotage::IgnoreOnlyIf, "--only-if"),
+    (Sabotage::RejoinWhenUnhealthy, "another turn"),
+    (Sabotage::IgnoreOnStopFailure, "--on-stop failed"),
+];
+
+impl Sabotage {
+    /// It saves time not to run the others.
+    pub fn can_matter_in(self, scenario: &Scenario) -> bool {
+        let has_rounds = scenario.timetable.is_some();
+        match self {
+            Self::SkipSecondReceiptCheck | Self::LetForcedRunUseUpRound => has_rounds,
+            Self::ForgetOthersAttempts => has_rounds && scenario.retries > 0,
+            Self::HideFailure => has_rounds && scenario.shares_status,
+            Self::OutstayRound => has_rounds && scenario.is_gentle,
+            Self::ReadPauseBeforeWin => scenario.is_steered && !scenario.is_gentle,
+            Self::PauseWithoutWaiting | Self::IgnoreDrain | Self::IgnoreSuccessor => {
+                scenario.is_steered
+            }
+            Self::IgnoreStepDown => scenario.is_steered && scenario.is_gentle,
+            Self::LeaveSlotUnentered => scenario.is_steered && scenario.has_slots,
+            Self::ShareSlot => scenario.has_slots,
+            Self::HalveCampaignDelay => scenario.has_campaign_delay,
+            Self::IgnoreOnlyIf => scenario.checks.only_if.is_some(),
+            Self::RejoinWhenUnhealthy => scenario.checks.health.is_some() && scenario.rejoin,
+            Self::IgnoreOnStopFailure => scenario.has_on_stop,
+            Self::ResignEarly | Self::GiveUpOnStuckProcess => true,
+            Self::CountFromReply
+            | Self::DropMargin
+            | Self::IgnoreDeposition
+            | Self::IgnoreRetryAfter
+            | Self::TakeRefusalForHiccup => !has_rounds && !scenario.is_gentle,
+        }
+    }
+}
+
+impl World {
+    /// The rules have seen the true one.
+    pub fn tampered_event(&self, index: usize, mut event: Event) -> Event {
+        let Some(sabotage) = self.sabotage else {
+            return event;
+        };
+        let clock = self.hosts[self.processes[index].host].clock;
+        match (sabotage, &mut event) {
+            (
+                Sabotage::CountFromReply,
+                Event::Campaigned(Ok(Campaign::Won(grant)), _)
+                | Event::Renewed(Ok(Renewal::Renewed(grant))),
+            ) => grant.counted_from = clock.read(self.now),
+            (Sabotage::IgnoreDeposition, Event::Renewed(Ok(Renewal::Lost)))
+            | (Sabotage::IgnoreOnStopFailure, Event::Job(Progress::OnStopFailed(_))) => {
+                return Event::Timer;
+            }
+            (Sabotage::GiveUpOnStuckProcess, Event::Job(progress @ Progress::Stuck)) => {
+                *progress = Progress::Gone(Outcome::TooLate);
+            }
+            (Sabotage::IgnoreRetryAfter, Event::Campaigned(Err(failure), _)) => {
+                failure.retry_after = None;
+            }
+            (Sabotage::TakeRefusalForHiccup, Event::Campaigned(Err(failure), _)) => {
+                failure.kind = FailureKind::Passing;
+            }
+            (Sabotage::HideFailure, Event::ReceiptsRead(Ok(receipts))) => {
+                receipts.iter_mut().for_each(|receipt| receipt.status = 0);
+            }
+            (Sabotage::IgnoreOnlyIf, Event::Checked(Hook::OnlyIf, result)) => *result = Ok(()),
+            (
+                Sabotage::RejoinWhenUnhealthy,
+                Event::Job(Progress::Gone(Outcome::Ran {
+                    stopped: Some(reason @ StopReason::Unhealthy),
+                    ..
+                })),
+            ) => *reason = StopReason::LeaseExpiring,
+            (_, Event::ControlsRead(Ok(controls)) | Event::Amended(Ok(controls))) => {
+                tamper_with_controls(sabotage, controls);
+            }
+            _ => {}
+        }
+        event
+    }
+
+    /// The rules see the false one.
+    pub fn tampered_action(&self, index: usize, mut action: Action) -> Action {
+        match (self.sabotage, &mut action) {
+            (
+                Some(Sabotage::DropMargin),
+                Action::Start { deadline, .. } | Action::Extend(deadline),
+            ) => drop_margin(deadline),
+            (Some(Sabotage::ShareSlot), Action::Start { slot, .. }) => *slot = 0,
+            (
+                Some(Sabotage::LetForcedRunUseUpRound),
+                Action::Ask {
+                    request: Request::Record(_, receipt),
+                    ..
+                },
+            ) => receipt.tick = self.processes[index].settings.rounds.as_ref().unwrap().tick,
+            _ => {}
+        }
+        action
+    }
+}
+
+fn tamper_with_controls(sabotage: Sabotage, controls: &mut Controls) {
+    let requests: Vec<_> = controls.step_downs().cloned().collect();
+    match sabotage {
+        Sabotage::ForgetOthersAttempts if controls.failed_attempts() > 0 => {
+            *controls = Controls::empty(controls.now);
+        }
+        Sabotage::IgnoreDrain => {
+            let mut pause = controls.pause().cloned();
+            pause.iter_mut().for_each(|pause| pause.drain = false);
+            controls.set_pause(pause);
+        }
+        Sabotage::IgnoreStepDown => {
+            for mut request in requests {
+                request.term = Term(0);
+                controls.add_step_down(request);
+            }
+        }
+        Sabotage::IgnoreSuccessor => {
+            for mut request in requests {
+                request.to = None;
+                controls.add_step_down(request);
+            }
+        }
+        _ => {}
+    }
+}
+
+fn drop_margin(deadline: &mut Deadline) {
+    let margin = (deadline.backstop_at - deadline.kill_at) * 2;
+    deadline.stop_at = deadline.stop_at + margin;
+    deadline.kill_at = deadline.kill_at + margin;
+    deadline.backstop_at = deadline.backstop_at + margin;
+}

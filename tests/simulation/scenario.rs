@@ -1,0 +1,86 @@
+//! What a seed fixes for a whole run: the store's nature, the fleet's options, and the weather.
+
+use crate::time::one_in;
+use crate::timetable::Timetable;
+use fastrand::Rng;
+use lead_exec::core::election::timing::Timing;
+use lead_exec::core::lease::Abilities;
+use lead_exec::core::settings::Checks;
+use lead_exec::core::warden::{DEFAULT_LINGER, Limits};
+use std::time::Duration;
+
+#[derive(Debug)]
+pub struct Scenario {
+    pub ttl: Duration,
+    pub timing: Timing,
+    pub limits: Limits,
+    pub store: Abilities,
+    /// As on Kubernetes and etcd. They ride on a renewal on every store.
+    pub controls_ride_on_win: bool,
+    /// The network is perfect, and no fault excuses a lost lease. So more rules hold.
+    pub is_gentle: bool,
+    /// In a hundred packets.
+    pub loss: u8,
+    /// An operator pauses the room, and asks leaders to step down.
+    pub is_steered: bool,
+    pub rejoin: bool,
+    /// `None` for a service.
+    pub timetable: Option<Timetable>,
+    pub retries: usize,
+    pub shares_status: bool,
+    pub has_slots: bool,
+    pub has_campaign_delay: bool,
+    pub has_on_stop: bool,
+    pub checks: Checks,
+}
+
+impl Scenario {
+    pub fn draw(random: &mut Rng) -> Self {
+        let ttl = Duration::from_secs([1, 5, 30, 300][random.usize(..4)]);
+        let timing = Timing::new(ttl, None).unwrap();
+        let store = Abilities {
+            retention: one_in(random, 4).then_some(ttl * 2),
+            notifies: !one_in(random, 4),
+            poll_interval: ttl / 4,
+            ..Abilities::usual("the model")
+        };
+        let timetable = random.bool().then(|| Timetable::draw(random, ttl));
+        let is_gentle = one_in(random, 4);
+        Self {
+            ttl,
+            timing,
+            limits: Limits {
+                grace: timing.grace,
+                timeout: one_in(random, 4).then_some(ttl * 2),
+                linger: [DEFAULT_LINGER, ttl * 2][random.usize(..2)],
+            },
+            store,
+            controls_ride_on_win: random.bool(),
+            is_gentle,
+            loss: [0, 5, 30][random.usize(..3)],
+            is_steered: store.keeps_data() && random.bool(),
+            rejoin: random.bool(),
+            timetable,
+            retries: match store.keeps_data() {
+                true => [0, 0, 1, 2][random.usize(..4)],
+                false => 0,
+            },
+            shares_status: one_in(random, 3),
+            has_slots: timetable.is_none() && one_in(random, 3),
+            has_campaign_delay: one_in(random, 4),
+            has_on_stop: one_in(random, 4),
+            checks: Checks {
+                only_if: one_in(random, 5).then(|| "fit".into()),
+                health: one_in(random, 4).then(|| "well".into()),
+                interval: ttl / 2,
+                retries: 2,
+                start_period: ttl / 2,
+            },
+        }
+    }
+
+    /// Faults and commands begin only before this.
+    pub fn calm_at(&self) -> Duration {
+        self.ttl * 16
+    }
+}
