@@ -5,7 +5,7 @@ use lead_exec::core::election::Election;
 use lead_exec::core::election::protocol::{Action, Event, Request};
 use lead_exec::core::election::timing::Timing;
 use lead_exec::core::exit::Exit;
-use lead_exec::core::failure::Failure;
+use lead_exec::core::failure::{Failure, FailureKind};
 use lead_exec::core::job::{Outcome, Progress, StopReason};
 use lead_exec::core::lease::{Abilities, Campaign, Grant, Renewal, Term};
 use lead_exec::core::receipts::Receipt;
@@ -27,8 +27,8 @@ struct Script {
 }
 
 impl Script {
-    /// It has won at once, and started its job.
-    fn leading() -> Self {
+    /// It has asked for the receipts.
+    fn new(wait: Option<Duration>) -> Self {
         let day = Cadence::Every(Duration::from_secs(86_400));
         let settings = Unchecked {
             room: "room".to_owned(),
@@ -38,7 +38,7 @@ impl Script {
                 ..Abilities::usual("the script")
             },
             timing: Timing::new(TTL, None).unwrap(),
-            wait: None,
+            wait,
             busy_code: 75,
             rejoin: true,
             rounds: Some(Rounds::new(day, EPOCH).unwrap()),
@@ -55,6 +55,12 @@ impl Script {
             actions: vec![],
         };
         script.wake();
+        script
+    }
+
+    /// It has won at once, and started its job.
+    fn leading() -> Self {
+        let mut script = Self::new(None);
         script.tell(Event::ReceiptsRead(Ok(vec![])));
         script.tell(Event::Campaigned(Ok(Campaign::Won(script.grant())), 0));
         script.tell(Event::ReceiptsRead(Ok(vec![])));
@@ -185,4 +191,26 @@ fn a_lease_that_was_left_to_expire_is_not_won_again_under_the_same_bid() {
     script.wake();
     script.tell(Event::ReceiptsRead(Ok(vec![])));
     assert!(script.asked(is_campaign));
+}
+
+#[test]
+fn an_early_404_is_waited_out_only_with_wait() {
+    let tried_for = |wait, kind| {
+        let mut script = Script::new(wait);
+        let born = script.now;
+        loop {
+            script.tell(Event::ReceiptsRead(Err(Failure::new(kind, "404"))));
+            if script.asked(is_resign) {
+                break;
+            }
+            script.wake();
+        }
+        script.tell(Event::Resigned(Ok(())));
+        assert_eq!(script.exit(), Some(Exit::UNAVAILABLE));
+        script.now - born
+    };
+    assert_eq!(tried_for(Some(TTL), FailureKind::NotFound), TTL);
+    assert!(tried_for(Some(TTL), FailureKind::Unusable).is_zero());
+    assert!(tried_for(Some(Duration::ZERO), FailureKind::NotFound).is_zero());
+    assert!(tried_for(None, FailureKind::NotFound).is_zero());
 }

@@ -149,7 +149,8 @@ impl Recording {
     }
 
     fn on_failure(mut self: Box<Self>, turn: &mut Turn, failure: Failure) -> State {
-        let is_hopeless = !self.tenure.is_held() && failure.kind == FailureKind::Unusable;
+        let is_unusable = matches!(failure.kind, FailureKind::Unusable | FailureKind::NotFound);
+        let is_hopeless = !self.tenure.is_held() && is_unusable;
         if !is_hopeless && turn.now < self.give_up_at && !self.operator.wants_to_quit(turn) {
             let pause = failure
                 .retry_after

@@ -307,7 +307,7 @@ impl RetryPolicy {
         let refused_for_good = self
             .refused_since
             .is_some_and(|since| now - since >= REFUSAL_PATIENCE);
-        if refused_for_good || (!self.reached && failure.kind != FailureKind::Passing) {
+        if refused_for_good || (!self.reached && !may_pass_at_first(turn, failure.kind)) {
             return Break(self.fail(turn, failure.exit(), failure.message));
         }
         let limit = self.outage_limit(turn);
@@ -360,6 +360,15 @@ impl RetryPolicy {
             turn.report(Report::WatchFailing(failure));
         }
         turn.now + pause + turn.jitter(pause / 4)
+    }
+}
+
+/// Whether a store that has never answered is tried again after such a failure.
+fn may_pass_at_first(turn: &Turn, kind: FailureKind) -> bool {
+    match kind {
+        FailureKind::Passing => true,
+        FailureKind::NotFound => turn.settings.wait.is_some_and(|wait| !wait.is_zero()),
+        FailureKind::Unusable | FailureKind::Denied => false,
     }
 }
 
