@@ -1,7 +1,7 @@
 //! Name look-ups that a shortage of threads or descriptors, or a dead name server, cannot stop.
 //!
-//! tokio's own look-up aborts the program when it cannot start a thread, so nothing may use it: give
-//! libraries an address or a connected socket, never a name.
+//! tokio's own look-up aborts the program when it cannot start a thread, so nothing may use it:
+//! give libraries an address or a connected socket, never a name.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::io;

@@ -35,8 +35,8 @@ impl fmt::Display for Route {
     }
 }
 
-/// reqwest greets a server by the name in the URL. To greet it by another, as gateways that route by
-/// that name need, we put that name into the URL, and the true host everywhere else.
+/// reqwest greets a server by the name in the URL. To greet it by another, as gateways that route
+/// by that name need, we put that name into the URL, and the true host everywhere else.
 pub struct Alias {
     /// Has no trailing slash.
     pub base: String,

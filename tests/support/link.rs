@@ -164,7 +164,8 @@ impl Pump {
                 Mode::Reset => break,
                 Mode::Unavailable => {
                     let _ = from.write_all(
-                        b"HTTP/1.1 503 Service Unavailable\r\nConnection: close\r\nContent-Length: 6\r\n\r\n<html>",
+                        b"HTTP/1.1 503 Service Unavailable\r\nConnection: close\r\n\
+                          Content-Length: 6\r\n\r\n<html>",
                     );
                     break;
                 }

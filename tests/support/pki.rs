@@ -58,7 +58,7 @@ impl Pki {
         self.0.path().join(file).display().to_string()
     }
 
-    #[allow(deprecated, reason = "see src/net/tls.rs")]
+    #[allow(deprecated, reason = "see src/net/tls/mod.rs")]
     pub fn server_config(&self, name: &str) -> ServerConfig {
         let certificate = CertificateDer::from_pem_file(self.path(&format!("{name}.crt"))).unwrap();
         let key = PrivateKeyDer::from_pem_file(self.path(&format!("{name}.key"))).unwrap();

@@ -3,8 +3,10 @@
 use crate::sys::input;
 use anyhow::{Context, Result};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
+use std::collections::BTreeMap;
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 
 const LARGEST_FILE: u64 = 4 * 1024 * 1024;
 
@@ -22,7 +24,8 @@ pub enum Pem {
 impl Pem {
     fn read(&self) -> Result<String> {
         match self {
-            Self::File(path) => input::read_file(path, LARGEST_FILE),
+            Self::File(path) if path.is_file() => input::read_file(path, LARGEST_FILE),
+            Self::File(path) => read_once(path),
             Self::Text { text, .. } => Ok(text.clone()),
         }
     }
@@ -41,6 +44,18 @@ impl Pem {
             format!("{self} holds no unencrypted PEM key; give one with --key-file")
         })
     }
+}
+
+/// A pipe, as from `<(command)`, gives its text only once, and to open it again could hang.
+fn read_once(path: &Path) -> Result<String> {
+    static PIPES: Mutex<BTreeMap<PathBuf, String>> = Mutex::new(BTreeMap::new());
+    let mut pipes = PIPES.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some(text) = pipes.get(path) {
+        return Ok(text.clone());
+    }
+    let text = input::read_file(path, LARGEST_FILE)?;
+    pipes.insert(path.to_owned(), text.clone());
+    Ok(text)
 }
 
 impl fmt::Display for Pem {

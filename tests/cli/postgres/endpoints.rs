@@ -20,7 +20,8 @@ fn urls_mean_what_they_do_to_libpq() {
         ),
         format!("postgres://admin@127.0.0.1/postgres?port={port}&connect_timeout=5"),
         format!(
-            "postgres://admin@127.0.0.1:{},127.0.0.1:{port}/postgres?target_session_attrs=read-write",
+            "postgres://admin@127.0.0.1:{},127.0.0.1:{port}/postgres\
+             ?target_session_attrs=read-write",
             silent.port
         ),
     ];
@@ -119,12 +120,15 @@ fn the_urls_of_applications_reach_their_database_and_its_default_table() {
     let (room, fill) = room_for_strings();
     let urls = [
         "postgresql+psycopg2://admin@127.0.0.1:PORT/my%20db",
-        "postgresql+asyncpg://admin@127.0.0.1:PORT/my%20db?ssl=prefer&prepared_statement_cache_size=0",
+        "postgresql+asyncpg://admin@127.0.0.1:PORT/my%20db?ssl=prefer\
+         &prepared_statement_cache_size=0",
         "postgresql+psycopg://admin@/my%20db?host=127.0.0.1:PORT&host=127.0.0.1:DEAD",
-        "jdbc:postgresql://127.0.0.1:PORT/my%20db?ApplicationName=a&user=me@corp&password=it's+a%2Bb",
+        "jdbc:postgresql://127.0.0.1:PORT/my%20db?ApplicationName=a\
+         &user=me@corp&password=it's+a%2Bb",
         "jdbc:postgresql://:PORT/my%20db?user=admin&currentSchema=app&ssl=false&connectTimeout=9",
         "postgresql://admin@127.0.0.1:PORT/my%20db?schema=app&connection_limit=1&pgbouncer=true",
-        "postgres://admin@127.0.0.1:PORT/my%20db?supa=base-pooler.x&workaround=supabase-pooler.vercel",
+        "postgres://admin@127.0.0.1:PORT/my%20db?supa=base-pooler.x\
+         &workaround=supabase-pooler.vercel",
         "postgis://admin@127.0.0.1:PORT/my%20db?pool=5&encoding=unicode",
     ];
     let plain = fill("postgres://admin@127.0.0.1:PORT/my%20db");

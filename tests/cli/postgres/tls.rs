@@ -191,6 +191,9 @@ fn the_client_certificate_in_the_home_folder_is_shown_but_never_in_the_way() {
         &url,
         &[("PGSSLCERT", &cert), ("PGSSLKEY", &key)]
     ));
+    let pipes = format!("--cert-file <(cat {cert}) --key-file <(cat {key})");
+    let script = format!("lead-exec -e '{url}' {pipes} -- true");
+    room.shell(&script).run().exits(0);
     put_in_home(&room, "postgresql.crt", cert);
     put_in_home(&room, "postgresql.key", key);
     assert!(agrees_with_psql(&room, &url, &[]));
