@@ -131,6 +131,10 @@ impl Connector {
             let next = |setback| self.encryption.next_way(way, setback, failed.began_tls);
             match setback.and_then(next) {
                 Some(next) => way = next,
+                // This way has got as far as the password.
+                None if setback.is_none() && failed.failure.kind == FailureKind::Denied => {
+                    return Err(failed.failure);
+                }
                 None => return Err(first_refusal.unwrap_or(failed.failure)),
             }
         }

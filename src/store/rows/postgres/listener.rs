@@ -21,7 +21,8 @@ const PROBE: Duration = Duration::from_millis(300);
 const MOST_PROBES: u8 = 2;
 
 const SURROUNDINGS: &str = "SELECT host(inet_client_addr()) AS address, \
-    CAST(inet_client_port() AS BIGINT) AS port, CAST(CAST(to_regclass($1) AS oid) AS TEXT) AS table";
+    CAST(inet_client_port() AS BIGINT) AS port, \
+    CAST(CAST(to_regclass($1) AS oid) AS TEXT) AS table";
 
 pub struct Listener {
     session: Weak<Session>,

@@ -24,8 +24,8 @@ pub const ON_PRIMARY: &str =
 /// These settings last for the statement's own commit, so a pooler cannot lose them. The second
 /// lets us hear if the wait for a synchronous replica is cancelled.
 const DURABLY: &str = ",
-  set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), true)
-    AS commit_level,
+  set_config('synchronous_commit',
+    replace(current_setting('synchronous_commit'), 'off', 'on'), true) AS commit_level,
   set_config('client_min_messages', 'warning', true) AS message_level";
 const HASTILY: &str = ", set_config('synchronous_commit', 'off', true) AS commit_level";
 const PERSISTENCE: &str =

@@ -105,10 +105,6 @@ impl Parameters {
                     bail!("{name} asks for what lead-exec cannot do; {cure}")
                 }
                 None if HARMLESS.contains(&name.as_str()) => {}
-                // It may be the end of a password that lacks its quotes or escapes.
-                None if name.contains(|c: char| c.is_ascii_digit()) => {
-                    bail!("a parameter is unknown; check the spelling, or leave it out")
-                }
                 None => bail!(
                     "the parameter {} is unknown; check its spelling, or leave it out",
                     excerpt(name)
