@@ -236,6 +236,7 @@ impl Reply {
     pub fn failure(&self, words: Option<&str>) -> Failure {
         let (kind, cure) = match self.status.as_u16() {
             401 | 403 | 407 => (FailureKind::Denied, "check --token-file or LEAD_EXEC_TOKEN"),
+            404 => (FailureKind::NotFound, "check the endpoint"),
             429 => (FailureKind::Passing, "too many requests come from here"),
             408 | 409 | 425 | 500.. => (FailureKind::Passing, "check the server's health"),
             300..=399 => (
