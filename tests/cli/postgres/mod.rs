@@ -169,3 +169,19 @@ fn a_killed_migration_does_not_run_on() {
     leader.signal(Signal::SIGKILL);
     until("the statement has ended", || running() == "0");
 }
+
+#[test]
+#[ignore = "needs tests/with-servers.sh"]
+fn a_leader_whose_every_statement_fails_does_not_spin() {
+    let room = private_room();
+    let link = room.link();
+    let leader = room.lead(room.job("a", "", "work").envs(room.variables(&link)));
+    until("it listens", || link.count("LISTEN") > 0);
+    room.server.sql(
+        "ALTER TABLE lead_exec_leases DROP COLUMN receipts;
+         SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+         WHERE application_name = 'lead-exec'",
+    );
+    leader.end().exits(122);
+    assert!(link.connections() < 50, "{}", link.connections());
+}

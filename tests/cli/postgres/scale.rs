@@ -60,11 +60,24 @@ fn commands_that_give_up_on_a_locked_table_leave_no_backend() {
     until("none waits", || {
         backends(&room, "wait_event_type = 'Lock'") == 0
     });
+    assert!(listens(pooled)(), "the pooler has died");
 }
 
 fn seats(room: &Room) -> usize {
-    let sql = "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory'";
+    let sql =
+        "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND mode = 'ExclusiveLock'";
     room.server.sql(sql).parse().unwrap()
+}
+
+/// It prints each notification on `channel`.
+fn psql_listening(room: &Room, channel: &str) -> Running {
+    let script = format!(
+        "{{ echo 'LISTEN \"{channel}\";'; while sleep 0.1; do echo 'SELECT 1;'; done; }} | \
+         psql $LEAD_EXEC_ENDPOINT"
+    );
+    let listener = room.shell(&script).start();
+    until("it listens", || listener.stdout().contains("LISTEN"));
+    listener
 }
 
 /// A job that ends at the next line in the file `idle`.
@@ -149,10 +162,7 @@ fn the_old_release_wakes_us_and_we_wake_it() {
     ));
     let standby = room.job("b", "", "work 1").waiting();
     until("it is seated", || seats(&room) == 1);
-    let script = "{ echo 'LISTEN lead_exec;'; while sleep 0.1; do echo 'SELECT 1;'; done; } | \
-                  psql $LEAD_EXEC_ENDPOINT";
-    let listener = room.shell(script).start();
-    until("it listens", || listener.stdout().contains("LISTEN"));
+    let listener = psql_listening(&room, "lead_exec");
     room.server.sql(&format!(
         "UPDATE lead_exec_leases SET token = '', holder = '', expires_ms = 0 WHERE room = '{}' \
          RETURNING pg_notify('lead_exec', room)",
@@ -160,7 +170,25 @@ fn the_old_release_wakes_us_and_we_wake_it() {
     ));
     standby.end().exits(0);
     let payload = format!("with payload \"{}\"", room.name);
-    until("it has heard our win and our resign too", || {
-        listener.stdout().matches(&payload).count() == 3
+    until("it has heard our resign too", || {
+        listener.stdout().matches(&payload).count() == 2
+    });
+}
+
+#[test]
+#[ignore = "needs tests/with-servers.sh"]
+fn an_onlooker_hears_of_a_win() {
+    let room = private_room();
+    let onlooker = room.command("status --watch").start();
+    let interested = "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory'";
+    until("it listens", || room.server.sql(interested) == "1");
+    let channel = lead_exec::store::names::hashed(&room.name);
+    let listener = psql_listening(&room, &channel);
+    let _leader = room.lead(&mut candidate(&room, 7));
+    until("the win is announced", || {
+        listener.stdout().contains(r#"{"id":"7""#)
+    });
+    until("it shows the winner", || {
+        onlooker.stdout().contains("7 (term")
     });
 }

@@ -1,11 +1,13 @@
 //! PostgreSQL. Every statement is unnamed, commits by itself and goes in one message, so it works
 //! through a pooler, and a frozen client holds no lock.
 
+mod cancel;
 mod checks;
 mod connect;
 mod encryption;
 mod endpoint;
 mod errors;
+mod interest;
 mod line;
 mod listener;
 mod password;
@@ -32,7 +34,7 @@ use serde_json::Value;
 use session::Session;
 use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
-use table::Table;
+use table::{Rendered, Table};
 use tokio_postgres::Error;
 use warnings::Warnings;
 
@@ -67,9 +69,9 @@ impl Postgres {
             checks::ensure_default_table_is_vacant(session, &self.table, name, &self.warnings)
                 .await?;
         }
-        let sql = self.table.render(statement, parameters);
-        let channel = statement.notifies.then(|| table::channel_of(name));
-        let parameters = [parameters, channel.as_deref().as_slice()].concat();
+        let Rendered { sql, more } = self.table.render(statement, parameters);
+        let mut parameters = parameters.to_vec();
+        parameters.extend(more.iter().map(String::as_str));
         let run = async || session.wire.run(&sql, &parameters).await;
         let answer = match (run().await, statement.access) {
             (Err(error), Access::Insert) if errors::lacks_table(&error) => {

@@ -4,8 +4,8 @@
 //! has won, and so send nothing. A seat is an advisory lock, which ends with its connection.
 //! Safety does not rest on it.
 
+use super::interest::lock_key;
 use super::session::Wire;
-use crate::store::names;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -36,11 +36,9 @@ pub struct Seat {
 impl Seat {
     /// In the queue for the row `name`, not yet seated.
     pub fn new(wire: &Arc<Wire>, name: &str) -> Self {
-        let hashed = names::hashed(name);
-        let digits = &hashed[hashed.len() - 15..];
         Self {
             wire: Arc::downgrade(wire),
-            first_key: i64::from_str_radix(digits, 16).expect("a hashed name ends in hex digits"),
+            first_key: lock_key(name),
             number: SEATS,
             ahead: SEATS,
         }
@@ -69,8 +67,12 @@ impl Seat {
         self.ahead = 0;
     }
 
+    pub fn is_in_front(&self) -> bool {
+        self.number < FRONT
+    }
+
     pub fn may_reach_front(&self) -> bool {
-        self.number >= FRONT && self.ahead < FRONT
+        !self.is_in_front() && self.ahead < FRONT
     }
 
     /// How long a vacancy is left to those ahead.

@@ -1,5 +1,6 @@
 //! One connection that has logged in.
 
+use super::cancel::cancel;
 use super::encryption::Handshaker;
 use super::errors::explain;
 use super::socket::{Address, Stream, Tuning};
@@ -26,8 +27,6 @@ type Connection = tokio_postgres::Connection<Stream, <Handshaker as TlsConnect<S
 
 /// A waiter that falls further behind than this many notifications looks at everything.
 const BACKLOG: usize = 64;
-/// A request to cancel is lost if it overtakes its statement, so it is repeated.
-const CANCEL_AGAIN: Duration = Duration::from_millis(200);
 const LONGEST_CANCEL: Duration = Duration::from_secs(5);
 
 pub struct Session {
@@ -131,9 +130,7 @@ impl Session {
         }
     }
 
-    /// Closes it, and cancels a statement that nobody waits for any more. Behind a lock, such
-    /// statements would use up the server's connections, and win leases long after their candidates
-    /// had gone.
+    /// Closes it, and cancels its statement.
     pub fn abandon(&self) -> Option<JoinHandle<()>> {
         let task = self.task.take();
         self.close();
@@ -175,25 +172,6 @@ async fn serve(mut connection: Connection, wire: Arc<Wire>, notices: broadcast::
         }
     }
     let _ = notices.send(Notice::Closed);
-}
-
-/// Returns when the statement has ended, or the server cannot be asked.
-async fn cancel(wire: Arc<Wire>, origin: Origin) {
-    let ask = async {
-        while let Ok(socket) = origin.address.dial(&origin.tuning).await {
-            let token = wire.client.cancel_token();
-            let sent = token.cancel_query_raw(socket.stream, origin.handshaker.clone());
-            if sent.boxed().await.is_err() {
-                break;
-            }
-            tokio::time::sleep(CANCEL_AGAIN).await;
-        }
-    };
-    tokio::select! {
-        biased;
-        _ = wire.client.check_connection() => {}
-        () = ask => {}
-    }
 }
 
 impl Wire {

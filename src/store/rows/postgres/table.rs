@@ -1,6 +1,7 @@
 //! Where the table is, and the statements on it as PostgreSQL needs them.
 
-use crate::store::names;
+use super::interest;
+use crate::store::names::{self, Part};
 use crate::store::rows::sql::{Access, CREATE_TABLE, Dialect, Purpose, Statement};
 use anyhow::{Result, ensure};
 
@@ -73,33 +74,22 @@ impl Table {
         }
     }
 
-    /// If the statement notifies, its parameters are followed by one more: the room's channel.
-    pub fn render(&self, statement: &Statement, parameters: &[&str]) -> String {
+    pub fn render(&self, statement: &Statement, parameters: &[&str]) -> Rendered {
         let sql = DIALECT.render(statement).replace('?', "$");
-        let mut sql = sql.replace(NAME, &self.name());
-        match statement.access {
-            Access::Read => return format!("SELECT * FROM ({sql}) AS found WHERE {ON_PRIMARY}"),
-            Access::Page => {
-                return format!("SELECT * FROM ({sql}) AS found WHERE {ON_PRIMARY} ORDER BY room");
-            }
-            Access::Update | Access::Insert => {}
-        }
-        sql += match statement.purpose {
-            Purpose::Ledger => HASTILY,
-            Purpose::Acquire | Purpose::Renew | Purpose::Other => DURABLY,
+        let sql = sql.replace(NAME, &self.name());
+        let read = || format!("SELECT * FROM ({sql}) AS found WHERE {ON_PRIMARY}");
+        let sql = match (statement.access, statement.purpose) {
+            (Access::Read, _) => read(),
+            (Access::Page, _) => read() + " ORDER BY room",
+            (_, Purpose::Ledger) => sql + HASTILY,
+            (_, Purpose::Acquire) => sql + DURABLY + PERSISTENCE,
+            (_, Purpose::Renew | Purpose::Other) => sql + DURABLY,
         };
-        if statement.purpose == Purpose::Acquire {
-            sql += PERSISTENCE;
-        }
+        let mut rendered = Rendered { sql, more: vec![] };
         if statement.notifies {
-            let channel = parameters.len() + 1;
-            sql += &format!(", pg_notify(${channel}, {PAYLOAD}) IS NULL AS notified");
+            rendered.add_notifications(statement.purpose, parameters);
         }
-        let is_own_lease = |name| matches!(names::parse(name), Some((_, names::Part::Slot(0))));
-        if statement.notifies && is_own_lease(parameters[0]) {
-            sql += &format!(", pg_notify('{OLD_CHANNEL}', room) IS NULL AS notified_old");
-        }
-        sql
+        rendered
     }
 
     /// Without the right to create it, this fails even for a schema or a table that exists.
@@ -114,8 +104,37 @@ impl Table {
     }
 }
 
+pub struct Rendered {
+    pub sql: String,
+    /// These follow the statement's own parameters.
+    pub more: Vec<String>,
+}
+
+impl Rendered {
+    fn add_notifications(&mut self, purpose: Purpose, parameters: &[&str]) {
+        let name = parameters[0];
+        let channel = channel_of(name);
+        let next = parameters.len() + 1;
+        let mut notify = format!("pg_notify(${next}, {PAYLOAD})");
+        if matches!(names::parse(name), Some((_, Part::Slot(0)))) {
+            notify += &format!(", pg_notify('{OLD_CHANNEL}', room)");
+        }
+        self.more.push(channel.clone());
+        let is_wanted = if purpose == Purpose::Acquire {
+            self.more.push(interest::key_of(&channel).to_string());
+            format!(
+                "NOT pg_try_advisory_xact_lock(CAST(${} AS BIGINT))",
+                next + 1
+            )
+        } else {
+            "true".to_owned()
+        };
+        self.sql += &format!(", CASE WHEN {is_wanted} THEN concat({notify}) END AS notified");
+    }
+}
+
 /// The channel of the room that the row `name` belongs to: the room's hashed name.
-pub fn channel_of(name: &str) -> String {
+fn channel_of(name: &str) -> String {
     let hashed = names::hashed(name);
     match name.get(..hashed.len()) {
         Some(start) if name.starts_with("lxh-") => start.to_owned(),

@@ -1,5 +1,6 @@
 //! From a room's notifications to what is worth another look.
 
+use super::interest::{self, Interest};
 use super::line::Line;
 use super::listener::Listener;
 use super::seat::Seat;
@@ -13,9 +14,12 @@ use crate::store::rows::Topic;
 use crate::store::rows::queue::Announcement;
 use futures_util::stream;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
+/// A server that ends each connection at once must not keep us spinning.
+const SHORTEST_LISTEN: Duration = Duration::from_millis(500);
 const POLL_MS: std::ops::Range<u64> = 400..800;
 
 pub fn changes(line: Rc<Line>, table: String, topic: Topic) -> Changes {
@@ -26,7 +30,9 @@ pub fn changes(line: Rc<Line>, table: String, topic: Topic) -> Changes {
         listener: None,
         table_oid: None,
         seat: None,
+        interest: None,
         look_at: None,
+        listened_at: None,
     };
     Box::pin(stream::try_unfold(waiter, |mut waiter| async {
         Ok(Some((waiter.next().await?, waiter)))
@@ -41,8 +47,10 @@ struct Waiter {
     /// Rooms of one name share a channel even if they are in different tables.
     table_oid: Option<String>,
     seat: Option<Seat>,
+    interest: Option<Interest>,
     /// The lease may be vacant, and is left to those ahead of us until then.
     look_at: Option<Instant>,
+    listened_at: Option<Instant>,
 }
 
 impl Waiter {
@@ -86,7 +94,12 @@ impl Waiter {
     async fn listen(&mut self) -> Answer<Change> {
         self.listener = None;
         self.seat = None;
+        self.interest = None;
         self.look_at = None;
+        if let Some(listened_at) = self.listened_at {
+            sleep_until(listened_at + SHORTEST_LISTEN).await;
+        }
+        self.listened_at = Some(Instant::now());
         let channel = names::hashed(&self.topic.room);
         let listener = Listener::start(&self.line, channel, self.topic.hears_old_release).await?;
         if self.topic.slots > 0 {
@@ -104,12 +117,32 @@ impl Waiter {
         }
         self.listener = Some(listener);
         self.move_up().await;
+        self.declare_interest().await;
         Ok(Change::Unknown)
+    }
+
+    fn needs_wins(&self) -> bool {
+        // That flag is also set while no leader is known, and then no resign will prompt a look.
+        let is_in_front = self.seat.as_ref().is_some_and(Seat::is_in_front);
+        self.topic.slots > 0 && (self.topic.hears_old_release || !is_in_front)
+    }
+
+    async fn declare_interest(&mut self) {
+        let listener = self.listener.as_ref();
+        let listener = listener.filter(|listener| listener.is_known_to_hear());
+        if let Some(listener) = listener.filter(|_| self.needs_wins()) {
+            let key = interest::key_of(&names::hashed(&self.topic.room));
+            let declared = tokio::spawn(Interest::declare(Arc::clone(&listener.wire), key));
+            self.interest = declared.await.unwrap_or_default();
+        }
     }
 
     async fn move_up(&mut self) {
         if let Some(seat) = self.seat.take() {
             self.seat = tokio::spawn(seat.move_up()).await.unwrap_or_default();
+        }
+        if !self.needs_wins() {
+            self.interest = None;
         }
         if let Some(queue) = &self.topic.queue {
             queue.delay.set(self.delay());
