@@ -1,11 +1,21 @@
-//! Crowds of standbys: one winner for each vacancy, and how many requests a vacancy costs.
+//! Crowds of standbys: one winner for each vacancy, and what a vacancy costs.
 
 use crate::support::harness::*;
 
 const VACANCIES: usize = 5;
+const STORES: [(Kind, &[&str]); 4] = [
+    (Kind::Local, &[]),
+    (Kind::Etcd, &[" HTTP/1.1"]),
+    (Kind::OctoStore, &[" HTTP/1.1"]),
+    // The message that ends a statement with parameters, and the statements that go without.
+    (
+        Kind::Postgres,
+        &["S\0\0\0\x04", "SELECT pg_advisory_unlock", "UNLISTEN"],
+    ),
+];
 
-/// `marker` occurs once in each request.
-fn requests_per_vacancy(kind: Kind, marker: &str, standbys: usize) -> String {
+/// The requests for each vacancy, and the median hand-over. Each request holds one of `markers`.
+fn cost_of_a_vacancy(kind: Kind, markers: &[&str], standbys: usize) -> String {
     let server = if kind == Kind::Postgres {
         Server::start_with(kind, &["--max_connections=1100"])
     } else {
@@ -21,14 +31,15 @@ fn requests_per_vacancy(kind: Kind, marker: &str, standbys: usize) -> String {
     let _leader = candidate(0);
     until("one leads", || room.history().len() == 1);
     let crowd: Vec<_> = (1..=standbys).map(candidate).collect();
-    crowd
-        .iter()
-        .for_each(|standby| standby.await_message("waiting for room"));
+    for standby in &crowd {
+        standby.await_message("waiting for room");
+    }
+    let requests = || -> usize { markers.iter().map(|marker| link.count(marker)).sum() };
     let once_quiet = || {
         wait_for("the requests die down", || {
-            let before = link.count(marker);
+            let before = requests();
             std::thread::sleep(Duration::from_secs(1));
-            (link.count(marker) == before).then_some(before)
+            (requests() == before).then_some(before)
         })
     };
     let before = once_quiet();
@@ -38,26 +49,31 @@ fn requests_per_vacancy(kind: Kind, marker: &str, standbys: usize) -> String {
         once_quiet();
         assert_eq!(room.history().len(), vacancy + 1);
     }
-    if kind == Kind::Local {
-        "no requests".to_owned()
-    } else {
-        ((once_quiet() - before) / VACANCIES).to_string()
-    }
+    let each = (once_quiet() - before) / VACANCIES;
+    let beats = room.beats();
+    let hand_overs = beats.windows(2).filter(|pair| pair[0].term != pair[1].term);
+    let mut gaps: Vec<_> = hand_overs.map(|pair| pair[1].at - pair[0].at).collect();
+    gaps.sort_by(f64::total_cmp);
+    format!("{each} ({:.0} ms)", gaps[VACANCIES / 2] * 1000.0)
 }
 
-pub fn run() {
-    println!("| requests for each vacancy | 10 standbys | 100 | 500 |\n|---|--:|--:|--:|");
-    for (kind, marker) in [
-        (Kind::Local, "none"),
-        (Kind::Etcd, " HTTP/1.1"),
-        (Kind::OctoStore, " HTTP/1.1"),
-        (Kind::Postgres, "lead_exec_leases"),
-    ] {
-        println!(
-            "| {kind:?} | {} |",
-            [10, 100, 500]
-                .map(|standbys| requests_per_vacancy(kind, marker, standbys))
-                .join(" | ")
-        );
+/// With no `only`, on every store.
+pub fn run(only: Option<&str>, sizes: &[usize]) {
+    let headings: Vec<_> = sizes
+        .iter()
+        .map(|size| format!("{size} standbys"))
+        .collect();
+    println!(
+        "| requests for each vacancy (hand-over) | {} |",
+        headings.join(" | ")
+    );
+    println!("|---|{}", "--:|".repeat(sizes.len()));
+    for (kind, markers) in STORES {
+        let name = format!("{kind:?}");
+        if only.is_none_or(|only| only.eq_ignore_ascii_case(&name)) {
+            let cost = |standbys: &usize| cost_of_a_vacancy(kind, markers, *standbys);
+            let costs: Vec<_> = sizes.iter().map(cost).collect();
+            println!("| {name} | {} |", costs.join(" | "));
+        }
     }
 }

@@ -1,6 +1,9 @@
 //! Measurements on real servers, beside the peers. `docs/performance.md` has the figures.
 //!
-//!     tests/with-servers.sh -- cargo bench --bench measure -- [speed | crowd | endurance | faults]
+//!     tests/with-servers.sh -- cargo bench --bench measure -- WHAT
+//!
+//! WHAT is `speed`, `crowd [STORE [STANDBYS]]`, `hand-overs [ROOMS]`, `held [ROOMS [SECONDS]]`,
+//! `endurance` or `faults`.
 
 // A link to `tests/support`.
 mod support;
@@ -9,16 +12,27 @@ mod crowd;
 mod endurance;
 mod faults;
 mod peers;
+mod rooms;
 mod speed;
 
+use std::time::Duration;
+
 fn main() {
-    match std::env::args()
-        .skip(1)
-        .find(|word| !word.starts_with('-'))
-        .as_deref()
-    {
+    let mut words: Vec<_> = std::env::args().skip(1).collect();
+    words.retain(|word| !word.starts_with('-'));
+    let word = |index: usize| words.get(index).map(String::as_str);
+    let number = |index| word(index).map(|word| word.parse::<usize>().expect("a number"));
+    match word(0) {
         None | Some("speed") => speed::run(),
-        Some("crowd") => crowd::run(),
+        Some("crowd") => match number(2) {
+            Some(standbys) => crowd::run(word(1), &[standbys]),
+            None => crowd::run(word(1), &[10, 100, 500]),
+        },
+        Some("hand-overs") => rooms::hand_over(number(1).unwrap_or(200)),
+        Some("held") => {
+            let span = Duration::from_secs(number(2).unwrap_or(300) as u64);
+            rooms::hold(number(1).unwrap_or(1000), span);
+        }
         Some("endurance") => endurance::run(),
         Some("faults") => faults::run(),
         Some(other) => panic!("no measurement is called {other}"),
