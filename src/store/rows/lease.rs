@@ -135,6 +135,26 @@ impl RowLease {
         millis(self.bid.ttl).to_string()
     }
 
+    fn leader_in(&self, row: Looked) -> Answer<Option<Leader>> {
+        if row.format != 1 {
+            return Err(Failure::unusable(format!(
+                "the room's row has format {}; upgrade lead-exec",
+                row.format
+            )));
+        }
+        self.controls.put(None, row.extra.controls());
+        self.vanished_until.take();
+        let Ok(remaining_ms @ 1..) = u64::try_from(row.remaining_ms) else {
+            return Ok(None);
+        };
+        let remaining = Duration::from_millis(remaining_ms);
+        let note = Note::parse_or(&row.holder, &row.holder);
+        Ok(Some(Leader {
+            retry_after: self.retry_after(remaining),
+            ..note.leader(Some(row.term), remaining)
+        }))
+    }
+
     fn retry_after(&self, remaining: Duration) -> Duration {
         let pause = self.rows.database.rate_limit_pause();
         remaining.max(pause) + self.queue.delay.get()
@@ -186,17 +206,10 @@ impl Lease for RowLease {
             if may_be_held && let Some(leader) = self.leader().await? {
                 return Ok(Campaign::Held(leader));
             }
-            if let Some(grant) = self
-                .grant(
-                    &sql::ACQUIRE,
-                    &[
-                        &self.claim.for_bid(),
-                        &Note::of(&self.bid).to_json(),
-                        &self.ttl_ms(),
-                    ],
-                )
-                .await?
-            {
+            let token = self.claim.for_bid();
+            let note = Note::of(&self.bid).to_json();
+            let parameters = [token.as_str(), &note, &self.ttl_ms()];
+            if let Some(grant) = self.grant(&sql::ACQUIRE, &parameters).await? {
                 return Ok(Campaign::Won(grant));
             }
             may_be_held = true;
@@ -210,55 +223,26 @@ impl Lease for RowLease {
         let Some(token) = self.claim.token() else {
             return Ok(Renewal::Lost);
         };
-        Ok(self
-            .grant(&sql::RENEW, &[&token, &self.ttl_ms(), &self.controls_name])
-            .await?
-            .map_or(Renewal::Lost, Renewal::Renewed))
+        let parameters = [token.as_str(), &self.ttl_ms(), &self.controls_name];
+        let grant = self.grant(&sql::RENEW, &parameters).await?;
+        Ok(grant.map_or(Renewal::Lost, Renewal::Renewed))
     }
 
     async fn resign(&self) -> Answer<()> {
+        let token = self.claim.for_resigning();
         // If the last word was that another leads, there is nothing of ours to release.
-        let Some(token) = self
-            .claim
-            .for_resigning()
-            .filter(|_| self.seen.borrow().is_none())
-        else {
-            return Ok(());
-        };
-        self.row::<Written>(&sql::RELEASE, &[&token])
-            .await
-            .map(drop)
+        let may_hold = self.seen.borrow().is_none();
+        if let Some(token) = token.filter(|_| may_hold) {
+            self.row::<Written>(&sql::RELEASE, &[&token]).await?;
+        }
+        Ok(())
     }
 
     async fn leader(&self) -> Answer<Option<Leader>> {
-        let leader = match self
-            .row::<Looked>(&sql::LOOK, &[&self.controls_name])
-            .await?
-        {
+        let row: Option<Looked> = self.row(&sql::LOOK, &[&self.controls_name]).await?;
+        let leader = match row {
             None => self.vanished_leader(),
-            Some(Looked {
-                format: 1,
-                term,
-                holder,
-                remaining_ms,
-                extra,
-            }) => {
-                self.controls.put(None, extra.controls());
-                self.vanished_until.take();
-                let remaining = u64::try_from(remaining_ms)
-                    .ok()
-                    .filter(|ms| *ms > 0)
-                    .map(Duration::from_millis);
-                remaining.map(|remaining| Leader {
-                    retry_after: self.retry_after(remaining),
-                    ..Note::parse_or(&holder, &holder).leader(Some(term), remaining)
-                })
-            }
-            Some(Looked { format, .. }) => {
-                return Err(Failure::unusable(format!(
-                    "the room's row has format {format}; upgrade lead-exec"
-                )));
-            }
+            Some(row) => self.leader_in(row)?,
         };
         self.seen.replace(leader.clone());
         Ok(leader)
