@@ -92,6 +92,21 @@ fn a_flush_is_waited_out(kind: Kind) {
 
 #[test]
 #[ignore = "needs tests/with-servers.sh"]
+fn a_pause_waits_for_a_job_whose_lease_was_forgotten() {
+    let room = Room::on(Server::forgetful_redis(Kind::Redis, &[]));
+    let link = room.link();
+    let mut job = room.job("a", "--grace 0", "work");
+    let leader = room.lead(job.envs(room.variables(&link)));
+    link.set(Mode::BlackHole);
+    room.server.restart();
+    room.run("pause").exits(0);
+    let count = room.beats().len();
+    leader.end().exits(122);
+    assert_eq!(room.beats().len(), count);
+}
+
+#[test]
+#[ignore = "needs tests/with-servers.sh"]
 fn a_server_that_started_long_ago_needs_no_wait() {
     let room = Room::on(Server::forgetful_redis(Kind::Redis, &[]));
     until("it has run for longer than max_ttl", || {
