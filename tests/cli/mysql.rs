@@ -21,6 +21,7 @@ on_both!(
     a_user_needs_its_password_and_three_rights,
     a_job_outlives_odd_defaults_and_a_locked_row,
     a_dropped_table_is_waited_out,
+    replicas_are_sent_rows_or_we_warn,
 );
 
 /// Runs a job that prints its term.
@@ -208,6 +209,23 @@ fn a_job_outlives_odd_defaults_and_a_locked_row(kind: Kind) {
     room.server
         .sql("BEGIN; SELECT * FROM lead_exec_leases FOR UPDATE; DO SLEEP(3); COMMIT");
     room.assert_survives(&mut leader, Duration::from_secs(9));
+}
+
+fn replicas_are_sent_rows_or_we_warn(kind: Kind) {
+    let settings = ["--log-bin=log", "--server-id=1", "--binlog-format=MIXED"];
+    let room = Room::on(Server::start_with(kind, &settings));
+    room.run("--once-per 1h -- true").exits(0).silently();
+    let log = room.server.sql("SHOW BINLOG EVENTS");
+    let mut statements = log.lines().filter(|event| event.contains("\tQuery\t"));
+    assert!(
+        !statements.any(|event| event.contains("read_only")),
+        "{log}"
+    );
+    assert!(log.contains("Write_rows") && log.contains("Update_rows"));
+
+    room.server.sql("SET GLOBAL binlog_format = STATEMENT");
+    let ended = room.run("-- true").exits(0).says("ROW or MIXED");
+    assert_eq!(ended.stderr.lines().count(), 1);
 }
 
 fn a_dropped_table_is_waited_out(kind: Kind) {

@@ -1,10 +1,9 @@
 //! The settings of a server that weaken the promise.
 
-use super::connection::{Error, Row};
+use super::connection::{Error, Reply};
 use super::table::Table;
 use super::url::TlsMode;
 use crate::core::failure::Answer;
-use std::collections::HashMap;
 
 const SETTINGS: &str = "\
 SHOW GLOBAL VARIABLES WHERE Variable_name IN ('innodb_flush_log_at_trx_commit', \
@@ -18,20 +17,17 @@ SELECT id FROM information_schema.processlist WHERE command LIKE 'Binlog Dump%'"
 const SOURCES: [&str; 2] = ["SHOW REPLICA STATUS", "SHOW SLAVE STATUS"];
 
 /// What the user has no right to see is passed over.
-async fn rows(table: &Table, sql: &str) -> Answer<Vec<Row>> {
+async fn ask(table: &Table, sql: &str) -> Answer<Reply> {
     match table.query(sql).await {
-        Ok(reply) => Ok(reply.rows),
-        Err(Error::Refused { .. }) => Ok(vec![]),
+        Ok(reply) => Ok(reply),
+        Err(Error::Refused { .. }) => Ok(Reply::default()),
         Err(Error::Failed(failure)) => Err(failure),
     }
 }
 
 pub async fn findings(table: &Table) -> Answer<Vec<String>> {
     table.check_primary().await?;
-    let mut settings = HashMap::<String, String>::new();
-    for row in rows(table, SETTINGS).await? {
-        settings.insert(row.get(0)?, row.get(1)?);
-    }
+    let settings = ask(table, SETTINGS).await?.settings()?;
     let mut findings = vec![];
 
     let flushing = settings.get("innodb_flush_log_at_trx_commit");
@@ -41,7 +37,7 @@ pub async fn findings(table: &Table) -> Answer<Vec<String>> {
              innodb_flush_log_at_trx_commit=1",
         );
     }
-    if let Some(row) = rows(table, ENGINE).await?.first()
+    if let Some(row) = ask(table, ENGINE).await?.rows.first()
         && !row.is_null(0)
         && row.get::<String>(0)? != "InnoDB"
     {
@@ -51,14 +47,14 @@ pub async fn findings(table: &Table) -> Answer<Vec<String>> {
         );
     }
     let is_semi_synchronous = settings.values().any(|value| value == "ON");
-    if !is_semi_synchronous && !rows(table, REPLICAS).await?.is_empty() {
+    if !is_semi_synchronous && !ask(table, REPLICAS).await?.rows.is_empty() {
         findings.push(
             "a failover to a replica that lags forgets the newest leases; use semi-synchronous \
              replication, or fence the job's writes",
         );
     }
     for sql in SOURCES {
-        if !rows(table, sql).await?.is_empty() {
+        if !ask(table, sql).await?.rows.is_empty() {
             findings.push(
                 "this server is a replica that takes writes, so its source can elect another \
                  leader; name the primary, and set read_only here",

@@ -7,6 +7,7 @@ use crate::store::socket::Socket;
 use mysql_common::constants::{CapabilityFlags, Command};
 use mysql_common::io::ParseBuf;
 use mysql_common::packets::ErrPacket;
+use std::collections::HashMap;
 use tokio::io::AsyncReadExt;
 
 pub const OK: u8 = 0x00;
@@ -65,6 +66,14 @@ pub struct Reply {
     /// How many rows a write's conditions found, changed or not.
     pub matched: u64,
     pub rows: Vec<Row>,
+}
+
+impl Reply {
+    /// The rows of `SHOW VARIABLES`.
+    pub fn settings(&self) -> Answer<HashMap<String, String>> {
+        let pair = |row: &Row| Ok((row.get(0)?, row.get(1)?));
+        self.rows.iter().map(pair).collect()
+    }
 }
 
 pub struct Row(Vec<Option<String>>);

@@ -26,6 +26,7 @@ use anyhow::Result;
 use async_trait::async_trait;
 use login::Connector;
 use sql::Tenure;
+use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Duration;
 use table::{Snapshot, Table};
@@ -38,6 +39,7 @@ const RACES: usize = 8;
 
 pub struct MySql {
     table: Table,
+    has_warned: Cell<bool>,
 }
 
 fn row_name(room: &str, part: Part) -> String {
@@ -79,6 +81,7 @@ impl MySql {
     pub fn new(url: &MySqlUrl, credentials: Credentials) -> Result<Self> {
         Ok(Self {
             table: Table::new(Connector::new(url, credentials)?),
+            has_warned: Cell::default(),
         })
     }
 
@@ -257,6 +260,17 @@ impl Backend for MySql {
 
     async fn audit(&self, _room: &str) -> Answer<Vec<String>> {
         audit::findings(&self.table).await
+    }
+
+    fn take_warnings(&self) -> Vec<String> {
+        if !self.table.logs_statements.get() || self.has_warned.replace(true) {
+            return vec![];
+        }
+        vec![
+            "under binlog_format=STATEMENT, replicas get no lease, receipt or pause, so a failover \
+             forgets them all; set it to ROW or MIXED"
+                .to_owned(),
+        ]
     }
 
     async fn close(&self) {

@@ -1,6 +1,7 @@
 //! The table, which is a stored format, and every statement on it.
 //!
-//! Each write is one conditional statement that commits by itself, so a frozen client holds no lock.
+//! Each write is one conditional statement that commits by itself, so a frozen client holds
+//! no lock.
 
 use crate::core::lease::Term;
 use crate::core::text::hex;
@@ -24,8 +25,9 @@ pub const SET_UP: &str = "\
 SET SESSION autocommit = 1, sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', \
   innodb_lock_wait_timeout = 2, lock_wait_timeout = 2";
 
-pub const CLUSTER_SETTINGS: &str = "\
-SHOW GLOBAL VARIABLES WHERE Variable_name IN ('wsrep_on', 'group_replication_single_primary_mode')";
+pub const REPLICATION_SETTINGS: &str = "\
+SHOW GLOBAL VARIABLES WHERE Variable_name IN ('log_bin', 'binlog_format', 'wsrep_on', \
+  'group_replication_single_primary_mode')";
 pub const GALERA_FRESH_READS: &str = "SET SESSION wsrep_sync_wait = 3";
 pub const GROUP_FRESH_READS: &str = "SET SESSION group_replication_consistency = 'BEFORE'";
 

@@ -61,6 +61,8 @@ pub struct Table {
     idle: Cell<Option<Connection>>,
     /// Several servers take writes, each by its own clock.
     pub is_multi_primary: Cell<bool>,
+    /// A replica would run our statements again, find itself read-only, and write nothing.
+    pub logs_statements: Cell<bool>,
 }
 
 impl Table {
@@ -69,6 +71,7 @@ impl Table {
             connector,
             idle: Cell::default(),
             is_multi_primary: Cell::default(),
+            logs_statements: Cell::default(),
         }
     }
 
@@ -80,18 +83,23 @@ impl Table {
         }
         let mut connection = self.connector.connect().await?;
         connection.query(sql::SET_UP).await?;
+        let settings = connection
+            .query(sql::REPLICATION_SETTINGS)
+            .await?
+            .settings()?;
+        let is = |name: &str, value: &str| settings.get(name).is_some_and(|found| found == value);
         // By default, a member of a cluster may answer a read before it has applied every write.
-        for row in connection.query(sql::CLUSTER_SETTINGS).await?.rows {
-            let name: String = row.get(0)?;
-            let value: String = row.get(1)?;
-            let setting = match (name.as_str(), value.as_str()) {
-                ("wsrep_on", "ON") => sql::GALERA_FRESH_READS,
-                ("group_replication_single_primary_mode", "OFF") => sql::GROUP_FRESH_READS,
-                _ => continue,
-            };
-            connection.query(setting).await?;
-            self.is_multi_primary.set(true);
+        let is_galera = is("wsrep_on", "ON");
+        if is_galera {
+            connection.query(sql::GALERA_FRESH_READS).await?;
         }
+        let is_group = is("group_replication_single_primary_mode", "OFF");
+        if is_group {
+            connection.query(sql::GROUP_FRESH_READS).await?;
+        }
+        self.is_multi_primary.set(is_galera || is_group);
+        self.logs_statements
+            .set(is("log_bin", "ON") && is("binlog_format", "STATEMENT"));
         Ok(connection)
     }
 
