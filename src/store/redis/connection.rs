@@ -13,6 +13,7 @@ use std::sync::Arc;
 use tokio::io::AsyncReadExt;
 
 /// How to reach any server of one kind.
+#[derive(Clone)]
 pub struct Dialer {
     /// For messages.
     pub kind: &'static str,

@@ -66,23 +66,24 @@ impl Primary {
         let files = tls_files(credentials.tls, &url.files);
         let config = || tls::config(&files, tls::Check::Full).map(Arc::new);
         let tls = url.uses_tls.then(config).transpose()?;
+        let mut login = url.login.clone();
+        login.password = login.password.or(credentials.token);
         let directory = match &url.servers {
             Servers::One(address) => Directory::Fixed(address.clone()),
             Servers::Sentinels {
                 addresses,
                 name,
-                login,
+                login: own_login,
             } => {
                 let dialer = Dialer {
                     kind: "Sentinel",
                     tls: tls.clone(),
-                    login: login.clone(),
+                    login: own_login.clone(),
                 };
-                Directory::Sentinels(Sentinels::new(dialer, name, addresses).into())
+                let password = login.password.clone();
+                Directory::Sentinels(Sentinels::new(dialer, password, name, addresses).into())
             }
         };
-        let mut login = url.login.clone();
-        login.password = login.password.or(credentials.token);
         Ok(Self {
             directory,
             dialer: Dialer {

@@ -7,7 +7,7 @@
 
 use super::connection::{Connection, Dialer, text_of, texts_of};
 use crate::core::failure::{Answer, Failure, FailureKind};
-use crate::net::within;
+use crate::net::{Token, within};
 use crate::store::socket::Address;
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use redis_protocol::resp2::types::OwnedFrame as Frame;
@@ -63,6 +63,8 @@ impl Tally {
 
 pub struct Sentinels {
     dialer: Dialer,
+    /// With the primary's password, for Sentinels that want one and were given none.
+    fallback: Option<Dialer>,
     name: String,
     /// Those of the endpoint, and those that they told us of.
     members: RefCell<Vec<Rc<Member>>>,
@@ -73,9 +75,13 @@ pub struct Sentinels {
 }
 
 impl Sentinels {
-    pub fn new(dialer: Dialer, name: &str, addresses: &[Address]) -> Self {
+    pub fn new(dialer: Dialer, password: Option<Token>, name: &str, addresses: &[Address]) -> Self {
+        let mut fallback = dialer.clone();
+        fallback.login.password = password;
+        let may_help = dialer.login.password.is_none() && fallback.login.password.is_some();
         let sentinels = Self {
             dialer,
+            fallback: may_help.then_some(fallback),
             name: name.to_owned(),
             members: RefCell::default(),
             listed: addresses.len(),
@@ -121,7 +127,7 @@ impl Sentinels {
                 Err(failure) => failures.push(failure),
             }
             let mut voters = tally.voters.max(self.voters.get());
-            // One that has just started knows of no others, so it cannot decide while they are asked.
+            // One that has just started knows of no others, so it must wait for them.
             if !pending.is_empty() {
                 voters = voters.max(self.listed);
             }
@@ -152,11 +158,35 @@ impl Sentinels {
         }
     }
 
+    async fn connect(&self, address: &Address) -> Answer<Connection> {
+        let greeted = async |dialer: &Dialer| {
+            let mut connection = dialer.connect(address).await?;
+            connection.call(&["SENTINEL", "MYID"]).await?;
+            Answer::Ok(connection)
+        };
+        let is_denied = |failure: &Failure| failure.kind == FailureKind::Denied;
+        let mut answer = greeted(&self.dialer).await;
+        if let Some(fallback) = &self.fallback
+            && answer.as_ref().is_err_and(is_denied)
+        {
+            answer = greeted(fallback).await;
+        }
+        answer.map_err(|failure| {
+            if !is_denied(&failure) {
+                return failure;
+            }
+            Failure::denied(format!(
+                "Sentinel at {address} refuses our login; check ?sentinel_user= and \
+                 ?sentinel_password="
+            ))
+        })
+    }
+
     async fn ask(&self, member: &Member) -> Answer<Vote> {
         let idle = member.idle.take();
         let mut connection = match idle.and_then(Connection::if_usable) {
             Some(connection) => connection,
-            None => self.dialer.connect(&member.address).await?,
+            None => self.connect(&member.address).await?,
         };
         let name = self.name.as_str();
         let commands: [&[&str]; 3] = [

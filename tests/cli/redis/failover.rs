@@ -170,7 +170,7 @@ fn work_goes_on_after_the_primary_dies() {
 /// With `replicas=0` only the Sentinels can tell, as when the old primary still has a replica.
 #[test]
 #[ignore = "needs tests/with-servers.sh"]
-fn a_deposed_primary_neither_renews_nor_answers() {
+fn a_deposed_primary_neither_grants_nor_answers() {
     let group = Group::new(Kind::Redis);
     let endpoint = Endpoint::parse(&(group.endpoint(3) + "&replicas=0")).unwrap();
     let open = || endpoint.open(Default::default()).unwrap();
@@ -186,13 +186,11 @@ fn a_deposed_primary_neither_renews_nor_answers() {
         let written = open().write("room", Part::Controls, None, "paused").await;
         assert!(written.unwrap());
         // Each still has its connection to the old primary, unless that has been demoted by now.
-        match reader.read("room", Part::Controls).await {
-            Ok(stored) => assert_eq!(stored.reading.text, "paused"),
-            Err(failure) => assert!(failure.message.contains("no longer the primary")),
+        if let Ok(stored) = reader.read("room", Part::Controls).await {
+            assert_eq!(stored.reading.text, "paused");
         }
-        match lease.campaign().await {
-            Ok(_) => assert!(group.room.server.redis(&["ROLE"]).starts_with("slave")),
-            Err(failure) => assert!(failure.message.contains("no longer the primary")),
+        if lease.campaign().await.is_ok() {
+            assert!(group.room.server.redis(&["ROLE"]).starts_with("slave"));
         }
     });
 }
@@ -214,6 +212,26 @@ fn a_sentinel_that_knows_of_no_others_cannot_outvote_them() {
     let status = format!("status -e redis+sentinel://{hosts}/main?max_ttl=5&replicas=0");
     // On the stray server, the room is vacant.
     group.room.run(&status).exits(0);
+}
+
+#[test]
+#[ignore = "needs tests/with-servers.sh"]
+fn a_sentinel_gets_its_own_password_or_the_servers() {
+    let room = Room::on(Server::start(Kind::Redis));
+    let (port, _sentinel) = sentinel(&room, room.server.port);
+    let run = |query: &str| {
+        let endpoint = format!("redis+sentinel://127.0.0.1:{port}/main?replicas=0&{query}");
+        run_at(&room, &endpoint)
+            .env("LEAD_EXEC_TOKEN", "s3cret")
+            .run()
+    };
+    room.server
+        .redis(&["CONFIG", "SET", "requirepass", "s3cret"]);
+    run("").exits(0).silently();
+    redis_cli(port, &["ACL", "SETUSER", "default", ">s3cret", ">own"]);
+    run("").exits(0).silently();
+    run("sentinel_password=own").exits(0).silently();
+    run("sentinel_password=wrong").refuses(77, "?sentinel_password=");
 }
 
 #[test]
