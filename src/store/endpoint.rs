@@ -145,13 +145,25 @@ impl Endpoint {
             .filter_map(Url::host_str)
             .find(|host| !is_loopback(host));
         let cleartext = exposed.map(|host| {
-            format!("secrets go to {host} in cleartext, so anyone on the path can take the lease; use TLS")
+            format!(
+                "secrets go to {host} in cleartext, so anyone on the path can take the lease; \
+                 use TLS"
+            )
         });
-        let is_hosted = matches!(self, Self::OctoStore(url) if url.host_str().is_some_and(|host| host.trim_end_matches('.') == "api.octostore.io"));
-        let guessable = (is_hosted && room.chars().count() < 20)
-            .then(|| format!("anyone who guesses the name '{room}' shares this room on the hosted service; get a private one from 'lead-exec new-room'"));
+        let is_hosted = matches!(self, Self::OctoStore(url) if is_hosted_octostore(url));
+        let guessable = (is_hosted && room.chars().count() < 20).then(|| {
+            format!(
+                "anyone who guesses the name '{room}' shares this room on the hosted service; get \
+                 a private one from 'lead-exec new-room'"
+            )
+        });
         cleartext.into_iter().chain(guessable).collect()
     }
+}
+
+fn is_hosted_octostore(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default();
+    host.trim_end_matches('.') == "api.octostore.io"
 }
 
 /// One name for the schemes of one store. After a `+` or `-` comes a driver or a variant.

@@ -98,7 +98,7 @@ impl<Store: TimedStore> TimedLease<Store> {
 
     fn vanished_rival(&self) -> Option<Leader> {
         let rival = self.rival.borrow().clone()?;
-        // What stood for a lease that a store may have forgotten has no term, and has been waited out.
+        // Without a term, it stood for a forgotten lease, and the store has waited that out.
         rival.term?;
         let now = clock::now();
         let longest = rival.ttl.unwrap_or(self.bid.ttl).max(rival.remaining);

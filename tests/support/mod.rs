@@ -1,4 +1,4 @@
-//! Servers, faulty links and certificates for the tests and the benchmark. All of it is on loopback.
+//! Servers, faulty links and certificates for the tests and the benchmark, all on loopback.
 #![allow(
     dead_code,
     unused_imports,
@@ -129,7 +129,11 @@ macro_rules! on_network_stores {
     };
     (@ $module:ident $kind:ident $($test:ident)*) => {
         mod $module {
-            $(#[test] #[ignore = "needs tests/with-servers.sh"] fn $test() { super::$test(super::Kind::$kind) })*
+            $(
+                #[test]
+                #[ignore = "needs tests/with-servers.sh"]
+                fn $test() { super::$test(super::Kind::$kind) }
+            )*
         }
     };
 }

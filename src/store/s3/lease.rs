@@ -53,7 +53,8 @@ pub struct ObjectLease {
 
 fn keeps_changing() -> Failure {
     Failure::passing(
-        "the service refuses each of our conditional writes; check that it compares ETags as S3 does",
+        "the service refuses each of our conditional writes; check that it compares ETags as \
+         S3 does",
     )
 }
 
@@ -111,7 +112,7 @@ impl ObjectLease {
         Ok(true)
     }
 
-    /// Applies `change` to the object that `token` holds, and gives its term, or `None` if it holds none.
+    /// Applies `change` to the object that `token` holds, if any, and gives its term.
     ///
     /// A conflict is no loss: a write of ours whose reply was lost causes one.
     async fn change_ours(

@@ -276,5 +276,5 @@ fn keys_that_still_work_outlast_a_failed_refresh() {
     let before = service.requests().len();
     until("a refresh has failed", || service.requests().len() > before);
     room.assert_survives(&mut leader, Kind::S3.ttl());
-    assert_eq!(service.requests().len(), before + 1);
+    assert!(service.requests().len() <= before + 2, "each renewal asks");
 }

@@ -35,10 +35,12 @@ impl Server {
             .arg(format!("--etcd-servers={etcd_url}"))
             .arg(format!("--secure-port={port}"));
         command.args(
-            "--bind-address=127.0.0.1 --advertise-address=127.0.0.1 --endpoint-reconciler-type=none --cert-dir=. \
-            --token-auth-file=tokens.csv --authorization-mode=RBAC --service-account-key-file=accounts.key \
-            --service-account-signing-key-file=accounts.key --service-account-issuer=https://localhost \
-            --service-cluster-ip-range=10.0.0.0/24 --feature-gates=WatchList=false"
+            "--bind-address=127.0.0.1 --advertise-address=127.0.0.1 \
+            --endpoint-reconciler-type=none --cert-dir=. --token-auth-file=tokens.csv \
+            --authorization-mode=RBAC --service-account-key-file=accounts.key \
+            --service-account-signing-key-file=accounts.key \
+            --service-account-issuer=https://localhost --service-cluster-ip-range=10.0.0.0/24 \
+            --feature-gates=WatchList=false"
                 .split_whitespace(),
         );
         command.args(settings);

@@ -5,7 +5,8 @@ use crate::support::output_of;
 use std::path::PathBuf;
 use std::process::Command;
 
-const LIGHT: &str = "--user=root --bind-address=127.0.0.1 --skip-name-resolve --max-connections=400 \
+const LIGHT: &str = "\
+    --user=root --bind-address=127.0.0.1 --skip-name-resolve --max-connections=400 \
     --performance-schema=OFF --innodb-buffer-pool-size=16M --innodb-use-native-aio=OFF \
     --innodb-read-io-threads=1 --innodb-write-io-threads=2 --innodb-doublewrite=0 \
     --innodb-flush-log-at-trx-commit=2";

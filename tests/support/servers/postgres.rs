@@ -22,7 +22,9 @@ impl Server {
             "-E",
             "UTF8",
         ]));
-        let rules = "local all all trust\nhost all admin 127.0.0.1/32 trust\nhostnossl all tlsonly 127.0.0.1/32 reject\nhost all all 127.0.0.1/32 scram-sha-256\n";
+        let rules = "local all all trust\nhost all admin 127.0.0.1/32 trust\n\
+            hostnossl all tlsonly 127.0.0.1/32 reject\n\
+            host all all 127.0.0.1/32 scram-sha-256\n";
         fs::write(data.join("pg_hba.conf"), rules).unwrap();
         let mut command = as_server_user("postgres");
         command
