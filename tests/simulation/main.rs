@@ -27,6 +27,8 @@ use std::ops::Range;
 use world::World;
 
 const USUAL_SEEDS: Range<u64> = 0..1000;
+/// Most mistakes show within a hundred, but the rarest takes a few thousand.
+const SEARCHED_SEEDS: Range<u64> = 0..20_000;
 
 fn number(name: &str) -> Option<u64> {
     let value = std::env::var(name).ok()?;
@@ -93,7 +95,7 @@ fn each_planted_mistake_is_caught() {
             sabotage.can_matter_in(&world.scenario)
                 && world.run().is_err_and(|broken| broken.contains(symptom))
         };
-        match (0..USUAL_SEEDS.end * 5).find(shows) {
+        match SEARCHED_SEEDS.clone().find(shows) {
             Some(seed) => println!("{sabotage:?} is caught at seed {seed}"),
             None => unnoticed.push(sabotage),
         }

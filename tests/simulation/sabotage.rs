@@ -24,6 +24,7 @@ pub enum Sabotage {
     OutstayRound,
     ReadPauseBeforeWin,
     PauseWithoutWaiting,
+    TrustStoredPause,
     LeaveSlotUnentered,
     ShareSlot,
     IgnoreDrain,
@@ -36,7 +37,7 @@ pub enum Sabotage {
 }
 
 /// Each with words from the rule that must catch it.
-pub const MISTAKES: [(Sabotage, &str); 23] = [
+pub const MISTAKES: [(Sabotage, &str); 24] = [
     (Sabotage::CountFromReply, "two jobs"),
     (Sabotage::DropMargin, "two jobs"),
     (Sabotage::ResignEarly, "resigned before"),
@@ -51,6 +52,7 @@ pub const MISTAKES: [(Sabotage, &str); 23] = [
     (Sabotage::OutstayRound, "at the next firing"),
     (Sabotage::ReadPauseBeforeWin, "during a pause"),
     (Sabotage::PauseWithoutWaiting, "during a pause"),
+    (Sabotage::TrustStoredPause, "during a pause"),
     (Sabotage::LeaveSlotUnentered, "during a pause"),
     (Sabotage::ShareSlot, "two jobs"),
     (Sabotage::IgnoreDrain, "healthy job as Paused"),
@@ -71,7 +73,9 @@ impl Sabotage {
             Self::ForgetOthersAttempts => has_rounds && scenario.retries > 0,
             Self::HideFailure => has_rounds && scenario.shares_status,
             Self::OutstayRound => has_rounds && scenario.is_gentle,
-            Self::ReadPauseBeforeWin => scenario.is_steered && !scenario.is_gentle,
+            Self::ReadPauseBeforeWin | Self::TrustStoredPause => {
+                scenario.is_steered && !scenario.is_gentle
+            }
             Self::PauseWithoutWaiting | Self::IgnoreDrain | Self::IgnoreSuccessor => {
                 scenario.is_steered
             }

@@ -1,6 +1,7 @@
 //! The job is gone, and we keep the lease until the store knows what became of its round.
 //!
-//! With `--retries` a failure is first counted in the controls. Only the last attempt gets a receipt.
+//! With `--retries` a failure is first counted in the controls. Only the last attempt gets a
+//! receipt.
 
 use super::leaving::{Leaving, Release, Then};
 use super::operator::Operator;

@@ -23,7 +23,7 @@ const REFUSAL_PATIENCE: Duration = Duration::from_secs(30);
 const LONGEST_REQUEST: Duration = Duration::from_secs(10);
 /// The last look before giving up gets at least this long.
 const SHORTEST_REQUEST: Duration = Duration::from_secs(1);
-/// An outage that lasts this long is no hiccup, and a candidate that will give up only later says so.
+/// An outage this long is no hiccup, and a candidate that will give up only later says so.
 const OUTAGE_WORTH_A_LINE: Duration = Duration::from_secs(10);
 /// Stores round a lease's remaining time, and notice its end late.
 const EXPIRY_SLACK: Duration = Duration::from_secs(2);

@@ -1,6 +1,7 @@
 //! `pause`, `resume` and `step-down`, request by request as `src/run/steering` makes them.
 
 use crate::network::{Question, Reply};
+use crate::sabotage::Sabotage;
 use crate::scenario::Scenario;
 use lead_exec::core::controls::{Controls, Pause, StepDown, Unknown};
 use lead_exec::core::lease::{Leader, Term};
@@ -58,8 +59,7 @@ pub struct Command {
     pub wish: Wish,
     pub began_at: Duration,
     step: Step,
-    /// For `Sabotage::PauseWithoutWaiting`.
-    is_hasty: bool,
+    sabotage: Option<Sabotage>,
     /// Of the pause that is being watched.
     since: WallTime,
     slots: u8,
@@ -70,7 +70,7 @@ pub struct Command {
 }
 
 impl Command {
-    pub fn new(wish: Wish, now: Duration, is_hasty: bool) -> Self {
+    pub fn new(wish: Wish, now: Duration, sabotage: Option<Sabotage>) -> Self {
         Self {
             step: match wish {
                 Wish::StepDown { .. } => Step::Finding,
@@ -78,7 +78,7 @@ impl Command {
             },
             wish,
             began_at: now,
-            is_hasty,
+            sabotage,
             since: WallTime(0),
             slots: 1,
             request: None,
@@ -145,7 +145,9 @@ impl Command {
             (Wish::Pause { span, drain }, _) => {
                 controls.set_pause(Some(pause(&found, *span, *drain)));
                 // Always a write, so that no `resume` that is still on its way lands after it.
-                return self.go(Step::Writing { over, controls });
+                if self.sabotage != Some(Sabotage::TrustStoredPause) {
+                    return self.go(Step::Writing { over, controls });
+                }
             }
             (_, None) => controls.set_pause(None),
             (_, Some((_, request))) if self.ending.is_some() => {
@@ -163,8 +165,9 @@ impl Command {
     }
 
     fn on_changed(&mut self, controls: &Controls) -> Next {
+        let is_hasty = self.sabotage == Some(Sabotage::PauseWithoutWaiting);
         match (&self.wish, self.ending) {
-            (Wish::Pause { .. }, _) if !self.is_hasty => self.watch(controls),
+            (Wish::Pause { .. }, _) if !is_hasty => self.watch(controls),
             (Wish::Pause { .. } | Wish::Resume, _) => Next::End(Ending::Done),
             (Wish::StepDown { .. }, None) => self.go(Step::AwaitingExit),
             (Wish::StepDown { .. }, Some(ending)) => Next::End(ending),

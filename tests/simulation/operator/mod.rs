@@ -5,7 +5,6 @@ mod command;
 use crate::coverage::Feature;
 use crate::host::Origin;
 use crate::network::Reply;
-use crate::sabotage::Sabotage;
 use crate::time::{NEVER, one_in, up_to};
 use crate::world::{Checked, World, note};
 use command::{Command, Next};
@@ -155,8 +154,7 @@ impl World {
             Wish::StepDown { .. } => {}
         }
         self.witness_command(&wish);
-        let is_hasty = self.sabotage == Some(Sabotage::PauseWithoutWaiting);
-        self.operator.command = Some(Command::new(wish, self.now, is_hasty));
+        self.operator.command = Some(Command::new(wish, self.now, self.sabotage));
         self.operator.wake_at = self.now;
         self.operator.give_up_at = self.now + PATIENCE;
     }
@@ -169,7 +167,15 @@ impl World {
         if ending == Ending::Done {
             self.seen.add(feature_of(&command.wish));
         }
-        if command.began_at < self.scenario.calm_at() {
+        let has_failed_to_resume =
+            matches!((&command.wish, ending), (Wish::Resume, Ending::Failed));
+        if has_failed_to_resume && self.is_rough() && self.random.bool() {
+            // Its write may still be on its way.
+            self.begin_command(Wish::Pause {
+                span: None,
+                drain: false,
+            });
+        } else if command.began_at < self.scenario.calm_at() {
             self.rest_operator();
         } else if ending == Ending::Done {
             self.operator.wake_at = NEVER;

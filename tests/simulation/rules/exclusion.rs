@@ -75,8 +75,8 @@ impl World {
         Ok(())
     }
 
-    /// No lease can help a machine that wakes with its job alive, for as long as a kill takes. Nor a
-    /// process that outlives SIGKILL, once another fault has cost it the lease.
+    /// No lease can help a machine that wakes with its job alive, for as long as a kill takes. Nor
+    /// a process that outlives SIGKILL, once another fault has cost it the lease.
     fn is_beyond_help(&self, process: &Process, job: &Job) -> bool {
         let woke_at = self.hosts[process.host].suspended_until;
         let is_asleep = !woke_at.is_zero() && self.now <= woke_at + KILL_LATENCY;

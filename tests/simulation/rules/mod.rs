@@ -5,8 +5,9 @@ mod exclusion;
 mod liveness;
 mod rounds;
 mod steering;
+mod witness;
 
-pub use conduct::Conduct;
+pub use witness::Conduct;
 
 use crate::store::SLOTS;
 use lead_exec::core::lease::Term;
