@@ -234,6 +234,7 @@ fn drivers_that_check_the_certificate_make_us_check_it() {
         ),
         (format!("jdbc:postgresql://{place}&ssl=true&{lax}"), 0),
         (format!("postgres://{place}&ssl=true"), 0),
+        (format!("postgres://{place}&sslmode=verify-full&ssl=1"), 69),
         (format!("postgres://{place}&sslaccept=strict"), 69),
         (
             format!("postgres://{place}&sslaccept=strict&sslcert={ca}"),

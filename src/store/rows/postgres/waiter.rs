@@ -107,11 +107,8 @@ impl Waiter {
             listener.probe(&self.line).await;
         }
         // Behind a pooler, the lock would stay with a connection that is not ours.
-        if let Some(queue) = self
-            .topic
-            .queue
-            .as_ref()
-            .filter(|_| listener.is_known_to_hear())
+        if let Some(queue) = &self.topic.queue
+            && listener.is_known_to_hear()
         {
             self.seat = Some(Seat::new(&listener.wire, &queue.name));
         }
@@ -122,7 +119,7 @@ impl Waiter {
     }
 
     fn needs_wins(&self) -> bool {
-        // That flag is also set while no leader is known, and then no resign will prompt a look.
+        // `hears_old_release` is also set while no leader is known, so no resign is to come.
         let is_in_front = self.seat.as_ref().is_some_and(Seat::is_in_front);
         self.topic.slots > 0 && (self.topic.hears_old_release || !is_in_front)
     }

@@ -34,10 +34,15 @@ pub fn translate(syntax: Syntax, mut given: Pairs) -> Result<Pairs> {
     let cert_is_ca = is_prisma && !has("sslkey") && !has("sslrootcert");
     // JDBC checks the certificate unless it is told not to.
     let jdbc_checks = syntax == Syntax::Jdbc && !has("sslfactory");
+    let verifies = |(name, mode): &(String, String)| {
+        name == "sslmode" && mode.to_lowercase().starts_with("verify")
+    };
+    // Whichever comes last, `ssl=true` does not weaken that.
+    let mode_stands = given.iter().any(verifies) || (syntax == Syntax::Jdbc && has("sslmode"));
     let mut translated = vec![];
     for (name, value) in &given {
         let (name, value) = match (name.as_str(), &*value.to_lowercase()) {
-            ("ssl", _) if has("sslmode") && syntax == Syntax::Jdbc => continue,
+            ("ssl", _) if mode_stands => continue,
             ("ssl", "true") if jdbc_checks => ("sslmode", "verify-full"),
             ("ssl", "true" | "1") | ("sslmode", "no-verify") => ("sslmode", "require"),
             ("ssl", "false" | "0") => continue,
