@@ -29,6 +29,8 @@ async fn next_change(connection: &mut Connection, slots: u8) -> Answer<Change> {
         match message.last().and_then(|key| script::parse_key(key)) {
             Some((_, Part::Slot(slot))) if slot < slots => return Ok(Change::Slot(slot)),
             Some((_, Part::Controls)) => return Ok(Change::Controls),
+            // The lease that `doctor` tries out is no slot.
+            Some((_, Part::Probe)) if slots > 0 => return Ok(Change::Unknown),
             _ => {}
         }
     }

@@ -107,6 +107,16 @@ fn a_pause_waits_for_a_job_whose_lease_was_forgotten() {
 
 #[test]
 #[ignore = "needs tests/with-servers.sh"]
+fn doctor_says_why_a_new_server_cannot_be_won_yet() {
+    let room = Room::on(Server::forgetful_redis(Kind::Redis, &[]));
+    let endpoint = format!("redis://127.0.0.1:{}?max_ttl=300", room.server.port);
+    let ended = room.run(&format!("doctor -e {endpoint}"));
+    let said = ended.stdout + &ended.stderr;
+    assert!(said.contains("may have forgotten a lease"), "{said}");
+}
+
+#[test]
+#[ignore = "needs tests/with-servers.sh"]
 fn a_server_that_started_long_ago_needs_no_wait() {
     let room = Room::on(Server::forgetful_redis(Kind::Redis, &[]));
     until("it has run for longer than max_ttl", || {
