@@ -22,11 +22,12 @@ fn etcdctl_lock_and_we_exclude_each_other() {
             .start()
     };
     let keys = || {
-        output_of(
-            room.server
-                .etcdctl()
-                .args(["get", "--prefix", "--keys-only", &room.name]),
-        )
+        output_of(room.server.etcdctl().args([
+            "get",
+            "--prefix",
+            "--keys-only",
+            &format!("{}/", room.name),
+        ]))
         .split_whitespace()
         .count()
     };
@@ -55,7 +56,8 @@ fn waiters_leave_nothing_behind_and_a_deleted_key_is_a_loss() {
     room.run("-n --ttl 300 -- true").exits(75);
     room.run("--wait 0.3 --ttl 300 -- true").exits(75);
     room.job("b", "--ttl 300", "work").waiting().terminate();
-    let left: Value = serde_json::from_str(&etcdctl("get --prefix room -w json")).unwrap();
+    let queue = etcdctl(&format!("get --prefix {}/ -w json", room.name));
+    let left: Value = serde_json::from_str(&queue).unwrap();
     assert_eq!(
         [&left["count"], &left["kvs"][0]["create_revision"]],
         [&json!(1), &json!(room.beats()[0].term)]
