@@ -110,7 +110,7 @@ pub fn check(reply: Reply, request: &Value) -> Answer<Reply> {
             "the gateway needs one without a CN, and a user and password",
         )),
         None if reply.status == 404 => Err(reply.failure_as(
-            FailureKind::Unusable,
+            FailureKind::NotFound,
             Some("no v3 JSON gateway"),
             "check the endpoint, and etcd's enable-grpc-gateway",
         )),

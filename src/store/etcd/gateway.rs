@@ -2,7 +2,7 @@
 
 use super::errors::{Error, check};
 use super::session::{self, Session};
-use super::wire::{Event, Range, Snapshot, Txn, read};
+use super::wire::{Event, Snapshot, Txn, read};
 use crate::core::failure::{Answer, Failure};
 use crate::core::text::excerpt;
 use crate::core::time::WallTime;
@@ -79,24 +79,8 @@ impl Gateway {
     pub async fn read_together(&self, ranges: &[Value], size: Size) -> Answer<Snapshot> {
         let reads: Vec<_> = ranges.iter().map(read).collect();
         let body = json!({"success": reads});
-        let reply = self.ask("kv/txn", &body, size, Error::is_full).await?;
-        if Error::in_reply(&reply).is_none() {
-            return Ok(reply.parse::<Txn>()?.into());
-        }
-        // Over its quota, etcd 3.4 refuses even a transaction that only reads.
-        let mut snapshot: Option<Snapshot> = None;
-        for mut range in ranges.iter().cloned() {
-            if let Some(snapshot) = &snapshot {
-                range["revision"] = snapshot.header.revision.to_string().into();
-            }
-            let Range { header, kvs, .. } = self.call_sized("kv/range", range, size).await?;
-            let found = vec![];
-            snapshot
-                .get_or_insert(Snapshot { header, found })
-                .found
-                .push(kvs);
-        }
-        snapshot.ok_or_else(|| reply.nonsense())
+        let txn: Txn = self.call_sized("kv/txn", body, size).await?;
+        Ok(txn.into())
     }
 
     /// The clock of the member that answered last. etcd shows it only as HTTP's `Date`.

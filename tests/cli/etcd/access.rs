@@ -51,6 +51,12 @@ fn passwords_rights_and_expiring_tokens() {
         etcdctl(&room, arguments);
     }
     room.run("-- echo ran").refuses(77, "etcd://USER@");
+    let mut doctor = room.command(&format!(
+        "doctor -e etcd://app@127.0.0.1:{}",
+        room.server.port
+    ));
+    let said = doctor.env("LEAD_EXEC_TOKEN", "hunter2").run().exits(0);
+    assert!(said.stdout.contains("etcd has one member"), "{said:?}");
     assert!(
         !as_user("", "hunter3")
             .run()
@@ -172,4 +178,27 @@ fn passing_over_silent_members_costs_no_new_login() {
     block_on(backend.read(&room.name, Part::Ledger)).unwrap();
     assert_eq!(working.count("kv/range"), 1);
     assert_eq!(working.count("authenticate"), 0);
+}
+
+#[test]
+#[ignore = "needs tests/with-servers.sh"]
+fn a_sidecars_early_404_is_waited_out() {
+    let room = Room::new(Kind::Etcd);
+    let (port, ready) = (room.server.port, room.path("ready"));
+    let sidecar = Scripted::new(move |request, out| {
+        let (status, body) = match ready.exists() {
+            true => request.forward(port),
+            false => (404, Value::Null),
+        };
+        respond(out, status, "", &body.to_string());
+    });
+    let endpoint = format!("-e etcd://127.0.0.1:{}", sidecar.port);
+    room.run(&format!("{endpoint} -- echo ran"))
+        .refuses(69, "no v3 JSON gateway");
+    let waiter = room
+        .command(&format!("{endpoint} --wait 80 -- true"))
+        .start();
+    waiter.await_message("no v3 JSON gateway");
+    room.write("ready", "");
+    waiter.end().exits(0);
 }
