@@ -69,8 +69,11 @@ fn a_full_disk_or_a_file_mounted_alone_starts_no_job_as_root() {
         "mkdir disk; mount -t tmpfs -o size=64k none disk; {fill}"
     ))
     .refuses(69, "free some space");
-    run(&format!("mount -t tmpfs -o size=256k none disk; lead-exec -e sqlite:disk/db -- true; rm disk/db-*; {fill}"))
-        .refuses(69, "free some space");
+    run(&format!(
+        "mount -t tmpfs -o size=256k none disk; \
+ lead-exec -e sqlite:disk/db -- true; rm disk/db-*; {fill}"
+    ))
+    .refuses(69, "free some space");
     run("touch a b; mount --bind a b; lead-exec -e sqlite:b -- echo ran")
         .refuses(64, "whole folder");
 }

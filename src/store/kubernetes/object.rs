@@ -89,7 +89,7 @@ impl Object {
             .unwrap_or_default()
     }
 
-    /// Another program that takes over leaves our annotations in place, so the holder must match too.
+    /// Another program that takes over leaves our annotations, so the holder must match too.
     pub fn is_held_by(&self, bid: &Bid, claim: &str) -> bool {
         self.annotation(CLAIM) == claim && self.holder() == bid.candidate
     }
@@ -171,7 +171,8 @@ impl Object {
             .and_then(|version| version.parse::<u64>().ok());
         let term = version.ok_or_else(|| {
             Failure::unusable(
-                "this API server's resourceVersion is not a number, so it gives no terms; use another store",
+                "this API server's resourceVersion is not a number, so it gives no terms; \
+                 use another store",
             )
         })?;
         if self.last_written().is_none() {

@@ -1,6 +1,6 @@
 //! The server ends no lease, so everyone must be able to tell a live holder from a dead one.
 
-use super::{kubectl, lease};
+use super::{kubectl, lease, patch_spec};
 use crate::support::harness::*;
 use lead_exec::store::names::Part;
 
@@ -87,10 +87,7 @@ fn an_unstamped_holder_is_safe_while_it_renews_and_is_replaced_when_it_stops() {
     let renew = |second: u64| {
         let time = format!("2001-01-01T00:00:{:02}.000000Z", second % 60);
         let spec = json!({"holderIdentity": "other", "leaseDurationSeconds": 6, "renewTime": time});
-        kubectl(
-            &room,
-            &format!("patch lease ROOM -p {}", json!({"spec": spec})),
-        );
+        patch_spec(&room, spec);
     };
     renew(0);
     assert_eq!(managed_fields(&room), Value::Null);
@@ -107,8 +104,8 @@ fn an_unstamped_holder_is_safe_while_it_renews_and_is_replaced_when_it_stops() {
 fn a_holder_that_died_unstamped_is_replaced_a_ttl_after_the_first_look() {
     let room = Room::new(Kind::Kubernetes);
     create_bare_lease(&room);
-    let spec = json!({"spec": {"holderIdentity": "other", "leaseDurationSeconds": 2}});
-    kubectl(&room, &format!("patch lease ROOM -p {spec}"));
+    let spec = json!({"holderIdentity": "other", "leaseDurationSeconds": 2});
+    patch_spec(&room, spec);
     room.job("b", "-n", "beat").run().exits(75);
     await_takeover_by_short_waits(&room, "-n");
 }

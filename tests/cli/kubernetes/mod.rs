@@ -19,9 +19,33 @@ fn kubectl(room: &Room, arguments: &str) -> String {
     )
 }
 
+/// A request for the room's Lease. On a busy machine, kubectl can take most of a TTL to start.
+fn curl(room: &Room) -> Command {
+    let leases = "apis/coordination.k8s.io/v1/namespaces/default/leases";
+    let url = format!(
+        "https://127.0.0.1:{}/{leases}/{}",
+        room.server.port, room.name
+    );
+    let mut command = room.program("curl");
+    command.args(["-fsS", "-H", "Authorization: Bearer admin-token", &url]);
+    command
+        .arg("--cacert")
+        .arg(room.server.path("apiserver.crt"));
+    command
+}
+
 fn lease(room: &Room) -> Value {
-    let lease = kubectl(room, "get lease ROOM -o json --show-managed-fields");
-    serde_json::from_str(&lease).unwrap()
+    output_of(&mut curl(room)).parse().unwrap()
+}
+
+fn patch_spec(room: &Room, spec: Value) {
+    let mut command = curl(room);
+    command.args([
+        "-XPATCH",
+        "-H",
+        "Content-Type: application/merge-patch+json",
+    ]);
+    output_of(command.args(["-d", &json!({"spec": spec}).to_string()]));
 }
 
 fn backend(room: &Room, token: &str) -> Rc<dyn Backend> {
@@ -240,7 +264,10 @@ fn the_shipped_manifests_work_in_a_pod_with_a_rotating_token_as_root() {
             "next",
             &kubectl(
                 &room,
-                &format!("create token lead-exec -n ROOM --bound-object-kind=Secret --bound-object-name={secret}"),
+                &format!(
+                    "create token lead-exec -n ROOM --bound-object-kind=Secret \
+                     --bound-object-name={secret}"
+                ),
             ),
         );
         fs::rename(room.path("next"), room.path("token")).unwrap();
@@ -248,7 +275,11 @@ fn the_shipped_manifests_work_in_a_pod_with_a_rotating_token_as_root() {
     rotate("first");
     room.write("namespace", &room.name);
     fs::copy(room.server.path("apiserver.crt"), room.path("ca.crt")).unwrap();
-    room.write("pod", "mount -t tmpfs none /run; mkdir -p /run/secrets/kubernetes.io; ln -s $PWD /run/secrets/kubernetes.io/serviceaccount; exec \"$@\"");
+    room.write(
+        "pod",
+        "mount -t tmpfs none /run; mkdir -p /run/secrets/kubernetes.io; \
+         ln -s $PWD /run/secrets/kubernetes.io/serviceaccount; exec \"$@\"",
+    );
     let mut command = room.job_under("unshare -m sh pod", "a", "-e kubernetes://", "work");
     command
         .env_remove("LEAD_EXEC_KUBERNETES_API")
@@ -279,4 +310,20 @@ fn the_shipped_manifests_work_in_a_pod_with_a_rotating_token_as_root() {
             .contains("401")
     });
     room.assert_survives(&mut leader, Kind::Kubernetes.ttl());
+}
+
+#[test]
+#[ignore = "needs tests/with-servers.sh"]
+fn doctor_tells_a_role_that_lacks_a_verb_from_ours() {
+    let room = Room::new(Kind::Kubernetes);
+    assert!(
+        !room
+            .run("doctor")
+            .exits(0)
+            .stdout
+            .contains("grant the verb")
+    );
+    let token = account(&room, "role", "--verb=get,create,update,watch");
+    let said = room.command("doctor").env("LEAD_EXEC_TOKEN", token).run();
+    assert!(said.exits(0).stdout.contains("grant the verb 'list'"));
 }

@@ -105,10 +105,9 @@ fn the_embedded_database_opens_and_a_lease_of_an_earlier_boot_is_over() {
     let store = open(Endpoint::Sqlite(folder.path().join("db")));
     block_on(async {
         assert_has_the_receipt(&store).await;
+        let won = store.lease.campaign().await.unwrap();
         // Its term is far ahead of the clock.
-        assert!(
-            matches!(store.lease.campaign().await.unwrap(), Campaign::Won(grant) if grant.term == Term(9_000_000_000_000_001))
-        );
+        assert!(matches!(won, Campaign::Won(grant) if grant.term == Term(9_000_000_000_000_001)));
     });
 }
 
