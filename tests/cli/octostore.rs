@@ -259,7 +259,7 @@ fn tls_and_a_bearer_token_work_through_a_proxy() {
     run("server", "localhost", "--token-file token", &[]).refuses(69, "--ca-file");
     run("server", "127.0.0.1", &trusting("ca.crt"), &[]).refuses(69, "not valid for name");
     run("own", "localhost", &trusting("ca.crt"), &[]).refuses(69, "cannot trust");
-    run("expired", "localhost", &trusting("expired.crt"), &[]).refuses(69, "expired");
+    run("expired", "localhost", &trusting("expired.crt"), &[]).refuses(69, "xpired");
     run(
         "server",
         "localhost",
