@@ -48,6 +48,10 @@ pub struct Pause {
     /// A job that is running may go on to its end.
     #[serde(default)]
     pub drain: bool,
+    /// How often it was given again. So each `pause` is a write, and a `resume` that is still on
+    /// its way cannot land after it.
+    #[serde(default)]
+    pub repeats: u32,
     #[serde(flatten)]
     pub unknown: Unknown,
 }

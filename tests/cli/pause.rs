@@ -200,6 +200,18 @@ fn a_second_pause_never_shortens_the_first() {
     assert!(first.is_some() && until_after("--for 1h") == first);
     assert!(until_after("--for 3h") > first);
     assert_eq!([until_after(""), until_after("--for 1h")], [None, None]);
+
+    // Even one that changes nothing is written, which makes a late write of `resume` fail.
+    let database = rusqlite::Connection::open(room.server.path("leases.db")).unwrap();
+    let query = "SELECT term FROM lead_exec_leases WHERE room LIKE '%-controls'";
+    let version = || {
+        database
+            .query_row(query, [], |row| row.get::<_, i64>(0))
+            .unwrap()
+    };
+    let before = version();
+    until_after("");
+    assert!(version() > before);
 }
 
 #[test]

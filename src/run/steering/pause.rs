@@ -26,17 +26,17 @@ pub struct PauseRequest {
 }
 
 pub async fn pause(room: &Room, request: &PauseRequest) -> Told {
-    let was_repaired = repair(room).await?;
-    let (earlier, controls) = change(room, |controls| {
-        controls.set_pause(Some(request.apply(room, controls)))
-    })
-    .await?;
+    let set_pause =
+        |controls: &mut Controls| controls.set_pause(Some(request.apply(room, controls)));
+    // The damaged text may have held a pause, so there must be no moment without one.
+    let was_repaired = repair(room, set_pause).await?;
+    let (earlier, controls) = change(room, set_pause).await?;
     let mut watch = Watch::new(room, request);
     let pause = watch.until_vacant(controls).await?;
     let found = match (earlier, &watch.first_leader) {
+        _ if was_repaired => "had damaged controls".to_owned(),
         (Some(_), _) => "was paused already".to_owned(),
         (None, Some(leader)) => format!("was led by {leader}"),
-        _ if was_repaired => "had damaged controls".to_owned(),
         _ if is_unused(room).await => UNUSED.to_owned(),
         _ => "was vacant".to_owned(),
     };
@@ -44,7 +44,7 @@ pub async fn pause(room: &Room, request: &PauseRequest) -> Told {
 }
 
 pub async fn resume(room: &Room) -> Told {
-    if repair(room).await? {
+    if repair(room, |_| {}).await? {
         return Ok("had damaged controls; they are repaired, and it is not paused".to_owned());
     }
     let (earlier, _) = change(room, |controls| controls.set_pause(None)).await?;
@@ -96,6 +96,7 @@ impl PauseRequest {
                 .zip(earlier.until)
                 .map(|(ours, theirs)| ours.max(theirs)),
             drain: self.drain && earlier.drain,
+            repeats: earlier.repeats.wrapping_add(1),
             ..earlier
         }
     }
@@ -104,12 +105,13 @@ impl PauseRequest {
 /// Replaces damaged controls, and says whether they were.
 ///
 /// No job can start while they are damaged, so the slots that are held are all that are in use.
-async fn repair(room: &Room) -> Answer<bool> {
+async fn repair(room: &Room, change: impl Fn(&mut Controls)) -> Answer<bool> {
     let found = persist(async || room.read(Part::Controls).await).await?;
     if !Controls::is_damaged(&found.text) {
         return Ok(false);
     }
-    let mut repaired = Controls::empty(clock::wall());
+    let mut repaired = Controls::empty(found.at.unwrap_or_else(clock::wall));
+    change(&mut repaired);
     for slot in 1..MOST_SLOTS {
         if persist(async || room.onlooker(slot).leader().await)
             .await?
