@@ -1,4 +1,4 @@
-//! The recipes of `docs/operating.md` and `docs/cron.md`, run as they are printed.
+//! The recipes of the README, `docs/operating.md` and `docs/cron.md`, run as they are printed.
 
 use super::slots::holders;
 use crate::support::harness::*;
@@ -238,4 +238,61 @@ fn every_line_of_the_example_crontab_and_the_ping() {
     assert_eq!(run(&ping.replace("--room backup", "--room other")), 3);
     let pings = monitor.requests();
     assert!(pings.len() == 2 && pings.iter().all(|ping| ping.head.starts_with("GET /3 ")));
+}
+
+#[test]
+fn the_readmes_failover() {
+    let room = Room::local();
+    let line = format!("exec {}", recipe("README.md", "See a failover"));
+    let first = room.shell(&line).start();
+    until("the first works", || first.stdout().contains("works, term"));
+    let second = room.shell(&line).waiting();
+    assert_eq!(second.stdout(), "");
+    first.signal(Signal::SIGKILL);
+    until("the second works", || {
+        second.stdout().contains("works, term")
+    });
+}
+
+#[test]
+fn the_readmes_crontab() {
+    let room = room_with_worker("backup", "");
+    install(&room, "backup", "exit 3");
+    let run = |line: &str| {
+        let command = line.splitn(6, ' ').last().unwrap();
+        room.shell(&format!("PATH=$PATH:$PWD/bin\n{command}")).run()
+    };
+    let crontab = recipe("README.md", "In a crontab");
+    let (backup, check) = crontab.split_once('\n').unwrap();
+    run(backup).exits(3);
+    assert!(run(check).exits(1).stdout.contains("backup  failed"));
+}
+
+#[test]
+fn the_readmes_steering() {
+    let room = room_with_worker("worker", "work");
+    let _leader = room.leader("--rejoin", "work");
+    let _standby = room.job("b", "", "work").waiting();
+    let lines = recipe("README.md", "Steer it from anywhere");
+    room.shell(&format!("set -e\n{lines}")).run().exits(0);
+    let resumed = room.beats().len();
+    until("it works again", || room.beats().len() > resumed);
+}
+
+#[test]
+fn the_readmes_translations() {
+    let room = Room::local();
+    install(&room, "job", "echo ran");
+    let readme = fs::read_to_string(repository("README.md")).unwrap();
+    let cells = readme
+        .lines()
+        .filter_map(|row| row.split_once("` | `lead-exec"));
+    let lines: Vec<_> = cells
+        .map(|(_, ours)| ours.trim_end_matches("` |"))
+        .collect();
+    assert_eq!(lines.len(), 6);
+    for line in lines {
+        let mut command = room.shell(&format!("PATH=$PATH:$PWD/bin\nlead-exec{line}"));
+        assert!(command.run().exits(0).stdout.starts_with("ran\n"));
+    }
 }
