@@ -101,8 +101,8 @@ impl StoreConfig {
             tls,
         };
         Ok(Self {
+            label: label(&endpoint, &text),
             endpoint,
-            label: without_password(tidy(&text)),
             origin,
             file,
             credentials,
@@ -122,6 +122,16 @@ impl StoreConfig {
             reports.push(Report::NoEndpoint { empty_file });
         }
         reports
+    }
+}
+
+/// `kubernetes://` alone would hide which cluster a kubeconfig has chosen.
+fn label(endpoint: &Endpoint, text: &str) -> String {
+    match endpoint {
+        Endpoint::Kubernetes(address) if let Some(context) = &address.context => {
+            format!("kubernetes://{}?context={context}", address.namespace)
+        }
+        _ => without_password(tidy(text)),
     }
 }
 
