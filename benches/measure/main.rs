@@ -3,7 +3,7 @@
 //!     tests/with-servers.sh -- cargo bench --bench measure -- WHAT
 //!
 //! WHAT is `speed`, `crowd [STORE [STANDBYS]]`, `hand-overs [ROOMS]`, `held [ROOMS [SECONDS]]`,
-//! `endurance` or `faults`.
+//! `list [STORE]`, `endurance` or `faults`.
 
 // A link to `tests/support`.
 mod support;
@@ -11,6 +11,7 @@ mod support;
 mod crowd;
 mod endurance;
 mod faults;
+mod list;
 mod peers;
 mod rooms;
 mod speed;
@@ -33,6 +34,7 @@ fn main() {
             let span = Duration::from_secs(number(2).unwrap_or(300) as u64);
             rooms::hold(number(1).unwrap_or(1000), span);
         }
+        Some("list") => list::run(word(1)),
         Some("endurance") => endurance::run(),
         Some("faults") => faults::run(),
         Some(other) => panic!("no measurement is called {other}"),

@@ -1,0 +1,98 @@
+//! `list` of many rooms, each with a used lease, a full set of receipts and a full history.
+
+use crate::support::harness::*;
+use futures_util::{StreamExt, stream};
+use lead_exec::core::lease::Campaign;
+use lead_exec::store::names::Part;
+use lead_exec::store::{Backend, Bid};
+use std::ops::Range;
+use std::rc::Rc;
+use std::time::Instant;
+
+const KINDS: [Kind; 8] = [
+    Kind::Local,
+    Kind::Postgres,
+    Kind::MySql,
+    Kind::Redis,
+    Kind::Etcd,
+    Kind::Kubernetes,
+    Kind::D1,
+    Kind::S3,
+];
+const SIZES: [usize; 2] = [1_000, 10_000];
+const SAMPLES: usize = 5;
+
+/// What a nightly job has stored after some months.
+struct Contents {
+    ledger: String,
+    receipts: String,
+}
+
+fn contents() -> Contents {
+    let room = Room::local();
+    for days_ago in (0..50).rev() {
+        let mut night = room.command("--once-per @daily -- true");
+        night.clock_off_by(-days_ago * 86_400_000).run().exits(0);
+    }
+    let backend = room.server.backend(room.server.port);
+    let lease = backend.clone().lease(Bid::onlooker(&room.name, &*backend));
+    block_on(async {
+        let stored = backend.read(&room.name, Part::Ledger).await.unwrap();
+        Contents {
+            ledger: stored.reading.text.replace(&room.name, "ROOM"),
+            receipts: lease.receipts().await.unwrap(),
+        }
+    })
+}
+
+async fn fill(backend: Rc<dyn Backend>, number: usize, contents: &Contents) {
+    let room = format!("job-{number}");
+    let bid = Bid::new(&room, "host", Duration::from_secs(120));
+    let lease = backend.clone().lease(bid);
+    assert!(matches!(lease.campaign().await.unwrap(), Campaign::Won(_)));
+    assert!(lease.set_receipts(&contents.receipts).await.unwrap());
+    lease.resign().await.unwrap();
+    let ledger = contents.ledger.replace("ROOM", &room);
+    let written = backend.write(&room, Part::Ledger, None, &ledger).await;
+    assert!(written.unwrap());
+}
+
+fn add_rooms(server: &Server, numbers: Range<usize>, contents: &Contents) {
+    block_on(async {
+        let backend = server.backend(server.port);
+        let fill = |number| fill(backend.clone(), number, contents);
+        stream::iter(numbers).for_each_concurrent(8, fill).await;
+    });
+}
+
+fn median_seconds(room: &Room, rooms: usize) -> f64 {
+    let sample = |_| {
+        let began = Instant::now();
+        let listed = output_of(&mut room.command("list --json"));
+        let seconds = began.elapsed().as_secs_f64();
+        assert_eq!(listed.lines().count(), rooms);
+        seconds
+    };
+    let mut samples: Vec<_> = (0..SAMPLES).map(sample).collect();
+    samples.sort_by(f64::total_cmp);
+    samples[SAMPLES / 2]
+}
+
+pub fn run(only: Option<&str>) {
+    let contents = contents();
+    println!("| `list`, s | 1,000 rooms | 10,000 | ratio |\n|---|--:|--:|--:|");
+    for kind in KINDS {
+        let name = format!("{kind:?}");
+        if only.is_some_and(|only| !only.eq_ignore_ascii_case(&name)) {
+            continue;
+        }
+        let room = Room::on(Server::start(kind));
+        let mut rooms = 0;
+        let [few, many] = SIZES.map(|size| {
+            add_rooms(&room.server, rooms..size, &contents);
+            rooms = size;
+            median_seconds(&room, rooms)
+        });
+        println!("| {name} | {few:.2} | {many:.2} | {:.1}× |", many / few);
+    }
+}
