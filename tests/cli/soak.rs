@@ -1,4 +1,4 @@
-//! A chaos soak: five candidates on a real store, and one random fault after another.
+//! A chaos soak: five candidates on a real store, and one random fault or order after another.
 //!
 //! `SOAK_HANDOVERS` sets how many hand-overs each store must see. Each run draws its history into
 //! `target/tmp/soak-STORE.svg`.
@@ -12,9 +12,11 @@ use std::time::UNIX_EPOCH;
 
 const HOSTS: usize = 5;
 /// A worker that ignores the stop signal, beside a main process that obeys it.
-const JOB: &str = "(trap '' TERM HUP; work) & work";
+const JOB: &str = r#"
+beat() { echo "$LEASE_CANDIDATE $LEASE_TERM $EPOCHREALTIME" >>"beats-${LEASE_SLOT:-0}"; }
+(trap '' TERM HUP; work) & work"#;
 
-on_every_server!(jobs_never_overlap);
+on_every_server!(jobs_never_overlap, no_slot_is_held_twice);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Fault {
@@ -26,10 +28,15 @@ enum Fault {
     StopBoth,
     Partition,
     RestartStore,
+    StepDown,
+    Pause,
+    /// The leader never hears of these two pauses.
+    PauseWhileStopped,
+    PauseWhileCutOff,
 }
 
 impl Fault {
-    const ALL: [(Self, &str); 8] = [
+    const ALL: [(Self, &str); 12] = [
         (Self::Terminate, "TERM"),
         (Self::KillCandidate, "kill -9"),
         (Self::KillWarden, "kill warden"),
@@ -38,19 +45,52 @@ impl Fault {
         (Self::StopBoth, "STOP both"),
         (Self::Partition, "partition"),
         (Self::RestartStore, "store restart"),
+        (Self::StepDown, "step-down"),
+        (Self::Pause, "pause"),
+        (Self::PauseWhileStopped, "STOP, pause"),
+        (Self::PauseWhileCutOff, "partition, pause"),
     ];
+
+    fn needs_network(self) -> bool {
+        matches!(
+            self,
+            Self::Partition | Self::RestartStore | Self::PauseWhileCutOff
+        )
+    }
+
+    fn pauses(self) -> bool {
+        matches!(
+            self,
+            Self::Pause | Self::PauseWhileStopped | Self::PauseWhileCutOff
+        )
+    }
+
+    /// It is aimed at the room, and not at a host.
+    fn steers(self) -> bool {
+        self == Self::StepDown || self.pauses()
+    }
+
+    fn is_possible_on(self, kind: Kind) -> bool {
+        match kind {
+            Kind::Local => !self.needs_network(),
+            Kind::OctoStore => !self.steers(),
+            _ => true,
+        }
+    }
 }
 
 struct Fleet<'a> {
     room: &'a Room,
+    slots: usize,
     links: Vec<Link>,
     candidates: Vec<Running>,
 }
 
 impl<'a> Fleet<'a> {
-    fn new(room: &'a Room) -> Self {
+    fn new(room: &'a Room, slots: usize) -> Self {
         let mut fleet = Self {
             room,
+            slots,
             links: (0..HOSTS).map(|_| room.link()).collect(),
             candidates: vec![],
         };
@@ -59,32 +99,48 @@ impl<'a> Fleet<'a> {
     }
 
     fn launch(&self, host: usize) -> Running {
+        let options = match self.slots {
+            1 => "--rejoin".to_owned(),
+            slots => format!("--rejoin --slots {slots}"),
+        };
         self.room
-            .job(&host.to_string(), "--rejoin", JOB)
+            .job(&host.to_string(), &options, JOB)
             .envs(self.room.variables(&self.links[host]))
             .start()
     }
 
-    /// Restarts candidates that end, as systemd would, until a job does work that `counts`.
-    fn await_work(&mut self, counts: impl Fn(&Beat) -> bool) -> Beat {
-        wait_for("a job works", || {
-            for host in 0..HOSTS {
-                if self.candidates[host].has_ended() {
-                    self.candidates[host] = self.launch(host);
-                }
+    /// As systemd would.
+    fn restart_the_ended(&mut self) {
+        for host in 0..HOSTS {
+            if self.candidates[host].has_ended() {
+                self.candidates[host] = self.launch(host);
             }
-            self.last_beat().filter(&counts)
+        }
+    }
+
+    /// Waits for a job in `slot` to do work that `counts`.
+    fn await_work(&mut self, slot: usize, counts: impl Fn(&Beat) -> bool) -> Beat {
+        wait_for("a job works", || {
+            self.restart_the_ended();
+            self.last_beat(slot).filter(&counts)
         })
     }
 
-    fn last_beat(&self) -> Option<Beat> {
-        let (mut file, mut tail) = (fs::File::open(self.room.path("beats")).ok()?, String::new());
+    fn beats(&self, slot: usize) -> Vec<Beat> {
+        let record = self.room.read(&format!("beats-{slot}"));
+        let lines = record.split_inclusive('\n');
+        lines.filter_map(Beat::parse).collect()
+    }
+
+    fn last_beat(&self, slot: usize) -> Option<Beat> {
+        let mut file = fs::File::open(self.room.path(&format!("beats-{slot}"))).ok()?;
+        let mut tail = String::new();
         let _ = file.seek(SeekFrom::End(-200));
         file.read_to_string(&mut tail).ok()?;
         Beat::parse(tail.split_inclusive('\n').next_back()?)
     }
 
-    fn strike(&mut self, host: usize, fault: Fault) {
+    fn strike(&mut self, host: usize, slot: usize, fault: Fault) {
         let candidate = self.candidates[host].pid();
         let both: Vec<Pid> = warden_of(candidate)
             .into_iter()
@@ -92,15 +148,55 @@ impl<'a> Fleet<'a> {
             .collect();
         let signal = |pids: &[Pid], signal| pids.iter().for_each(|pid| _ = kill(*pid, signal));
         match fault {
-            Fault::Terminate => signal(&[candidate], Signal::SIGTERM),
+            // After only one, the worker would get a minute to drain.
+            Fault::Terminate => until("it ends", || {
+                signal(&[candidate], Signal::SIGTERM);
+                self.candidates[host].has_ended()
+            }),
             Fault::KillCandidate => signal(&[candidate], Signal::SIGKILL),
             Fault::KillWarden => signal(&both[..1], Signal::SIGKILL),
             Fault::KillBoth => signal(&both, Signal::SIGKILL),
-            Fault::StopCandidate => signal(&[candidate], Signal::SIGSTOP),
+            Fault::StopCandidate | Fault::PauseWhileStopped => {
+                signal(&[candidate], Signal::SIGSTOP)
+            }
             Fault::StopBoth => signal(&both, Signal::SIGSTOP),
-            Fault::Partition => self.links[host].set(Mode::BlackHole),
+            Fault::Partition | Fault::PauseWhileCutOff => self.links[host].set(Mode::BlackHole),
             Fault::RestartStore => self.room.server.restart(),
+            Fault::StepDown => self.insist(&format!("step-down --slot {slot}")),
+            Fault::Pause => {}
         }
+        if fault.pauses() {
+            self.hold_a_pause(host);
+        }
+    }
+
+    /// The store may still be recovering from the last fault, and each order is safe to repeat.
+    fn insist(&mut self, order: &str) {
+        until(order, || {
+            self.restart_the_ended();
+            self.room.run(order).status.success()
+        });
+    }
+
+    /// No job may work between the exit of `pause` and the start of `resume`.
+    fn hold_a_pause(&mut self, struck: usize) {
+        self.insist("pause");
+        let work_done =
+            |fleet: &Self| -> usize { (0..fleet.slots).map(|slot| fleet.beats(slot).len()).sum() };
+        let before = work_done(self);
+        self.heal(struck);
+        // One more candidate meets the pause afresh, while the others have time to go wrong.
+        self.room
+            .job("late", "", JOB)
+            .start()
+            .await_message("paused");
+        let end = now() + 0.5;
+        until("the pause has lasted", || {
+            self.restart_the_ended();
+            now() > end
+        });
+        assert_eq!(work_done(self), before, "a job worked during a pause");
+        self.insist("resume");
     }
 
     fn heal(&mut self, host: usize) {
@@ -114,7 +210,15 @@ fn now() -> f64 {
 }
 
 fn jobs_never_overlap(kind: Kind) {
-    let goal: usize = std::env::var("SOAK_HANDOVERS").map_or(5, |count| count.parse().unwrap());
+    soak(kind, 1);
+}
+
+fn no_slot_is_held_twice(kind: Kind) {
+    soak(kind, 2);
+}
+
+fn soak(kind: Kind, slots: usize) {
+    let goal: usize = std::env::var("SOAK_HANDOVERS").map_or(4, |count| count.parse().unwrap());
     let seed = std::env::var("SOAK_SEED").map_or(fastrand::u64(..), |seed| seed.parse().unwrap());
     println!("{kind:?}: SOAK_SEED={seed}");
     let room = Room::on(if kind.is_redis() {
@@ -123,66 +227,88 @@ fn jobs_never_overlap(kind: Kind) {
         Server::start(kind)
     });
     let mut random = fastrand::Rng::with_seed(seed);
-    let mut faults = Fault::ALL[..if kind == Kind::Local { 6 } else { 8 }].to_vec();
-    let (mut fleet, mut strikes, mut handovers) = (Fleet::new(&room), vec![], 0);
+    let mut fleet = Fleet::new(&room, slots);
+    let mut strikes = vec![];
+    let mut faults = vec![];
+    let mut handovers = 0;
     while handovers < goal {
-        random.shuffle(&mut faults);
-        for &(fault, label) in &faults {
-            let calm_until = now() + 0.3 + random.f64();
-            let leader = fleet.await_work(|beat| beat.at > calm_until);
-            // Mostly the leader, but a standby's troubles must do no harm either.
-            let leader_host = leader.candidate.parse().unwrap();
-            let host = if random.u8(..6) == 0 {
-                random.usize(..HOSTS)
-            } else {
-                leader_host
-            };
-            strikes.push(Strike {
-                at: now(),
-                host: (fault != Fault::RestartStore).then_some(host),
-                label,
-            });
-            fleet.strike(host, fault);
-            let struck_at = now();
-            let must_hand_over = host == leader_host && fault != Fault::RestartStore;
-            let next = fleet.await_work(|beat| {
-                if must_hand_over {
-                    beat.term != leader.term
-                } else {
-                    beat.at > struck_at + 1.0
-                }
-            });
-            fleet.heal(host);
-            handovers += usize::from(next.term != leader.term);
-            if handovers == goal {
-                break;
-            }
+        if faults.is_empty() {
+            faults = Fault::ALL.to_vec();
+            faults.retain(|(fault, _)| fault.is_possible_on(kind));
+            random.shuffle(&mut faults);
         }
+        let (fault, label) = faults.pop().unwrap();
+        let slot = random.usize(..slots);
+        let calm_until = now() + 0.3 + random.f64();
+        let leader = fleet.await_work(slot, |beat| beat.at > calm_until);
+        // Mostly the leader, but a standby's troubles must do no harm either.
+        let leader_host = leader.candidate.parse().unwrap();
+        let host = if random.u8(..6) == 0 && !fault.steers() {
+            random.usize(..HOSTS)
+        } else {
+            leader_host
+        };
+        strikes.push(Strike {
+            at: now(),
+            host: (fault != Fault::RestartStore).then_some(host),
+            label,
+        });
+        fleet.strike(host, slot, fault);
+        let struck_at = now();
+        let must_hand_over = host == leader_host && fault != Fault::RestartStore;
+        let next = fleet.await_work(slot, |beat| {
+            if must_hand_over {
+                beat.term != leader.term
+            } else {
+                beat.at > struck_at + 1.0
+            }
+        });
+        fleet.heal(host);
+        handovers += usize::from(next.term != leader.term);
     }
-    let end = now() + 1.0;
-    fleet.await_work(|beat| beat.at > end);
 
-    let (beats, name) = (room.beats(), format!("{kind:?}"));
-    fs::write(
-        format!(
-            "{}/soak-{}.svg",
-            env!("CARGO_TARGET_TMPDIR"),
-            name.to_lowercase()
-        ),
-        timeline::draw(&name, HOSTS, &beats, &strikes),
-    )
-    .unwrap();
-    let jobs = room.history().len();
-    let gaps = beats
-        .windows(2)
-        .filter(|pair| pair[0].term != pair[1].term)
-        .map(|pair| pair[1].at - pair[0].at);
-    let least_gap = gaps.fold(f64::MAX, f64::min);
-    assert!(jobs > goal && least_gap > 0.0);
+    let end = now() + 1.0;
+    let mut gaps = vec![];
+    for slot in 0..slots {
+        fleet.await_work(slot, |beat| beat.at > end);
+        gaps.extend(gaps_between_jobs(&fleet.beats(slot)));
+    }
+    if slots == 1 {
+        draw(kind, &fleet.beats(0), &strikes);
+    }
+    let least_gap = gaps.iter().copied().fold(f64::MAX, f64::min);
+    assert!(gaps.len() >= goal && least_gap > 0.0);
     println!(
-        "{kind:?}: {} hand-overs, {} faults, no overlap; the closest two jobs were {:.0} ms apart",
-        jobs - 1,
+        "{kind:?}, {slots} slots: {} hand-overs, {} faults, no overlap; \
+         the closest two jobs were {:.0} ms apart",
+        gaps.len(),
         strikes.len(),
         least_gap * 1000.0
     );
+}
+
+/// In seconds. Fails on an overlap.
+fn gaps_between_jobs(beats: &[Beat]) -> Vec<f64> {
+    let mut gaps = vec![];
+    for [last, next] in beats.array_windows() {
+        if (last.term, &last.candidate) != (next.term, &next.candidate) {
+            assert!(
+                last.term < next.term,
+                "OVERLAP: {} ({}) worked after {} ({})",
+                next.candidate,
+                next.term,
+                last.candidate,
+                last.term
+            );
+            gaps.push(next.at - last.at);
+        }
+    }
+    gaps
+}
+
+fn draw(kind: Kind, beats: &[Beat], strikes: &[Strike]) {
+    let name = format!("{kind:?}");
+    let folder = env!("CARGO_TARGET_TMPDIR");
+    let path = format!("{folder}/soak-{}.svg", name.to_lowercase());
+    fs::write(path, timeline::draw(&name, HOSTS, beats, strikes)).unwrap();
 }
