@@ -61,7 +61,8 @@ mutate "--on-stop only once" it_goes_on_if_the_warden_dies_meanwhile src/job/mod
 mutate "waiting for --on-stop" the_resign_waits_for_it src/job/warden/watch.rs '/self.await_on_stop/d'
 mutate "a second try of --on-stop" at_the_process_limit_on_stop_waits_for_the_job_to_make_room_as_root src/job/on_stop.rs \
     's/&& !self.is_last_try/\&\& false/'
-mutate "the logging thread" a_full_or_closed_stderr_delays_neither_renewals_nor_the_kill src/report/log.rs 's/self.stderr.send(as_json/(|line: String| _ = stderr().write_all(line.as_bytes()))(as_json/'
+mutate "the logging thread" a_full_or_closed_stderr_delays_neither_renewals_nor_the_kill src/report/outbox.rs \
+    's/let _ = self.queue.try_send(Message::Text(text));/return (self.unstarted.as_mut().unwrap().1)(\&text);/'
 mutate "the margin" the_promise_holds src/core/election/timing.rs 's|Duration::from_millis(250) + self.ttl / 100|Duration::ZERO|'
-mutate "the second receipt check" the_promise_holds src/core/election/standby.rs 's/self.read_receipts(turn, Some(grant))/self.start(turn, grant)/'
+mutate "the second receipt check" the_promise_holds src/core/election/vetting.rs 's/and_then(Rounds::to_look_for)/and_then(|_| None)/'
 ((survivors == 0))
