@@ -56,7 +56,7 @@ mutate "SIGCONT after an operator's TERM" term_reaches_a_job_that_is_stopped src
     '/self.signal_group(Signal::CONT)/d'
 mutate "the drain" a_worker_drains_after_term_has_ended_its_shell src/core/warden/mod.rs \
     's/if has_time && self.asked == Asked::Once/if false/'
-mutate "--on-stop by the candidate" it_runs_when_the_warden_is_killed src/job/mod.rs 's/self.on_stop.begin()/None/'
+mutate "--on-stop by the candidate" it_runs_when_the_warden_is_killed src/job/stand_in.rs 's/self.on_stop.begin()/None/'
 mutate "--on-stop only once" it_goes_on_if_the_warden_dies_meanwhile src/job/mod.rs '/self.on_stop.follow/d'
 mutate "waiting for --on-stop" the_resign_waits_for_it src/job/warden/watch.rs '/self.await_on_stop/d'
 mutate "a second try of --on-stop" at_the_process_limit_on_stop_waits_for_the_job_to_make_room_as_root src/job/on_stop.rs \

@@ -11,17 +11,17 @@ pub mod program;
 mod protocol;
 mod relay;
 mod runner;
+mod stand_in;
 mod survey;
 mod terminal;
 mod tripwires;
 pub mod warden;
 
-use crate::core::exit::{Exit, Fatal};
+use crate::core::exit::Fatal;
 use crate::core::job::{Deadline, Hook, Outcome, Progress, StopReason};
 use crate::core::lease::Term;
 use crate::core::signal::{Signal, SignalSet};
 use crate::core::warden::KillLoop;
-use crate::sys::pid::Pid;
 use crate::sys::readable::Readable;
 use crate::sys::signals::{Deliver, Inbox, Received};
 use crate::sys::socket::Incoming;
@@ -286,54 +286,6 @@ impl Job {
         }
         self.state = State::Idle;
         self.tell(Progress::Gone(outcome));
-    }
-
-    fn on_warden_died(&mut self) {
-        self.warden = None;
-        if let State::Running = self.state {
-            self.state = State::Orphaned(KillLoop::begin(clock::now()));
-            self.tell(Progress::Stopping(StopReason::WardenDied));
-            self.orphanage.kill_job(&self.keepers());
-            let news = self.on_stop.begin();
-            self.tell_of_on_stop(news);
-        }
-    }
-
-    /// Does the next step of a dead warden's work.
-    fn stand_in(&mut self) {
-        if let State::Orphaned(kill_loop) = self.state {
-            self.kill_orphans(kill_loop);
-        }
-        if let State::Finishing = self.state {
-            let news = self.on_stop.after_job();
-            self.tell_of_on_stop(news);
-            if self.on_stop.keeper().is_none() {
-                self.on_gone(Outcome::Ran {
-                    status: Exit::Signal(Signal::KILL),
-                    stopped: Some(StopReason::WardenDied),
-                });
-            }
-        }
-    }
-
-    fn kill_orphans(&mut self, mut kill_loop: KillLoop) {
-        self.orphanage.kill_job(&self.keepers());
-        self.reap();
-        if self.orphanage.is_job_gone(&self.keepers()) {
-            self.state = State::Finishing;
-            return;
-        }
-        if let Some(stuck) = kill_loop.pass(clock::now()) {
-            self.tell(stuck);
-        }
-        self.state = State::Orphaned(kill_loop);
-    }
-
-    /// Those of the user's commands, which are not the job's.
-    fn keepers(&self) -> Vec<Pid> {
-        let mut keepers = self.hooks.keepers();
-        keepers.extend(self.on_stop.keeper());
-        keepers
     }
 
     fn reap(&mut self) {
