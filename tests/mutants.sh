@@ -59,6 +59,8 @@ mutate "the drain" a_worker_drains_after_term_has_ended_its_shell src/core/warde
 mutate "--on-stop by the candidate" it_runs_when_the_warden_is_killed src/job/stand_in.rs 's/self.on_stop.begin()/None/'
 mutate "--on-stop only once" it_goes_on_if_the_warden_dies_meanwhile src/job/mod.rs '/self.on_stop.follow/d'
 mutate "waiting for --on-stop" the_resign_waits_for_it src/job/warden/watch.rs '/self.await_on_stop/d'
+mutate "waiting for what --on-stop leaves" what_it_does_in_the_background_is_waited_for src/job/plan.rs \
+    's/awaits_leftovers: true/awaits_leftovers: false/'
 mutate "a second try of --on-stop" at_the_process_limit_on_stop_waits_for_the_job_to_make_room_as_root src/job/on_stop.rs \
     's/&& !self.is_last_try/\&\& false/'
 mutate "the logging thread" a_full_or_closed_stderr_delays_neither_renewals_nor_the_kill src/report/outbox.rs \

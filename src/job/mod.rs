@@ -134,6 +134,7 @@ impl Job {
             variables,
             limit,
             is_captured: hook != Hook::OnFinish,
+            awaits_leftovers: hook == Hook::OnFinish,
             outlives_owner: false,
         };
         self.hooks.run(hook, &task);

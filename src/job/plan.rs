@@ -22,6 +22,7 @@ impl Plan {
             variables: win.variables(),
             limit: self.limits.grace,
             is_captured: false,
+            awaits_leftovers: true,
             outlives_owner: true,
         }))
     }

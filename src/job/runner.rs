@@ -66,6 +66,8 @@ pub struct Task {
     pub limit: Duration,
     /// Its output is kept from ours, and its last line explains a failure.
     pub is_captured: bool,
+    /// What it leaves in the background may use the rest of the limit, and is not killed at once.
+    pub awaits_leftovers: bool,
     /// It is not ended when the `Runner` is dropped, or its owner dies.
     pub outlives_owner: bool,
 }
@@ -174,18 +176,32 @@ impl<'a> Keeper<'a> {
     }
 
     fn wait(&mut self, owner: &Channel<Verdict, ()>) -> Result<Exit, String> {
+        let mut shell_status = None;
         loop {
             while self.inbox.next().is_some() {}
-            match process::reap() {
-                Reaped::Ended(pid, status) if pid == self.shell => return Ok(status),
-                Reaped::Ended(..) | Reaped::Stopped(..) if clock::now() < self.ends_at => continue,
+            match (process::reap(), shell_status) {
+                (Reaped::Ended(pid, status), None) if pid == self.shell => {
+                    if !self.task.awaits_leftovers {
+                        return Ok(status);
+                    }
+                    shell_status = Some(status);
+                    continue;
+                }
+                (Reaped::NoChildren, Some(status)) => return Ok(status),
+                (Reaped::Ended(..) | Reaped::Stopped(..), _) if clock::now() < self.ends_at => {
+                    continue;
+                }
                 _ => {}
             }
             if !self.task.outlives_owner && matches!(owner.receive(), Incoming::Closed) {
                 return Err("was cancelled".to_owned());
             }
             if clock::now() >= self.ends_at {
-                return Err(format!("did not end within {}", brief(self.task.limit)));
+                let limit = brief(self.task.limit);
+                return Err(match shell_status {
+                    None => format!("did not end within {limit}"),
+                    Some(_) => format!("left a process that did not end within {limit}"),
+                });
             }
             self.output.read_some();
             self.survey.work(self.ends_at, &[]);

@@ -150,6 +150,24 @@ fn an_overrun_is_killed_with_all_that_it_started() {
 }
 
 #[test]
+fn what_it_does_in_the_background_is_waited_for() {
+    let room = room_with("(nap 0.3; touch finished) &");
+    let leader = room.leader(LONG, "work");
+    leader.terminate().silently();
+    assert!(room.path("finished").exists());
+    room.run("-n -- true").exits(0);
+}
+
+#[test]
+fn an_overrun_in_the_background_leaves_the_lease_to_expire() {
+    let room = room_with("sleep 100 &");
+    let leader = room.leader(&format!("{LONG} --grace 1"), "work");
+    leader.terminate().says("did not end within 1s");
+    assert_eq!(room.processes(""), []);
+    room.run("-n -- true").exits(75);
+}
+
+#[test]
 fn it_delays_no_kill() {
     let room = room_with("sleep 100");
     drill_with(&room, OPTION, "trap '' TERM; work", |candidate, _| {

@@ -41,6 +41,15 @@ fn what_it_leaves_behind_is_killed_and_is_not_the_job() {
 }
 
 #[test]
+fn a_notice_may_be_sent_in_the_background() {
+    let room = Room::local();
+    let mut command = room.command("--on-finish");
+    command.args(["(sleep 0.3; touch mailed) &", "--", "true"]);
+    command.run().exits(0).silently();
+    assert!(room.path("mailed").exists());
+}
+
+#[test]
 fn it_dies_with_the_candidate() {
     let room = Room::local();
     let mut command = room.command("--health-interval 1h --only-if");
