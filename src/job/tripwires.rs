@@ -5,7 +5,7 @@ use crate::core::signal::Signal;
 use crate::sys::descriptors;
 use crate::sys::pid::{Group, Pid};
 use crate::sys::signals::Deliver;
-use crate::sys::tripwire::Tripwire;
+use crate::sys::tripwire::{self, Tripwire};
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
@@ -68,7 +68,11 @@ impl Tripwires {
         self.has_room = true;
     }
 
+    /// It goes by the groups' ids, so it does nothing where a reused one could not be told.
     pub fn suspend(&self) {
+        if !tripwire::notices_ended_targets() {
+            return;
+        }
         for (group, tripwire) in &self.armed {
             if tripwire.has_target() {
                 Signal::STOP.send_to_group(*group);

@@ -15,6 +15,18 @@ const F_SETSIG: libc::c_int = 10;
 
 pub struct Tripwire([OwnedFd; 2]);
 
+/// Whether `has_target` ever turns false on this kernel.
+pub fn notices_ended_targets() -> bool {
+    let release = std::fs::read_to_string("/proc/sys/kernel/osrelease");
+    release.is_ok_and(|release| is_at_least(&release, (5, 15)))
+}
+
+fn is_at_least(release: &str, version: (u32, u32)) -> bool {
+    let mut numbers = release.split(|c: char| !c.is_ascii_digit());
+    let mut next = || numbers.next()?.parse().ok();
+    next().zip(next()).is_some_and(|ours| ours >= version)
+}
+
 impl Tripwire {
     pub fn new() -> Result<Self, Errno> {
         let ends = socketpair(
@@ -65,5 +77,20 @@ impl Tripwire {
         self.0.iter().try_for_each(|end| {
             Errno::result(unsafe { libc::fcntl(end.as_raw_fd(), command, value) }).map(drop)
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn releases_are_compared_as_numbers() {
+        for release in ["5.15.0-91-generic\n", "6.1-rc1", "10.0.0"] {
+            assert!(is_at_least(release, (5, 15)), "{release}");
+        }
+        for release in ["4.18.0-553.el8_10.x86_64", "5.4.0", "6", ""] {
+            assert!(!is_at_least(release, (5, 15)), "{release}");
+        }
     }
 }
