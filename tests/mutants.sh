@@ -34,7 +34,7 @@ mutate "the main group's tripwire" containment::both_are_killed src/sys/spawn.rs
 mutate "the other groups' tripwires" every_group_dies_when_both_are_killed src/sys/tripwire.rs \
     's/self.arm(-group.0, Signal::KILL)/self.arm(-group.0, if group == Group::ours() { Signal::KILL } else { Signal::WINCH })/'
 mutate "sparing a stranger's group" a_strangers_group_is_spared_when_the_job_joins_it src/job/tripwires.rs \
-    's/founder == member || /true || /'
+    's/founder == member.pid || /true || /'
 mutate "freeing tripwires" the_tripwires_of_groups_that_are_gone_are_freed src/job/tripwires.rs '/armed.retain/d'
 mutate "the reserve of descriptors" more_groups_than_descriptors_are_still_stopped src/job/tripwires.rs \
     's/highest_descriptor() + RESERVE < limit/highest_descriptor() < limit/'

@@ -133,7 +133,7 @@ impl Survey {
         };
         while let Some(member) = walk.next_member(spared) {
             member.signal(Signal::STOP);
-            self.tripwires.meet(member.pid);
+            self.tripwires.meet(&member);
             walk.descend(&member);
         }
         self.tripwires.trip();
@@ -151,7 +151,7 @@ impl Pass {
     /// Says whether the walk is done.
     fn advance(&mut self, tripwires: &mut Tripwires, pause_at: Moment, spared: &[Pid]) -> bool {
         while let Some(member) = self.walk.next_member(spared) {
-            tripwires.meet(member.pid);
+            tripwires.meet(&member);
             // The listing comes first, so that the clean-up commands that we set off are not hit.
             self.walk.descend(&member);
             for signal in &self.signals {

@@ -5,6 +5,7 @@ use crate::core::signal::Signal;
 use crate::sys::descriptors;
 use crate::sys::pid::{Group, Pid};
 use crate::sys::signals::Deliver;
+use crate::sys::tree::Member;
 use crate::sys::tripwire::{self, Tripwire};
 use std::cmp::Reverse;
 use std::collections::HashMap;
@@ -34,14 +35,16 @@ impl Tripwires {
     }
 
     /// Guards the group of a process of the job.
-    pub fn meet(&mut self, member: Pid) {
-        let Some(group) = member.group() else { return };
+    pub fn meet(&mut self, member: &Member) {
+        let Some(group) = member.pid.group() else {
+            return;
+        };
         if self.excluded.contains(&group) || self.met.contains_key(&group) {
             return;
         }
         // A process can join a stranger's group, which must not be killed. A group is taken for
         // the job's if its founder is, or has ended.
-        let is_jobs = |founder: Pid| founder == member || !founder.exists();
+        let is_jobs = |founder: Pid| founder == member.pid || !founder.exists();
         if !group.leader().is_some_and(is_jobs) {
             return;
         }
@@ -50,8 +53,8 @@ impl Tripwires {
             let Some(tripwire) = self.new_tripwire() else {
                 return;
             };
-            // The second look shows that the id did not pass to a stranger just now.
-            if tripwire.arm_to_kill(group).is_err() || member.group() != Some(group) {
+            // The second look shows that neither id passed to a stranger just now.
+            if tripwire.arm_to_kill(group).is_err() || !member.is_in(group) {
                 let _ = tripwire.disarm();
                 return;
             }

@@ -110,6 +110,11 @@ impl Process {
         })
     }
 
+    /// Also if it is a zombie.
+    pub fn exists(&self) -> bool {
+        self.read("comm").is_some()
+    }
+
     /// `pid` must be its own. That is used only where the kernel cannot signal by the folder.
     pub fn signal(&self, signal: Signal, pid: Pid) {
         let fd = self.folder.as_raw_fd();

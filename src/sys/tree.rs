@@ -4,7 +4,7 @@
 //! becomes our child. One walk can miss a process that is being born; callers repeat until
 //! `waitpid` finds no child.
 
-use super::pid::Pid;
+use super::pid::{Group, Pid};
 use super::process;
 use super::procfs::{Entry, Process, View};
 use super::signals::Deliver;
@@ -100,10 +100,35 @@ pub struct Member {
 }
 
 impl Member {
+    /// False once it has been reaped, whoever has its pid now.
+    pub fn is_in(&self, group: Group) -> bool {
+        self.pid.group() == Some(group) && self.process.as_ref().is_none_or(Process::exists)
+    }
+
     pub fn signal(&self, signal: Signal) {
         match &self.process {
             Some(process) => process.signal(signal, self.pid),
             None => signal.send(self.pid),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::process::{Command, Stdio};
+
+    #[test]
+    fn a_member_is_not_mistaken_for_the_heir_of_its_pid() {
+        let mut child = Command::new("cat").stdin(Stdio::piped()).spawn().unwrap();
+        let mut walk = Walk::begin().unwrap();
+        let mut members = std::iter::from_fn(|| walk.next_member(&[]));
+        let is_child = |member: &Member| member.pid.number() == child.id() as i32;
+        let mut member = members.find(is_child).unwrap();
+        assert!(member.is_in(Group::ours()));
+
+        child.wait().unwrap();
+        member.pid = Pid::ours();
+        assert!(!member.is_in(Group::ours()));
     }
 }
