@@ -134,3 +134,13 @@ fn groups_are_found_through_the_proc_of_an_outer_namespace_as_root() {
     kill_both(candidate, warden);
     until("the job is gone", || room.job_processes("a").is_empty());
 }
+
+/// The kernel shields the first process of a pid namespace from a tripwire.
+#[test]
+#[ignore = "needs root"]
+fn a_pid_namespace_of_the_jobs_own_is_killed_as_root() {
+    let script = |option| format!("trap '' TERM; unshare --pid --fork {option} bash -c work");
+    drill(&script(""), |_, warden| send(warden, Signal::SIGKILL));
+    drill(&script(""), |candidate, _| send(candidate, Signal::SIGKILL));
+    drill(&script("--kill-child"), kill_both);
+}
