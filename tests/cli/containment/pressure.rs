@@ -109,3 +109,21 @@ fn a_job_that_is_thawed_after_its_lease_is_killed_as_root() {
     assert_eq!(room.job_processes("a"), []);
     assert!(!room.path("warned").exists(), "it was given a grace");
 }
+
+#[test]
+#[ignore = "needs root"]
+fn a_full_disk_under_the_log_and_state_files_stops_no_renewal_as_root() {
+    let room = Room::local();
+    let mount = "mkdir disk && mount -t tmpfs -o size=64k none disk && exec \"$@\"";
+    room.write("mount", mount);
+    // The log's last page is filled too, or it would take more lines.
+    let script = "cat /dev/zero >>disk/log; work";
+    let options = "-v --log-file disk/log --state-file disk/state";
+    let mut job = room.job_under("unshare --mount sh mount", "a", options, script);
+    let mut leader = room.lead(&mut job);
+    let _standby = room.standby();
+    leader.await_message("cannot write --state-file");
+    room.assert_survives(&mut leader, Kind::Local.ttl() * 3 / 2);
+    leader.terminate().dies_of(Signal::SIGTERM).says("resigned");
+    room.assert_takeover();
+}
