@@ -60,3 +60,20 @@ fn a_standby_polls_by_the_lease_and_yields_when_the_budget_is_low() {
     assert!((35_000..=60_500).contains(&first_retry(900)));
     assert!((190_000..=200_500).contains(&first_retry(50)));
 }
+
+#[test]
+#[ignore = "needs tests/with-servers.sh"]
+fn doctor_warns_when_the_budget_is_low() {
+    let room = Room::new(Kind::D1);
+    let warns = |left: u32| {
+        let port = room.server.port;
+        let api = Scripted::new(move |request, out| {
+            let header = format!("Ratelimit: \"default\";r={left};t=200\r\n");
+            respond(out, 200, &header, &request.forward(port).1.to_string());
+        });
+        let mut doctor = room.command("doctor");
+        let said = doctor.env("LEAD_EXEC_D1_API", api.url()).run().exits(0);
+        said.stdout.contains("account-owned token")
+    };
+    assert_eq!([900, 50].map(warns), [false, true]);
+}
