@@ -60,7 +60,8 @@ pub fn split_query(text: &str) -> (&str, &str) {
         let is_known = ["password", "user", "ssl"].contains(&name);
         // JDBC has no login before the host, and capitals in its names.
         let is_jdbc = address.starts_with("jdbc:") && !address.contains('@') && has_path;
-        !query.contains('@') || is_known || is_jdbc || (is_name && has_path)
+        let holds_secret = query.split(['&', '=']).rev().skip(1).any(is_secret);
+        !query.contains('@') || is_known || is_jdbc || (has_path && (is_name || holds_secret))
     };
     let start = text.match_indices('?').map(|(at, _)| at).find(starts_query);
     start.map_or((text, ""), |at| (&text[..at], &text[at + 1..]))

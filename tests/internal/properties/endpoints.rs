@@ -35,6 +35,7 @@ fn any_endpoint_is_read_or_refused_without_showing_its_password() {
             for text in [
                 format!("{scheme}user:{secret}@host/db"),
                 format!("{scheme}host/db?password={secret}&sslmode=disable"),
+                format!("{scheme}host/db?ssl-mode=REQUIRED&password=head@{secret}"),
             ] {
                 assert!(!without_password(&text).contains("SECRET"), "{text:?}");
                 if let Err(error) = Endpoint::parse(&text) {
