@@ -18,6 +18,7 @@ use lead_exec::store::{Backend, Bid, Lease, Room};
 use lead_exec::sys::clock;
 use std::collections::HashSet;
 use std::rc::Rc;
+use std::task::Poll;
 use std::time::{Duration, Instant};
 
 const LONG: Duration = Duration::from_secs(120);
@@ -27,6 +28,7 @@ on_every_server!(
     terms_rise_across_resign_expiry_and_restart,
     a_stranger_can_neither_renew_nor_resign,
     a_lease_is_counted_from_before_the_reply,
+    a_dropped_call_spoils_no_later_one,
     similar_names_are_separate_rooms,
     receipts_outlive_their_lease,
     a_record_is_written_only_over_what_was_read,
@@ -200,6 +202,32 @@ fn a_stranger_can_neither_renew_nor_resign(kind: Kind) {
     });
 }
 
+/// Polls a call once, which sends its request but cannot yet have the reply.
+async fn send_only<T>(server: &Server, call: &mut LocalBoxFuture<'_, T>) {
+    // The embedded store would answer within that poll, unless another writer makes it wait.
+    let _writer = (server.kind == Kind::Local).then(|| {
+        let writer = rusqlite::Connection::open(server.path("leases.db")).unwrap();
+        writer.execute_batch("BEGIN IMMEDIATE").unwrap();
+        writer
+    });
+    let poll = std::future::poll_fn(|context| Poll::Ready(call.poll_unpin(context))).await;
+    assert!(poll.is_pending());
+}
+
+fn a_dropped_call_spoils_no_later_one(kind: Kind) {
+    let server = Server::shared(kind);
+    let store = open(&server, Bid::new(&fresh_name(), "a", LONG));
+    block_on(async {
+        let grant = win(&*store).await;
+        send_only(&server, &mut store.renew()).await;
+        // It must not take the renewal's reply for its own.
+        let leader = answer(async || store.leader().await).await.unwrap();
+        assert_eq!(leader.term, Some(grant.term));
+        let renewal = answer(async || store.renew().await).await;
+        assert!(matches!(renewal, Renewal::Renewed(renewed) if renewed.term == grant.term));
+    });
+}
+
 fn a_lease_is_counted_from_before_the_reply(kind: Kind) {
     let server = Server::shared(kind);
     let store = open(&server, Bid::new(&fresh_name(), "a", LONG));
@@ -214,18 +242,13 @@ fn a_lease_is_counted_from_before_the_reply(kind: Kind) {
             "we count on more than the store gives"
         );
 
-        // The first poll sends the request, and cannot yet have its reply.
         let mut renewal = store.renew();
-        let mut first_wait = None;
-        let renewed = std::future::poll_fn(|context| {
-            let poll = renewal.as_mut().poll(context);
-            first_wait.get_or_insert(clock::now());
-            poll
-        });
-        let Renewal::Renewed(grant) = renewed.await.unwrap() else {
+        send_only(&server, &mut renewal).await;
+        let sent_by = clock::now();
+        let Renewal::Renewed(grant) = renewal.await.unwrap() else {
             panic!("lost")
         };
-        assert!(Some(grant.counted_from) <= first_wait);
+        assert!(grant.counted_from <= sent_by);
     });
 }
 
