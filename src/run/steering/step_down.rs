@@ -46,10 +46,16 @@ pub async fn step_down(room: &Room, request: &StepDownRequest) -> Told {
         return Ok(format!("is led by {leader} already; nothing has changed"));
     }
     let ttl = ttl_of(&leader);
-    // One TTL for the leader to hear and obey, and one for its successor.
+    // A standby that is not notified may look only once a TTL.
+    let turn = if room.backend.abilities().notifies {
+        ttl
+    } else {
+        ttl + ttl / 2
+    };
+    // One TTL for the leader to hear and obey, and then its successor's turn.
     let add = |controls: &mut Controls| {
         controls.add_step_down(StepDown {
-            until: controls.now + ttl + ttl,
+            until: controls.now + ttl + turn,
             ..stored.clone()
         })
     };
@@ -70,7 +76,7 @@ pub async fn step_down(room: &Room, request: &StepDownRequest) -> Told {
             still_leads(&leader)
         )));
     }
-    let turn_ends_at = clock::now() + ttl;
+    let turn_ends_at = clock::now() + turn;
     let deadline = request
         .wait
         .map_or(turn_ends_at, |_| deadline.min(turn_ends_at));
@@ -95,7 +101,7 @@ pub async fn step_down(room: &Room, request: &StepDownRequest) -> Told {
                 .map_or("no other candidate".to_owned(), |to| format!(
                     "no candidate called {to}"
                 )),
-            brief(ttl)
+            brief(turn)
         ))),
     }
 }
