@@ -98,6 +98,16 @@ impl Group {
         }
     }
 
+    /// The new primary then knows nothing of the lease, as if it had lagged.
+    fn forget_lease(&self) {
+        let key = format!("lead-exec:{}", self.room.name);
+        let replies = self
+            .replicas
+            .iter()
+            .map(|server| server.redis(&["DEL", &key]));
+        assert_eq!(replies.filter(|count| count == "1").count(), 1);
+    }
+
     /// Waits until the last job has lasted for longer than any lease from before this call.
     fn await_settled_job(&self) {
         let count = self.room.beats().len();
@@ -143,16 +153,26 @@ fn a_failover_under_a_running_job_leaves_one_job(kind: Kind) {
     let leader = room.lead(&mut group.job("a", "--rejoin"));
     let _standby = group.job("b", "--rejoin").waiting();
     group.ask_for_failover();
-    // The new primary knows nothing of the lease, as if it had lagged.
-    let key = format!("lead-exec:{}", room.name);
-    let deleted = group
-        .replicas
-        .iter()
-        .map(|replica| replica.redis(&["DEL", &key]));
-    assert_eq!(deleted.filter(|count| count == "1").count(), 1);
+    group.forget_lease();
     let _newcomer = group.job("c", "--rejoin").start();
     group.await_settled_job();
     assert!(room.history().len() >= 2, "{}", leader.stderr());
+}
+
+#[test]
+#[ignore = "needs tests/with-servers.sh"]
+fn a_promotion_is_waited_out() {
+    let group = Group::new(Kind::Redis);
+    let endpoint = group.endpoint(3).replace("max_ttl=5", "max_ttl=15");
+    let options = format!("-e {endpoint} --ttl 15 --grace 0");
+    let leader = group.room.lead(&mut group.job("a", &options));
+    // So its job works on until the deadline.
+    leader.signal(Signal::SIGSTOP);
+    group.ask_for_failover();
+    group.forget_lease();
+    let standby = group.job("b", &options).start();
+    group.room.assert_takeover();
+    standby.await_message("may have forgotten a lease");
 }
 
 #[test]
