@@ -114,6 +114,7 @@ impl Sentinels {
         let mut pending: FuturesUnordered<_> = members.into_iter().map(ask).collect();
         let mut tally = Tally::default();
         let mut failures = vec![];
+        let mut voters = 0;
         while let Some(answer) = pending.next().await {
             match answer {
                 Ok(vote) => {
@@ -126,17 +127,16 @@ impl Sentinels {
                 }
                 Err(failure) => failures.push(failure),
             }
-            let mut voters = tally.voters.max(self.voters.get());
-            // One that has just started knows of no others, so it must wait for them.
-            if !pending.is_empty() {
-                voters = voters.max(self.listed);
-            }
+            // One that has just started knows of no others, so those that we name count too,
+            // unless their answers show two of them to be the same.
+            let distinct = tally.votes.len() + failures.len() + pending.len();
+            let known = tally.voters.max(self.voters.get());
+            voters = known.max(self.listed.min(distinct));
             if let Some(primary) = tally.majority_of(voters) {
                 self.voters.set(tally.voters);
                 return Ok(primary.clone());
             }
         }
-        let voters = tally.voters.max(self.voters.get());
         Err(self.no_majority(tally.votes.len(), voters, failures))
     }
 

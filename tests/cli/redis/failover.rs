@@ -232,6 +232,8 @@ fn a_sentinel_that_knows_of_no_others_cannot_outvote_them() {
     let status = format!("status -e redis+sentinel://{hosts}/main?max_ttl=5&replicas=0");
     // On the stray server, the room is vacant.
     group.room.run(&status).exits(0);
+    links.iter().for_each(|link| link.set(Mode::Reset));
+    group.room.run(&status).refuses(69, "only 1 of the 4");
 }
 
 #[test]
