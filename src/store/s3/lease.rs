@@ -29,6 +29,8 @@ struct Version {
 struct Seen {
     version: Version,
     expires_at: Moment,
+    /// A later look found no object.
+    is_gone: bool,
 }
 
 struct Look {
@@ -77,7 +79,6 @@ impl ObjectLease {
         let now = clock::now();
         let mut seen = self.seen.borrow_mut();
         let mut version = Version::default();
-        // The holder of a deleted object does not know yet, so we still wait out what we saw.
         if let Some(object) = fetched.object {
             version.document = Document::parse(&self.key, &object)?;
             version.etag = Some(object.etag.clone());
@@ -89,8 +90,15 @@ impl ObjectLease {
                 *seen = Some(Seen {
                     version: version.clone(),
                     expires_at: sighting.expires_at(now, self.bid.stay),
+                    is_gone: false,
                 });
             }
+        } else if let Some(seen) = seen.as_mut().filter(|seen| !seen.is_gone)
+            && let Some(tenure) = &seen.version.document.lease
+        {
+            // The holder does not know of the deletion yet, and may have renewed just before it.
+            seen.expires_at = now + Duration::from_millis(tenure.ttl_ms);
+            seen.is_gone = true;
         }
         let leader_in = |seen: &Seen| seen.version.document.leader(now, seen.expires_at);
         Ok(Look {

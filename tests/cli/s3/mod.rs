@@ -6,8 +6,11 @@ use crate::support::harness::*;
 use crate::support::http::{Request, Scripted, respond};
 use crate::support::servers::{S3_KEY_ID, S3_SECRET};
 use crate::support::{block_on, fixture};
+use lead_exec::core::lease::Renewal;
 use lead_exec::net::{Credentials, Token};
+use lead_exec::store::Bid;
 use lead_exec::store::endpoint::Endpoint;
+use lead_exec::sys::clock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 fn run_at(room: &Room, endpoint: &str) -> Command {
@@ -164,6 +167,29 @@ fn a_deleted_object_is_waited_out() {
     let path = format!("bucket/rooms/{}.lead-exec.json", room.name);
     room.server.s3("DELETE", &path, "");
     room.assert_takeover();
+}
+
+#[test]
+#[ignore = "needs tests/with-servers.sh"]
+fn a_renewal_just_before_a_deletion_is_waited_out_too() {
+    let room = Room::new(Kind::S3);
+    let bid = |id| Bid::new(&room.name, id, Kind::S3.ttl());
+    let [leader, standby] =
+        ["a", "b"].map(|id| room.server.backend(room.server.port).lease(bid(id)));
+    block_on(async {
+        leader.campaign().await.unwrap();
+        assert!(standby.leader().await.unwrap().is_some());
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        let Renewal::Renewed(grant) = leader.renew().await.unwrap() else {
+            panic!("lost")
+        };
+        let path = format!("bucket/rooms/{}.lead-exec.json", room.name);
+        room.server.s3("DELETE", &path, "");
+        while standby.leader().await.unwrap().is_some() {
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+        assert!(clock::now() >= grant.counted_from + grant.ttl);
+    });
 }
 
 #[test]
