@@ -241,6 +241,27 @@ fn a_dropped_table_is_waited_out(kind: Kind) {
 
 #[test]
 #[ignore = "needs tests/with-servers.sh"]
+fn doctor_names_replication_that_can_lose_a_write() {
+    let primary = Server::start_with(Kind::MariaDb, &["--log-bin=log", "--server-id=1"]);
+    let replica = Server::start_with(Kind::MariaDb, &["--server-id=2"]);
+    replica.sql(&format!(
+        "CHANGE MASTER TO MASTER_HOST = '127.0.0.1', MASTER_PORT = {}, MASTER_USER = 'admin'; \
+         START SLAVE",
+        primary.port
+    ));
+    let names_lag = || primary.audit().contains("semi-synchronous");
+    until("the replica follows", names_lag);
+    primary.sql("SET GLOBAL rpl_semi_sync_master_enabled = ON");
+    assert!(names_lag() && primary.audit().contains("sync_binlog=1"));
+    primary.sql(
+        "SET GLOBAL rpl_semi_sync_master_timeout = 86400000, GLOBAL sync_binlog = 1, \
+         GLOBAL innodb_flush_log_at_trx_commit = 1",
+    );
+    assert_eq!(primary.audit(), "");
+}
+
+#[test]
+#[ignore = "needs tests/with-servers.sh"]
 fn the_urls_of_applications_name_one_store() {
     let room = Room::new(Kind::MariaDb);
     let _leader = room.leader("", "work");

@@ -6,8 +6,10 @@ use super::url::TlsMode;
 use crate::core::failure::Answer;
 
 const SETTINGS: &str = "\
-SHOW GLOBAL VARIABLES WHERE Variable_name IN ('innodb_flush_log_at_trx_commit', \
-  'rpl_semi_sync_master_enabled', 'rpl_semi_sync_source_enabled')";
+SHOW GLOBAL VARIABLES WHERE Variable_name IN ('innodb_flush_log_at_trx_commit', 'log_bin', \
+  'sync_binlog') OR Variable_name LIKE 'rpl_semi_sync_%'";
+/// After its timeout, semi-synchronous replication goes on without any replica.
+const NEVER_MS: u64 = 24 * 3600 * 1000;
 const ENGINE: &str = "\
 SELECT engine FROM information_schema.tables \
 WHERE table_schema = DATABASE() AND table_name = 'lead_exec_leases'";
@@ -37,6 +39,10 @@ pub async fn findings(table: &Table) -> Answer<Vec<String>> {
              innodb_flush_log_at_trx_commit=1",
         );
     }
+    let is = |name: &str, value: &str| settings.get(name).is_some_and(|found| found == value);
+    if is("log_bin", "ON") && !is("sync_binlog", "1") {
+        findings.push("a power cut can undo the newest leases; set sync_binlog=1");
+    }
     if let Some(row) = ask(table, ENGINE).await?.rows.first()
         && !row.is_null(0)
         && row.get::<String>(0)? != "InnoDB"
@@ -46,11 +52,15 @@ pub async fn findings(table: &Table) -> Answer<Vec<String>> {
              lead_exec_leases ENGINE=InnoDB",
         );
     }
-    let is_semi_synchronous = settings.values().any(|value| value == "ON");
-    if !is_semi_synchronous && !ask(table, REPLICAS).await?.rows.is_empty() {
+    let waits_for_replica = ["master", "source"].iter().any(|role| {
+        let timeout = settings.get(&format!("rpl_semi_sync_{role}_timeout"));
+        let timeout = timeout.and_then(|ms| ms.parse().ok());
+        is(&format!("rpl_semi_sync_{role}_enabled"), "ON") && timeout >= Some(NEVER_MS)
+    });
+    if !waits_for_replica && !ask(table, REPLICAS).await?.rows.is_empty() {
         findings.push(
             "a failover to a replica that lags forgets the newest leases; use semi-synchronous \
-             replication, or fence the job's writes",
+             replication with a timeout of a day or more, or fence the job's writes",
         );
     }
     for sql in SOURCES {
