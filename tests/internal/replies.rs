@@ -398,3 +398,22 @@ fn a_watch_that_the_server_gives_up_is_a_failure() {
         );
     }
 }
+
+#[test]
+fn a_deleted_kubernetes_lease_is_waited_out_from_when_that_is_noticed() {
+    let stage = Stage::new(KUBERNETES);
+    let spec = json!({"holderIdentity": "other", "leaseDurationSeconds": 60});
+    let store = stage.store(Damage::Set("/spec".into(), spec), true);
+    let remaining = async || {
+        tokio::time::sleep(Duration::from_millis(20)).await;
+        store.leader().await.unwrap().unwrap().remaining
+    };
+    block_on(async {
+        let whole = remaining().await;
+        assert!(remaining().await < whole);
+        let gone = json!({"reason": "NotFound", "details": {"kind": "leases"}});
+        *stage.damage.lock().unwrap() = (Damage::Body(404, gone), true);
+        assert_eq!(remaining().await, whole);
+        assert!(remaining().await < whole);
+    });
+}

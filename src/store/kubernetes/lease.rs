@@ -38,6 +38,17 @@ pub struct ObjectLease {
 struct Seen {
     lease: Object,
     expires_at: Moment,
+    is_deleted: bool,
+}
+
+impl Seen {
+    /// Its holder does not know yet, and may have renewed it unseen until just now.
+    fn on_deleted(&mut self, now: Moment, default_ttl: Duration) {
+        if !self.is_deleted {
+            self.is_deleted = true;
+            self.expires_at = now + self.lease.duration(default_ttl).unwrap_or(default_ttl);
+        }
+    }
 }
 
 impl ObjectLease {
@@ -81,7 +92,6 @@ impl ObjectLease {
             seen.as_ref()
                 .is_some_and(|seen| !lease.is_same_object(&seen.lease))
         };
-        // The holder of a deleted Lease does not know yet, so we still wait out what we saw.
         if let Some(lease) =
             lease.filter(|lease| lease.duration(self.bid.ttl).is_some() || !is_replacement(lease))
         {
@@ -95,7 +105,10 @@ impl ObjectLease {
             *seen = Some(Seen {
                 lease: lease.clone(),
                 expires_at: sighting.expires_at(now, self.bid.stay),
+                is_deleted: false,
             });
+        } else if let Some(seen) = &mut *seen {
+            seen.on_deleted(now, self.bid.ttl);
         }
         let live = seen.as_ref().filter(|seen| now < seen.expires_at)?;
         Some(live.lease.leader(live.expires_at - now))
