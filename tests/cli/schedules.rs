@@ -233,11 +233,12 @@ fn a_standby_is_gone_before_the_next_firing() {
         )
     };
     let _leader = room.lead(&mut host("2027-01-10T03:00:00Z"));
-    host("2027-01-10T03:00:53Z").run().exits(75).silently();
+    host("2027-01-10T03:00:46Z").run().exits(75).silently();
     let left: Value = serde_json::from_str(room.read("log").lines().last().unwrap()).unwrap();
     let time = left["time"].as_str().unwrap();
     assert!(
-        left["reason"] == "running" && ("2027-01-10T03:00:54".."2027-01-10T03:01").contains(&time),
+        left["reason"] == "running"
+            && ("2027-01-10T03:00:47".."2027-01-10T03:00:55").contains(&time),
         "{left}"
     );
 }

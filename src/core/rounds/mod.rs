@@ -49,6 +49,18 @@ enum Span {
     },
 }
 
+/// How long before the next firing a standby leaves.
+///
+/// busybox crond does not start a line whose last process lives, and it looks for ended ones only
+/// every 10 s. No crond fires more often than once a minute.
+fn leaving_time(interval: Duration) -> Duration {
+    if interval >= Duration::from_secs(60) {
+        Duration::from_secs(12)
+    } else {
+        lead_time(interval)
+    }
+}
+
 impl Rounds {
     pub fn new(cadence: Cadence, tick: WallTime) -> Result<Self> {
         let span = match cadence {
@@ -149,13 +161,15 @@ impl Rounds {
         }
     }
 
-    /// How long a standby waits for the room. It must be gone by the next firing, because busybox
-    /// crond does not start a line whose last process lives.
+    /// How long a standby waits for the room.
     pub fn stay(&self) -> Option<Duration> {
         match &self.span {
             _ if self.forced => None,
-            Span::Near { period } => Some(*period - lead_time(*period)),
-            Span::Firing { firing, .. } => Some(firing.closes.since(self.tick)),
+            Span::Near { period } => Some(*period - leaving_time(*period)),
+            Span::Firing { firing, .. } => {
+                let leaves_at = firing.next - leaving_time(firing.next.since(firing.at));
+                Some(leaves_at.since(self.tick))
+            }
         }
     }
 
