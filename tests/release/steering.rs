@@ -30,10 +30,7 @@ fn pause_resume_step_down_and_history_need_no_new_right(kind: Kind) {
     let room = fleet::room(kind);
     let leader = room.leader("", "work");
     let standby = room.standby();
-    let asked = room.run("step-down --to b");
-    // A standby on D1 may look only as the command's patience ends.
-    let was_too_slow = kind == Kind::D1 && asked.stderr.contains("who has stepped down");
-    assert!(asked.status.success() || was_too_slow, "{asked:?}");
+    room.run("step-down --to b").exits(0);
     leader.end().exits(122);
     room.assert_takeover();
     room.run("pause").exits(0);
