@@ -149,6 +149,9 @@ fn the_shipped_units_work_under_a_real_systemd_as_root() {
         "a reload reaches only the job",
         "a stop sends one TERM, and b takes over",
         "a takes over from a killed b",
+        "with Type=notify, c is ready as a standby",
+        "c is restarted after a kill, and leads again",
+        "a stop of c lets its job drain",
         "the timer runs its job",
     ];
     assert_eq!(ended.stdout.lines().collect::<Vec<_>>(), steps);

@@ -23,6 +23,9 @@ done
 # Two copies of the unit stand for two hosts.
 cp units/worker.service units/a.service
 cp units/worker.service units/b.service
+cp units/worker.service units/c.service
+mkdir units/c.service.d
+printf '[Service]\nType=notify\nRestartSec=1\n' >units/c.service.d/notify.conf
 mkdir units/cleanup.timer.d
 printf '[Timer]\nOnCalendar=*:*:*\n' >units/cleanup.timer.d/now.conf
 cat >bin/worker <<'JOB'
@@ -81,6 +84,31 @@ await shows a StatusText standby
 control kill --signal KILL --kill-who main b
 await shows a StatusText leader
 echo "a takes over from a killed b"
+
+control stop b
+# This returns only once the unit has reported ready.
+control start c
+shows c Type notify
+shows c ActiveState active
+await shows c StatusText standby
+echo "with Type=notify, c is ready as a standby"
+
+control stop a
+await shows c StatusText leader
+control kill --signal KILL --kill-who main c
+await shows c NRestarts 1
+await shows c ActiveState active
+await shows c StatusText leader
+echo "c is restarted after a kill, and leads again"
+
+control stop c
+: >notes
+control start c
+await noted start
+control stop c
+noted "start term"
+shows c Result success
+echo "a stop of c lets its job drain"
 
 control start cleanup.timer
 await test -s cleanups
