@@ -50,10 +50,14 @@ pub struct Pause {
     pub drain: bool,
     /// How often it was given again. So each `pause` is a write, and a `resume` that is still on
     /// its way cannot land after it.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "is_zero")]
     pub repeats: u32,
     #[serde(flatten)]
     pub unknown: Unknown,
+}
+
+fn is_zero(count: &u32) -> bool {
+    *count == 0
 }
 
 /// A request to the leader of one term.
