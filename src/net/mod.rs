@@ -93,6 +93,9 @@ pub fn connection_failure(server: &str, error: &(dyn Error + 'static)) -> Failur
             "cannot trust {server}: {cause}; give its CA with --ca-file, and check that its \
              certificate is X.509 v3 with this host in its subjectAltName"
         )),
+        Some(tls::Fault::OutOfDate) => Failure::unusable(format!(
+            "cannot trust {server}: {cause}; renew its certificate, or check this host's clock"
+        )),
         Some(tls::Fault::IdentityRefused) => Failure::denied(format!(
             "{server} refuses our client certificate: {cause}; check --cert-file and --key-file"
         )),

@@ -1,6 +1,6 @@
 //! The failures of TLS that trying again will not mend.
 
-use rustls::AlertDescription as Alert;
+use rustls::{AlertDescription as Alert, CertificateError as Flaw};
 use std::error::Error;
 use std::io;
 
@@ -8,6 +8,8 @@ use std::io;
 pub enum Fault {
     /// We refuse the server's certificate.
     Untrusted,
+    /// The server's certificate has expired, or is not valid yet.
+    OutOfDate,
     /// The server refuses ours, or wants one.
     IdentityRefused,
     NotTls,
@@ -27,6 +29,12 @@ impl Fault {
 
     fn of(error: &rustls::Error) -> Option<Self> {
         match error {
+            rustls::Error::InvalidCertificate(
+                Flaw::Expired
+                | Flaw::ExpiredContext { .. }
+                | Flaw::NotValidYet
+                | Flaw::NotValidYetContext { .. },
+            ) => Some(Self::OutOfDate),
             rustls::Error::InvalidCertificate(_) => Some(Self::Untrusted),
             rustls::Error::InvalidMessage(_) => Some(Self::NotTls),
             rustls::Error::AlertReceived(

@@ -46,7 +46,7 @@ pub enum Setback {
 impl Setback {
     pub fn of(fault: Fault) -> Self {
         match fault {
-            Fault::Untrusted => Self::Untrusted,
+            Fault::Untrusted | Fault::OutOfDate => Self::Untrusted,
             Fault::IdentityRefused => Self::Refused,
             Fault::NotTls => Self::Handshake,
         }
