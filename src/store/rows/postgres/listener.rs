@@ -17,8 +17,6 @@ use tokio::sync::broadcast;
 
 /// How long we wait for a test notification. One that comes later still counts.
 const PROBE: Duration = Duration::from_millis(300);
-/// A test is void if a statement of ours runs as it arrives.
-const MOST_PROBES: u8 = 2;
 
 const SURROUNDINGS: &str = "SELECT host(inet_client_addr()) AS address, \
     CAST(inet_client_port() AS BIGINT) AS port, \
@@ -91,11 +89,13 @@ impl Listener {
         let Some(session) = self.session.upgrade() else {
             return;
         };
-        let sent = session.probes_sent.get();
-        if self.is_known_to_hear() || !self.is_accepted || sent >= MOST_PROBES {
+        // A test is void if a statement of ours runs as it arrives, which on a busy server is
+        // common. So it is repeated, ever more rarely.
+        session.chances_to_probe.update(|chances| chances + 1);
+        let is_due = session.chances_to_probe.get().is_power_of_two();
+        if self.is_known_to_hear() || !self.is_accepted || !is_due {
             return;
         }
-        session.probes_sent.set(sent + 1);
         let mut notices = session.subscribe();
         drop(session);
         // A server with no connection to spare is no reason to give up the one that we have.

@@ -39,7 +39,7 @@ pub struct Session {
     pub turns_taken: Cell<u64>,
     /// How many waiters need the channel that all rooms share.
     pub old_listeners: Cell<usize>,
-    pub probes_sent: Cell<u8>,
+    pub chances_to_probe: Cell<u64>,
     /// `None` once it is closed.
     task: Cell<Option<Task>>,
     is_closed: Cell<bool>,
@@ -101,7 +101,7 @@ impl Session {
             turn: Arc::default(),
             turns_taken: Cell::default(),
             old_listeners: Cell::default(),
-            probes_sent: Cell::default(),
+            chances_to_probe: Cell::default(),
             task: Cell::new(Some(Task(task.abort_handle()))),
             is_closed: Cell::default(),
             notices,
