@@ -187,7 +187,7 @@ impl RowLease {
         let until = self
             .vanished_until
             .get()
-            .unwrap_or(now + self.bid.ttl.max(leader.remaining));
+            .unwrap_or(now + leader.ttl.unwrap_or(self.bid.ttl).max(leader.remaining));
         self.vanished_until.set(Some(until));
         (now < until).then(|| Leader {
             remaining: until - now,
