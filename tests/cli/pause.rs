@@ -2,6 +2,7 @@
 
 use super::history::{execute, listed, of_runs};
 use crate::support::harness::*;
+use lead_exec::store::names::Part;
 
 /// Long enough that only a notification can be in time, where the store gives one.
 pub fn long_ttl(kind: Kind) -> &'static str {
@@ -278,4 +279,17 @@ fn steering_refuses_the_fall_back_to_local_and_names_its_store() {
     );
     room.run(&format!("pause --reason {}", "x".repeat(301)))
         .refuses(64, "300 bytes");
+}
+
+/// A `resume` that timed out may still be on its way, and must then find another version.
+#[test]
+fn a_repeated_pause_is_written_again() {
+    let room = Room::local();
+    let backend = room.server.backend(room.server.port);
+    let versions = [(); 2].map(|()| {
+        room.run("pause").exits(0);
+        let stored = block_on(backend.read(&room.name, Part::Controls));
+        stored.unwrap().version
+    });
+    assert_ne!(versions[0], versions[1]);
 }

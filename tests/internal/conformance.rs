@@ -612,3 +612,18 @@ fn a_listing_of_many_rooms_comes_in_pages() {
         assert!(missing.is_empty() && pages > 1, "{kind:?}: {pages} pages");
     }
 }
+
+#[test]
+fn a_deleted_row_is_waited_out_for_its_leaders_whole_ttl() {
+    let server = Server::start(Kind::Local);
+    let leader = open(&server, Bid::new("room", "a", LONG));
+    let standby = open(&server, Bid::new("room", "b", Kind::Local.ttl()));
+    block_on(async {
+        win(&*leader).await;
+        while lose(&*standby).await.remaining >= LONG {}
+        // The leader may have renewed since the standby last looked.
+        let file = rusqlite::Connection::open(server.path("leases.db")).unwrap();
+        file.execute_batch("DELETE FROM lead_exec_leases").unwrap();
+        assert_eq!(lose(&*standby).await.remaining, LONG);
+    });
+}
