@@ -56,7 +56,7 @@ impl Systemd {
                 ..
             } => (format!("leader of slot {slot}, term {term}"), true),
             Role::Leader { term, .. } => (format!("leader, term {term}"), true),
-            Role::Leaving => ("giving up the lease".to_owned(), false),
+            Role::Leaving => ("leaving the election".to_owned(), false),
         };
         if let Some(reason) = reason {
             status = format!("{status}; {}", printable(&reason.to_string()));
