@@ -11,9 +11,11 @@ use crate::core::time::Moment;
 use std::ops::ControlFlow::{Break, Continue};
 use std::time::Duration;
 
-const PATIENCE: Duration = Duration::from_secs(2);
-/// After a silent first try, the second gets a fresh connection and the rest of the time.
-const FIRST_TRY: Duration = Duration::from_secs(1);
+/// For a request that may have nothing to give back.
+const ONE_TRY: Duration = Duration::from_secs(1);
+const SHORTEST_PATIENCE: Duration = Duration::from_secs(2);
+/// It must fit into the 10 s that a container has to stop.
+const LONGEST_PATIENCE: Duration = Duration::from_secs(6);
 const PAUSE: Duration = Duration::from_millis(200);
 
 #[derive(Clone, Copy)]
@@ -73,13 +75,16 @@ impl Leaving {
             step: Step::Withdrawing,
             then,
         });
-        let first_try = turn.now + FIRST_TRY;
         match release {
             Release::Resign => {
-                let until = turn.now + PATIENCE;
-                leaving.send(turn, Step::Resigning { until }, first_try)
+                // The longer the lease, the longer a failed resign leaves the room vacant.
+                let ttl = turn.settings.timing.ttl;
+                let patience = (ttl / 5).clamp(SHORTEST_PATIENCE, LONGEST_PATIENCE);
+                let until = turn.now + patience;
+                // After a silent first try, the second gets a fresh connection.
+                leaving.send(turn, Step::Resigning { until }, turn.now + patience / 2)
             }
-            Release::Withdraw => leaving.send(turn, Step::Withdrawing, first_try),
+            Release::Withdraw => leaving.send(turn, Step::Withdrawing, turn.now + ONE_TRY),
             Release::Expire => {
                 turn.act(Action::Cancel);
                 leaving.finish(turn)
@@ -89,7 +94,7 @@ impl Leaving {
 
     pub(super) fn after_campaign(turn: &Turn, exit: Exit) -> State {
         let step = Step::AwaitingCampaign {
-            until: turn.now + PATIENCE,
+            until: turn.now + SHORTEST_PATIENCE,
         };
         State::Leaving(Box::new(Self {
             step,
@@ -108,7 +113,7 @@ impl Leaving {
     pub(super) fn handle(mut self: Box<Self>, turn: &mut Turn, event: Event) -> State {
         match (event, self.step) {
             (Event::Timer | Event::Campaigned(..), Step::AwaitingCampaign { .. }) => {
-                self.send(turn, Step::Withdrawing, turn.now + FIRST_TRY)
+                self.send(turn, Step::Withdrawing, turn.now + ONE_TRY)
             }
             (Event::Timer, Step::Pausing { until, .. }) => {
                 self.send(turn, Step::Resigning { until }, until)
