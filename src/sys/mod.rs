@@ -23,3 +23,8 @@ pub mod tree;
 pub mod tripwire;
 pub mod tty;
 pub mod usage;
+
+// The unwinder is all that we would load libgcc_s for, at every start.
+#[cfg(target_env = "gnu")]
+#[link(name = "gcc_eh", kind = "static", modifiers = "-bundle")]
+unsafe extern "C" {}
