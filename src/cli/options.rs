@@ -46,7 +46,9 @@ pub struct Cli {
     pub run: Run,
 }
 
+// Deferred, so that a plain run does not build the options of every subcommand.
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Show who leads a room, and its last run
     Status(Status),

@@ -89,7 +89,8 @@ fn takes_room(word: &str) -> bool {
 }
 
 fn is_option(word: &str) -> bool {
-    let cli = Cli::command();
+    let mut cli = Cli::command();
+    cli.build();
     let commands = cli.get_subcommands().chain([&cli]);
     let options: Vec<_> = commands.flat_map(clap::Command::get_arguments).collect();
     if let Some(long) = word.strip_prefix("--") {

@@ -102,12 +102,15 @@ fn the_man_page_is_current() {
 
 #[test]
 fn the_docs_name_every_option_and_event_and_show_the_real_table() {
-    let (reference, cli) = (read("docs/reference.md"), Cli::command());
+    let reference = read("docs/reference.md");
+    let mut cli = Cli::command();
+    cli.build();
     let options = cli
         .get_subcommands()
         .chain([&cli])
         .flat_map(Command::get_arguments)
-        .filter_map(|option| option.get_long());
+        .filter_map(|option| option.get_long())
+        .filter(|long| !["help", "version"].contains(long));
     options.for_each(|long| {
         assert!(
             reference.contains(&format!("--{long}")),
