@@ -29,6 +29,12 @@ pub(super) fn restore_limit() {
     }
 }
 
+/// Whether the limits leave room for that many more.
+pub fn can_open(count: usize) -> bool {
+    let trials: io::Result<Vec<_>> = (0..count).map(|_| File::open("/proc/self")).collect();
+    trials.is_ok()
+}
+
 /// `/dev/null`, or a closed pipe in a root that has no `/dev`.
 pub fn empty_input() -> io::Result<OwnedFd> {
     match File::open("/dev/null") {

@@ -1,9 +1,9 @@
 //! What SQLite's errors mean.
 
 use crate::core::failure::Failure;
+use crate::sys::descriptors;
 use rusqlite::ErrorCode;
 use std::fmt::Display;
-use std::fs::File;
 use std::io;
 use std::path::Path;
 
@@ -62,6 +62,5 @@ pub fn explain_creation(path: &Path, error: &io::Error) -> Trouble {
 
 /// SQLite does not say why it cannot open a file. It needs three: the database and its side files.
 fn lacks_descriptors() -> bool {
-    let trials = [(); 3].map(|()| File::open("/proc/self"));
-    trials[2].is_err()
+    !descriptors::can_open(3)
 }
