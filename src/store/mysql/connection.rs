@@ -1,4 +1,7 @@
 //! One connection's packets, and statements in the text protocol.
+//!
+//! It uses mysql_common's packets over our own socket. mysql_async cannot take our TLS settings,
+//! and a connection of its that is dropped lingers in a task.
 
 use crate::core::failure::{Answer, Failure};
 use crate::core::text::excerpt;

@@ -1,4 +1,6 @@
 //! AWS Signature Version 4. It goes into a header, so no URL ever holds a secret.
+//!
+//! A crate that only signs for S3 would not do, since a profile's role needs a signature for STS.
 
 use crate::core::failure::{Answer, Failure};
 use crate::core::text::hex;
