@@ -92,17 +92,17 @@ fn a_pause_ends_by_the_stores_clock(kind: Kind) {
             .refuses(64, "keeps data");
         return;
     }
-    let room = Room::new(kind);
+    // A new SQL server has no table yet, and must still tell the time.
+    let room = match kind {
+        Kind::Postgres | Kind::D1 => Room::on(Server::start(kind)),
+        _ => Room::new(kind),
+    };
     // On the embedded store each host's clock is the store's.
     let skew_ms = if kind == Kind::Local { 0 } else { 600_000 };
     let began = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs_f64();
     let paused = room.command("pause --for 8").clock_off_by(-skew_ms).run();
-    // A busy server can take longer to answer than the pause lasts.
-    let ran_out = paused.stderr.contains("the pause ran out");
-    assert!(
-        ran_out || paused.stdout.contains("never been used"),
-        "{paused:?}"
-    );
+    let said = paused.exits(0).stdout;
+    assert!(said.contains("never been used"), "{said}");
     room.job("a", "", "unset LD_PRELOAD; exec bash -c beat")
         .clock_off_by(skew_ms)
         .run()

@@ -125,11 +125,11 @@ impl Backend for Rows {
 
     async fn read(&self, room: &str, record: Part) -> Answer<Stored> {
         let name = names::for_rows(room, record);
-        let Some(row) = self
-            .query::<RecordRow>(&sql::READ_RECORD, &[&name])
-            .await?
-            .pop()
-        else {
+        let mut rows: Vec<RecordRow> = self.query(&sql::READ_RECORD, &[&name]).await?;
+        if rows.is_empty() {
+            rows = self.query(&sql::READ_CLOCK, &[&name]).await?;
+        }
+        let Some(row) = rows.pop() else {
             return Ok(Stored::default());
         };
         Ok(Stored {

@@ -131,6 +131,12 @@ SELECT l.term AS version, l.receipts AS text, {wall} AS wall_ms
 FROM (SELECT 1) AS one LEFT JOIN lead_exec_leases AS l ON l.room = ?1",
 };
 
+/// The same answer, from a database that has no table yet.
+pub const READ_CLOCK: Statement = Statement {
+    sql: "SELECT CAST(?1 AS TEXT) AS room, {wall} AS wall_ms",
+    ..READ_RECORD
+};
+
 pub const WRITE_RECORD: Statement = Statement {
     access: Access::Insert,
     notifies: false,
