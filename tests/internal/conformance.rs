@@ -627,3 +627,19 @@ fn a_deleted_row_is_waited_out_for_its_leaders_whole_ttl() {
         assert_eq!(lose(&*standby).await.remaining, LONG);
     });
 }
+
+#[test]
+#[ignore = "needs tests/with-servers.sh"]
+fn on_d1_a_standby_looks_again_soon_at_a_new_leader() {
+    let (server, room) = (Server::shared(Kind::D1), fresh_name());
+    let [first, second, standby] =
+        ["a", "b", "c"].map(|id| open(&server, Bid::new(&room, id, LONG)));
+    block_on(async {
+        win(&*first).await;
+        assert!(lose(&*standby).await.retry_after > LONG / 2);
+        answer(async || first.resign().await).await;
+        win(&*second).await;
+        assert!(lose(&*standby).await.retry_after < LONG / 10);
+        assert!(lose(&*standby).await.retry_after > LONG / 2);
+    });
+}

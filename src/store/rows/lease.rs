@@ -81,6 +81,8 @@ pub struct RowLease {
     claim: Claim,
     /// While someone leads, a standby only reads: a write would lock the leader's row.
     seen: RefCell<Option<Leader>>,
+    /// That of the last leader that we saw, even if the room has been vacant since.
+    last_term: Cell<Option<Term>>,
     /// A row that vanished is waited out until then, as its leader does not know yet.
     vanished_until: Cell<Option<Moment>>,
 }
@@ -102,6 +104,7 @@ impl RowLease {
             bid,
             claim: Claim::default(),
             seen: RefCell::default(),
+            last_term: Cell::default(),
             vanished_until: Cell::default(),
         }
     }
@@ -150,9 +153,20 @@ impl RowLease {
         let remaining = Duration::from_millis(remaining_ms);
         let note = Note::parse_or(&row.holder, &row.holder);
         Ok(Some(Leader {
-            retry_after: self.retry_after(remaining),
+            retry_after: self.retry_after(self.next_look(row.term, remaining)),
             ..note.leader(Some(row.term), remaining)
         }))
+    }
+
+    /// A new winner may give the room straight back, as when it is being handed over to another.
+    /// Where nothing would tell us of that, we look once more.
+    fn next_look(&self, term: Term, remaining: Duration) -> Duration {
+        let abilities = self.rows.database.abilities();
+        let last_term = self.last_term.replace(Some(term));
+        if abilities.notifies || last_term.is_none_or(|last| last == term) {
+            return remaining;
+        }
+        remaining.min(abilities.poll_interval)
     }
 
     fn retry_after(&self, remaining: Duration) -> Duration {
