@@ -49,10 +49,16 @@ fn more_groups_than_descriptors_are_still_stopped() {
     let script = "for n in {1..30}; do setsid -f sleep 100; done
         setsid -f bash -c 'trap \"touch warned; exit\" TERM; touch ready; nap 100'
         work";
-    let leader = room.lead(&mut room.job_under("prlimit --nofile=40", "a", "", script));
+    let mut leader = room.lead(&mut room.job_under("prlimit --nofile=40", "a", "", script));
     room.await_file("ready");
     until("most descriptors are used", || {
         tripwires(leader.warden()) >= 10
+    });
+    // That is time for several walks, each of which would arm more if it could.
+    room.await_work_for(&mut leader, Duration::from_secs(1));
+    until("some descriptors are left over", || {
+        let open = fs::read_dir(format!("/proc/{}/fd", leader.warden()));
+        open.unwrap().count() <= 33
     });
     leader.signal(Signal::SIGKILL);
     room.await_file("warned");
