@@ -2,6 +2,7 @@
 
 use super::failure::{Answer, Failure};
 use super::lease::Term;
+use super::ledger::is_default;
 use super::rounds::Rounds;
 use super::text::excerpt;
 use super::time::WallTime;
@@ -50,14 +51,10 @@ pub struct Pause {
     pub drain: bool,
     /// How often it was given again. So each `pause` is a write, and a `resume` that is still on
     /// its way cannot land after it.
-    #[serde(default, skip_serializing_if = "is_zero")]
+    #[serde(default, skip_serializing_if = "is_default")]
     pub repeats: u32,
     #[serde(flatten)]
     pub unknown: Unknown,
-}
-
-fn is_zero(count: &u32) -> bool {
-    *count == 0
 }
 
 /// A request to the leader of one term.
