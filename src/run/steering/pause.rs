@@ -11,6 +11,7 @@ use crate::core::failure::Answer;
 use crate::core::lease::Leader;
 use crate::core::time::{Moment, brief};
 use crate::net::within;
+use crate::store::backend::Reading;
 use crate::store::names::Part;
 use crate::store::{Lease, Room};
 use crate::sys::clock;
@@ -120,16 +121,16 @@ async fn repair(room: &Room, change: impl Fn(&mut Controls)) -> Answer<bool> {
             repaired.amend(&Amendment::Slots(slot + 1));
         }
     }
-    let replace = async || {
-        room.edit(Part::Controls, async |found| {
-            match Controls::is_damaged(&found.text) {
-                true => Ok((repaired.to_json(), true)),
-                false => Ok((found.text.clone(), true)),
-            }
-        })
-        .await
+    let replace = async |found: &Reading| {
+        let text = if Controls::is_damaged(&found.text) {
+            repaired.to_json()
+        } else {
+            found.text.clone()
+        };
+        Ok((text, ()))
     };
-    persist(replace).await
+    persist(async || room.edit(Part::Controls, &replace).await).await?;
+    Ok(true)
 }
 
 /// The wait for a paused room's jobs to end.
