@@ -10,11 +10,3 @@ mod internal {
     mod properties;
     mod replies;
 }
-
-fn block_on<T>(future: impl Future<Output = T>) -> T {
-    tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()
-        .unwrap()
-        .block_on(future)
-}

@@ -99,7 +99,7 @@ fn a_pause_ends_by_the_stores_clock(kind: Kind) {
     };
     // On the embedded store each host's clock is the store's.
     let skew_ms = if kind == Kind::Local { 0 } else { 600_000 };
-    let began = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs_f64();
+    let began = now();
     let paused = room.command("pause --for 8").clock_off_by(-skew_ms).run();
     let said = paused.exits(0).stdout;
     assert!(said.contains("never been used"), "{said}");

@@ -8,7 +8,6 @@ use crate::support::harness::*;
 use nix::sys::signal::kill;
 use nix::unistd::Pid;
 use std::io::{Read, Seek, SeekFrom};
-use std::time::UNIX_EPOCH;
 
 const HOSTS: usize = 5;
 /// A worker that ignores the stop signal, beside a main process that obeys it.
@@ -203,10 +202,6 @@ impl<'a> Fleet<'a> {
         self.links[host].set(Mode::Pass);
         let _ = kill(self.candidates[host].pid(), Signal::SIGCONT);
     }
-}
-
-fn now() -> f64 {
-    UNIX_EPOCH.elapsed().unwrap().as_secs_f64()
 }
 
 fn jobs_never_overlap(kind: Kind) {

@@ -62,7 +62,7 @@ fn a_delayed_host_leaves_a_vacancy_to_others(kind: Kind) {
 #[test]
 fn waiting_begins_after_the_delay() {
     let room = Room::local();
-    let began = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs_f64();
+    let began = now();
     room.job("a", "-n --campaign-delay 1", "beat")
         .run()
         .exits(0)

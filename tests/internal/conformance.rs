@@ -1,6 +1,6 @@
 //! What every store must do, checked on real servers.
 
-use crate::block_on;
+use crate::support::block_on;
 use crate::support::link::Link;
 use crate::support::servers::{Kind, Server};
 use crate::support::{PATIENCE, fresh_name};

@@ -1,6 +1,6 @@
 //! Damaged replies. A scripted server plays a winning exchange, with its decisive reply damaged.
 
-use crate::block_on;
+use crate::support::block_on;
 use crate::support::http::{Request, Scripted, respond};
 use fastrand::Rng;
 use lead_exec::core::failure::{Failure, FailureKind};

@@ -5,7 +5,7 @@
 
 pub use crate::support::link::{Link, Mode};
 pub use crate::support::servers::{Kind, Server};
-pub use crate::support::{output_of, repository, until, wait_for};
+pub use crate::support::{block_on, output_of, repository, until, wait_for};
 pub use nix::sys::signal::Signal;
 pub use serde_json::{Value, json};
 pub use std::fs;
@@ -543,7 +543,7 @@ pub fn audit(endpoint: &str, room: &str) -> Vec<String> {
     block_on(backend.audit(room)).unwrap()
 }
 
-pub fn block_on<T>(future: impl Future<Output = T>) -> T {
-    let mut runtime = tokio::runtime::Builder::new_current_thread();
-    runtime.enable_all().build().unwrap().block_on(future)
+/// The wall clock in seconds, as a [`Beat`] has it.
+pub fn now() -> f64 {
+    std::time::UNIX_EPOCH.elapsed().unwrap().as_secs_f64()
 }

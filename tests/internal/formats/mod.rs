@@ -2,7 +2,7 @@
 
 mod records;
 
-use crate::block_on;
+use crate::support::block_on;
 use crate::support::http::{Scripted, respond};
 use crate::support::repository;
 use lead_exec::cli::fence;
