@@ -25,7 +25,7 @@ const DIALECT: Dialect = Dialect {
     now: NOW,
     wall: NOW,
     boot: "''",
-    notify: "",
+    resigned: "0",
 };
 /// Of the API's 1200 requests in 5 minutes, standbys leave this many to the leaders.
 const RESERVE: u64 = 300;

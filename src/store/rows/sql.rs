@@ -1,6 +1,6 @@
 //! The table, which is a stored format, and every statement on it.
 //!
-//! In them, `{now}`, `{wall}`, `{boot}` and `{notify}` are the database's [`Dialect`]. The first
+//! In them, `{now}`, `{wall}`, `{boot}` and `{resigned}` are the database's [`Dialect`]. The first
 //! parameter is always the row's name. Each write ends in a `RETURNING` list, which a database may
 //! lengthen.
 
@@ -31,6 +31,7 @@ pub struct Statement {
 pub enum Purpose {
     Acquire,
     Renew,
+    Release,
     /// Nothing that is promised rests on it.
     Ledger,
     Other,
@@ -63,7 +64,7 @@ ON CONFLICT (room) DO UPDATE SET
               WHEN l.term < excluded.term THEN excluded.term ELSE l.term + 1 END,
   token = ?2, holder = ?3, boot = {boot}, expires_ms = {now} + CAST(?4 AS BIGINT)
 WHERE l.format = 1 AND (l.token = ?2 OR l.boot <> {boot} OR l.expires_ms <= {now})
-RETURNING term{notify}",
+RETURNING term",
 };
 
 pub const RENEW: Statement = Statement {
@@ -83,11 +84,11 @@ pub const RELEASE: Statement = Statement {
     access: Access::Update,
     notifies: true,
     is_lasting: false,
-    purpose: Purpose::Other,
+    purpose: Purpose::Release,
     sql: "\
-UPDATE lead_exec_leases SET token = '', holder = '', expires_ms = 0
+UPDATE lead_exec_leases SET token = '', holder = '', expires_ms = {resigned}
 WHERE room = ?1 AND token = ?2
-RETURNING term{notify}",
+RETURNING term",
 };
 
 pub const LOOK: Statement = Statement {
@@ -147,7 +148,7 @@ INSERT INTO lead_exec_leases AS l (room, format, term, token, holder, boot, expi
 VALUES (?1, 1, {wall}, '', '', '', 0, ?3)
 ON CONFLICT (room) DO UPDATE SET term = l.term + 1, receipts = ?3
 WHERE l.term = CAST(?2 AS BIGINT)
-RETURNING term{notify}",
+RETURNING term",
 };
 
 pub const WRITE_CONTROLS: Statement = Statement {
@@ -176,18 +177,17 @@ pub struct Dialect<'a> {
     pub wall: &'a str,
     /// Names the epoch of `now`. A lease from another one is over.
     pub boot: &'a str,
-    /// An extra result column that tells listeners of a change, or nothing.
-    pub notify: &'a str,
+    /// The expiry that a resign leaves: zero or less.
+    pub resigned: &'a str,
 }
 
 impl Dialect<'_> {
     pub fn render(&self, statement: &Statement) -> String {
-        let notify = if statement.notifies { self.notify } else { "" };
         statement
             .sql
             .replace("{now}", self.now)
             .replace("{wall}", self.wall)
             .replace("{boot}", self.boot)
-            .replace("{notify}", notify)
+            .replace("{resigned}", self.resigned)
     }
 }

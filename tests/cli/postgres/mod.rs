@@ -1,5 +1,6 @@
 //! PostgreSQL's own traps.
 
+mod batch;
 mod durability;
 mod endpoints;
 mod passwords;

@@ -1,6 +1,7 @@
 //! PostgreSQL. Every statement is unnamed, commits by itself and goes in one message, so it works
 //! through a pooler, and a frozen client holds no lock.
 
+mod batch;
 mod cancel;
 mod checks;
 mod connect;
@@ -101,6 +102,10 @@ impl Postgres {
         if rows.first().is_some_and(|row| row["is_unlogged"] == true) {
             self.warnings.add(checks::unlogged(&self.table));
         }
+        if rows.first().is_some_and(|row| row["is_put_off"] == true) {
+            // The resign stands even if this fails.
+            let _ = batch::announce(&session.wire, &self.table).await;
+        }
         Ok(rows)
     }
 
@@ -128,7 +133,9 @@ impl Database for Postgres {
     async fn query(&self, statement: &Statement, parameters: &[&str]) -> Answer<Vec<Value>> {
         let patience = match statement.purpose {
             Purpose::Renew => line::SHORT_PATIENCE,
-            Purpose::Acquire | Purpose::Ledger | Purpose::Other => line::PATIENCE,
+            Purpose::Acquire | Purpose::Release | Purpose::Ledger | Purpose::Other => {
+                line::PATIENCE
+            }
         };
         let turn = self.line.take_turn(patience).await?;
         let answer = self.execute(&turn.session, statement, parameters).await;

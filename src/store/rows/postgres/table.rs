@@ -1,6 +1,6 @@
 //! Where the table is, and the statements on it as PostgreSQL needs them.
 
-use super::interest;
+use super::{batch, interest};
 use crate::store::names::{self, Part};
 use crate::store::rows::sql::{Access, CREATE_TABLE, Dialect, Purpose, Statement};
 use anyhow::{Result, ensure};
@@ -15,7 +15,7 @@ const DIALECT: Dialect = Dialect {
     now: NOW,
     wall: NOW,
     boot: "''",
-    notify: "",
+    resigned: batch::RESIGNED,
 };
 
 /// True on a primary. On a replica it fails as a write does, even if the query finds no row.
@@ -33,7 +33,7 @@ const PERSISTENCE: &str =
     ", (SELECT relpersistence <> 'p' FROM pg_class WHERE oid = l.tableoid) AS is_unlogged";
 
 /// See `Announcement`. A payload may have 8,000 bytes.
-const PAYLOAD: &str = r"concat_ws(chr(10), room, tableoid, term, left(holder, 1200))";
+pub const PAYLOAD: &str = r"concat_ws(chr(10), room, tableoid, term, left(holder, 1200))";
 
 /// Racing `CREATE TABLE IF NOT EXISTS` statements fail without a lock. The key is "lexe".
 const LOCK_FOR_CREATING: &str = "SELECT pg_advisory_xact_lock(1818589285)";
@@ -83,6 +83,7 @@ impl Table {
             (Access::Page, _) => read() + " ORDER BY room",
             (_, Purpose::Ledger) => sql + HASTILY,
             (_, Purpose::Acquire) => sql + DURABLY + PERSISTENCE,
+            (_, Purpose::Release) => sql + DURABLY + batch::IS_PUT_OFF,
             (_, Purpose::Renew | Purpose::Other) => sql + DURABLY,
         };
         let mut rendered = Rendered { sql, more: vec![] };
@@ -120,14 +121,14 @@ impl Rendered {
             notify += &format!(", pg_notify('{OLD_CHANNEL}', room)");
         }
         self.more.push(channel.clone());
-        let is_wanted = if purpose == Purpose::Acquire {
-            self.more.push(interest::key_of(&channel).to_string());
-            format!(
-                "NOT pg_try_advisory_xact_lock(CAST(${} AS BIGINT))",
-                next + 1
-            )
-        } else {
-            "true".to_owned()
+        let is_wanted = match purpose {
+            Purpose::Acquire => {
+                self.more.push(interest::key_of(&channel).to_string());
+                let key = format!("CAST(${} AS BIGINT)", next + 1);
+                format!("NOT pg_try_advisory_xact_lock({key})")
+            }
+            Purpose::Release => "expires_ms = 0".to_owned(),
+            Purpose::Renew | Purpose::Ledger | Purpose::Other => "true".to_owned(),
         };
         self.sql += &format!(", CASE WHEN {is_wanted} THEN concat({notify}) END AS notified");
     }

@@ -81,7 +81,7 @@ impl Sqlite {
             now: &self.clock.millis(clock::now()).to_string(),
             wall: &clock::wall().0.to_string(),
             boot: &self.boot,
-            notify: "",
+            resigned: "0",
         };
         let sql = dialect.render(statement);
         // A reboot ends every lease anyway, but a receipt or a pause must outlast a power cut.

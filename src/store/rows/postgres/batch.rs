@@ -1,0 +1,66 @@
+//! Announces resigns that come together in one transaction.
+//!
+//! For each transaction that notifies, PostgreSQL wakes every listening backend of the database. So
+//! only a resign that is alone notifies by itself. One that meets another leaves a mark in its row.
+//! The first of those then gathers the rest for a moment, and announces all marked rows.
+//!
+//! Safety does not rest on it: a standby that hears nothing looks when the lease would have ended.
+
+use super::session::Wire;
+use super::table::{OLD_CHANNEL, PAYLOAD, Table};
+use tokio_postgres::Error;
+
+/// Lock 1 of a table is held by whoever is about to notify. The mark is an expiry of -1.
+pub const RESIGNED: &str =
+    "CASE WHEN pg_try_advisory_xact_lock(CAST(tableoid AS INT), 1) THEN 0 ELSE -1 END";
+pub const IS_PUT_OFF: &str = ", expires_ms < 0 AS is_put_off";
+
+/// What `table::channel_of` gives, for a row whose name only the server knows.
+const CHANNEL: &str = "CASE WHEN room LIKE 'lxh-%' THEN left(room, 44) \
+    ELSE 'lxh-' || left(encode(sha256(convert_to(room, 'UTF8')), 'hex'), 40) END";
+
+/// Sees to it that a resign that has left a mark is announced, by us or by another.
+pub async fn announce(wire: &Wire, table: &Table) -> Result<(), Error> {
+    let table = table.name();
+    let clearing = clearing(&table);
+    let gathering = gathering(&table, &clearing);
+    if wire.run(&gathering, &[]).await.is_err() {
+        // The role may lack PL/pgSQL, or have a very short `statement_timeout`.
+        wire.run(&clearing, &[]).await?;
+    }
+    Ok(())
+}
+
+/// Clears all marks, and notifies for each. A row that is locked is being won, or cleared.
+fn clearing(table: &str) -> String {
+    format!(
+        "WITH cleared AS (
+  UPDATE {table} SET expires_ms = 0
+  WHERE room IN (SELECT room FROM {table} WHERE expires_ms = -1 FOR UPDATE SKIP LOCKED)
+  RETURNING pg_notify({CHANNEL}, {PAYLOAD}), pg_notify('{OLD_CHANNEL}', room))
+SELECT count(*) AS count FROM cleared"
+    )
+}
+
+/// Lock 2 is the gatherer's. It reads the marks only after it has let go, so whoever finds the lock
+/// held after its own commit will be among them. Other rooms rely on it, so it all runs on the
+/// server, where it goes on if we are frozen or killed, and it waits for no lock.
+fn gathering(table: &str, clearing: &str) -> String {
+    let program = format!(
+        "DECLARE
+  leases INT := (SELECT tableoid FROM {table} LIMIT 1);
+  announced BIGINT;
+BEGIN
+  IF pg_try_advisory_xact_lock(leases, 2) THEN
+    PERFORM pg_try_advisory_xact_lock(leases, 1), pg_sleep(0.01) FROM generate_series(1, 10);
+    COMMIT;
+    SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+    SET LOCAL synchronous_commit = off;
+    {clearing} INTO announced;
+  END IF;
+END"
+    );
+    // The name of the schema is the user's text.
+    let escaped = program.replace('\\', r"\\").replace('\'', "''");
+    format!("DO E'{escaped}'")
+}

@@ -1,0 +1,136 @@
+//! Resigns that meet are announced together.
+
+use super::*;
+
+const TABLE: &str = "lead_exec_leases";
+
+/// Holds the lock of a resign that is notifying (1), or that of a gatherer (2), until it is ended.
+fn holding(room: &Room, table: &str, lock: u8) -> Running {
+    let sql = format!(
+        "SELECT pg_advisory_lock(CAST(tableoid AS INT), {lock}), pg_sleep(300) \
+         FROM (SELECT tableoid FROM {table} LIMIT 1) AS leases"
+    );
+    let before = backends(room, "wait_event = 'PgSleep'");
+    let mut psql = room.program("psql");
+    let holder = psql.args([&url_at("admin", room.server.port), "-c", &sql]);
+    let holder = holder.start();
+    until("the lock is held", || {
+        backends(room, "wait_event = 'PgSleep'") == before + 1
+    });
+    holder
+}
+
+fn marks(room: &Room, table: &str) -> String {
+    let sql = format!("SELECT count(*) FROM {table} WHERE expires_ms < 0");
+    room.server.sql(&sql)
+}
+
+/// The lease is so long that only a notification can bring the standby in.
+fn standby(room: &Room, options: &str) -> Running {
+    let options = format!("--ttl 3000 {options}");
+    let looks = "state = 'idle' AND query LIKE '%remaining_ms%'";
+    let before = backends(room, looks);
+    let standby = room.job("b", &options, "true").waiting();
+    until("it listens, and has looked again", || {
+        let listeners = "SELECT count(DISTINCT pid) FROM pg_locks \
+                         WHERE locktype = 'advisory' AND objsubid = 1";
+        backends(room, looks) > before && room.server.sql(listeners) != "0"
+    });
+    standby
+}
+
+fn leader(room: &Room, id: &str, options: &str) -> Running {
+    room.lead(&mut room.job(id, &format!("--ttl 3000 {options}"), "hold go"))
+}
+
+#[test]
+#[ignore = "needs tests/with-servers.sh"]
+fn a_gatherer_announces_the_resigns_of_other_rooms() {
+    let room = private_room();
+    let rooms = [
+        "-r plain",
+        "-r Zürich",
+        "-r lxh-posing",
+        "-r wide --slots 2",
+    ];
+    let mut leaders = vec![];
+    let mut standbys = vec![];
+    let staying = format!("--ttl 3000 {}", rooms[3]);
+    let _in_slot_0 = room.lead(&mut room.job("stays", &staying, "hold never"));
+    for (number, options) in rooms.into_iter().enumerate() {
+        leaders.push(leader(&room, &number.to_string(), options));
+        standbys.push(standby(&room, options));
+    }
+    let _notifier = holding(&room, TABLE, 1);
+    let _gatherer = holding(&room, TABLE, 2);
+    room.write("go", "");
+    for leader in leaders {
+        leader.end().exits(0);
+    }
+    assert_eq!(marks(&room, TABLE), "4");
+
+    room.server.sql(
+        "SELECT pg_terminate_backend(pid, 10000) FROM pg_locks \
+         WHERE locktype = 'advisory' AND objsubid = 2 AND objid = 2",
+    );
+    room.run("-r last -- true").exits(0).silently();
+    for standby in standbys {
+        standby.end().exits(0);
+    }
+    assert_eq!(marks(&room, TABLE), "0");
+}
+
+/// Gives the errors in the server's log after a resign at `url` has met another.
+fn errors_of_a_hand_over(room: &Room, table: &str, url: &str, direct: &str) -> Vec<String> {
+    let leader = leader(room, "a", &format!("-e {url}"));
+    let standby = standby(room, &format!("-e {direct}"));
+    let _notifier = holding(room, table, 1);
+    let logged = room.server.daemon().log().len();
+    room.write("go", "");
+    leader.end().exits(0).silently();
+    standby.end().exits(0);
+    assert_eq!(marks(room, table), "0");
+    let log = room.server.daemon().log();
+    let errors = log[logged..].lines().filter(|line| line.contains("ERROR"));
+    errors.map(str::to_owned).collect()
+}
+
+#[test]
+#[ignore = "needs tests/with-servers.sh"]
+fn gathering_works_through_pgbouncer_under_a_serializable_default() {
+    let room = room_with(&["--default_transaction_isolation=serializable"]);
+    let (_pooler, port) = pgbouncer(&room);
+    let [pooled, direct] = [port, room.server.port].map(|port| url_at("admin", port));
+    let errors = errors_of_a_hand_over(&room, TABLE, &pooled, &direct);
+    assert!(
+        errors.iter().all(|error| error.contains("serialize")),
+        "{errors:?}"
+    );
+}
+
+#[test]
+#[ignore = "needs tests/with-servers.sh"]
+fn an_odd_schema_stays_a_name_while_gathering() {
+    let room = private_room();
+    let url = url_at("admin", room.server.port) + "?lease_schema=a%22%27%5C%24%24;";
+    let errors = errors_of_a_hand_over(&room, &format!(r#""a""'\$$;".{TABLE}"#), &url, &url);
+    assert_eq!(errors, [""; 0]);
+}
+
+#[test]
+#[ignore = "needs tests/with-servers.sh"]
+fn a_role_without_plpgsql_announces_at_once() {
+    let room = private_room();
+    room.run("-- true").exits(0);
+    room.server.sql(
+        "CREATE ROLE app LOGIN PASSWORD 'p'; REVOKE USAGE ON LANGUAGE plpgsql FROM PUBLIC; \
+         GRANT SELECT, INSERT, UPDATE ON lead_exec_leases TO app",
+    );
+    let url = url_at("app:p", room.server.port);
+    let errors = errors_of_a_hand_over(&room, TABLE, &url, &url);
+    assert!(
+        errors.iter().all(|error| error.contains("plpgsql")),
+        "{errors:?}"
+    );
+    assert!(!errors.is_empty());
+}
