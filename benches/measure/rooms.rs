@@ -1,6 +1,6 @@
 //! Many rooms on one store: all handing over at once, and all held for minutes.
 
-use crate::peers::memory;
+use crate::peers::{median, memory};
 use crate::support::harness::*;
 use nix::unistd::Pid;
 use std::collections::HashMap;
@@ -9,6 +9,8 @@ use std::time::Instant;
 const KINDS: [Kind; 2] = [Kind::Postgres, Kind::Etcd];
 /// Candidates start in batches, as a fleet's do, so that no listen queue overflows.
 const BATCH: usize = 20;
+/// One can be twice as slow as the next.
+const RUSHES: usize = 9;
 const SETTLE: Duration = Duration::from_secs(3);
 
 /// Its folder and its record serve all the rooms.
@@ -58,33 +60,46 @@ fn gaps(fleet: &Room) -> Vec<f64> {
     gaps
 }
 
+/// The median and the slowest hand-over, the failed resigns, and the store's CPU time.
+fn rush(kind: Kind, rooms: usize) -> [f64; 4] {
+    let fleet = fleet(kind, rooms * 3);
+    fleet.shell("mkfifo gate").run().exits(0);
+    let script = "beat; read -r <gate; beat";
+    let leaders = start(&fleet, rooms, 0, script);
+    let _standbys = [1, 2].map(|number| start(&fleet, rooms, number, script));
+    std::thread::sleep(SETTLE);
+    let cpu_before = cpu_ms(&fleet.server);
+    // All who wait at the pipe go on at once. Their successors wait there for good.
+    fleet.write("gate", "");
+    until("each has a new leader", || {
+        std::thread::sleep(Duration::from_millis(200));
+        fleet.beats().len() >= rooms * 3
+    });
+    let ended = leaders.into_iter().map(|leader| leader.end().exits(0));
+    let failed = ended.filter(|ended| ended.stderr.contains("could not resign"));
+    let failed = failed.count() as f64;
+    let cpu = (cpu_ms(&fleet.server) - cpu_before) / 1000.0;
+    let gaps = gaps(&fleet);
+    [gaps[rooms / 2], gaps[rooms - 1], failed, cpu]
+}
+
 pub fn hand_over(rooms: usize) {
     println!(
-        "| {rooms} rooms of 3 | median, s | slowest, s | failed resigns | the store's CPU, s |\n\
-         |---|--:|--:|--:|--:|"
+        "| {rooms} rooms of 3 | median, s | its range, s | slowest, s | failed resigns \
+         | the store's CPU, s |\n|---|--:|--:|--:|--:|--:|"
     );
     for kind in KINDS {
-        let fleet = fleet(kind, rooms * 3);
-        fleet.shell("mkfifo gate").run().exits(0);
-        let script = "beat; read -r <gate; beat";
-        let leaders = start(&fleet, rooms, 0, script);
-        let _standbys = [1, 2].map(|number| start(&fleet, rooms, number, script));
-        std::thread::sleep(SETTLE);
-        let cpu_before = cpu_ms(&fleet.server);
-        // All who wait at the pipe go on at once. Their successors wait there for good.
-        fleet.write("gate", "");
-        until("each has a new leader", || {
-            std::thread::sleep(Duration::from_millis(200));
-            fleet.beats().len() >= rooms * 3
-        });
-        let ended = leaders.into_iter().map(|leader| leader.end().exits(0));
-        let failed = ended.filter(|ended| ended.stderr.contains("could not resign"));
-        let failed = failed.count();
-        let cpu = (cpu_ms(&fleet.server) - cpu_before) / 1000.0;
-        let gaps = gaps(&fleet);
-        let median = gaps[rooms / 2];
-        let slowest = gaps[rooms - 1];
-        println!("| {kind:?} | {median:.2} | {slowest:.2} | {failed} | {cpu:.2} |");
+        let rushes: Vec<_> = (0..RUSHES).map(|_| rush(kind, rooms)).collect();
+        let column = |index: usize| rushes.iter().map(move |figures| figures[index]);
+        println!(
+            "| {kind:?} | {:.2} | {:.2} to {:.2} | {:.2} | {} | {:.2} |",
+            median(column(0).collect()),
+            column(0).fold(f64::MAX, f64::min),
+            column(0).fold(0.0, f64::max),
+            column(1).fold(0.0, f64::max),
+            column(2).sum::<f64>(),
+            median(column(3).collect()),
+        );
     }
 }
 
