@@ -8,6 +8,8 @@
 
 use super::session::Wire;
 use super::table::{OLD_CHANNEL, PAYLOAD, Table};
+use std::time::Duration;
+use tokio::time::Instant;
 use tokio_postgres::Error;
 
 /// Lock 1 of a table is held by whoever is about to notify. The mark is an expiry of -1.
@@ -19,16 +21,43 @@ pub const IS_PUT_OFF: &str = ", expires_ms < 0 AS is_put_off";
 const CHANNEL: &str = "CASE WHEN room LIKE 'lxh-%' THEN left(room, 44) \
     ELSE 'lxh-' || left(encode(sha256(convert_to(room, 'UTF8')), 'hex'), 40) END";
 
-/// Sees to it that a resign that has left a mark is announced, by us or by another.
-pub async fn announce(wire: &Wire, table: &Table) -> Result<(), Error> {
+/// Our history and our exit cost the server more than a hand-over does. So they wait this long for
+/// each hand-over that is still to come.
+const PAUSE_FOR_EACH_MARK: Duration = Duration::from_millis(20);
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+
+/// Sees to it that a resign that has left a mark is announced, by us or by another. Gives the time
+/// until which the server should be left to the hand-overs.
+pub async fn announce(wire: &Wire, table: &Table) -> Result<Instant, Error> {
     let table = table.name();
+    let found = wire
+        .run(&survey(&table), &[])
+        .await?
+        .pop()
+        .unwrap_or_default();
+    let marks = found["marks"].as_u64().unwrap_or_default();
+    let pause = PAUSE_FOR_EACH_MARK.saturating_mul(marks.try_into().unwrap_or(u32::MAX));
+    let busy_until = Instant::now() + pause.min(LONGEST_PAUSE);
+    if marks == 0 || found["is_gathering"] == true {
+        return Ok(busy_until);
+    }
     let clearing = clearing(&table);
     let gathering = gathering(&table, &clearing);
     if wire.run(&gathering, &[]).await.is_err() {
         // The role may lack PL/pgSQL, or have a very short `statement_timeout`.
         wire.run(&clearing, &[]).await?;
     }
-    Ok(())
+    Ok(busy_until)
+}
+
+/// It spares most of a crowd the loading of PL/pgSQL. To test lock 2 would take it for a moment, and
+/// so pass for a gatherer, which is why a gatherer holds lock 3 as well.
+fn survey(table: &str) -> String {
+    format!(
+        "SELECT count(*) AS marks,
+  NOT pg_try_advisory_xact_lock_shared(CAST(min(tableoid) AS INT), 3) AS is_gathering
+FROM {table} WHERE expires_ms = -1"
+    )
 }
 
 /// Clears all marks, and notifies for each. A row that is locked is being won, or cleared.
@@ -52,10 +81,12 @@ fn gathering(table: &str, clearing: &str) -> String {
   announced BIGINT;
 BEGIN
   IF pg_try_advisory_xact_lock(leases, 2) THEN
-    PERFORM pg_try_advisory_xact_lock(leases, 1), pg_sleep(0.01) FROM generate_series(1, 10);
+    PERFORM pg_try_advisory_xact_lock(leases, 1), pg_try_advisory_xact_lock(leases, 3),
+      pg_sleep(0.01) FROM generate_series(1, 10);
     COMMIT;
     SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
     SET LOCAL synchronous_commit = off;
+    PERFORM pg_try_advisory_xact_lock(leases, 1);
     {clearing} INTO announced;
   END IF;
 END"

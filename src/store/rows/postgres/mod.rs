@@ -27,15 +27,18 @@ use crate::core::failure::{Answer, Failure};
 use crate::core::lease::Abilities;
 use crate::net::Credentials;
 use crate::store::backend::Changes;
+use crate::store::names::{self, Part};
 use anyhow::Result;
 use async_trait::async_trait;
 use connect::Connector;
 use line::Line;
 use serde_json::Value;
 use session::Session;
+use std::cell::Cell;
 use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
 use table::{Rendered, Table};
+use tokio::time::{Instant, sleep_until};
 use tokio_postgres::Error;
 use warnings::Warnings;
 
@@ -43,6 +46,8 @@ pub struct Postgres {
     line: Rc<Line>,
     table: Table,
     warnings: Rc<Warnings>,
+    /// Other rooms are handing over until then.
+    busy_until: Cell<Option<Instant>>,
     has_several_servers: bool,
     difference_from_psql: Option<String>,
 }
@@ -54,6 +59,7 @@ impl Postgres {
             line: Line::new(Connector::new(url, credentials, Rc::clone(&warnings))?),
             table: url.table.clone(),
             warnings,
+            busy_until: Cell::default(),
             has_several_servers: url.servers.len() > 1,
             difference_from_psql: url.difference.clone(),
         })
@@ -104,7 +110,8 @@ impl Postgres {
         }
         if rows.first().is_some_and(|row| row["is_put_off"] == true) {
             // The resign stands even if this fails.
-            let _ = batch::announce(&session.wire, &self.table).await;
+            let announced = batch::announce(&session.wire, &self.table).await;
+            self.busy_until.set(announced.ok());
         }
         Ok(rows)
     }
@@ -131,6 +138,11 @@ impl Database for Postgres {
     }
 
     async fn query(&self, statement: &Statement, parameters: &[&str]) -> Answer<Vec<Value>> {
+        if let Some(busy_until) = self.busy_until.get()
+            && let Some((_, Part::Ledger)) = names::parse(parameters[0])
+        {
+            sleep_until(busy_until).await;
+        }
         let patience = match statement.purpose {
             Purpose::Renew => line::SHORT_PATIENCE,
             Purpose::Acquire | Purpose::Release | Purpose::Ledger | Purpose::Other => {
