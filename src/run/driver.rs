@@ -8,7 +8,7 @@ use crate::core::election::protocol::{Action, Event};
 use crate::core::election::{Election, earliest};
 use crate::core::exit::Exit;
 use crate::core::job::Hook;
-use crate::core::lease::Term;
+use crate::core::lease::{Campaign, Term};
 use crate::core::report::Report;
 use crate::core::settings::Settings;
 use crate::core::time::Moment;
@@ -94,7 +94,12 @@ impl<'a> Driver<'a> {
                 continue;
             };
             match &event {
-                Event::Campaigned(answer, _) => self.is_store_failing = answer.is_err(),
+                Event::Campaigned(answer, _) => {
+                    self.is_store_failing = answer.is_err();
+                    if let Ok(Campaign::Held(_)) = answer {
+                        self.historian.note_another_leader();
+                    }
+                }
                 Event::Resigned(Err(_)) => self.is_store_failing = true,
                 _ => {}
             }

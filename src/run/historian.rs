@@ -14,6 +14,7 @@ use crate::sys::clock;
 use futures_util::future::LocalBoxFuture;
 use std::collections::VecDeque;
 use std::time::Duration;
+use tokio::time::timeout;
 
 /// A start is written down this much later, so that the write does not compete with the job's
 /// first steps, and a very short run needs only one.
@@ -33,6 +34,24 @@ pub struct Historian<'a> {
     last_failure: Option<Failure>,
     has_warned: bool,
     has_compared_schedules: bool,
+    /// We have waited for another leader, who writes its end just as we start.
+    has_predecessor: bool,
+}
+
+/// One try at writing a run down.
+struct Entry {
+    run: Run,
+    pause: Duration,
+    reads_ahead: ReadAhead,
+}
+
+/// When a start reads the ledger while the job runs, so that the job's end takes one request.
+#[derive(Clone, Copy, PartialEq)]
+enum ReadAhead {
+    Never,
+    Afterwards,
+    /// Before the pause too, in which a very short job ends.
+    AtOnceAndAfterwards,
 }
 
 impl<'a> Historian<'a> {
@@ -46,7 +65,12 @@ impl<'a> Historian<'a> {
             last_failure: None,
             has_warned: false,
             has_compared_schedules: false,
+            has_predecessor: false,
         }
+    }
+
+    pub fn note_another_leader(&mut self) {
+        self.has_predecessor = true;
     }
 
     pub fn note(&mut self, run: Run) {
@@ -78,9 +102,21 @@ impl<'a> Historian<'a> {
             (_, Outcome::Running) => START_DELAY,
             _ => Duration::ZERO,
         };
-        let writing = self
-            .writing
-            .get_or_insert_with(|| Box::pin(write(self.room, self.settings, run.clone(), pause)));
+        let reads_ahead = match run.outcome {
+            // The other slots would write first.
+            _ if self.settings.slot_count() > 1 => ReadAhead::Never,
+            Outcome::Running if self.has_predecessor || self.failures > 0 => ReadAhead::Afterwards,
+            Outcome::Running => ReadAhead::AtOnceAndAfterwards,
+            _ => ReadAhead::Never,
+        };
+        let writing = self.writing.get_or_insert_with(|| {
+            let entry = Entry {
+                run: run.clone(),
+                pause,
+                reads_ahead,
+            };
+            Box::pin(entry.write(self.room, self.settings))
+        });
         let written = writing.await;
         self.writing = None;
         match written {
@@ -122,7 +158,7 @@ impl<'a> Historian<'a> {
                 reports.extend(self.compare_schedules(&Ledger::parse(&text).unwrap_or_default()));
             }
         };
-        let _ = tokio::time::timeout(patience, the_rest).await;
+        let _ = timeout(patience, the_rest).await;
         self.writing = None;
         if !self.unwritten.is_empty() {
             let failure = self.last_failure.take();
@@ -167,22 +203,32 @@ impl<'a> Historian<'a> {
     }
 }
 
-/// Gives the ledger as it was before.
-async fn write(room: &Room, settings: &Settings, run: Run, pause: Duration) -> Answer<Ledger> {
-    if !pause.is_zero() {
-        tokio::time::sleep(pause).await;
+impl Entry {
+    /// Gives the ledger as it was before.
+    async fn write(self, room: &Room, settings: &Settings) -> Answer<Ledger> {
+        let read_ahead = || timeout(LONGEST_REQUEST, room.read_ledger_ahead());
+        if self.reads_ahead == ReadAhead::AtOnceAndAfterwards {
+            let _ = read_ahead().await;
+        }
+        if !self.pause.is_zero() {
+            tokio::time::sleep(self.pause).await;
+        }
+        let schedule = settings
+            .rounds
+            .as_ref()
+            .and_then(Rounds::schedule)
+            .map(StoredSchedule::of);
+        let editing = room.edit(Part::Ledger, async |found| {
+            let draft = Draft::open(&found.text, &room.name).map_err(|error| {
+                Failure::unusable(format!("{error:#}; 'lead-exec forget' clears it"))
+            })?;
+            let before = draft.before.clone();
+            Ok((draft.with_run(&self.run, schedule.as_ref()), before))
+        });
+        let before = within(LONGEST_REQUEST, editing).await?;
+        if self.reads_ahead != ReadAhead::Never {
+            let _ = read_ahead().await;
+        }
+        Ok(before)
     }
-    let schedule = settings
-        .rounds
-        .as_ref()
-        .and_then(Rounds::schedule)
-        .map(StoredSchedule::of);
-    let editing = room.edit(Part::Ledger, async |found| {
-        let draft = Draft::open(&found.text, &room.name).map_err(|error| {
-            Failure::unusable(format!("{error:#}; 'lead-exec forget' clears it"))
-        })?;
-        let before = draft.before.clone();
-        Ok((draft.with_run(&run, schedule.as_ref()), before))
-    });
-    within(LONGEST_REQUEST, editing).await
 }

@@ -1,6 +1,6 @@
 //! Changing a room's records, by compare-and-swap.
 
-use super::backend::{Changes, Reading};
+use super::backend::{Changes, Reading, Stored};
 use super::names::Part;
 use super::{Room, SETTLE};
 use crate::core::controls::{Amendment, Controls};
@@ -19,6 +19,12 @@ impl Room {
         Ok(self.backend.read(&self.name, record).await?.reading)
     }
 
+    /// Spares the next edit of the ledger its read, unless another writes first.
+    pub async fn read_ledger_ahead(&self) {
+        let stored = self.backend.read(&self.name, Part::Ledger).await;
+        self.ledger_read_ahead.set(stored.ok());
+    }
+
     /// Shows `edit` the record until no other writer comes between. It gives the new text, and
     /// what to return. A text that is unchanged is not written.
     pub async fn edit<T>(
@@ -26,16 +32,18 @@ impl Room {
         record: Part,
         edit: impl AsyncFn(&Reading) -> Answer<(String, T)>,
     ) -> Answer<T> {
+        // What was read ahead may be stale, so nothing but a successful swap can come of it.
+        if record == Part::Ledger
+            && let Some(stored) = self.ledger_read_ahead.take()
+            && let Ok((text, result)) = edit(&stored.reading).await
+            && self.swap(record, &stored, &text).await?
+        {
+            return Ok(result);
+        }
         for conflicts in 0..CONFLICTS {
             let stored = self.backend.read(&self.name, record).await?;
             let (text, result) = edit(&stored.reading).await?;
-            let version = stored.version.as_deref();
-            if text == stored.reading.text
-                || self
-                    .backend
-                    .write(&self.name, record, version, &text)
-                    .await?
-            {
+            if text == stored.reading.text || self.swap(record, &stored, &text).await? {
                 return Ok(result);
             }
             tokio::time::sleep(Duration::from_millis(fastrand::u64(0..=conflicts * 5))).await;
@@ -43,6 +51,11 @@ impl Room {
         Err(Failure::passing(
             "the room's record keeps changing under our writes",
         ))
+    }
+
+    async fn swap(&self, record: Part, old: &Stored, text: &str) -> Answer<bool> {
+        let version = old.version.as_deref();
+        self.backend.write(&self.name, record, version, text).await
     }
 
     pub async fn controls(&self) -> Answer<Controls> {

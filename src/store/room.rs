@@ -1,6 +1,6 @@
 //! One room, as a candidate or a command sees it on any store.
 
-use super::backend::{Backend, Bid, Lease};
+use super::backend::{Backend, Bid, Lease, Stored};
 use super::feed::Feed;
 use super::slots::Slots;
 use crate::core::rounds::Rounds;
@@ -13,6 +13,7 @@ pub struct Room {
     pub backend: Rc<dyn Backend>,
     pub lease: Box<dyn Lease>,
     pub(super) controls_feed: Feed,
+    pub(super) ledger_read_ahead: Cell<Option<Stored>>,
     slot: Rc<Cell<u8>>,
 }
 
@@ -39,6 +40,7 @@ impl Room {
             backend,
             lease,
             controls_feed: Feed::default(),
+            ledger_read_ahead: Cell::default(),
             slot,
         }
     }

@@ -311,3 +311,21 @@ fn promtool_accepts_the_metrics_and_the_alert_rules() {
         .run()
         .exits(0);
 }
+
+#[test]
+fn what_another_writes_during_a_run_is_kept() {
+    let room = Room::local();
+    let leader = room.leader("-q", "hold go");
+    until("the start is written down", || {
+        of_runs(&room, "outcome") == ["running"]
+    });
+    execute(
+        &room,
+        r#"UPDATE lead_exec_leases SET term = term + 1,
+           receipts = replace(receipts, '"candidate":"a"', '"candidate":"b","slot":1')
+           WHERE room LIKE '%-ledger'"#,
+    );
+    room.write("go", "");
+    leader.end().exits(0).silently();
+    assert_eq!(of_runs(&room, "candidate"), ["a", "b"]);
+}
