@@ -76,9 +76,14 @@ impl Link {
         self.pid.take_if(|warden| *warden == pid);
     }
 
+    /// For a warden that has no job.
+    pub fn kill(&self) {
+        self.signal(Signal::KILL);
+    }
+
     /// Sees out a warden that has no job, so that we leave no zombie behind.
     pub fn dismiss(self) {
-        self.signal(Signal::KILL);
+        self.kill();
         if let Some(pid) = self.pid {
             process::wait_for(pid);
         }

@@ -196,6 +196,13 @@ impl Job {
         }
     }
 
+    /// No job is to come. An idle warden can end meanwhile, so that `close` need not wait for it.
+    pub fn wind_down(&self) {
+        if let (State::Idle, Some(warden)) = (self.state, &self.warden) {
+            warden.kill();
+        }
+    }
+
     /// Sees out an idle warden, and kills the user's commands that still run.
     pub fn close(mut self) {
         if let (State::Idle, Some(warden)) = (self.state, self.warden.take()) {

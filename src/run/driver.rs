@@ -73,6 +73,10 @@ impl<'a> Driver<'a> {
         });
         self.requests.clear();
         self.job.cancel_hook(Hook::OnlyIf);
+        // Waiting for --on-finish would take a warden's end for news, and leave it unreaped.
+        if !self.on_finish.is_busy() {
+            self.job.wind_down();
+        }
         self.show();
         let patience = if self.is_store_failing {
             LAST_WRITES_IN_TROUBLE
