@@ -2,8 +2,8 @@
 //!
 //!     tests/with-servers.sh -- cargo bench --bench measure -- WHAT
 //!
-//! WHAT is `speed`, `crowd [STORE [STANDBYS]]`, `hand-overs [ROOMS]`, `held [ROOMS [SECONDS]]`,
-//! `list [STORE]`, `endurance` or `faults`.
+//! WHAT is `speed`, `profile`, `crowd [STORE [STANDBYS]]`, `hand-overs [ROOMS]`,
+//! `held [ROOMS [SECONDS]]`, `list [STORE]`, `endurance` or `faults`.
 
 // A link to `tests/support`.
 mod support;
@@ -13,6 +13,7 @@ mod endurance;
 mod faults;
 mod list;
 mod peers;
+mod profile;
 mod rooms;
 mod speed;
 
@@ -25,6 +26,7 @@ fn main() {
     let number = |index| word(index).map(|word| word.parse::<usize>().expect("a number"));
     match word(0) {
         None | Some("speed") => speed::run(),
+        Some("profile") => profile::run(),
         Some("crowd") => match number(2) {
             Some(standbys) => crowd::run(word(1), &[standbys]),
             None => crowd::run(word(1), &[10, 100, 500]),
