@@ -28,13 +28,12 @@ fn marks(room: &Room, table: &str) -> String {
 /// The lease is so long that only a notification can bring the standby in.
 fn standby(room: &Room, options: &str) -> Running {
     let options = format!("--ttl 3000 {options}");
-    let looks = "state = 'idle' AND query LIKE '%remaining_ms%'";
-    let before = backends(room, looks);
+    let settled = "state = 'idle' AND query LIKE '%remaining_ms%' AND pid IN \
+                   (SELECT pid FROM pg_locks WHERE locktype = 'advisory')";
+    let before = backends(room, settled);
     let standby = room.job("b", &options, "true").waiting();
     until("it listens, and has looked again", || {
-        let listeners = "SELECT count(DISTINCT pid) FROM pg_locks \
-                         WHERE locktype = 'advisory' AND objsubid = 1";
-        backends(room, looks) > before && room.server.sql(listeners) != "0"
+        backends(room, settled) > before
     });
     standby
 }
@@ -133,4 +132,20 @@ fn a_role_without_plpgsql_announces_at_once() {
         "{errors:?}"
     );
     assert!(!errors.is_empty());
+}
+
+#[test]
+#[ignore = "needs tests/with-servers.sh"]
+fn a_mark_is_announced_although_the_answer_to_its_resign_is_lost() {
+    let room = private_room();
+    let link = room.link();
+    let mut job = room.job("a", "--ttl 3000", "hold go");
+    let leader = room.lead(job.envs(room.variables(&link)));
+    let standby = standby(&room, "");
+    let _notifier = holding(&room, TABLE, 1);
+    link.lose_reply_to("is_put_off");
+    room.write("go", "");
+    leader.end().exits(0);
+    assert!(link.count("is_put_off") >= 2);
+    standby.end().exits(0);
 }

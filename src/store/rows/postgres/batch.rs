@@ -8,8 +8,11 @@
 
 use super::session::Wire;
 use super::table::{OLD_CHANNEL, PAYLOAD, Table};
+use futures_util::FutureExt;
+use futures_util::future::{LocalBoxFuture, Shared};
+use std::sync::Arc;
 use std::time::Duration;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep_until};
 use tokio_postgres::Error;
 
 /// Lock 1 of a table is held by whoever is about to notify. The mark is an expiry of -1.
@@ -24,12 +27,33 @@ const CHANNEL: &str = "CASE WHEN room LIKE 'lxh-%' THEN left(room, 44) \
 /// Our history and our exit cost the server more than a hand-over does. So they wait this long for
 /// each hand-over that is still to come.
 const PAUSE_FOR_EACH_MARK: Duration = Duration::from_millis(20);
-const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE: Duration = Duration::from_millis(700);
 
-/// Sees to it that a resign that has left a mark is announced, by us or by another. Gives the time
-/// until which the server should be left to the hand-overs.
-pub async fn announce(wire: &Wire, table: &Table) -> Result<Instant, Error> {
-    let table = table.name();
+/// Sees to it that a resign that has left a mark is announced, by us or by another. It is a task of
+/// its own, because other rooms may rely on it: the resign's time limit must not cancel it.
+#[derive(Clone)]
+pub struct Announcing(Shared<LocalBoxFuture<'static, Option<Instant>>>);
+
+impl Announcing {
+    pub fn begin(wire: &Arc<Wire>, table: &Table) -> Self {
+        let task = tokio::spawn(announce(Arc::clone(wire), table.name()));
+        // The resign stands even if this fails.
+        Self(async { task.await.ok()?.ok() }.boxed_local().shared())
+    }
+
+    pub async fn finish(self) {
+        self.0.await;
+    }
+
+    /// Also waits while the server should be left to the hand-overs.
+    pub async fn give_way(self) {
+        if let Some(busy_until) = self.0.await {
+            sleep_until(busy_until).await;
+        }
+    }
+}
+
+async fn announce(wire: Arc<Wire>, table: String) -> Result<Instant, Error> {
     let found = wire
         .run(&survey(&table), &[])
         .await?
@@ -73,7 +97,7 @@ SELECT count(*) AS count FROM cleared"
 
 /// Lock 2 is the gatherer's. It reads the marks only after it has let go, so whoever finds the lock
 /// held after its own commit will be among them. Other rooms rely on it, so it all runs on the
-/// server, where it goes on if we are frozen or killed, and it waits for no lock.
+/// server, where it goes on if we are frozen or killed, and it waits for no other room's row.
 fn gathering(table: &str, clearing: &str) -> String {
     let program = format!(
         "DECLARE

@@ -30,15 +30,15 @@ use crate::store::backend::Changes;
 use crate::store::names::{self, Part};
 use anyhow::Result;
 use async_trait::async_trait;
+use batch::Announcing;
 use connect::Connector;
 use line::Line;
 use serde_json::Value;
 use session::Session;
-use std::cell::Cell;
+use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
 use table::{Rendered, Table};
-use tokio::time::{Instant, sleep_until};
 use tokio_postgres::Error;
 use warnings::Warnings;
 
@@ -46,8 +46,8 @@ pub struct Postgres {
     line: Rc<Line>,
     table: Table,
     warnings: Rc<Warnings>,
-    /// Other rooms are handing over until then.
-    busy_until: Cell<Option<Instant>>,
+    /// That of our last resign that needed it.
+    announcing: RefCell<Option<Announcing>>,
     has_several_servers: bool,
     difference_from_psql: Option<String>,
 }
@@ -59,7 +59,7 @@ impl Postgres {
             line: Line::new(Connector::new(url, credentials, Rc::clone(&warnings))?),
             table: url.table.clone(),
             warnings,
-            busy_until: Cell::default(),
+            announcing: RefCell::default(),
             has_several_servers: url.servers.len() > 1,
             difference_from_psql: url.difference.clone(),
         })
@@ -108,10 +108,11 @@ impl Postgres {
         if rows.first().is_some_and(|row| row["is_unlogged"] == true) {
             self.warnings.add(checks::unlogged(&self.table));
         }
-        if rows.first().is_some_and(|row| row["is_put_off"] == true) {
-            // The resign stands even if this fails.
-            let announced = batch::announce(&session.wire, &self.table).await;
-            self.busy_until.set(announced.ok());
+        // A resign that finds no row may be the second try, after one that left a mark.
+        let may_have_mark = rows.first().is_none_or(|row| row["is_put_off"] == true);
+        if statement.purpose == Purpose::Release && may_have_mark {
+            let announcing = Announcing::begin(&session.wire, &self.table);
+            self.announcing.replace(Some(announcing));
         }
         Ok(rows)
     }
@@ -138,10 +139,11 @@ impl Database for Postgres {
     }
 
     async fn query(&self, statement: &Statement, parameters: &[&str]) -> Answer<Vec<Value>> {
-        if let Some(busy_until) = self.busy_until.get()
+        let announcing = self.announcing.borrow().clone();
+        if let Some(announcing) = announcing
             && let Some((_, Part::Ledger)) = names::parse(parameters[0])
         {
-            sleep_until(busy_until).await;
+            announcing.give_way().await;
         }
         let patience = match statement.purpose {
             Purpose::Renew => line::SHORT_PATIENCE,
@@ -171,6 +173,9 @@ impl Database for Postgres {
     }
 
     async fn close(&self) {
+        if let Some(announcing) = self.announcing.take() {
+            announcing.finish().await;
+        }
         self.line.finish_cancels().await;
     }
 }
