@@ -329,3 +329,20 @@ fn what_another_writes_during_a_run_is_kept() {
     leader.end().exits(0).silently();
     assert_eq!(of_runs(&room, "candidate"), ["a", "b"]);
 }
+
+#[test]
+fn a_history_that_is_deleted_during_a_run_stays_deleted() {
+    let room = Room::local();
+    room.run("-- false").exits(1);
+    let leader = room.leader("-q", "hold go");
+    until("the start is written down", || {
+        of_runs(&room, "outcome") == ["running", "failed"]
+    });
+    execute(
+        &room,
+        "DELETE FROM lead_exec_leases WHERE room LIKE '%-ledger'",
+    );
+    room.write("go", "");
+    leader.end().exits(0).silently();
+    assert_eq!(of_runs(&room, "outcome"), ["succeeded"]);
+}

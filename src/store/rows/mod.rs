@@ -151,6 +151,7 @@ impl Backend for Rows {
         let name = names::for_rows(room, record);
         let statement = match record {
             Part::Controls => &sql::WRITE_CONTROLS,
+            Part::Ledger if over.is_some() => &sql::REWRITE_LEDGER,
             _ => &sql::WRITE_RECORD,
         };
         let written = self

@@ -151,6 +151,18 @@ WHERE l.term = CAST(?2 AS BIGINT)
 RETURNING term",
 };
 
+/// The version may have been read hours ago. So a row that is gone stays gone, and a version that a
+/// crash has undone is not given out again.
+pub const REWRITE_LEDGER: Statement = Statement {
+    access: Access::Update,
+    sql: "\
+UPDATE lead_exec_leases
+SET term = CASE WHEN term < {wall} THEN {wall} ELSE term + 1 END, receipts = ?3
+WHERE room = ?1 AND term = CAST(?2 AS BIGINT)
+RETURNING term",
+    ..WRITE_RECORD
+};
+
 pub const WRITE_CONTROLS: Statement = Statement {
     notifies: true,
     is_lasting: true,
