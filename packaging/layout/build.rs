@@ -9,10 +9,13 @@ use std::process::Command;
 use std::{env, fs, io};
 
 const LIST: &str = "packaging/layout/hot-functions.txt";
+/// For a linker that is chosen where our trial cannot see it, as by `mold -run`.
+const OPT_OUT: &str = "LEAD_EXEC_PLAIN_LINK";
 
 fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed={LIST}");
-    if variable("PROFILE") != "release" {
+    println!("cargo::rerun-if-env-changed={OPT_OUT}");
+    if variable("PROFILE") != "release" || !variable(OPT_OUT).is_empty() {
         return Ok(());
     }
     let folder = PathBuf::from(variable("OUT_DIR"));
