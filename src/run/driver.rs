@@ -192,7 +192,12 @@ impl<'a> Driver<'a> {
                 self.historian.note(*run.clone());
                 self.on_finish.add(*run, self.job);
             }
-            Action::Report(report) => self.reporter.report(&report),
+            Action::Report(report) => {
+                if let Report::Resigned = report {
+                    self.is_store_failing = false;
+                }
+                self.reporter.report(&report);
+            }
             Action::Exit(exit) => return Some(exit),
         }
         None

@@ -2,7 +2,7 @@
 //!
 //! For each transaction that notifies, PostgreSQL wakes every listening backend of the database. So
 //! only a resign that is alone notifies by itself. One that meets another leaves a mark in its row.
-//! The first of those then gathers the rest for a moment, and announces all marked rows.
+//! The first of those then waits for as long as more marks come, and announces them all.
 //!
 //! Safety does not rest on it: a standby that hears nothing looks when the lease would have ended.
 
@@ -26,8 +26,8 @@ const CHANNEL: &str = "CASE WHEN room LIKE 'lxh-%' THEN left(room, 44) \
 
 /// Our history and our exit cost the server more than a hand-over does. So they wait this long for
 /// each hand-over that is still to come.
-const PAUSE_FOR_EACH_MARK: Duration = Duration::from_millis(20);
-const LONGEST_PAUSE: Duration = Duration::from_millis(700);
+const PAUSE_FOR_EACH_MARK: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
 /// Sees to it that a resign that has left a mark is announced, by us or by another. It is a task of
 /// its own, because other rooms may rely on it: the resign's time limit must not cancel it.
@@ -102,16 +102,24 @@ fn gathering(table: &str, clearing: &str) -> String {
     let program = format!(
         "DECLARE
   leases INT := (SELECT tableoid FROM {table} LIMIT 1);
-  announced BIGINT;
+  marks BIGINT := 0;
+  marks_before BIGINT;
 BEGIN
+  COMMIT;
+  SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
   IF pg_try_advisory_xact_lock(leases, 2) THEN
-    PERFORM pg_try_advisory_xact_lock(leases, 1), pg_try_advisory_xact_lock(leases, 3),
-      pg_sleep(0.01) FROM generate_series(1, 10);
+    FOR step IN 1..10 LOOP
+      PERFORM pg_try_advisory_xact_lock(leases, 1), pg_try_advisory_xact_lock(leases, 3);
+      PERFORM pg_sleep(0.03);
+      marks_before := marks;
+      marks := (SELECT count(*) FROM {table} WHERE expires_ms = -1);
+      EXIT WHEN marks <= marks_before;
+    END LOOP;
     COMMIT;
     SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
     SET LOCAL synchronous_commit = off;
     PERFORM pg_try_advisory_xact_lock(leases, 1);
-    {clearing} INTO announced;
+    {clearing} INTO marks;
   END IF;
 END"
     );
