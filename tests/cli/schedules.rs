@@ -3,6 +3,8 @@
 use crate::support::harness::*;
 
 const NIGHTLY: &str = "0 3 * * *";
+/// With a short TTL, a server on a busy machine can outlast a resign, which draws a warning.
+const PATIENT: &str = "--ttl 30";
 
 /// The offset for a host whose clock shows `time`.
 pub fn offset_to(time: &str) -> i64 {
@@ -23,7 +25,7 @@ pub fn fire(room: &Room, schedule: &str, time: &str, options: &str, script: &str
 /// Which of the starts at `times` run the job.
 fn runs(room: &Room, schedule: &str, times: &[&str]) -> Vec<bool> {
     let runs_at = |time: &&str| {
-        !fire(room, schedule, time, "", "echo ran")
+        !fire(room, schedule, time, PATIENT, "echo ran")
             .run()
             .exits(0)
             .silently()
@@ -44,7 +46,10 @@ fn a_start_belongs_to_the_latest_firing(kind: Kind) {
         "2027-01-11T02:59:56Z",
     ];
     assert_eq!(runs(&room, NIGHTLY, &night), [true, false, false, true]);
-    let by_hand = |options| fire(&room, NIGHTLY, "2027-01-12T16:00:00Z", options, "echo ran").run();
+    let by_hand = |options: &str| {
+        let options = format!("{PATIENT} {options}");
+        fire(&room, NIGHTLY, "2027-01-12T16:00:00Z", &options, "echo ran").run()
+    };
     if kind == Kind::OctoStore {
         by_hand("").refuses(69, "--force");
     } else {
