@@ -41,6 +41,8 @@ pub struct Conduct {
     pub(super) requests: (u64, u32),
     /// That of its last job's main process.
     pub(super) last_status: Option<Exit>,
+    /// Its job has ended, and it has yet to hear what became of its round.
+    pub(super) awaits_receipts: bool,
     /// How often it has left its round open.
     pub(super) retries: usize,
     /// Its last run, if it knows that the store has counted it.
@@ -86,6 +88,7 @@ impl Conduct {
             }
             Progress::Gone(Outcome::Ran { status, stopped }) => {
                 self.last_status = Some(*status);
+                self.awaits_receipts = true;
                 self.vacant_since = None;
                 if *stopped == Some(StopReason::Unhealthy) {
                     self.held_back_until = now + at_least(ttl);
@@ -101,6 +104,7 @@ impl World {
         let now = self.now;
         let process = &mut self.processes[index];
         let conduct = &mut process.conduct;
+        conduct.awaits_receipts &= !matches!(event, Event::ReceiptsRead(_));
         match event {
             Event::Campaigned(Ok(campaign), slot) => conduct.on_campaigned(campaign, *slot),
             Event::Campaigned(Err(failure), _) => conduct.on_campaign_failed(now, failure),
