@@ -132,9 +132,10 @@ fn start_consul(server: &Server) -> Daemon {
     })
 }
 
+/// NaN if there is no sample.
 pub fn median(mut values: Vec<f64>) -> f64 {
     values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
+    values.get(values.len() / 2).copied().unwrap_or(f64::NAN)
 }
 
 /// A figure of `/proc/PID/smaps_rollup`, summed, in KiB.

@@ -2,6 +2,7 @@
 
 use crate::peers::{Tool, Wrapper, median, memory, wrapper_processes};
 use crate::support::harness::*;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::time::Instant;
 
 const TURNS: usize = 41;
@@ -62,10 +63,17 @@ pub fn run() {
             .filter(|(wrapper, _)| turn < 3 || wrapper.tool != Tool::Supervisor)
         {
             starts.push(start_to_exit_ms(wrapper));
-            if turn % 2 == 0 {
-                let (gap, mib) = hand_over_ms_and_mib(wrapper);
-                hand_overs.push(gap);
-                sizes.push(mib);
+            if turn % 2 != 0 {
+                continue;
+            }
+            match catch_unwind(AssertUnwindSafe(|| hand_over_ms_and_mib(wrapper))) {
+                Ok((gap, mib)) => {
+                    hand_overs.push(gap);
+                    sizes.push(mib);
+                }
+                // On a slow machine the supervisor gives up, which spoils only its own sample.
+                Err(_) if wrapper.tool == Tool::Supervisor => {}
+                Err(panic) => resume_unwind(panic),
             }
         }
     }
