@@ -1,5 +1,6 @@
 //! Crowds of standbys: one winner for each vacancy, and what a vacancy costs.
 
+use crate::peers::median;
 use crate::support::harness::*;
 
 const VACANCIES: usize = 5;
@@ -52,9 +53,8 @@ fn cost_of_a_vacancy(kind: Kind, markers: &[&str], standbys: usize) -> String {
     let each = (once_quiet() - before) / VACANCIES;
     let beats = room.beats();
     let hand_overs = beats.windows(2).filter(|pair| pair[0].term != pair[1].term);
-    let mut gaps: Vec<_> = hand_overs.map(|pair| pair[1].at - pair[0].at).collect();
-    gaps.sort_by(f64::total_cmp);
-    format!("{each} ({:.0} ms)", gaps[VACANCIES / 2] * 1000.0)
+    let gaps = hand_overs.map(|pair| pair[1].at - pair[0].at).collect();
+    format!("{each} ({:.0} ms)", median(gaps) * 1000.0)
 }
 
 /// With no `only`, on every store.

@@ -1,5 +1,6 @@
 //! `list` of many rooms, each with a used lease, a full set of receipts and a full history.
 
+use crate::peers::median;
 use crate::support::harness::*;
 use futures_util::{StreamExt, stream};
 use lead_exec::core::lease::Campaign;
@@ -73,9 +74,7 @@ fn median_seconds(room: &Room, rooms: usize) -> f64 {
         assert_eq!(listed.lines().count(), rooms);
         seconds
     };
-    let mut samples: Vec<_> = (0..SAMPLES).map(sample).collect();
-    samples.sort_by(f64::total_cmp);
-    samples[SAMPLES / 2]
+    median((0..SAMPLES).map(sample).collect())
 }
 
 pub fn run(only: Option<&str>) {
