@@ -206,6 +206,7 @@ impl<'a> Historian<'a> {
 impl Entry {
     /// Gives the ledger as it was before.
     async fn write(self, room: &Room, settings: &Settings) -> Answer<Ledger> {
+        room.backend.give_way().await;
         let read_ahead = || timeout(LONGEST_REQUEST, room.read_ledger_ahead());
         if self.reads_ahead == ReadAhead::AtOnceAndAfterwards {
             let _ = read_ahead().await;

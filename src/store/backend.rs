@@ -36,6 +36,10 @@ pub trait Backend {
     /// as a leader reads the controls at each renewal anyway.
     fn changes(self: Rc<Self>, room: &str, slots: u8) -> Changes;
 
+    /// Before a write that can wait: waits a few seconds at most, while the store is busy with
+    /// hand-overs.
+    async fn give_way(&self) {}
+
     /// What all rooms hold, a page at a time and in any order. `after` is the last page's `next`.
     /// A store that keeps no data leaves this out.
     async fn list(&self, _after: Option<&str>) -> Answer<Page> {

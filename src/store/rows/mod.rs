@@ -38,6 +38,9 @@ pub trait Database {
     /// As [`Backend::changes`].
     fn changes(self: Rc<Self>, topic: Topic) -> Changes;
 
+    /// As [`Backend::give_way`].
+    async fn give_way(&self) {}
+
     /// As [`Backend::audit`].
     async fn audit(&self) -> Answer<Vec<String>> {
         Ok(vec![])
@@ -169,6 +172,10 @@ impl Backend for Rows {
             queue: None,
         };
         Rc::clone(&self.database).changes(topic)
+    }
+
+    async fn give_way(&self) {
+        self.database.give_way().await;
     }
 
     async fn list(&self, after: Option<&str>) -> Answer<Page> {

@@ -1,6 +1,7 @@
 //! Resigns that meet are announced together.
 
 use super::*;
+use std::time::Instant;
 
 const TABLE: &str = "lead_exec_leases";
 
@@ -148,4 +149,22 @@ fn a_mark_is_announced_although_the_answer_to_its_resign_is_lost() {
     leader.end().exits(0);
     assert!(link.count("is_put_off") >= 2);
     standby.end().exits(0);
+}
+
+#[test]
+#[ignore = "needs tests/with-servers.sh"]
+fn a_host_that_resigns_in_a_rush_writes_its_history_afterwards() {
+    let room = private_room();
+    let leader = leader(&room, "a", "");
+    room.server.sql(&format!(
+        "INSERT INTO {TABLE} SELECT 'other-' || number, 1, 1, '', '', '', -1, '' \
+         FROM generate_series(1, 30) AS number"
+    ));
+    let _notifier = holding(&room, TABLE, 1);
+    let began = Instant::now();
+    room.write("go", "");
+    leader.end().exits(0).silently();
+    assert!(began.elapsed() >= Duration::from_secs(2));
+    assert_eq!(marks(&room, TABLE), "0");
+    assert!(room.run("history").stdout.contains("succeeded"));
 }

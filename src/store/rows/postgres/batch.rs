@@ -12,7 +12,7 @@ use futures_util::FutureExt;
 use futures_util::future::{LocalBoxFuture, Shared};
 use std::sync::Arc;
 use std::time::Duration;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep_until, timeout};
 use tokio_postgres::Error;
 
 /// Lock 1 of a table is held by whoever is about to notify. The mark is an expiry of -1.
@@ -47,7 +47,7 @@ impl Announcing {
 
     /// Also waits while the server should be left to the hand-overs.
     pub async fn give_way(self) {
-        if let Some(busy_until) = self.0.await {
+        if let Ok(Some(busy_until)) = timeout(LONGEST_PAUSE, self.0).await {
             sleep_until(busy_until).await;
         }
     }

@@ -27,7 +27,6 @@ use crate::core::failure::{Answer, Failure};
 use crate::core::lease::Abilities;
 use crate::net::Credentials;
 use crate::store::backend::Changes;
-use crate::store::names::{self, Part};
 use anyhow::Result;
 use async_trait::async_trait;
 use batch::Announcing;
@@ -139,12 +138,6 @@ impl Database for Postgres {
     }
 
     async fn query(&self, statement: &Statement, parameters: &[&str]) -> Answer<Vec<Value>> {
-        let announcing = self.announcing.borrow().clone();
-        if let Some(announcing) = announcing
-            && let Some((_, Part::Ledger)) = names::parse(parameters[0])
-        {
-            announcing.give_way().await;
-        }
         let patience = match statement.purpose {
             Purpose::Renew => line::SHORT_PATIENCE,
             Purpose::Acquire | Purpose::Release | Purpose::Ledger | Purpose::Other => {
@@ -158,6 +151,13 @@ impl Database for Postgres {
 
     fn changes(self: Rc<Self>, topic: Topic) -> Changes {
         waiter::changes(Rc::clone(&self.line), self.table.name(), topic)
+    }
+
+    async fn give_way(&self) {
+        let announcing = self.announcing.borrow().clone();
+        if let Some(announcing) = announcing {
+            announcing.give_way().await;
+        }
     }
 
     async fn audit(&self) -> Answer<Vec<String>> {
