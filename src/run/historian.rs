@@ -14,7 +14,7 @@ use crate::sys::clock;
 use futures_util::future::LocalBoxFuture;
 use std::collections::VecDeque;
 use std::time::Duration;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 /// A start is written down this much later, so that the write does not compete with the job's
 /// first steps, and a very short run needs only one.
@@ -143,10 +143,16 @@ impl<'a> Historian<'a> {
     /// Before we exit. A host that ran nothing has yet to compare its schedule.
     pub async fn finish(&mut self, patience: Duration) -> Vec<Report> {
         let mut reports = vec![];
+        let backend = &self.room.backend;
+        let out_of_patience = async {
+            backend.give_way().await;
+            sleep(patience).await;
+        };
         let the_rest = async {
             while !self.unwritten.is_empty() {
                 reports.extend(self.work().await);
             }
+            backend.give_way().await;
             let has_schedule = self
                 .settings
                 .rounds
@@ -158,7 +164,10 @@ impl<'a> Historian<'a> {
                 reports.extend(self.compare_schedules(&Ledger::parse(&text).unwrap_or_default()));
             }
         };
-        let _ = timeout(patience, the_rest).await;
+        tokio::select! {
+            () = the_rest => {}
+            () = out_of_patience => {}
+        }
         self.writing = None;
         if !self.unwritten.is_empty() {
             let failure = self.last_failure.take();
@@ -212,7 +221,7 @@ impl Entry {
             let _ = read_ahead().await;
         }
         if !self.pause.is_zero() {
-            tokio::time::sleep(self.pause).await;
+            sleep(self.pause).await;
         }
         let schedule = settings
             .rounds

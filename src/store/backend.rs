@@ -36,8 +36,7 @@ pub trait Backend {
     /// as a leader reads the controls at each renewal anyway.
     fn changes(self: Rc<Self>, room: &str, slots: u8) -> Changes;
 
-    /// Before a write that can wait: waits a few seconds at most, while the store is busy with
-    /// hand-overs.
+    /// Before a chore, or our exit: waits up to 2 s while the store is busy with hand-overs.
     async fn give_way(&self) {}
 
     /// What all rooms hold, a page at a time and in any order. `after` is the last page's `next`.

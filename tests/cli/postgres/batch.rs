@@ -151,16 +151,21 @@ fn a_mark_is_announced_although_the_answer_to_its_resign_is_lost() {
     standby.end().exits(0);
 }
 
+/// The next resign meets those of 200 other rooms, for as long as this is kept.
+fn rush(room: &Room) -> Running {
+    room.server.sql(&format!(
+        "INSERT INTO {TABLE} SELECT 'other-' || number, 1, 1, '', '', '', -1, '' \
+         FROM generate_series(1, 200) AS number"
+    ));
+    holding(room, TABLE, 1)
+}
+
 #[test]
 #[ignore = "needs tests/with-servers.sh"]
 fn a_host_that_resigns_in_a_rush_writes_its_history_afterwards() {
     let room = private_room();
     let leader = leader(&room, "a", "");
-    room.server.sql(&format!(
-        "INSERT INTO {TABLE} SELECT 'other-' || number, 1, 1, '', '', '', -1, '' \
-         FROM generate_series(1, 30) AS number"
-    ));
-    let _notifier = holding(&room, TABLE, 1);
+    let _rush = rush(&room);
     let began = Instant::now();
     room.write("go", "");
     leader.end().exits(0).silently();

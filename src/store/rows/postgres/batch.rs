@@ -2,7 +2,7 @@
 //!
 //! For each transaction that notifies, PostgreSQL wakes every listening backend of the database. So
 //! only a resign that is alone notifies by itself. One that meets another leaves a mark in its row.
-//! The first of those then waits for as long as more marks come, and announces them all.
+//! The first of those then waits while more marks come, ten steps at most, and announces them all.
 //!
 //! Safety does not rest on it: a standby that hears nothing looks when the lease would have ended.
 
@@ -12,7 +12,7 @@ use futures_util::FutureExt;
 use futures_util::future::{LocalBoxFuture, Shared};
 use std::sync::Arc;
 use std::time::Duration;
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::{Instant, sleep_until, timeout_at};
 use tokio_postgres::Error;
 
 /// Lock 1 of a table is held by whoever is about to notify. The mark is an expiry of -1.
@@ -27,43 +27,50 @@ const CHANNEL: &str = "CASE WHEN room LIKE 'lxh-%' THEN left(room, 44) \
 /// Our history and our exit cost the server more than a hand-over does. So they wait this long for
 /// each hand-over that is still to come.
 const PAUSE_FOR_EACH_MARK: Duration = Duration::from_millis(100);
-const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+pub const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
 /// Sees to it that a resign that has left a mark is announced, by us or by another. It is a task of
 /// its own, because other rooms may rely on it: the resign's time limit must not cancel it.
 #[derive(Clone)]
-pub struct Announcing(Shared<LocalBoxFuture<'static, Option<Instant>>>);
+pub struct Announcing {
+    began: Instant,
+    /// How many marks it found.
+    marks: Shared<LocalBoxFuture<'static, Option<u64>>>,
+}
 
 impl Announcing {
     pub fn begin(wire: &Arc<Wire>, table: &Table) -> Self {
         let task = tokio::spawn(announce(Arc::clone(wire), table.name()));
-        // The resign stands even if this fails.
-        Self(async { task.await.ok()?.ok() }.boxed_local().shared())
+        Self {
+            began: Instant::now(),
+            // The resign stands even if this fails.
+            marks: async { task.await.ok()?.ok() }.boxed_local().shared(),
+        }
     }
 
     pub async fn finish(self) {
-        self.0.await;
+        self.marks.await;
     }
 
     /// Also waits while the server should be left to the hand-overs.
     pub async fn give_way(self) {
-        if let Ok(Some(busy_until)) = timeout(LONGEST_PAUSE, self.0).await {
-            sleep_until(busy_until).await;
-        }
+        let Ok(Some(marks)) = timeout_at(self.began + LONGEST_PAUSE, self.marks).await else {
+            return;
+        };
+        let pause = PAUSE_FOR_EACH_MARK.saturating_mul(marks.try_into().unwrap_or(u32::MAX));
+        sleep_until(self.began + pause.min(LONGEST_PAUSE)).await;
     }
 }
 
-async fn announce(wire: Arc<Wire>, table: String) -> Result<Instant, Error> {
+async fn announce(wire: Arc<Wire>, table: String) -> Result<u64, Error> {
     let found = wire
         .run(&survey(&table), &[])
         .await?
         .pop()
         .unwrap_or_default();
     let marks = found["marks"].as_u64().unwrap_or_default();
-    let pause = PAUSE_FOR_EACH_MARK.saturating_mul(marks.try_into().unwrap_or(u32::MAX));
-    let busy_until = Instant::now() + pause.min(LONGEST_PAUSE);
     if marks == 0 || found["is_gathering"] == true {
-        return Ok(busy_until);
+        return Ok(marks);
     }
     let clearing = clearing(&table);
     let gathering = gathering(&table, &clearing);
@@ -71,7 +78,7 @@ async fn announce(wire: Arc<Wire>, table: String) -> Result<Instant, Error> {
         // The role may lack PL/pgSQL, or have a very short `statement_timeout`.
         wire.run(&clearing, &[]).await?;
     }
-    Ok(busy_until)
+    Ok(marks)
 }
 
 /// It spares most of a crowd the loading of PL/pgSQL. To test lock 2 would take it for a moment, and
