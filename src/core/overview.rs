@@ -154,12 +154,16 @@ impl Overview {
         !has_run_since && self.leader().is_none() && self.pause().is_none()
     }
 
-    /// A run is written down a moment after its resign, so such a run may just have ended well.
     pub fn has_just_vanished(&self) -> bool {
+        self.just_vanished().next().is_some()
+    }
+
+    /// A run is written down a moment after its resign, so these may just have ended well.
+    pub fn just_vanished(&self) -> impl Iterator<Item = &Run> {
         let slots = 0..self.contents.leaders.len();
-        let mut newest =
-            slots.filter_map(|slot| self.runs.iter().rfind(|run| usize::from(run.slot) == slot));
-        newest.any(|run| run.outcome == Outcome::Vanished)
+        slots
+            .filter_map(|slot| self.runs.iter().rfind(|run| usize::from(run.slot) == slot))
+            .filter(|run| run.outcome == Outcome::Vanished)
     }
 
     fn missed_firing(&self) -> Option<WallTime> {

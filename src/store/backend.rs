@@ -39,6 +39,11 @@ pub trait Backend {
     /// Before a chore, or our exit: waits up to 2 s while the store is busy with hand-overs.
     async fn give_way(&self) {}
 
+    /// How long the last run in `slot` may still be giving way, before it writes down its end.
+    async fn history_delay(&self, _room: &str, _slot: u8) -> Answer<Duration> {
+        Ok(Duration::ZERO)
+    }
+
     /// What all rooms hold, a page at a time and in any order. `after` is the last page's `next`.
     /// A store that keeps no data leaves this out.
     async fn list(&self, _after: Option<&str>) -> Answer<Page> {

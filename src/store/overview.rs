@@ -18,7 +18,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 use std::time::Duration;
 
-/// Long enough for a run that has just ended to be written down.
+/// Long enough for a run that has just ended to be written down, unless that gives way.
 const SECOND_LOOK: Duration = Duration::from_millis(200);
 
 /// A room's parts as the store has them.
@@ -46,7 +46,8 @@ impl Room {
         if !overview.has_just_vanished() {
             return Ok(overview);
         }
-        tokio::time::sleep(SECOND_LOOK).await;
+        let pause = pause_between_looks(&*self.backend, [&overview]).await?;
+        tokio::time::sleep(pause).await;
         self.read_overview().await
     }
 
@@ -92,7 +93,8 @@ pub async fn list(backend: &dyn Backend, patience: Duration) -> Answer<Vec<Overv
         return Ok(first);
     }
     // The pages are not of one moment either. So a run has vanished only if both looks say so.
-    tokio::time::sleep(began + SECOND_LOOK - clock::now()).await;
+    let pause = within(patience, pause_between_looks(backend, &first)).await;
+    tokio::time::sleep(began + pause.unwrap_or(SECOND_LOOK) - clock::now()).await;
     let second = read_all(backend, patience).await?;
     let mut first: HashMap<_, _> = first
         .into_iter()
@@ -103,6 +105,21 @@ pub async fn list(backend: &dyn Backend, patience: Duration) -> Answer<Vec<Overv
         _ => again,
     };
     Ok(second.into_iter().map(choose).collect())
+}
+
+async fn pause_between_looks(
+    backend: &dyn Backend,
+    rooms: impl IntoIterator<Item = &Overview>,
+) -> Answer<Duration> {
+    for room in rooms {
+        for run in room.just_vanished() {
+            let delay = backend.history_delay(room.name(), run.slot).await?;
+            if delay > SECOND_LOOK {
+                return Ok(delay);
+            }
+        }
+    }
+    Ok(SECOND_LOOK)
 }
 
 async fn read_all(backend: &dyn Backend, patience: Duration) -> Answer<Vec<Overview>> {

@@ -41,6 +41,11 @@ pub trait Database {
     /// As [`Backend::give_way`].
     async fn give_way(&self) {}
 
+    /// The longest from a resign until the end of its run is written down, if that can give way.
+    fn history_delay(&self) -> Duration {
+        Duration::ZERO
+    }
+
     /// As [`Backend::audit`].
     async fn audit(&self) -> Answer<Vec<String>> {
         Ok(vec![])
@@ -176,6 +181,21 @@ impl Backend for Rows {
 
     async fn give_way(&self) {
         self.database.give_way().await;
+    }
+
+    async fn history_delay(&self, room: &str, slot: u8) -> Answer<Duration> {
+        let delay = self.database.history_delay();
+        if delay.is_zero() {
+            return Ok(delay);
+        }
+        // A host that has died has not resigned, so nobody is kept waiting for its history.
+        let name = names::for_rows(room, Part::Slot(slot));
+        let resigned = self.database.query(&sql::FIND_RESIGNED, &[&name]).await?;
+        Ok(if resigned.is_empty() {
+            Duration::ZERO
+        } else {
+            delay
+        })
     }
 
     async fn list(&self, after: Option<&str>) -> Answer<Page> {

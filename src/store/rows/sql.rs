@@ -104,6 +104,11 @@ SELECT format, term, holder,
 FROM lead_exec_leases WHERE room = ?1",
 };
 
+pub const FIND_RESIGNED: Statement = Statement {
+    sql: "SELECT term FROM lead_exec_leases WHERE room = ?1 AND token = ''",
+    ..LOOK
+};
+
 pub const READ_RECEIPTS: Statement = Statement {
     access: Access::Read,
     notifies: false,

@@ -173,3 +173,20 @@ fn a_host_that_resigns_in_a_rush_writes_its_history_afterwards() {
     assert_eq!(marks(&room, TABLE), "0");
     assert!(room.run("history").stdout.contains("succeeded"));
 }
+
+#[test]
+#[ignore = "needs tests/with-servers.sh"]
+fn a_run_that_has_yet_to_write_its_end_raises_no_alarm() {
+    let room = private_room();
+    let _leader = leader(&room, "a", "");
+    until("its start is written down", || {
+        let ledger = format!("SELECT count(*) FROM {TABLE} WHERE receipts LIKE '%running%'");
+        room.server.sql(&ledger) == "1"
+    });
+    let _rush = rush(&room);
+    room.write("go", "");
+    until("it has resigned", || marks(&room, TABLE) == "0");
+    let [check, history] = ["list --check", "history"].map(|words| room.command(words).start());
+    check.end().exits(0).silently();
+    assert!(history.end().stdout.contains("succeeded"));
+}

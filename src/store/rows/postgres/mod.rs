@@ -37,6 +37,7 @@ use session::Session;
 use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 use table::{Rendered, Table};
 use tokio_postgres::Error;
 use warnings::Warnings;
@@ -158,6 +159,11 @@ impl Database for Postgres {
         if let Some(announcing) = announcing {
             announcing.give_way().await;
         }
+    }
+
+    fn history_delay(&self) -> Duration {
+        // All who have paused then write at once.
+        batch::LONGEST_PAUSE + Duration::from_secs(1)
     }
 
     async fn audit(&self) -> Answer<Vec<String>> {
