@@ -76,9 +76,11 @@ impl Room {
     /// Waits until the controls may have changed. If the store cannot tell, that is for ever.
     pub async fn controls_changed(&self) -> Answer<()> {
         let open = || -> Changes {
-            let changes = Rc::clone(&self.backend).changes(&self.name, 0);
-            let settled = async {
+            let backend = Rc::clone(&self.backend);
+            let changes = Rc::clone(&backend).changes(&self.name, 0);
+            let settled = async move {
                 tokio::time::sleep(SETTLE).await;
+                backend.give_way().await;
                 changes
             };
             Box::pin(settled.flatten_stream())

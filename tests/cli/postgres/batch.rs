@@ -26,13 +26,17 @@ fn marks(room: &Room, table: &str) -> String {
     room.server.sql(&sql)
 }
 
-/// The lease is so long that only a notification can bring the standby in.
 fn standby(room: &Room, options: &str) -> Running {
+    standby_with(room, "b", options, "true")
+}
+
+/// The lease is so long that only a notification can bring the standby in.
+fn standby_with(room: &Room, id: &str, options: &str, script: &str) -> Running {
     let options = format!("--ttl 3000 {options}");
     let settled = "state = 'idle' AND query LIKE '%remaining_ms%' AND pid IN \
                    (SELECT pid FROM pg_locks WHERE locktype = 'advisory')";
     let before = backends(room, settled);
-    let standby = room.job("b", &options, "true").waiting();
+    let standby = room.job(id, &options, script).waiting();
     until("it listens, and has looked again", || {
         backends(room, settled) > before
     });
@@ -189,4 +193,56 @@ fn a_run_that_has_yet_to_write_its_end_raises_no_alarm() {
     let [check, history] = ["list --check", "history"].map(|words| room.command(words).start());
     check.end().exits(0).silently();
     assert!(history.end().stdout.contains("succeeded"));
+}
+
+#[test]
+#[ignore = "needs tests/with-servers.sh"]
+fn in_a_rush_the_second_standby_leaves_the_vacancy_to_a_frozen_first_for_a_moment() {
+    let room = private_room();
+    let _leader = leader(&room, "a", "");
+    let first = standby(&room, "");
+    let _second = standby_with(&room, "c", "", "hold never");
+    first.signal(Signal::SIGSTOP);
+    let _rush = rush(&room);
+    let began = Instant::now();
+    room.write("go", "");
+    until("it leads", || room.history() == ["a", "c"]);
+    assert!(began.elapsed() >= Duration::from_secs(1));
+}
+
+#[test]
+#[ignore = "needs tests/with-servers.sh"]
+fn one_who_wins_in_a_rush_does_its_chores_afterwards() {
+    let room = private_room();
+    let _leader = leader(&room, "a", "");
+    let _standby = standby_with(&room, "successor", "", "hold never");
+    let _rush = rush(&room);
+    let began = Instant::now();
+    room.write("go", "");
+    until("its start is written down", || {
+        let ledger = format!("SELECT count(*) FROM {TABLE} WHERE receipts LIKE '%successor%'");
+        room.server.sql(&ledger) == "1"
+    });
+    assert!(began.elapsed() >= Duration::from_secs(1));
+    // Its next renewal is far off, so it must be listening.
+    room.run("pause").exits(0);
+    assert_eq!(room.job_processes("successor"), []);
+}
+
+#[test]
+#[ignore = "needs tests/with-servers.sh"]
+fn a_false_notice_of_a_rush_costs_neither_a_hand_over_nor_its_history() {
+    let room = private_room();
+    let _leader = leader(&room, "a", "");
+    let first = standby(&room, "");
+    let second = standby_with(&room, "successor", "", "true");
+    first.signal(Signal::SIGSTOP);
+    let channel = lead_exec::store::names::hashed(&room.name);
+    for resigns in ["", "-1", "many", "99999999999", "4294967295"] {
+        let notify = format!("SELECT pg_notify('{channel}', E'lxh-rush\\n{resigns}')");
+        room.server.sql(&notify);
+    }
+    room.write("go", "");
+    second.end().exits(0);
+    assert!(room.run("history").stdout.contains("successor"));
 }

@@ -6,6 +6,7 @@
 //!
 //! Safety does not rest on it: a standby that hears nothing looks when the lease would have ended.
 
+use super::rush;
 use super::session::Wire;
 use super::table::{OLD_CHANNEL, PAYLOAD, Table};
 use futures_util::FutureExt;
@@ -93,11 +94,14 @@ FROM {table} WHERE expires_ms = -1"
 
 /// Clears all marks, and notifies for each. A row that is locked is being won, or cleared.
 fn clearing(table: &str) -> String {
+    let marks = format!("(SELECT count(*) FROM {table} WHERE expires_ms = -1)");
+    let notice = format!("concat_ws(chr(10), '{}', {marks})", rush::NOTICE);
     format!(
         "WITH cleared AS (
   UPDATE {table} SET expires_ms = 0
   WHERE room IN (SELECT room FROM {table} WHERE expires_ms = -1 FOR UPDATE SKIP LOCKED)
-  RETURNING pg_notify({CHANNEL}, {PAYLOAD}), pg_notify('{OLD_CHANNEL}', room))
+  RETURNING pg_notify({CHANNEL}, {notice}),
+    pg_notify({CHANNEL}, {PAYLOAD}), pg_notify('{OLD_CHANNEL}', room))
 SELECT count(*) AS count FROM cleared"
     )
 }

@@ -12,6 +12,7 @@ mod interest;
 mod line;
 mod listener;
 mod password;
+mod rush;
 mod seat;
 mod session;
 mod socket;
@@ -32,6 +33,7 @@ use async_trait::async_trait;
 use batch::Announcing;
 use connect::Connector;
 use line::Line;
+use rush::Rush;
 use serde_json::Value;
 use session::Session;
 use std::cell::RefCell;
@@ -48,6 +50,7 @@ pub struct Postgres {
     warnings: Rc<Warnings>,
     /// That of our last resign that needed it.
     announcing: RefCell<Option<Announcing>>,
+    rush: Rc<Rush>,
     has_several_servers: bool,
     difference_from_psql: Option<String>,
 }
@@ -60,6 +63,7 @@ impl Postgres {
             table: url.table.clone(),
             warnings,
             announcing: RefCell::default(),
+            rush: Rc::default(),
             has_several_servers: url.servers.len() > 1,
             difference_from_psql: url.difference.clone(),
         })
@@ -151,11 +155,16 @@ impl Database for Postgres {
     }
 
     fn changes(self: Rc<Self>, topic: Topic) -> Changes {
-        waiter::changes(Rc::clone(&self.line), self.table.name(), topic)
+        let rush = Rc::clone(&self.rush);
+        waiter::changes(Rc::clone(&self.line), self.table.name(), topic, rush)
     }
 
     async fn give_way(&self) {
         let announcing = self.announcing.borrow().clone();
+        let rush = self.rush.remaining();
+        if !rush.is_zero() {
+            tokio::time::sleep(rush).await;
+        }
         if let Some(announcing) = announcing {
             announcing.give_way().await;
         }

@@ -67,6 +67,10 @@ impl Seat {
         self.ahead = 0;
     }
 
+    pub fn is_first(&self) -> bool {
+        self.number == 0
+    }
+
     pub fn is_in_front(&self) -> bool {
         self.number < FRONT
     }

@@ -3,6 +3,7 @@
 use super::interest::{self, Interest};
 use super::line::Line;
 use super::listener::Listener;
+use super::rush::{self, Rush};
 use super::seat::Seat;
 use super::session::Notice;
 use crate::core::failure::Answer;
@@ -22,11 +23,12 @@ use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 const SHORTEST_LISTEN: Duration = Duration::from_millis(500);
 const POLL_MS: std::ops::Range<u64> = 400..800;
 
-pub fn changes(line: Rc<Line>, table: String, topic: Topic) -> Changes {
+pub fn changes(line: Rc<Line>, table: String, topic: Topic, rush: Rc<Rush>) -> Changes {
     let waiter = Waiter {
         line,
         table,
         topic,
+        rush,
         listener: None,
         table_oid: None,
         seat: None,
@@ -43,6 +45,7 @@ struct Waiter {
     line: Rc<Line>,
     table: String,
     topic: Topic,
+    rush: Rc<Rush>,
     listener: Option<Listener>,
     /// Rooms of one name share a channel even if they are in different tables.
     table_oid: Option<String>,
@@ -150,8 +153,19 @@ impl Waiter {
         self.seat.as_ref().map_or(Duration::ZERO, Seat::delay)
     }
 
+    fn delay_in_rush(&self) -> Duration {
+        match &self.seat {
+            Some(seat) if !seat.is_first() => self.rush.remaining(),
+            _ => Duration::ZERO,
+        }
+    }
+
     fn on_notification(&mut self, payload: &str, heard_at: Moment) -> Option<Change> {
         let (name, details) = payload.split_once('\n').unwrap_or((payload, ""));
+        if name == rush::NOTICE {
+            self.rush.on_notice(details.parse().ok()?);
+            return None;
+        }
         let Some(queue) = self.topic.queue.clone() else {
             return self.topic.change_of(name);
         };
@@ -160,13 +174,13 @@ impl Waiter {
             return change.filter(|change| *change == Change::Controls);
         }
         let announcement = self.announcement(details, heard_at);
+        let delay = self.delay().max(self.delay_in_rush());
         if announcement.as_ref().is_some_and(Announcement::is_win) {
             self.look_at = None;
             self.seat.iter_mut().for_each(Seat::count_win);
             queue.delay.set(self.delay());
-        } else if !self.delay().is_zero() {
-            let look_at = Instant::now() + self.delay();
-            self.look_at.get_or_insert(look_at);
+        } else if !delay.is_zero() {
+            self.look_at.get_or_insert(Instant::now() + delay);
             return None;
         }
         queue.announcement.set(announcement);
