@@ -49,7 +49,7 @@ pub fn history(options: &History) -> Result<Exit, Fatal> {
     let session = Session::open_for("history", &options.target.connection)?;
     let room = session.room(&settings::room(&options.target.room).map_err(Fatal::usage)?);
     session.run(async {
-        let overview = within(PATIENCE, room.overview()).await?;
+        let overview = room.overview(PATIENCE).await?;
         if options.json {
             let newest_first = overview.runs.iter().rev();
             print(
@@ -78,7 +78,7 @@ pub fn forget(options: &OneRoom) -> Result<Exit, Fatal> {
     let room = session.room(&settings::room(&options.room).map_err(Fatal::usage)?);
     let subject = format!("room {} on {}", room.name, session.config.label);
     session.run(async {
-        let overview = within(PATIENCE, room.overview()).await?;
+        let overview = room.overview(PATIENCE).await?;
         let obstacle = match (overview.leader(), overview.pause()) {
             (_, Some(pause)) => Some(format!("it is {pause}; resume it first")),
             (Some(leader), _) => Some(format!("{leader} leads it")),

@@ -8,7 +8,6 @@ use crate::core::overview::Overview;
 use crate::core::report::Report;
 use crate::core::text::{json_line, printable};
 use crate::core::time::brief;
-use crate::net::within;
 use crate::report::views::{json, status};
 use crate::store::Room;
 use std::time::Duration;
@@ -24,7 +23,7 @@ pub fn run(options: Status) -> Result<Exit, Fatal> {
     };
     let room = session.room(&settings::room(&options.room).map_err(Fatal::usage)?);
     session.run(async {
-        let overview = within(PATIENCE, room.overview()).await?;
+        let overview = room.overview(PATIENCE).await?;
         if options.watch {
             return follow(&room, overview, options.json).await;
         }
@@ -83,7 +82,7 @@ async fn follow(room: &Room, mut overview: Overview, as_json: bool) -> Result<Ex
             shown = Some(gist);
         }
         await_change(room, &overview).await;
-        let next = within(PATIENCE, room.overview()).await;
+        let next = room.overview(PATIENCE).await;
         let was_failing = std::mem::replace(&mut is_failing, next.is_err());
         match next {
             Ok(next) => overview = next,

@@ -217,7 +217,7 @@ impl Examination {
         if let Err(failure) = within(PATIENCE, self.room.read(Part::Ledger)).await {
             self.warn(format!("no history can be kept: {}", failure.message));
         } else if is_real {
-            let overview = within(PATIENCE, self.room.overview()).await?;
+            let overview = within(PATIENCE, self.room.glance()).await?;
             overview
                 .contents
                 .damage

@@ -11,6 +11,7 @@ use crate::core::ledger::{Ledger, StoredSchedule};
 use crate::core::overview::{Contents, Overview};
 use crate::core::receipts;
 use crate::core::rounds::schedule::Schedule;
+use crate::core::time::Moment;
 use crate::net::within;
 use crate::sys::clock;
 use anyhow::Result;
@@ -19,7 +20,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 /// Long enough for a run that has just ended to be written down, unless that gives way.
-const SECOND_LOOK: Duration = Duration::from_millis(200);
+const BETWEEN_LOOKS: Duration = Duration::from_millis(200);
 
 /// A room's parts as the store has them.
 #[derive(Default)]
@@ -41,17 +42,24 @@ impl Room {
         Rc::clone(&self.backend).lease(bid)
     }
 
-    pub async fn overview(&self) -> Answer<Overview> {
-        let overview = self.read_overview().await?;
-        if !overview.has_just_vanished() {
-            return Ok(overview);
+    /// Looks again while a run that seems to have vanished may yet end. Each look gets `patience`.
+    pub async fn overview(&self, patience: Duration) -> Answer<Overview> {
+        let mut overview = within(patience, self.glance()).await?;
+        let first_look_at = clock::now();
+        while overview.has_just_vanished() {
+            tokio::time::sleep(BETWEEN_LOOKS).await;
+            let asking = may_yet_end(&*self.backend, [&overview], first_look_at);
+            let is_last_look = !within(patience, asking).await?;
+            overview = within(patience, self.glance()).await?;
+            if is_last_look {
+                break;
+            }
         }
-        let pause = pause_between_looks(&*self.backend, [&overview]).await?;
-        tokio::time::sleep(pause).await;
-        self.read_overview().await
+        Ok(overview)
     }
 
-    async fn read_overview(&self) -> Answer<Overview> {
+    /// One look, in which a run that has only just ended can seem to have vanished.
+    pub async fn glance(&self) -> Answer<Overview> {
         let keeps_data = self.backend.abilities().keeps_data();
         let mut pieces = Pieces {
             plain_name: Some(self.name.clone()),
@@ -87,15 +95,25 @@ impl Room {
 
 /// Every room that is not forgotten, by name. Each page gets `patience`.
 pub async fn list(backend: &dyn Backend, patience: Duration) -> Answer<Vec<Overview>> {
-    let began = clock::now();
-    let first = read_all(backend, patience).await?;
-    if !first.iter().any(Overview::has_just_vanished) {
-        return Ok(first);
+    let mut looked_at = clock::now();
+    let mut rooms = read_all(backend, patience).await?;
+    let first_look_at = clock::now();
+    while rooms.iter().any(Overview::has_just_vanished) {
+        tokio::time::sleep(looked_at + BETWEEN_LOOKS - clock::now()).await;
+        // With very many rooms this can run out of time, which should not fail the list.
+        let asking = within(patience, may_yet_end(backend, &rooms, first_look_at));
+        let is_last_look = !asking.await.unwrap_or(false);
+        looked_at = clock::now();
+        rooms = merge_looks(rooms, read_all(backend, patience).await?);
+        if is_last_look {
+            break;
+        }
     }
-    // The pages are not of one moment either. So a run has vanished only if both looks say so.
-    let pause = within(patience, pause_between_looks(backend, &first)).await;
-    tokio::time::sleep(began + pause.unwrap_or(SECOND_LOOK) - clock::now()).await;
-    let second = read_all(backend, patience).await?;
+    Ok(rooms)
+}
+
+/// The pages are not of one moment either. So a run has vanished only if both looks say so.
+fn merge_looks(first: Vec<Overview>, second: Vec<Overview>) -> Vec<Overview> {
     let mut first: HashMap<_, _> = first
         .into_iter()
         .map(|room| (room.name().to_owned(), room))
@@ -104,22 +122,24 @@ pub async fn list(backend: &dyn Backend, patience: Duration) -> Answer<Vec<Overv
         Some(before) if !before.has_just_vanished() => before,
         _ => again,
     };
-    Ok(second.into_iter().map(choose).collect())
+    second.into_iter().map(choose).collect()
 }
 
-async fn pause_between_looks(
+/// Whether a run that seemed to have vanished at `seen_at` may still be giving way.
+async fn may_yet_end(
     backend: &dyn Backend,
     rooms: impl IntoIterator<Item = &Overview>,
-) -> Answer<Duration> {
+    seen_at: Moment,
+) -> Answer<bool> {
     for room in rooms {
         for run in room.just_vanished() {
             let delay = backend.history_delay(room.name(), run.slot).await?;
-            if delay > SECOND_LOOK {
-                return Ok(delay);
+            if clock::now() - seen_at < delay {
+                return Ok(true);
             }
         }
     }
-    Ok(SECOND_LOOK)
+    Ok(false)
 }
 
 async fn read_all(backend: &dyn Backend, patience: Duration) -> Answer<Vec<Overview>> {

@@ -71,7 +71,7 @@ fn still_leads(leader: &Leader) -> String {
 
 /// Only a hint, so a room that cannot be read counts as used.
 async fn is_unused(room: &Room) -> bool {
-    within(PATIENCE, room.overview())
+    within(PATIENCE, room.glance())
         .await
         .is_ok_and(|room| room.is_unused())
 }

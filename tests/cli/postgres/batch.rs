@@ -182,7 +182,7 @@ fn a_host_that_resigns_in_a_rush_writes_its_history_afterwards() {
 #[ignore = "needs tests/with-servers.sh"]
 fn a_run_that_has_yet_to_write_its_end_raises_no_alarm() {
     let room = private_room();
-    let _leader = leader(&room, "a", "");
+    let leader = leader(&room, "a", "");
     until("its start is written down", || {
         let ledger = format!("SELECT count(*) FROM {TABLE} WHERE receipts LIKE '%running%'");
         room.server.sql(&ledger) == "1"
@@ -190,9 +190,29 @@ fn a_run_that_has_yet_to_write_its_end_raises_no_alarm() {
     let _rush = rush(&room);
     room.write("go", "");
     until("it has resigned", || marks(&room, TABLE) == "0");
-    let [check, history] = ["list --check", "history"].map(|words| room.command(words).start());
-    check.end().exits(0).silently();
-    assert!(history.end().stdout.contains("succeeded"));
+    let mut readers = ["list --check", "history"].map(|words| {
+        let link = room.link();
+        let reader = room.command(words).envs(room.variables(&link)).start();
+        (reader, link)
+    });
+    // They are held, so that a busy machine cannot make the write come after their last look.
+    let mut held = vec![];
+    for (reader, link) in &mut readers {
+        until("it keeps looking", || {
+            link.count("AND token = ''") >= 2 || reader.has_ended()
+        });
+        if !reader.has_ended() {
+            reader.signal(Signal::SIGSTOP);
+            held.push(reader.pid());
+        }
+    }
+    leader.end().exits(0);
+    for reader in held {
+        send(reader, Signal::SIGCONT);
+    }
+    let [check, history] = readers.map(|(reader, _link)| reader.end());
+    check.exits(0).silently();
+    assert!(history.stdout.contains("succeeded"));
 }
 
 #[test]
