@@ -5,7 +5,7 @@ use std::time::Instant;
 
 const TABLE: &str = "lead_exec_leases";
 
-/// Holds the lock of a resign that is notifying (1), or that of a gatherer (2), until it is ended.
+/// Holds the lock of a resign that notifies (1), a gatherer (2), or a resign that leaves a mark (4).
 fn holding(room: &Room, table: &str, lock: u8) -> Running {
     let sql = format!(
         "SELECT pg_advisory_lock(CAST(tableoid AS INT), {lock}), pg_sleep(300) \
@@ -153,6 +153,46 @@ fn a_mark_is_announced_although_the_answer_to_its_resign_is_lost() {
     leader.end().exits(0);
     assert!(link.count("is_put_off") >= 2);
     standby.end().exits(0);
+}
+
+#[test]
+#[ignore = "needs tests/with-servers.sh"]
+fn a_follower_announces_its_own_resign_if_nobody_else_does() {
+    let room = private_room();
+    let leader = leader(&room, "a", "");
+    let standby = standby(&room, "");
+    let _others = [1, 4].map(|lock| holding(&room, TABLE, lock));
+    let began = Instant::now();
+    room.write("go", "");
+    standby.end().exits(0);
+    assert!(began.elapsed() >= Duration::from_millis(700));
+    leader.end().exits(0).silently();
+}
+
+#[test]
+#[ignore = "needs tests/with-servers.sh"]
+fn a_follower_that_hears_its_announcement_looks_for_no_gatherer_and_pauses() {
+    let room = private_room();
+    let link = room.link();
+    let mut job = room.job("a", "--ttl 3000", "hold go");
+    let leader = room.lead(job.envs(room.variables(&link)));
+    until("it listens", || link.count("LISTEN") > 0);
+    // A real gatherer could be late on a busy machine. This one's news comes with the commit.
+    let channel = lead_exec::store::names::hashed(&room.name);
+    room.server.sql(&format!(
+        "CREATE FUNCTION announce() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN \
+           PERFORM pg_notify('{channel}', E'lxh-rush\\n200'); \
+           PERFORM pg_notify('{channel}', NEW.room || E'\\n'); \
+           RETURN NULL; END $$; \
+         CREATE TRIGGER gatherer AFTER UPDATE ON {TABLE} \
+           FOR EACH ROW WHEN (NEW.expires_ms = -1) EXECUTE FUNCTION announce()"
+    ));
+    let _others = [1, 4].map(|lock| holding(&room, TABLE, lock));
+    let began = Instant::now();
+    room.write("go", "");
+    leader.end().exits(0).silently();
+    assert!(began.elapsed() >= Duration::from_secs(2));
+    assert_eq!(link.count("is_gathering"), 0);
 }
 
 /// The next resign meets those of 200 other rooms, for as long as this is kept.

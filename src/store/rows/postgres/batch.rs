@@ -3,9 +3,11 @@
 //! For each transaction that notifies, PostgreSQL wakes every listening backend of the database. So
 //! only a resign that is alone notifies by itself. One that meets another leaves a mark in its row.
 //! The first of those then waits while more marks come, ten steps at most, and announces them all.
+//! One that meets two others is a `Follower`, and sends nothing more if that announcement comes.
 //!
 //! Safety does not rest on it: a standby that hears nothing looks when the lease would have ended.
 
+use super::follower::Follower;
 use super::rush;
 use super::session::Wire;
 use super::table::{OLD_CHANNEL, PAYLOAD, Table};
@@ -19,7 +21,10 @@ use tokio_postgres::Error;
 /// Lock 1 of a table is held by whoever is about to notify. The mark is an expiry of -1.
 pub const RESIGNED: &str =
     "CASE WHEN pg_try_advisory_xact_lock(CAST(tableoid AS INT), 1) THEN 0 ELSE -1 END";
-pub const IS_PUT_OFF: &str = ", expires_ms < 0 AS is_put_off";
+/// Lock 4 is held by a resign that is leaving a mark, and will then look for a gatherer.
+pub const IS_PUT_OFF: &str = ", expires_ms < 0 AS is_put_off,
+  CASE WHEN expires_ms < 0 THEN NOT pg_try_advisory_xact_lock(CAST(tableoid AS INT), 4) END
+    AS follows_another";
 
 /// What `table::channel_of` gives, for a row whose name only the server knows.
 const CHANNEL: &str = "CASE WHEN room LIKE 'lxh-%' THEN left(room, 44) \
@@ -40,8 +45,8 @@ pub struct Announcing {
 }
 
 impl Announcing {
-    pub fn begin(wire: &Arc<Wire>, table: &Table) -> Self {
-        let task = tokio::spawn(announce(Arc::clone(wire), table.name()));
+    pub fn begin(wire: &Arc<Wire>, table: &Table, follower: Option<Follower>) -> Self {
+        let task = tokio::spawn(announce(Arc::clone(wire), table.name(), follower));
         Self {
             began: Instant::now(),
             // The resign stands even if this fails.
@@ -63,7 +68,16 @@ impl Announcing {
     }
 }
 
-async fn announce(wire: Arc<Wire>, table: String) -> Result<u64, Error> {
+async fn announce(
+    wire: Arc<Wire>,
+    table: String,
+    follower: Option<Follower>,
+) -> Result<u64, Error> {
+    if let Some(follower) = follower
+        && let Some(marks) = follower.await_announcement().await
+    {
+        return Ok(marks);
+    }
     let found = wire
         .run(&survey(&table), &[])
         .await?

@@ -8,6 +8,7 @@ mod connect;
 mod encryption;
 mod endpoint;
 mod errors;
+mod follower;
 mod interest;
 mod line;
 mod listener;
@@ -32,6 +33,7 @@ use anyhow::Result;
 use async_trait::async_trait;
 use batch::Announcing;
 use connect::Connector;
+use follower::Follower;
 use line::Line;
 use rush::Rush;
 use serde_json::Value;
@@ -83,6 +85,7 @@ impl Postgres {
         let Rendered { sql, more } = self.table.render(statement, parameters);
         let mut parameters = parameters.to_vec();
         parameters.extend(more.iter().map(String::as_str));
+        let notices = session.subscribe();
         let run = async || session.wire.run(&sql, &parameters).await;
         let answer = match (run().await, statement.access) {
             (Err(error), Access::Insert) if errors::lacks_table(&error) => {
@@ -115,7 +118,10 @@ impl Postgres {
         // A resign that finds no row may be the second try, after one that left a mark.
         let may_have_mark = rows.first().is_none_or(|row| row["is_put_off"] == true);
         if statement.purpose == Purpose::Release && may_have_mark {
-            let announcing = Announcing::begin(&session.wire, &self.table);
+            let follows = rows.iter().any(|row| row["follows_another"] == true);
+            let row = name.to_owned();
+            let follower = follows.then_some(Follower { row, notices });
+            let announcing = Announcing::begin(&session.wire, &self.table, follower);
             self.announcing.replace(Some(announcing));
         }
         Ok(rows)
