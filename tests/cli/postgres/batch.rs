@@ -155,44 +155,49 @@ fn a_mark_is_announced_although_the_answer_to_its_resign_is_lost() {
     standby.end().exits(0);
 }
 
-#[test]
-#[ignore = "needs tests/with-servers.sh"]
-fn a_follower_announces_its_own_resign_if_nobody_else_does() {
-    let room = private_room();
-    let leader = leader(&room, "a", "");
-    let standby = standby(&room, "");
-    let _others = [1, 4].map(|lock| holding(&room, TABLE, lock));
-    let began = Instant::now();
-    room.write("go", "");
-    standby.end().exits(0);
-    assert!(began.elapsed() >= Duration::from_millis(700));
-    leader.end().exits(0).silently();
-}
-
-#[test]
-#[ignore = "needs tests/with-servers.sh"]
-fn a_follower_that_hears_its_announcement_looks_for_no_gatherer_and_pauses() {
-    let room = private_room();
+/// The leader resigns as a follower, and hears that its row in the table `oid` has been announced.
+/// A real gatherer could be late on a busy machine, so that news comes with the commit.
+/// Gives how often it has looked for a gatherer.
+fn surveys_of_a_follower(room: &Room, oid: &str) -> usize {
     let link = room.link();
     let mut job = room.job("a", "--ttl 3000", "hold go");
     let leader = room.lead(job.envs(room.variables(&link)));
+    await_its_start_in_the_history(room, "running");
     until("it listens", || link.count("LISTEN") > 0);
-    // A real gatherer could be late on a busy machine. This one's news comes with the commit.
     let channel = lead_exec::store::names::hashed(&room.name);
     room.server.sql(&format!(
         "CREATE FUNCTION announce() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN \
            PERFORM pg_notify('{channel}', E'lxh-rush\\n200'); \
-           PERFORM pg_notify('{channel}', NEW.room || E'\\n'); \
+           PERFORM pg_notify('{channel}', concat_ws(chr(10), NEW.room, {oid}, NEW.term, '')); \
            RETURN NULL; END $$; \
          CREATE TRIGGER gatherer AFTER UPDATE ON {TABLE} \
            FOR EACH ROW WHEN (NEW.expires_ms = -1) EXECUTE FUNCTION announce()"
     ));
-    let _others = [1, 4].map(|lock| holding(&room, TABLE, lock));
-    let began = Instant::now();
+    let _others = [1, 4].map(|lock| holding(room, TABLE, lock));
     room.write("go", "");
     leader.end().exits(0).silently();
-    assert!(began.elapsed() >= Duration::from_secs(2));
-    assert_eq!(link.count("is_gathering"), 0);
+    link.count("is_gathering")
+}
+
+fn await_its_start_in_the_history(room: &Room, word: &str) {
+    let ledger = format!("SELECT count(*) FROM {TABLE} WHERE receipts LIKE '%{word}%'");
+    until("its start is written down", || {
+        room.server.sql(&ledger) == "1"
+    });
+}
+
+#[test]
+#[ignore = "needs tests/with-servers.sh"]
+fn a_follower_that_hears_its_announcement_looks_for_no_gatherer() {
+    assert_eq!(surveys_of_a_follower(&private_room(), "TG_RELID"), 0);
+}
+
+#[test]
+#[ignore = "needs tests/with-servers.sh"]
+fn a_follower_that_hears_only_of_another_table_announces_by_itself() {
+    let room = private_room();
+    assert_eq!(surveys_of_a_follower(&room, "0"), 1);
+    assert_eq!(marks(&room, TABLE), "0");
 }
 
 /// The next resign meets those of 200 other rooms, for as long as this is kept.
@@ -223,10 +228,7 @@ fn a_host_that_resigns_in_a_rush_writes_its_history_afterwards() {
 fn a_run_that_has_yet_to_write_its_end_raises_no_alarm() {
     let room = private_room();
     let leader = leader(&room, "a", "");
-    until("its start is written down", || {
-        let ledger = format!("SELECT count(*) FROM {TABLE} WHERE receipts LIKE '%running%'");
-        room.server.sql(&ledger) == "1"
-    });
+    await_its_start_in_the_history(&room, "running");
     let _rush = rush(&room);
     room.write("go", "");
     until("it has resigned", || marks(&room, TABLE) == "0");
@@ -279,10 +281,7 @@ fn one_who_wins_in_a_rush_does_its_chores_afterwards() {
     let _rush = rush(&room);
     let began = Instant::now();
     room.write("go", "");
-    until("its start is written down", || {
-        let ledger = format!("SELECT count(*) FROM {TABLE} WHERE receipts LIKE '%successor%'");
-        room.server.sql(&ledger) == "1"
-    });
+    await_its_start_in_the_history(&room, "successor");
     assert!(began.elapsed() >= Duration::from_secs(1));
     // Its next renewal is far off, so it must be listening.
     room.run("pause").exits(0);

@@ -3,7 +3,7 @@
 //! For each transaction that notifies, PostgreSQL wakes every listening backend of the database. So
 //! only a resign that is alone notifies by itself. One that meets another leaves a mark in its row.
 //! The first of those then waits while more marks come, ten steps at most, and announces them all.
-//! One that meets two others is a `Follower`, and sends nothing more if that announcement comes.
+//! One that finds another leaving a mark is a `Follower`: it waits for that announcement.
 //!
 //! Safety does not rest on it: a standby that hears nothing looks when the lease would have ended.
 
@@ -21,10 +21,6 @@ use tokio_postgres::Error;
 /// Lock 1 of a table is held by whoever is about to notify. The mark is an expiry of -1.
 pub const RESIGNED: &str =
     "CASE WHEN pg_try_advisory_xact_lock(CAST(tableoid AS INT), 1) THEN 0 ELSE -1 END";
-/// Lock 4 is held by a resign that is leaving a mark, and will then look for a gatherer.
-pub const IS_PUT_OFF: &str = ", expires_ms < 0 AS is_put_off,
-  CASE WHEN expires_ms < 0 THEN NOT pg_try_advisory_xact_lock(CAST(tableoid AS INT), 4) END
-    AS follows_another";
 
 /// What `table::channel_of` gives, for a row whose name only the server knows.
 const CHANNEL: &str = "CASE WHEN room LIKE 'lxh-%' THEN left(room, 44) \
@@ -34,6 +30,15 @@ const CHANNEL: &str = "CASE WHEN room LIKE 'lxh-%' THEN left(room, 44) \
 /// each hand-over that is still to come.
 const PAUSE_FOR_EACH_MARK: Duration = Duration::from_millis(100);
 pub const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+
+/// Lock 4 is held by a resign that is leaving a mark, and will then look for a gatherer.
+pub fn columns_of_a_resign() -> String {
+    format!(
+        ", expires_ms < 0 AS is_put_off,
+  CASE WHEN expires_ms = 0 THEN NULL
+    WHEN NOT pg_try_advisory_xact_lock(CAST(tableoid AS INT), 4) THEN {PAYLOAD} END AS awaited"
+    )
+}
 
 /// Sees to it that a resign that has left a mark is announced, by us or by another. It is a task of
 /// its own, because other rooms may rely on it: the resign's time limit must not cancel it.

@@ -1,6 +1,6 @@
 //! A resign that leaves its announcement to another, which was leaving a mark at the same moment.
 //!
-//! A crowd that all looked for a gatherer would all find none, and each load PL/pgSQL to become it.
+//! If a whole crowd looked for a gatherer at once, none would find one, and each would load PL/pgSQL.
 
 use super::rush;
 use super::session::Notice;
@@ -8,17 +8,25 @@ use std::time::Duration;
 use tokio::sync::broadcast::Receiver;
 use tokio::time::timeout;
 
-/// The other may be frozen or gone, and behind a pooler we hear nothing. A command waits a second
-/// for its store to close, which leaves us time to announce after this.
+/// The other may be frozen or gone, and behind a pooler we hear nothing. We then announce by
+/// ourselves, within the second that any command waits for its store to close.
 const PATIENCE: Duration = Duration::from_millis(700);
 
 pub struct Follower {
-    pub row: String,
-    /// From before the resign was sent.
-    pub notices: Receiver<Notice>,
+    /// The payload that will announce our resign. It names the table, the row and the term.
+    awaited: String,
+    notices: Receiver<Notice>,
 }
 
 impl Follower {
+    /// `notices` must be from before the resign was sent.
+    pub fn new(awaited: &str, notices: Receiver<Notice>) -> Self {
+        Self {
+            awaited: awaited.to_owned(),
+            notices,
+        }
+    }
+
     /// How many marks were announced together with ours, if we hear of that in time.
     pub async fn await_announcement(self) -> Option<u64> {
         timeout(PATIENCE, self.listen()).await.ok()?
@@ -27,10 +35,11 @@ impl Follower {
     async fn listen(mut self) -> Option<u64> {
         let mut marks = None;
         while let Ok(Notice::Notification { payload, .. }) = self.notices.recv().await {
-            match payload.split_once('\n') {
-                Some((rush::NOTICE, count)) => marks = count.parse().ok(),
-                Some((row, _)) if row == self.row => return marks,
-                _ => {}
+            if payload == self.awaited {
+                return marks;
+            }
+            if let Some((rush::NOTICE, count)) = payload.split_once('\n') {
+                marks = count.parse().ok();
             }
         }
         None

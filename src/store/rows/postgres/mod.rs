@@ -118,9 +118,8 @@ impl Postgres {
         // A resign that finds no row may be the second try, after one that left a mark.
         let may_have_mark = rows.first().is_none_or(|row| row["is_put_off"] == true);
         if statement.purpose == Purpose::Release && may_have_mark {
-            let follows = rows.iter().any(|row| row["follows_another"] == true);
-            let row = name.to_owned();
-            let follower = follows.then_some(Follower { row, notices });
+            let awaited = rows.first().and_then(|row| row["awaited"].as_str());
+            let follower = awaited.map(|awaited| Follower::new(awaited, notices));
             let announcing = Announcing::begin(&session.wire, &self.table, follower);
             self.announcing.replace(Some(announcing));
         }

@@ -83,7 +83,7 @@ impl Table {
             (Access::Page, _) => read() + " ORDER BY room",
             (_, Purpose::Ledger) => sql + HASTILY,
             (_, Purpose::Acquire) => sql + DURABLY + PERSISTENCE,
-            (_, Purpose::Release) => sql + DURABLY + batch::IS_PUT_OFF,
+            (_, Purpose::Release) => sql + DURABLY + &batch::columns_of_a_resign(),
             (_, Purpose::Renew | Purpose::Other) => sql + DURABLY,
         };
         let mut rendered = Rendered { sql, more: vec![] };
