@@ -72,13 +72,23 @@ fn a_name_is_looked_up_even_if_no_thread_can_ever_start_as_root() {
 fn a_leader_renews_with_no_descriptor_to_spare() {
     let room = Room::new(Kind::D1);
     room.write("token", "t");
-    let mut leader = room.leader("--token-file token", "work");
+    let link = room.link();
+    let mut job = room.job("a", "--token-file token --ttl 9", "work");
+    let mut leader = room.lead(job.envs(room.variables(&link)));
+    until("renewals have the connection to themselves", || {
+        room.run("history").stdout.contains("running")
+    });
+    // A new one gets the lowest number, so the limit will let it be replaced if the store is slow.
+    let connections = link.connections();
+    link.set(Mode::Reset);
+    link.set(Mode::Pass);
+    until("it connects again", || link.connections() > connections);
     let pid = leader.pid().to_string();
     // Those that are open stay usable, and no other can be had.
     let is_open = |fd: &u32| fs::exists(format!("/proc/{pid}/fd/{fd}")).unwrap();
     let limit = format!("--nofile={}:", (0..).take_while(is_open).count());
     output_of(Command::new("prlimit").args([&limit, "--pid", &pid]));
-    room.assert_survives(&mut leader, Kind::D1.ttl());
+    room.assert_survives(&mut leader, Duration::from_secs(9));
 }
 
 #[test]
