@@ -197,7 +197,11 @@ fn a_job_survives_a_quick_restart_of_the_store_but_not_a_long_outage() {
         Kind::S3,
     ];
     let check = |kind| {
-        let room = Room::on(Server::start(kind));
+        // While its disk is busy, Redis otherwise answers before it has written the lease down.
+        let room = Room::on(match kind {
+            Kind::Redis => Server::start_with(kind, &["--appendfsync", "always"]),
+            _ => Server::start(kind),
+        });
         let mut leader = room.leader("--ttl 15 --grace 0", "work");
         room.server.restart();
         room.assert_survives(&mut leader, Duration::from_secs(15));
