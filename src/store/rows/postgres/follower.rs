@@ -38,8 +38,8 @@ impl Follower {
             if payload == self.awaited {
                 return marks;
             }
-            if let Some((rush::NOTICE, count)) = payload.split_once('\n') {
-                marks = count.parse().ok();
+            if let Some(resigns) = rush::resigns_in(&payload) {
+                marks = Some(resigns.into());
             }
         }
         None

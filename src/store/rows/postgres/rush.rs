@@ -15,6 +15,15 @@ const TIME_FOR_EACH_RESIGN: Duration = Duration::from_millis(10);
 /// Anyone can send a notice, and the first standby may be frozen.
 const LONGEST: Duration = Duration::from_secs(1);
 
+/// The number of resigns, if `payload` is that of a notice.
+pub fn resigns_in(payload: &str) -> Option<u32> {
+    let (name, resigns) = payload.split_once('\n')?;
+    if name != NOTICE {
+        return None;
+    }
+    resigns.parse().ok()
+}
+
 #[derive(Default)]
 pub struct Rush {
     ends_at: Cell<Option<Instant>>,

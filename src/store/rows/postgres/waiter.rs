@@ -161,11 +161,11 @@ impl Waiter {
     }
 
     fn on_notification(&mut self, payload: &str, heard_at: Moment) -> Option<Change> {
-        let (name, details) = payload.split_once('\n').unwrap_or((payload, ""));
-        if name == rush::NOTICE {
-            self.rush.on_notice(details.parse().ok()?);
+        if let Some(resigns) = rush::resigns_in(payload) {
+            self.rush.on_notice(resigns);
             return None;
         }
+        let (name, details) = payload.split_once('\n').unwrap_or((payload, ""));
         let Some(queue) = self.topic.queue.clone() else {
             return self.topic.change_of(name);
         };
