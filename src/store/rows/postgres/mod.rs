@@ -85,7 +85,8 @@ impl Postgres {
         let Rendered { sql, more } = self.table.render(statement, parameters);
         let mut parameters = parameters.to_vec();
         parameters.extend(more.iter().map(String::as_str));
-        let notices = session.subscribe();
+        // A resign's announcement may come before its answer does.
+        let notices = (statement.purpose == Purpose::Release).then(|| session.subscribe());
         let run = async || session.wire.run(&sql, &parameters).await;
         let answer = match (run().await, statement.access) {
             (Err(error), Access::Insert) if errors::lacks_table(&error) => {
@@ -117,7 +118,9 @@ impl Postgres {
         }
         // A resign that finds no row may be the second try, after one that left a mark.
         let may_have_mark = rows.first().is_none_or(|row| row["is_put_off"] == true);
-        if statement.purpose == Purpose::Release && may_have_mark {
+        if let Some(notices) = notices
+            && may_have_mark
+        {
             let awaited = rows.first().and_then(|row| row["awaited"].as_str());
             let follower = awaited.map(|awaited| Follower::new(awaited, notices));
             let announcing = Announcing::begin(&session.wire, &self.table, follower);
