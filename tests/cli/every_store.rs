@@ -13,12 +13,15 @@ mod handing_over {
 
     fn a_resign_hands_over_without_waiting_for_expiry(kind: Kind) {
         let room = Room::new(kind);
-        // Longer than any test waits. D1 cannot notify, so there the standby looks at expiry.
-        let ttl = if kind == Kind::D1 { "" } else { "--ttl 300" };
+        // Longer than any test waits.
+        let ttl = "--ttl 300";
         let leader = room.leader(ttl, "hold go; exit 7");
-        let _standby = room.job("b", ttl, "work").waiting();
+        let mut successor = room.job("b", ttl, "work");
+        // D1 cannot notify, so there only one who comes later finds the vacancy before the expiry.
+        let standby = (kind != Kind::D1).then(|| successor.waiting());
         room.write("go", "");
         leader.end().exits(7).silently();
+        let _successor = standby.unwrap_or_else(|| successor.start());
         room.assert_takeover();
     }
 
