@@ -2,7 +2,7 @@
 
 use crate::support::{PATIENCE, http};
 use nix::sys::signal::{Signal, killpg};
-use nix::unistd::Pid;
+use nix::unistd::{Pid, setsid};
 use serde_json::Value;
 use std::fs::{self, File};
 use std::net::TcpStream;
@@ -34,8 +34,10 @@ impl Daemon {
             .create(true)
             .open(&log)
             .unwrap();
+        // Linux can share the CPU out by session, and each candidate has one. Servers that stayed
+        // in ours would split a single share, and starve on a busy machine.
+        unsafe { command.pre_exec(|| Ok(setsid().map(drop)?)) };
         command
-            .process_group(0)
             .stdin(Stdio::null())
             .stdout(output.try_clone().unwrap())
             .stderr(output);
