@@ -12,6 +12,7 @@ pub use std::fs;
 pub use std::process::Command;
 pub use std::time::Duration;
 
+use crate::support::transcript;
 use nix::sys::signal::kill;
 use nix::unistd::Pid;
 use std::fs::File;
@@ -293,6 +294,7 @@ impl Room {
 
 impl Drop for Room {
     fn drop(&mut self) {
+        transcript::show_on_failure();
         for _ in 0..100 {
             let left = self.processes("");
             if left.is_empty() {
@@ -485,9 +487,7 @@ impl Running {
 
 impl Drop for Running {
     fn drop(&mut self) {
-        if std::thread::panicking() {
-            eprintln!("process {} said: {}", self.child.id(), self.stderr());
-        }
+        transcript::keep(self.pid(), self.stderr());
         let _ = self.child.kill();
         let _ = self.child.wait();
     }

@@ -13,6 +13,7 @@ pub mod http;
 pub mod link;
 pub mod pki;
 pub mod servers;
+mod transcript;
 
 use std::net::TcpListener;
 use std::path::PathBuf;
