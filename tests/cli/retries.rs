@@ -36,6 +36,20 @@ fn a_fleet_shares_a_rounds_attempts(kind: Kind) {
 }
 
 #[test]
+#[ignore = "needs tests/with-servers.sh"]
+fn an_attempt_that_cannot_be_counted_is_warned_of_and_made_again() {
+    let room = Room::new(Kind::Etcd);
+    let link = room.link();
+    let mut cut_off = room.job("a", TWO_RETRIES, "hold go; exit 3");
+    let leader = room.lead(cut_off.envs(room.variables(&link)));
+    link.set(Mode::Reset);
+    room.write("go", "");
+    leader.await_message("may get a try too many");
+    let next = room.job("b", TWO_RETRIES, "beat; exit 3").start();
+    next.await_message("attempt 1 of 3");
+}
+
+#[test]
 fn a_standby_retries_at_once_and_the_failed_host_shares_its_success() {
     let room = Room::local();
     let options = "--once-per 1h --retries 1 --timeout 1h";
