@@ -15,10 +15,13 @@ enum Fault {
     Partition,
     /// The wrapper and its job share 64 MiB, and the job fills them.
     OutOfMemory,
+    /// The same, but they start with no limit.
+    OutOfMemoryUnderLateLimit,
     /// They share a tenth of a CPU, and are cut off.
     PartitionUnderQuota,
 }
 
+const MEMORY_LIMIT: &str = "64M";
 const WORKERS: &str = "work & work";
 const DETACHED: &str = "trap '' TERM; setsid -f bash -c work; work";
 /// The main process is no larger than a worker. It ends when a worker fails.
@@ -29,7 +32,7 @@ const BUSY_WORKERS: &str = "trap '' TERM; set -m
     spin() { while :; do for ((k = 0; k < 300; k++)); do :; done; beat; done; }
     for n in {1..32}; do (until [ -e go ]; do nap; done; spin) & done
     beat; wait";
-const DRILLS: [(&str, &str, Fault); 12] = [
+const DRILLS: [(&str, &str, Fault); 13] = [
     ("the job ends", "hold go", Fault::JobEnds),
     (
         "the job ends, and leaves a worker",
@@ -82,6 +85,11 @@ const DRILLS: [(&str, &str, Fault); 12] = [
         SMALL_WORKERS,
         Fault::OutOfMemory,
     ),
+    (
+        "out of memory, under a limit that is set after the start",
+        SMALL_WORKERS,
+        Fault::OutOfMemoryUnderLateLimit,
+    ),
 ];
 
 fn drill(wrapper: &Wrapper, script: &str, fault: Fault) -> &'static str {
@@ -90,7 +98,12 @@ fn drill(wrapper: &Wrapper, script: &str, fault: Fault) -> &'static str {
     }
     let (room, link) = (wrapper.room(), Link::to(wrapper.port));
     let cgroup = match fault {
-        Fault::OutOfMemory => Some(Cgroup::new("memory")),
+        Fault::OutOfMemory => {
+            let cgroup = Cgroup::new("memory");
+            cgroup.limit_memory(MEMORY_LIMIT);
+            Some(cgroup)
+        }
+        Fault::OutOfMemoryUnderLateLimit => Some(Cgroup::new("memory")),
         Fault::PartitionUnderQuota => Some(Cgroup::new("cpu")),
         _ => None,
     };
@@ -116,9 +129,9 @@ fn drill(wrapper: &Wrapper, script: &str, fault: Fault) -> &'static str {
             std::thread::sleep(Duration::from_secs(2));
             link.set(Mode::BlackHole);
         }
-        Fault::OutOfMemory => {
+        Fault::OutOfMemory | Fault::OutOfMemoryUnderLateLimit => {
             let cgroup = cgroup.as_ref().unwrap();
-            cgroup.limit_memory("64M");
+            cgroup.limit_memory(MEMORY_LIMIT);
             room.write("go", "");
             until("memory runs out", || cgroup.has_run_out_of_memory());
         }
