@@ -131,7 +131,9 @@ fn drill(wrapper: &Wrapper, script: &str, fault: Fault) -> &'static str {
         }
         Fault::OutOfMemory | Fault::OutOfMemoryUnderLateLimit => {
             let cgroup = cgroup.as_ref().unwrap();
-            cgroup.limit_memory(MEMORY_LIMIT);
+            if matches!(fault, Fault::OutOfMemoryUnderLateLimit) {
+                cgroup.limit_memory(MEMORY_LIMIT);
+            }
             room.write("go", "");
             until("memory runs out", || cgroup.has_run_out_of_memory());
         }
