@@ -47,9 +47,9 @@ mutate "the job's OOM score" the_oom_killer_takes_the_job_and_not_us_as_root src
 mutate "the doorbell" the_candidate_is_stopped_and_the_warden_killed src/job/warden/watch.rs '/doorbell.arm_to_continue/d'
 mutate "the SIGCONT timer" containment::both_are_stopped src/sys/timers.rs 's/timer(Signal::SIGCONT)/timer(Signal::SIGWINCH)/'
 mutate "the SIGKILL timer" containment::the_warden_hangs src/sys/timers.rs 's/timer(Signal::SIGKILL)/timer(Signal::SIGWINCH)/'
-mutate "the warden's sweep" containment::the_candidate_is_killed src/job/survey.rs '/tree::kill_descendants/d'
+mutate "the warden's sweep" containment::the_candidate_is_killed src/job/tree_scan.rs '/tree::kill_descendants/d'
 mutate "the warden as subreaper" containment::the_candidate_is_killed src/job/warden/mod.rs '/adopt_orphans/d'
-mutate "the candidate as subreaper" containment::the_warden_is_killed src/job/orphans.rs '/adopt_orphans/d'
+mutate "the candidate as subreaper" containment::the_warden_is_killed src/job/reaper.rs '/adopt_orphans/d'
 mutate "SIGCONT after the stop signal" a_stopped_job_is_woken_to_clean_up src/job/warden/watch.rs \
     's/stop_signal, Signal::CONT\]/stop_signal]/'
 mutate "SIGCONT after an operator's TERM" term_reaches_a_job_that_is_stopped src/job/warden/watch.rs \
@@ -66,5 +66,5 @@ mutate "a second try of --on-stop" at_the_process_limit_on_stop_waits_for_the_jo
 mutate "the logging thread" a_full_or_closed_stderr_delays_neither_renewals_nor_the_kill src/report/outbox.rs \
     's/let _ = self.queue.try_send(Message::Text(text));/return (self.unstarted.as_mut().unwrap().1)(\&text);/'
 mutate "the margin" the_promise_holds src/core/election/timing.rs 's|Duration::from_millis(250) + self.ttl / 100|Duration::ZERO|'
-mutate "the second receipt check" the_promise_holds src/core/election/vetting.rs 's/and_then(Rounds::to_look_for)/and_then(|_| None)/'
+mutate "the second receipt check" the_promise_holds src/core/election/pre_start.rs 's/and_then(Rounds::to_look_for)/and_then(|_| None)/'
 ((survivors == 0))

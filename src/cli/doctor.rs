@@ -1,7 +1,7 @@
 //! `lead-exec doctor`: the settings, where each came from, and what would weaken the promise here.
 
 use super::config_file::VARIABLES;
-use super::options::Doctor;
+use super::options;
 use super::session::Session;
 use super::settings::{self, Origin, or_parsed, or_variable};
 use super::{block_on, print, run, session, values};
@@ -9,7 +9,7 @@ use crate::core::election::timing::Timing;
 use crate::core::exit::{Exit, Fatal};
 use crate::core::text::{excerpt, printable};
 use crate::core::time::brief;
-use crate::run::examination::{Examination, Finding};
+use crate::run::doctor::{Doctor, Finding};
 use crate::sys::files::open_for_appending;
 use crate::sys::input::{environment_variable, variable};
 use crate::sys::mechanisms;
@@ -19,7 +19,7 @@ use std::path::PathBuf;
 /// Without `--room`, the probe is filed under this name.
 const ANY_ROOM: &str = "lead-exec-doctor";
 
-pub fn run(options: &Doctor) -> Result<Exit, Fatal> {
+pub fn run(options: &options::Doctor) -> Result<Exit, Fatal> {
     let session = Session::open(&options.target.connection)?;
     let (room, timing) = check(options, &session).map_err(Fatal::usage)?;
     print(&settings_table(options, &session, timing).map_err(Fatal::usage)?)?;
@@ -36,10 +36,10 @@ pub fn run(options: &Doctor) -> Result<Exit, Fatal> {
         warnings.map(|text| Finding::Warning(text.trim_start_matches("warning: ").to_owned())),
     );
     block_on(async {
-        let mut examination = Examination::new(session.room(name), timing, findings);
-        let verdict = examination.run(room.is_some()).await;
+        let mut doctor = Doctor::new(session.room(name), timing, findings);
+        let verdict = doctor.run(room.is_some()).await;
         session::close(&*session.backend).await;
-        print(&examination.findings.iter().map(line).collect::<String>())?;
+        print(&doctor.findings.iter().map(line).collect::<String>())?;
         verdict?;
         mechanisms::require().map_err(Fatal::internal)?;
         print("\nA job can run here.\n")?;
@@ -48,12 +48,12 @@ pub fn run(options: &Doctor) -> Result<Exit, Fatal> {
 }
 
 /// What a run would refuse before it asks the store.
-fn check(options: &Doctor, session: &Session) -> Result<(Option<String>, Timing)> {
+fn check(options: &options::Doctor, session: &Session) -> Result<(Option<String>, Timing)> {
     let is_named = or_variable(options.target.room.room.clone(), "LEAD_EXEC_ROOM")?.is_some();
     let room = is_named
         .then(|| settings::room(&options.target.room))
         .transpose()?;
-    let store = session.backend.abilities();
+    let store = session.backend.capabilities();
     let ttl = or_parsed(options.ttl, "LEAD_EXEC_TTL", values::duration)?;
     let timing = Timing::new(ttl.unwrap_or(store.default_ttl), None)?;
     store.require_ttl(timing.ttl)?;
@@ -70,7 +70,7 @@ fn check(options: &Doctor, session: &Session) -> Result<(Option<String>, Timing)
     Ok((room, timing))
 }
 
-fn settings_table(options: &Doctor, session: &Session, timing: Timing) -> Result<String> {
+fn settings_table(options: &options::Doctor, session: &Session, timing: Timing) -> Result<String> {
     let config = &session.config;
     let connection = &options.target.connection;
     let file = config

@@ -23,7 +23,7 @@ use crate::net::within;
 use crate::report::state_file;
 use crate::sys::signals;
 use options::{Check, Command, Connection};
-use session::{PATIENCE, Session};
+use session::{Session, TIMEOUT};
 use std::io::Write;
 use usage::Parsed;
 
@@ -91,7 +91,7 @@ fn block_on(command: impl Future<Output = Result<Exit, Fatal>>) -> Result<Exit, 
 fn new_room(options: &Connection) -> Result<Exit, Fatal> {
     let session = Session::open(options)?;
     session.run(async {
-        let name = within(PATIENCE, session.backend.new_room()).await?;
+        let name = within(TIMEOUT, session.backend.new_room()).await?;
         print(&format!("{name}\n"))?;
         Ok(Exit::SUCCESS)
     })

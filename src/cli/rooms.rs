@@ -1,7 +1,7 @@
 //! `lead-exec list`, `history` and `forget`.
 
 use super::options::{History, List, OneRoom};
-use super::session::{PATIENCE, Session};
+use super::session::{Session, TIMEOUT};
 use super::{complain, print, settings};
 use crate::core::exit::{Exit, Fatal};
 use crate::core::failure::Failure;
@@ -17,7 +17,7 @@ pub fn list(options: &List) -> Result<Exit, Fatal> {
     let session = Session::open_for("list", &options.connection)?;
     session.run(async {
         // A page can be megabytes long.
-        let mut rooms = overview::list(&*session.backend, PATIENCE * 4).await?;
+        let mut rooms = overview::list(&*session.backend, TIMEOUT * 4).await?;
         let is_empty = rooms.is_empty();
         if options.check {
             rooms.retain(Overview::needs_attention);
@@ -49,7 +49,7 @@ pub fn history(options: &History) -> Result<Exit, Fatal> {
     let session = Session::open_for("history", &options.target.connection)?;
     let room = session.room(&settings::room(&options.target.room).map_err(Fatal::usage)?);
     session.run(async {
-        let overview = room.overview(PATIENCE).await?;
+        let overview = room.overview(TIMEOUT).await?;
         if options.json {
             let newest_first = overview.runs.iter().rev();
             print(
@@ -78,13 +78,13 @@ pub fn forget(options: &OneRoom) -> Result<Exit, Fatal> {
     let room = session.room(&settings::room(&options.room).map_err(Fatal::usage)?);
     let subject = format!("room {} on {}", room.name, session.config.label);
     session.run(async {
-        let overview = room.overview(PATIENCE).await?;
+        let overview = room.overview(TIMEOUT).await?;
         let obstacle = match (overview.leader(), overview.pause()) {
             (_, Some(pause)) => Some(format!("it is {pause}; resume it first")),
             (Some(leader), _) => Some(format!("{leader} leads it")),
             (None, None) => None,
         };
-        let was_damaged = within(PATIENCE, mark(&room, &overview, obstacle.is_none())).await?;
+        let was_damaged = within(TIMEOUT, mark(&room, &overview, obstacle.is_none())).await?;
         let said = match (obstacle, was_damaged) {
             (Some(obstacle), false) => {
                 return Err(Fatal::new(

@@ -5,7 +5,7 @@ use super::settings::{self, StoreConfig, or_parsed, or_variable};
 use super::{block_on, session, values};
 use crate::core::election::timing::Timing;
 use crate::core::exit::{Exit, Fatal};
-use crate::core::lease::Abilities;
+use crate::core::lease::Capabilities;
 use crate::core::report::{Report, Verbosity};
 use crate::core::settings::{Output, Settings, Unchecked};
 use crate::core::time::WallTime;
@@ -22,19 +22,19 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 /// As long as `--no-wait` tries a store.
-const NO_WAIT_PATIENCE: Duration = Duration::from_secs(5);
+const NO_WAIT_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub fn run(options: Run) -> Result<Exit, Fatal> {
     let born = clock::now();
     let tick = clock::wall();
     match wait(&options) {
-        Some(Duration::ZERO) => input::give_up_on_files_after(NO_WAIT_PATIENCE),
+        Some(Duration::ZERO) => input::give_up_on_files_after(NO_WAIT_TIMEOUT),
         Some(wait) => input::give_up_on_files_after(wait),
         None => {}
     }
     let store = StoreConfig::resolve(&options.connection).map_err(Fatal::usage)?;
     let backend = store.open().map_err(Fatal::usage)?;
-    let settings = check(&options, backend.abilities(), tick).map_err(Fatal::usage)?;
+    let settings = check(&options, backend.capabilities(), tick).map_err(Fatal::usage)?;
     let program = program(options.words.command, &settings).map_err(Fatal::usage)?;
     let plan = options.job.plan(program, settings.timing.grace);
     let mut reporter = Reporter::open(&settings).map_err(Fatal::usage)?;
@@ -54,7 +54,7 @@ pub fn run(options: Run) -> Result<Exit, Fatal> {
     })
 }
 
-fn check(options: &Run, store: Abilities, tick: WallTime) -> Result<Settings> {
+fn check(options: &Run, store: Capabilities, tick: WallTime) -> Result<Settings> {
     options.job.check()?;
     let candidate = or_variable(options.id.clone(), "LEAD_EXEC_ID")?.unwrap_or_else(default_id);
     let ttl = or_parsed(options.ttl, "LEAD_EXEC_TTL", values::duration)?;

@@ -10,7 +10,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 /// How long a command waits for one answer.
-pub const PATIENCE: Duration = Duration::from_secs(5);
+pub const TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Session {
     pub config: StoreConfig,
@@ -29,7 +29,7 @@ impl Session {
         let session = Self::open(connection)?;
         session
             .backend
-            .abilities()
+            .capabilities()
             .require_data(what)
             .map_err(Fatal::usage)?;
         Ok(session)

@@ -1,7 +1,7 @@
 //! `lead-exec status`: reads a room, and never campaigns.
 
 use super::options::Status;
-use super::session::{PATIENCE, Session};
+use super::session::{Session, TIMEOUT};
 use super::{complain, print, settings};
 use crate::core::exit::{Exit, Fatal};
 use crate::core::overview::Overview;
@@ -23,7 +23,7 @@ pub fn run(options: Status) -> Result<Exit, Fatal> {
     };
     let room = session.room(&settings::room(&options.room).map_err(Fatal::usage)?);
     session.run(async {
-        let overview = room.overview(PATIENCE).await?;
+        let overview = room.overview(TIMEOUT).await?;
         if options.watch {
             return follow(&room, overview, options.json).await;
         }
@@ -82,7 +82,7 @@ async fn follow(room: &Room, mut overview: Overview, as_json: bool) -> Result<Ex
             shown = Some(gist);
         }
         await_change(room, &overview).await;
-        let next = room.overview(PATIENCE).await;
+        let next = room.overview(TIMEOUT).await;
         let was_failing = std::mem::replace(&mut is_failing, next.is_err());
         match next {
             Ok(next) => overview = next,
@@ -98,12 +98,12 @@ async fn follow(room: &Room, mut overview: Overview, as_json: bool) -> Result<Ex
 }
 
 async fn await_change(room: &Room, overview: &Overview) {
-    let abilities = room.backend.abilities();
+    let capabilities = room.backend.capabilities();
     let look_in = match &overview.contents.leaders[..] {
         [Some(leader)] => leader.retry_after.max(Duration::from_millis(50)),
         [None] => SLOWEST_POLL,
         // Only slot 0 is watched.
-        _ => (abilities.poll_interval * 8).min(SLOWEST_POLL),
+        _ => (capabilities.poll_interval * 8).min(SLOWEST_POLL),
     };
     let has_failed = tokio::select! {
         watched = room.lease.watch() => watched.is_err(),

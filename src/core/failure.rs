@@ -9,7 +9,7 @@ pub type Answer<T> = Result<T, Failure>;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum FailureKind {
     /// Trying again may help.
-    Passing,
+    Transient,
     /// Something answers, but not as a working store of this kind.
     Unusable,
     /// As `Unusable`, but it is a bare 404, which a sidecar proxy also gives while it starts.
@@ -35,7 +35,7 @@ impl Failure {
     }
 
     pub fn passing(message: impl Display) -> Self {
-        Self::new(FailureKind::Passing, message)
+        Self::new(FailureKind::Transient, message)
     }
 
     pub fn unusable(message: impl Display) -> Self {
@@ -48,7 +48,7 @@ impl Failure {
 
     pub fn exit(&self) -> Exit {
         match self.kind {
-            FailureKind::Passing | FailureKind::Unusable | FailureKind::NotFound => {
+            FailureKind::Transient | FailureKind::Unusable | FailureKind::NotFound => {
                 Exit::UNAVAILABLE
             }
             FailureKind::Denied => Exit::DENIED,

@@ -69,7 +69,7 @@ impl fmt::Display for Leader {
 
 /// What a store can do. The core asks this, and knows no store by name.
 #[derive(Clone, Copy, Debug)]
-pub struct Abilities {
+pub struct Capabilities {
     /// For messages.
     pub name: &'static str,
     /// How long it keeps a record, if not for good. Only a store that keeps data lists its rooms.
@@ -87,7 +87,7 @@ pub struct Abilities {
     pub ttl_cure: Option<&'static str>,
 }
 
-impl Abilities {
+impl Capabilities {
     /// Those of most stores.
     pub fn usual(name: &'static str) -> Self {
         Self {

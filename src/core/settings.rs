@@ -1,7 +1,7 @@
 //! Everything that a run was told, checked once. All parts of the program go by this.
 
 use super::election::timing::Timing;
-use super::lease::Abilities;
+use super::lease::Capabilities;
 use super::report::Verbosity;
 use super::rounds::Rounds;
 use super::time::brief;
@@ -20,7 +20,7 @@ pub struct Settings(Rc<Unchecked>);
 pub struct Unchecked {
     pub room: String,
     pub candidate: String,
-    pub store: Abilities,
+    pub store: Capabilities,
     pub timing: Timing,
     /// `None` waits for ever, and zero is `--no-wait`.
     pub wait: Option<Duration>,

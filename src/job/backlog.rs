@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 /// A warden that takes no order to stop for this long must be killed, which kills the job.
-const PATIENCE: Duration = Duration::from_millis(250);
+const TIMEOUT: Duration = Duration::from_millis(250);
 
 /// It holds no order twice, so it stays short.
 #[derive(Default)]
@@ -51,7 +51,7 @@ impl Backlog {
         has_stop
             && self
                 .stop_waits_since
-                .is_some_and(|since| now - since >= PATIENCE)
+                .is_some_and(|since| now - since >= TIMEOUT)
     }
 }
 
@@ -79,13 +79,13 @@ mod tests {
         }
         assert_eq!(backlog.flush(&channel), Err(Unsent::NoRoom));
         assert!(!backlog.is_stop_overdue(now));
-        assert!(backlog.is_stop_overdue(now + PATIENCE));
+        assert!(backlog.is_stop_overdue(now + TIMEOUT));
 
         while let Incoming::Message(_) = warden.receive() {}
         assert_eq!(backlog.flush(&channel), Ok(()));
         for expected in [stop, reload, Order::Terminate] {
             assert!(matches!(warden.receive(), Incoming::Message(order) if order == expected));
         }
-        assert!(!backlog.is_stop_overdue(now + PATIENCE));
+        assert!(!backlog.is_stop_overdue(now + TIMEOUT));
     }
 }

@@ -5,15 +5,15 @@ mod backlog;
 mod hooks;
 mod link;
 mod on_stop;
-mod orphans;
 mod plan;
 pub mod program;
 mod protocol;
+mod reaper;
 mod relay;
 mod runner;
 mod stand_in;
-mod survey;
 mod terminal;
+mod tree_scan;
 mod tripwires;
 pub mod warden;
 
@@ -30,9 +30,9 @@ use anyhow::{Result, ensure};
 use hooks::Hooks;
 use link::Link;
 use on_stop::{OnStop, OnStopNews};
-use orphans::Orphanage;
 use program::Win;
 use protocol::{Notice, Order, Start};
+use reaper::Reaper;
 use relay::Relay;
 use runner::Task;
 use std::collections::VecDeque;
@@ -66,7 +66,7 @@ pub struct Job {
     inbox: Readable<Inbox>,
     /// `None` from a warden's death until the next job.
     warden: Option<Link>,
-    orphanage: Orphanage,
+    reaper: Reaper,
     relay: Relay,
     hooks: Hooks,
     /// That of the current job. The warden runs it, unless it dies.
@@ -78,7 +78,7 @@ impl Job {
     /// Forks the warden ahead of the win. Call it before any thread starts.
     pub fn prepare(plan: Plan) -> Result<Self> {
         let inbox = Readable::new(Inbox::open(SignalSet::default())?)?;
-        let orphanage = Orphanage::open()?;
+        let reaper = Reaper::open()?;
         let warden = Link::fork(&plan)?;
         Ok(Self {
             plan,
@@ -86,7 +86,7 @@ impl Job {
             state: State::Idle,
             inbox,
             warden: Some(warden),
-            orphanage,
+            reaper,
             relay: Relay::new(),
             hooks: Hooks::default(),
             on_stop: OnStop::new(None),
@@ -297,7 +297,7 @@ impl Job {
     }
 
     fn reap(&mut self) {
-        while let Some((pid, status)) = self.orphanage.reap() {
+        while let Some((pid, status)) = self.reaper.reap() {
             self.hooks.on_reaped(pid);
             let news = self.on_stop.on_reaped(pid, status);
             self.tell_of_on_stop(news);

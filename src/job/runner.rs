@@ -4,7 +4,7 @@
 //! the job. Whatever the command does, its owner only forks once and later reaps one child.
 
 use super::protocol::Channel;
-use super::survey::Survey;
+use super::tree_scan::TreeScan;
 use crate::core::exit::Exit;
 use crate::core::signal::{Signal, SignalSet};
 use crate::core::text::excerpt;
@@ -116,7 +116,7 @@ struct Keeper<'a> {
     inbox: Inbox,
     _timers: WardenTimers,
     tripwire: Tripwire,
-    survey: Survey,
+    scan: TreeScan,
     shell: Pid,
     output: Tail,
 }
@@ -152,7 +152,7 @@ impl<'a> Keeper<'a> {
             inbox,
             _timers: timers,
             tripwire,
-            survey: Survey::of(shell),
+            scan: TreeScan::of(shell),
             shell,
             output: Tail {
                 pipe: reader,
@@ -204,11 +204,11 @@ impl<'a> Keeper<'a> {
                 });
             }
             self.output.read_some();
-            self.survey.work(self.ends_at, &[]);
+            self.scan.work(self.ends_at, &[]);
             let mut sources = vec![self.inbox.as_fd()];
             sources.extend((!self.task.outlives_owner).then(|| owner.as_fd()));
             sources.extend(self.output.pipe.as_ref().map(AsFd::as_fd));
-            let wake_at = self.survey.wake_by(self.ends_at);
+            let wake_at = self.scan.wake_by(self.ends_at);
             wait_for_input(&sources, Some(wake_at - clock::now()));
         }
     }
@@ -221,7 +221,7 @@ impl<'a> Keeper<'a> {
                 Reaped::NoChildren => return,
                 Reaped::Ended(..) | Reaped::Stopped(..) => {}
                 Reaped::NothingYet => {
-                    self.survey.kill(&[]);
+                    self.scan.kill(&[]);
                     std::thread::sleep(Duration::from_millis(1));
                 }
             }

@@ -14,7 +14,7 @@ impl Job {
         if let State::Running = self.state {
             self.state = State::Orphaned(KillLoop::begin(clock::now()));
             self.tell(Progress::Stopping(StopReason::WardenDied));
-            self.orphanage.kill_job(&self.keepers());
+            self.reaper.kill_job(&self.keepers());
             let news = self.on_stop.begin();
             self.tell_of_on_stop(news);
         }
@@ -38,9 +38,9 @@ impl Job {
     }
 
     fn kill_orphans(&mut self, mut kill_loop: KillLoop) {
-        self.orphanage.kill_job(&self.keepers());
+        self.reaper.kill_job(&self.keepers());
         self.reap();
-        if self.orphanage.is_job_gone(&self.keepers()) {
+        if self.reaper.is_job_gone(&self.keepers()) {
             self.state = State::Finishing;
             return;
         }

@@ -237,8 +237,8 @@ impl Reply {
         let (kind, cure) = match self.status.as_u16() {
             401 | 403 | 407 => (FailureKind::Denied, "check --token-file or LEAD_EXEC_TOKEN"),
             404 => (FailureKind::NotFound, "check the endpoint"),
-            429 => (FailureKind::Passing, "too many requests come from here"),
-            408 | 409 | 425 | 500.. => (FailureKind::Passing, "check the server's health"),
+            429 => (FailureKind::Transient, "too many requests come from here"),
+            408 | 409 | 425 | 500.. => (FailureKind::Transient, "check the server's health"),
             300..=399 => (
                 FailureKind::Unusable,
                 "redirects are not followed, so give the final URL",

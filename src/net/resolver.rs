@@ -11,7 +11,7 @@ use std::time::Duration;
 use tokio::sync::oneshot;
 
 /// After this long the last good addresses serve, and the look-up goes on for the next caller.
-const PATIENCE: Duration = Duration::from_millis(250);
+const TIMEOUT: Duration = Duration::from_millis(250);
 
 type Found = Result<Vec<IpAddr>, String>;
 
@@ -62,7 +62,7 @@ async fn addresses_of(host: &str) -> Found {
     if last_good.is_empty() {
         return answer.await.map_err(|error| error.to_string())?;
     }
-    match tokio::time::timeout(PATIENCE, answer).await {
+    match tokio::time::timeout(TIMEOUT, answer).await {
         Ok(Ok(Ok(fresh))) => Ok(fresh),
         _ => Ok(last_good),
     }

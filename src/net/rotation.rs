@@ -6,7 +6,7 @@ use std::cell::Cell;
 use std::time::Duration;
 
 /// With others to try, one server gets this long.
-pub const PATIENCE: Duration = Duration::from_millis(1500);
+pub const TIMEOUT: Duration = Duration::from_millis(1500);
 
 pub struct Rotation<Server> {
     /// Never empty.
@@ -39,7 +39,7 @@ impl<Server> Rotation<Server> {
             tried += 1;
             self.next.set((index + 1) % count);
             let patience = if tried < count {
-                PATIENCE
+                TIMEOUT
             } else {
                 Duration::MAX
             };

@@ -1,6 +1,6 @@
 //! Performs the election's actions, and brings it the next event. It decides nothing.
 
-use super::historian::Historian;
+use super::history_writer::HistoryWriter;
 use super::lease_variables;
 use super::on_finish::OnFinish;
 use super::requests::perform;
@@ -39,7 +39,7 @@ pub struct Driver<'a> {
     answer: Option<Event>,
     /// Our last campaign, or the resign after it, has failed.
     is_store_failing: bool,
-    historian: Historian<'a>,
+    history: HistoryWriter<'a>,
     on_finish: OnFinish<'a>,
 }
 
@@ -60,7 +60,7 @@ impl<'a> Driver<'a> {
             requests: FuturesUnordered::new(),
             answer: None,
             is_store_failing: false,
-            historian: Historian::new(room, settings),
+            history: HistoryWriter::new(room, settings),
             on_finish: OnFinish::new(settings),
         }
     }
@@ -83,7 +83,7 @@ impl<'a> Driver<'a> {
         } else {
             LAST_WRITES
         };
-        for report in self.historian.finish(patience).await {
+        for report in self.history.finish(patience).await {
             self.reporter.report(&report);
         }
         self.await_on_finish().await;
@@ -101,7 +101,7 @@ impl<'a> Driver<'a> {
                 Event::Campaigned(answer, _) => {
                     self.is_store_failing = answer.is_err();
                     if let Ok(Campaign::Held(_)) = answer {
-                        self.historian.note_another_leader();
+                        self.history.note_another_leader();
                     }
                 }
                 Event::Resigned(Err(_)) => self.is_store_failing = true,
@@ -146,7 +146,7 @@ impl<'a> Driver<'a> {
             Some(answer) = self.requests.next() => self.answer = Some(answer),
             woken = self.job.wait_for_news() => woken?,
             rung = alarm.until(wake_at) => rung?,
-            report = self.historian.work() => {
+            report = self.history.work() => {
                 if let Some(report) = report {
                     self.reporter.report(&report);
                 }
@@ -187,9 +187,9 @@ impl<'a> Driver<'a> {
             Action::Stop(reason) => self.job.stop(reason),
             Action::Check(hook, held) => self.check(hook, held),
             Action::CancelCheck(hook) => self.job.cancel_hook(hook),
-            Action::Began(run) => self.historian.note(*run),
+            Action::Began(run) => self.history.note(*run),
             Action::Ended(run) => {
-                self.historian.note(*run.clone());
+                self.history.note(*run.clone());
                 self.on_finish.add(*run, self.job);
             }
             Action::Report(report) => {

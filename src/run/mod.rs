@@ -1,8 +1,8 @@
 //! The drivers: they perform what the core decides, and bring it the results.
 
+pub mod doctor;
 mod driver;
-pub mod examination;
-mod historian;
+mod history_writer;
 mod on_finish;
 mod requests;
 pub mod steering;

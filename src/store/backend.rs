@@ -7,7 +7,7 @@
 
 use super::names::{self, Part, RoomName};
 use crate::core::failure::{Answer, Failure};
-use crate::core::lease::{Abilities, Campaign, Leader, Renewal, Term};
+use crate::core::lease::{Campaign, Capabilities, Leader, Renewal, Term};
 use crate::core::time::WallTime;
 use async_trait::async_trait;
 use futures_util::stream::LocalBoxStream;
@@ -17,7 +17,7 @@ use std::time::Duration;
 /// One connection to a store. Many leases share it.
 #[async_trait(?Send)]
 pub trait Backend {
-    fn abilities(&self) -> Abilities;
+    fn capabilities(&self) -> Capabilities;
 
     /// Sends nothing yet.
     fn lease(self: Rc<Self>, bid: Bid) -> Box<dyn Lease>;
@@ -147,7 +147,7 @@ impl Bid {
     pub fn onlooker(room: &str, backend: &dyn Backend) -> Self {
         Self {
             stay: Some(Duration::ZERO),
-            ..Self::new(room, "", backend.abilities().default_ttl)
+            ..Self::new(room, "", backend.capabilities().default_ttl)
         }
     }
 

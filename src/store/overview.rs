@@ -60,7 +60,7 @@ impl Room {
 
     /// One look, in which a run that has only just ended can seem to have vanished.
     pub async fn glance(&self) -> Answer<Overview> {
-        let keeps_data = self.backend.abilities().keeps_data();
+        let keeps_data = self.backend.capabilities().keeps_data();
         let mut pieces = Pieces {
             plain_name: Some(self.name.clone()),
             ..Pieces::default()

@@ -16,7 +16,7 @@ impl Room {
 
     /// If `round` has a receipt, it is among these.
     pub async fn receipts(&self, round: &Round) -> Answer<Vec<Receipt>> {
-        if self.backend.abilities().keeps_data() {
+        if self.backend.capabilities().keeps_data() {
             return self.all_receipts().await;
         }
         // A round reaches into the buckets beside its own.
@@ -33,7 +33,7 @@ impl Room {
 
     /// Doing it twice changes nothing.
     pub async fn add_receipt(&self, round: &Round, receipt: &Receipt) -> Answer<()> {
-        if !self.backend.abilities().keeps_data() {
+        if !self.backend.capabilities().keeps_data() {
             if receipt.tick == Receipt::NO_ROUND {
                 return Ok(());
             }

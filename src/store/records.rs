@@ -59,7 +59,7 @@ impl Room {
     }
 
     pub async fn controls(&self) -> Answer<Controls> {
-        if !self.backend.abilities().keeps_data() {
+        if !self.backend.capabilities().keeps_data() {
             return Ok(Controls::empty(clock::wall()));
         }
         parse_controls(&self.read(Part::Controls).await?)
@@ -85,7 +85,7 @@ impl Room {
             };
             Box::pin(settled.flatten_stream())
         };
-        if !self.backend.abilities().keeps_data() {
+        if !self.backend.capabilities().keeps_data() {
             return std::future::pending().await;
         }
         self.controls_feed.next(open).await.map(drop)

@@ -14,7 +14,7 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 /// How long a pipe, as from `<(command)`, is waited for if `--wait` does not say.
-const PIPE_PATIENCE: Duration = Duration::from_secs(120);
+const PIPE_TIMEOUT: Duration = Duration::from_secs(120);
 
 static FILES_DEADLINE: OnceLock<Instant> = OnceLock::new();
 static CONFIGURED: OnceLock<BTreeMap<String, String>> = OnceLock::new();
@@ -68,7 +68,7 @@ fn read_any_file(path: &Path, limit: u64) -> Result<String> {
     }
     let give_up_at = *FILES_DEADLINE
         .get()
-        .unwrap_or(&(Instant::now() + PIPE_PATIENCE));
+        .unwrap_or(&(Instant::now() + PIPE_TIMEOUT));
     let text = decode(Pipe { file, give_up_at }, limit)?;
     pipes().insert(path.to_owned(), text.clone());
     Ok(text)

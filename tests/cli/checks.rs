@@ -84,7 +84,7 @@ fn an_unhealthy_leader_steps_down_and_says_why() {
     let room = Room::local();
     let socket = UnixDatagram::bind(room.path("notify")).unwrap();
     socket
-        .set_read_timeout(Some(crate::support::PATIENCE))
+        .set_read_timeout(Some(crate::support::TIMEOUT))
         .unwrap();
     // Two failures in a row are forgiven, and the third is not.
     room.write("answers", "0\n1\n1\n0\n1\n1\n1\n0\n");

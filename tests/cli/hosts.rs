@@ -74,7 +74,7 @@ fn systemd_hears_of_each_role() {
     let room = Room::local();
     let socket = UnixDatagram::bind(room.path("notify")).unwrap();
     socket
-        .set_read_timeout(Some(crate::support::PATIENCE))
+        .set_read_timeout(Some(crate::support::TIMEOUT))
         .unwrap();
     let await_message = |expected: &str| {
         let mut bytes = [0; 512];

@@ -3,7 +3,7 @@
 use crate::support::block_on;
 use crate::support::link::Link;
 use crate::support::servers::{Kind, Server};
-use crate::support::{PATIENCE, fresh_name};
+use crate::support::{TIMEOUT, fresh_name};
 use futures_util::FutureExt;
 use futures_util::StreamExt;
 use futures_util::future::LocalBoxFuture;
@@ -53,7 +53,7 @@ async fn answer<T>(ask: impl AsyncFn() -> Answer<T>) -> T {
         match ask().await {
             Ok(answer) => return answer,
             Err(failure) => assert!(
-                failure.kind == FailureKind::Passing && began.elapsed() < PATIENCE,
+                failure.kind == FailureKind::Transient && began.elapsed() < TIMEOUT,
                 "{failure:?}"
             ),
         }
@@ -80,7 +80,7 @@ async fn win_eventually(store: &dyn Lease) -> Grant {
     loop {
         match store.campaign().await {
             Ok(Campaign::Won(grant)) => return grant,
-            other => assert!(began.elapsed() < PATIENCE, "{other:?}"),
+            other => assert!(began.elapsed() < TIMEOUT, "{other:?}"),
         }
         tokio::time::sleep(Duration::from_millis(100)).await;
     }
@@ -332,7 +332,7 @@ fn receipts_outlive_their_lease(kind: Kind) {
 fn a_record_is_written_only_over_what_was_read(kind: Kind) {
     let (server, room) = (Server::shared(kind), fresh_name());
     let backend = connect(&server);
-    let keeps_data = backend.abilities().keeps_data();
+    let keeps_data = backend.capabilities().keeps_data();
     let records = if keeps_data {
         vec![Part::Controls, Part::Ledger]
     } else {
@@ -356,7 +356,7 @@ fn a_record_is_written_only_over_what_was_read(kind: Kind) {
             }
             let skew = first.reading.at.unwrap().0.abs_diff(clock::wall().0);
             assert!(
-                Duration::from_millis(skew) < PATIENCE,
+                Duration::from_millis(skew) < TIMEOUT,
                 "the store's clock is not the time"
             );
             assert!(write(first.version.as_deref(), "second").await);
@@ -403,8 +403,8 @@ fn leases_that_share_a_backend_are_separate(kind: Kind) {
 fn a_vacancy_and_new_controls_are_news(kind: Kind) {
     let (server, room) = (Server::shared(kind), fresh_name());
     let (actor, onlooker) = (connect(&server), connect(&server));
-    if !onlooker.abilities().notifies {
-        return assert!(onlooker.abilities().poll_interval <= Duration::from_secs(5));
+    if !onlooker.capabilities().notifies {
+        return assert!(onlooker.capabilities().poll_interval <= Duration::from_secs(5));
     }
     let hear = async |slots, expected, act: &dyn Fn() -> LocalBoxFuture<'static, ()>| {
         let mut changes = Rc::clone(&onlooker).changes(&room, slots);
@@ -418,7 +418,7 @@ fn a_vacancy_and_new_controls_are_news(kind: Kind) {
         let heard = async {
             while ![expected, Change::Unknown].contains(&changes.next().await.unwrap().unwrap()) {}
         };
-        tokio::time::timeout(PATIENCE, heard).await.unwrap();
+        tokio::time::timeout(TIMEOUT, heard).await.unwrap();
     };
     block_on(async {
         let lease = |slot| {
@@ -438,7 +438,7 @@ fn a_vacancy_and_new_controls_are_news(kind: Kind) {
             };
             hear(3, Change::Slot(slot), &resign).await;
         }
-        if actor.abilities().keeps_data() {
+        if actor.capabilities().keeps_data() {
             let write = || {
                 let (actor, room) = (Rc::clone(&actor), room.clone());
                 async move {
@@ -463,7 +463,7 @@ fn controls_that_come_with_a_win_are_no_older_than_it(kind: Kind) {
     block_on(async {
         win(&*leader).await;
         lose(&*standby).await;
-        let keeps_data = backend.abilities().keeps_data();
+        let keeps_data = backend.capabilities().keeps_data();
         if keeps_data {
             assert!(answer(async || backend.write(&room, Part::Controls, None, "new").await).await);
         }
@@ -481,7 +481,7 @@ fn controls_that_come_with_a_win_are_no_older_than_it(kind: Kind) {
 fn a_listing_has_every_piece_of_a_room(kind: Kind) {
     let server = Server::shared(kind);
     let backend = connect(&server);
-    if !backend.abilities().keeps_data() {
+    if !backend.capabilities().keeps_data() {
         return assert!(block_on(backend.list(None)).is_err());
     }
     // Most stores must hash the second name.

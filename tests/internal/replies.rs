@@ -300,7 +300,7 @@ fn failure_of(stage: &Stage, status: u16, body: Value) -> Failure {
 fn the_errors_of_etcd_3_4_to_3_6_are_understood() {
     let stage = Stage::new(ETCD);
     for (code, status, kind) in [
-        (14, 503, FailureKind::Passing),
+        (14, 503, FailureKind::Transient),
         (7, 403, FailureKind::Denied),
         (16, 401, FailureKind::Denied),
     ] {
@@ -351,9 +351,9 @@ fn an_etcd_keepalive_from_a_deposed_member_does_not_count() {
 fn the_errors_of_d1_are_understood() {
     let stage = Stage::new(D1);
     let cases = [
-        (400, 7500, FailureKind::Passing),
-        (429, 971, FailureKind::Passing),
-        (400, 7429, FailureKind::Passing),
+        (400, 7500, FailureKind::Transient),
+        (429, 971, FailureKind::Transient),
+        (400, 7429, FailureKind::Transient),
         (400, 7403, FailureKind::Denied),
         (200, 10000, FailureKind::Denied),
         (400, 6003, FailureKind::Denied),
@@ -393,7 +393,7 @@ fn a_watch_that_the_server_gives_up_is_a_failure() {
             .lease(Bid::new("room", "a", Duration::from_secs(30)));
         let failure = block_on(store.watch()).unwrap_err();
         assert!(
-            failure.kind == FailureKind::Passing && failure.message.contains("ended the watch"),
+            failure.kind == FailureKind::Transient && failure.message.contains("ended the watch"),
             "{failure:?}"
         );
     }

@@ -128,7 +128,7 @@ impl World {
             }
             Request::Receipts(_)
                 if self.sabotage == Some(Sabotage::SkipSecondReceiptCheck)
-                    && process.conduct.is_vetting =>
+                    && process.conduct.is_pre_start =>
             {
                 Some(Event::ReceiptsRead(Ok(vec![])).into())
             }

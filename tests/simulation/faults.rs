@@ -27,7 +27,7 @@ pub enum Fault {
     WardenFrozen,
     OperatorsTerm,
     StuckProcess,
-    Unfitness,
+    OnlyIfFails,
     Sickness,
 }
 
@@ -46,7 +46,7 @@ impl Fault {
         Self::WardenFrozen,
         Self::OperatorsTerm,
         Self::StuckProcess,
-        Self::Unfitness,
+        Self::OnlyIfFails,
         Self::Sickness,
     ];
 
@@ -55,7 +55,7 @@ impl Fault {
         Self::Throttling,
         Self::OperatorsTerm,
         Self::StuckProcess,
-        Self::Unfitness,
+        Self::OnlyIfFails,
         Self::Sickness,
     ];
 }
@@ -164,7 +164,7 @@ impl World {
                 process.live_job(now)?;
                 process.job.as_mut()?.get_stuck(until);
             }
-            Fault::Unfitness => {
+            Fault::OnlyIfFails => {
                 self.scenario.checks.only_if.as_ref()?;
                 host.unfit_until = until;
             }

@@ -120,7 +120,7 @@ impl World {
                 failure.retry_after = None;
             }
             (Sabotage::TakeRefusalForHiccup, Event::Campaigned(Err(failure), _)) => {
-                failure.kind = FailureKind::Passing;
+                failure.kind = FailureKind::Transient;
             }
             (Sabotage::HideFailure, Event::ReceiptsRead(Ok(receipts))) => {
                 receipts.iter_mut().for_each(|receipt| receipt.status = 0);

@@ -4,7 +4,7 @@ use crate::time::one_in;
 use crate::timetable::Timetable;
 use fastrand::Rng;
 use lead_exec::core::election::timing::Timing;
-use lead_exec::core::lease::Abilities;
+use lead_exec::core::lease::Capabilities;
 use lead_exec::core::settings::Checks;
 use lead_exec::core::warden::{DEFAULT_LINGER, Limits};
 use std::time::Duration;
@@ -14,7 +14,7 @@ pub struct Scenario {
     pub ttl: Duration,
     pub timing: Timing,
     pub limits: Limits,
-    pub store: Abilities,
+    pub store: Capabilities,
     /// As on Kubernetes and etcd. They ride on a renewal on every store.
     pub controls_ride_on_win: bool,
     /// The network is perfect, and no fault excuses a lost lease. So more rules hold.
@@ -38,11 +38,11 @@ impl Scenario {
     pub fn draw(random: &mut Rng) -> Self {
         let ttl = Duration::from_secs([1, 5, 30, 300][random.usize(..4)]);
         let timing = Timing::new(ttl, None).unwrap();
-        let store = Abilities {
+        let store = Capabilities {
             retention: one_in(random, 4).then_some(ttl * 2),
             notifies: !one_in(random, 4),
             poll_interval: ttl / 4,
-            ..Abilities::usual("the model")
+            ..Capabilities::usual("the model")
         };
         let timetable = random.bool().then(|| Timetable::draw(random, ttl));
         let is_gentle = one_in(random, 4);

@@ -7,7 +7,7 @@ use lead_exec::core::election::timing::Timing;
 use lead_exec::core::exit::Exit;
 use lead_exec::core::failure::{Failure, FailureKind};
 use lead_exec::core::job::{Outcome, Progress, StopReason};
-use lead_exec::core::lease::{Abilities, Campaign, Grant, Renewal, Term};
+use lead_exec::core::lease::{Campaign, Capabilities, Grant, Renewal, Term};
 use lead_exec::core::receipts::Receipt;
 use lead_exec::core::rounds::{Cadence, Rounds};
 use lead_exec::core::settings::{Checks, Output, Unchecked};
@@ -33,9 +33,9 @@ impl Script {
         let settings = Unchecked {
             room: "room".to_owned(),
             candidate: "us".to_owned(),
-            store: Abilities {
+            store: Capabilities {
                 retention: Some(RETENTION),
-                ..Abilities::usual("the script")
+                ..Capabilities::usual("the script")
             },
             timing: Timing::new(TTL, None).unwrap(),
             wait,

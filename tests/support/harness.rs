@@ -456,7 +456,7 @@ impl Running {
             // Its warden may still speak for a while after it has died.
             let may_speak = last_alive.elapsed() < Duration::from_secs(15);
             assert!(
-                may_speak && began.elapsed() < crate::support::PATIENCE,
+                may_speak && began.elapsed() < crate::support::TIMEOUT,
                 "never said '{words}', only: {}",
                 self.stderr()
             );

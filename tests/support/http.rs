@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 /// The status and JSON body, or `None` if nothing answers.
 pub fn call(port: u16, method_and_path: &str, body: &Value) -> Option<(u16, Value)> {
     let mut stream = TcpStream::connect(("127.0.0.1", port)).ok()?;
-    stream.set_read_timeout(Some(super::PATIENCE)).ok()?;
+    stream.set_read_timeout(Some(super::TIMEOUT)).ok()?;
     let body = if body.is_null() {
         String::new()
     } else {

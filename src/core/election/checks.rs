@@ -41,12 +41,12 @@ pub enum Verdict {
 }
 
 /// `--only-if`, which runs in every state.
-pub struct Fitness {
+pub struct OnlyIf {
     pace: Pace,
     pub verdict: Verdict,
 }
 
-impl Fitness {
+impl OnlyIf {
     pub fn new(checks: &Checks, now: Moment) -> Self {
         match checks.only_if {
             Some(_) => Self {

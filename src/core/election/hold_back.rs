@@ -49,7 +49,7 @@ impl HoldBack {
         self.timed.take_if(|(_, until)| turn.now >= *until);
         // Notifications can be lost, and a round's receipt brings none.
         let poll_at = turn.now + turn.settings.timing.ttl / 3;
-        let (reason, look_at) = match (&self.pause, &turn.fitness.verdict, &self.timed) {
+        let (reason, look_at) = match (&self.pause, &turn.only_if.verdict, &self.timed) {
             (Some((reason, until)), ..) => (
                 Some(reason.clone()),
                 until.map_or(poll_at, |until| until.min(poll_at)),
@@ -111,9 +111,8 @@ impl HoldBack {
         let Some(to) = request.to.clone() else {
             return false;
         };
-        let tenure = (slot, request.term);
-        if request.names(&turn.settings.candidate)
-            || self.gave_way_to.replace(tenure) == Some(tenure)
+        let lease = (slot, request.term);
+        if request.names(&turn.settings.candidate) || self.gave_way_to.replace(lease) == Some(lease)
         {
             return false;
         }

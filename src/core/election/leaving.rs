@@ -13,9 +13,9 @@ use std::time::Duration;
 
 /// For a request that may have nothing to give back.
 const ONE_TRY: Duration = Duration::from_secs(1);
-const SHORTEST_PATIENCE: Duration = Duration::from_secs(2);
+const SHORTEST_TIMEOUT: Duration = Duration::from_secs(2);
 /// It must fit into the 10 s that a container has to stop.
-const LONGEST_PATIENCE: Duration = Duration::from_secs(6);
+const LONGEST_TIMEOUT: Duration = Duration::from_secs(6);
 const PAUSE: Duration = Duration::from_millis(200);
 
 #[derive(Clone, Copy)]
@@ -79,7 +79,7 @@ impl Leaving {
             Release::Resign => {
                 // The longer the lease, the longer a failed resign leaves the room vacant.
                 let ttl = turn.settings.timing.ttl;
-                let patience = (ttl / 5).clamp(SHORTEST_PATIENCE, LONGEST_PATIENCE);
+                let patience = (ttl / 5).clamp(SHORTEST_TIMEOUT, LONGEST_TIMEOUT);
                 let until = turn.now + patience;
                 // After a silent first try, the second gets a fresh connection.
                 leaving.send(turn, Step::Resigning { until }, turn.now + patience / 2)
@@ -94,7 +94,7 @@ impl Leaving {
 
     pub(super) fn after_campaign(turn: &Turn, exit: Exit) -> State {
         let step = Step::AwaitingCampaign {
-            until: turn.now + SHORTEST_PATIENCE,
+            until: turn.now + SHORTEST_TIMEOUT,
         };
         State::Leaving(Box::new(Self {
             step,

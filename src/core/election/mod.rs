@@ -4,29 +4,29 @@
 //! job starts only on a win, and that the lease is given up only when the job is gone.
 //!
 //! ```text
-//! Standby --win--> Vetting --> Running --the job's tree is gone--> Recording --> Leaving --> exit
+//! Standby --win--> PreStart --> Running --the job's tree is gone--> Recording --> Leaving --> exit
 //!  ^  |               '-- a useless win -------------------------------------------^  |
 //!  |  '-- giving up ---------------------------------------------------------------'  |
 //!  '-- standing by again -------------------------------------------------------------'
 //! ```
 //!
-//! The three states in the middle hold a [`tenure::Tenure`], which renews the lease. Only `Running`
+//! The three states in the middle hold a [`held_lease::HeldLease`], which renews the lease. Only `Running`
 //! starts a job, and only `Leaving` resigns. Entering `Leaving` cancels the open requests, so no
 //! answer about one lease is ever taken for news of the next.
 
 mod checks;
-mod dismissal;
+mod held_lease;
 mod hold_back;
 mod leaving;
 mod operator;
+mod pre_start;
 pub mod protocol;
 mod recording;
 mod retry_policy;
 mod running;
 mod standby;
-mod tenure;
+mod stop_triggers;
 pub mod timing;
-mod vetting;
 
 use crate::core::job::Hook;
 use crate::core::ledger::Run;
@@ -34,19 +34,19 @@ use crate::core::reason::Reason;
 use crate::core::report::Report;
 use crate::core::settings::Settings;
 use crate::core::time::{Moment, WallTime};
-use checks::Fitness;
+use checks::OnlyIf;
 use leaving::Leaving;
+use pre_start::PreStart;
 use protocol::{Action, Event, Request, Role};
 use recording::Recording;
 use retry_policy::RetryPolicy;
 use running::Running;
 use standby::Standby;
 use std::time::Duration;
-use vetting::Vetting;
 
 enum State {
     Standby(Box<Standby>),
-    Vetting(Box<Vetting>),
+    PreStart(Box<PreStart>),
     Running(Box<Running>),
     /// As `Running`, but a process of the job outlives SIGKILL.
     Stuck(Box<Running>),
@@ -59,7 +59,7 @@ impl State {
     fn wake_at(&self) -> Option<Moment> {
         match self {
             State::Standby(standby) => standby.wake_at(),
-            State::Vetting(vetting) => vetting.wake_at(),
+            State::PreStart(pre_start) => pre_start.wake_at(),
             State::Running(running) | State::Stuck(running) => running.wake_at(),
             State::Recording(recording) => recording.wake_at(),
             State::Leaving(leaving) => leaving.wake_at(),
@@ -77,7 +77,7 @@ struct Turn<'a> {
     born: Moment,
     settings: &'a Settings,
     random: &'a mut fastrand::Rng,
-    fitness: &'a mut Fitness,
+    only_if: &'a mut OnlyIf,
     /// A run that has ended is told of only after the resign, to keep that quick.
     ended: &'a mut Option<Box<Run>>,
     actions: Vec<Action>,
@@ -110,7 +110,7 @@ pub struct Election {
     born: Moment,
     random: fastrand::Rng,
     state: State,
-    fitness: Fitness,
+    only_if: OnlyIf,
     ended: Option<Box<Run>>,
 }
 
@@ -119,7 +119,7 @@ impl Election {
     pub fn new(settings: Settings, born: Moment, seed: u64) -> Self {
         let state = Standby::resting(RetryPolicy::first(born + settings.campaign_delay), born);
         Self {
-            fitness: Fitness::new(&settings.checks, born),
+            only_if: OnlyIf::new(&settings.checks, born),
             settings,
             born,
             random: fastrand::Rng::with_seed(seed),
@@ -137,10 +137,10 @@ impl Election {
                     Role::Leader { term, slot, .. } => Some((term, slot)),
                     _ => None,
                 };
-                return vec![self.fitness.run(&self.settings.checks, now, held)];
+                return vec![self.only_if.run(&self.settings.checks, now, held)];
             }
             Event::Timer => return vec![],
-            Event::Checked(Hook::OnlyIf, answer) => self.fitness.on_answer(answer),
+            Event::Checked(Hook::OnlyIf, answer) => self.only_if.on_answer(answer),
             _ => {}
         }
         let mut turn = Turn {
@@ -149,13 +149,13 @@ impl Election {
             born: self.born,
             settings: &self.settings,
             random: &mut self.random,
-            fitness: &mut self.fitness,
+            only_if: &mut self.only_if,
             ended: &mut self.ended,
             actions: vec![],
         };
         self.state = match std::mem::replace(&mut self.state, State::Done) {
             State::Standby(standby) => standby.handle(&mut turn, event),
-            State::Vetting(vetting) => vetting.handle(&mut turn, event),
+            State::PreStart(pre_start) => pre_start.handle(&mut turn, event),
             State::Running(running) => running.handle(&mut turn, event),
             State::Stuck(running) => running.handle_while_stuck(&mut turn, event),
             State::Recording(recording) => recording.handle(&mut turn, event),
@@ -168,7 +168,7 @@ impl Election {
     pub fn wake_at(&self) -> Option<Moment> {
         match self.state {
             State::Done => None,
-            _ => earliest([self.state.wake_at(), self.fitness.wake_at()]),
+            _ => earliest([self.state.wake_at(), self.only_if.wake_at()]),
         }
     }
 
@@ -184,7 +184,7 @@ impl Election {
     pub fn role(&self) -> Role {
         match &self.state {
             State::Standby(standby) => standby.role(),
-            State::Vetting(vetting) => vetting.role(),
+            State::PreStart(pre_start) => pre_start.role(),
             State::Running(running) | State::Stuck(running) => running.role(),
             State::Recording(recording) => recording.role(),
             State::Leaving(_) | State::Done => Role::Leaving,

@@ -3,11 +3,11 @@
 //! With `--retries` a failure is first counted in the controls. Only the last attempt gets a
 //! receipt.
 
+use super::held_lease::HeldLease;
 use super::leaving::{Leaving, Release, Then};
 use super::operator::Operator;
 use super::protocol::{Event, Request, Role};
 use super::retry_policy::RetryPolicy;
-use super::tenure::Tenure;
 use super::{State, Turn, earliest};
 use crate::core::controls::Amendment;
 use crate::core::exit::Exit;
@@ -43,7 +43,7 @@ enum Step {
 pub struct Recording {
     rounds: Rounds,
     policy: RetryPolicy,
-    tenure: Tenure,
+    lease: HeldLease,
     operator: Operator,
     end: End,
     task: Task,
@@ -56,7 +56,7 @@ impl Recording {
         turn: &mut Turn,
         rounds: &Rounds,
         policy: RetryPolicy,
-        tenure: Tenure,
+        lease: HeldLease,
         operator: Operator,
         end: End,
     ) -> State {
@@ -64,7 +64,7 @@ impl Recording {
         let mut recording = Box::new(Self {
             rounds: rounds.clone(),
             policy,
-            tenure,
+            lease,
             operator,
             end,
             task: Task::StoreReceipt,
@@ -87,16 +87,16 @@ impl Recording {
             Step::Sending => None,
             Step::Pausing { until } => Some(until),
         };
-        earliest([self.tenure.wake_at(), retry_at])
+        earliest([self.lease.wake_at(), retry_at])
     }
 
     pub fn role(&self) -> Role {
-        self.tenure.role()
+        self.lease.role()
     }
 
     pub(super) fn handle(mut self: Box<Self>, turn: &mut Turn, event: Event) -> State {
         self.operator.handle(turn, &event);
-        self.tenure.handle(turn, &event);
+        self.lease.handle(turn, &event);
         match (event, self.step) {
             (Event::Timer, Step::Pausing { until }) if turn.now >= until => self.send(turn),
             (Event::Amended(Ok(controls)), _) => self.on_counted(turn, controls.failed_attempts()),
@@ -118,7 +118,7 @@ impl Recording {
         let request = match self.task {
             Task::CountAttempt => Request::Amend(Amendment::FailedAttempt {
                 rounds: self.rounds.clone().into(),
-                term: self.tenure.term,
+                term: self.lease.term,
             }),
             Task::StoreReceipt => Request::Record(self.rounds.round(), self.end.receipt.clone()),
         };
@@ -140,7 +140,7 @@ impl Recording {
         self.policy
             .hold_back_for_retry(turn, Reason::Retry { attempt, of }, self.end.exit);
         if let Release::Expire = self.end.release {
-            self.policy.abandon(turn, self.tenure.timeline.expires_at);
+            self.policy.abandon(turn, self.lease.timeline.expires_at);
         }
         Leaving::begin(
             turn,
@@ -151,7 +151,7 @@ impl Recording {
 
     fn on_failure(mut self: Box<Self>, turn: &mut Turn, failure: Failure) -> State {
         let is_unusable = matches!(failure.kind, FailureKind::Unusable | FailureKind::NotFound);
-        let is_hopeless = !self.tenure.is_held() && is_unusable;
+        let is_hopeless = !self.lease.is_held() && is_unusable;
         if !is_hopeless && turn.now < self.give_up_at && !self.operator.wants_to_quit(turn) {
             let pause = failure
                 .retry_after

@@ -17,9 +17,9 @@ use std::time::Duration;
 
 /// A wrong address must not wait for ever in silence.
 const FIRST_CONTACT: Duration = Duration::from_secs(30);
-const NO_WAIT_PATIENCE: Duration = Duration::from_secs(5);
+const NO_WAIT_TIMEOUT: Duration = Duration::from_secs(5);
 /// A server that is starting can refuse good credentials for a moment.
-const REFUSAL_PATIENCE: Duration = Duration::from_secs(30);
+const REFUSAL_TIMEOUT: Duration = Duration::from_secs(30);
 const LONGEST_REQUEST: Duration = Duration::from_secs(10);
 /// The last look before giving up gets at least this long.
 const SHORTEST_REQUEST: Duration = Duration::from_secs(1);
@@ -159,7 +159,7 @@ impl RetryPolicy {
             .as_ref()
             .and_then(Rounds::outage_patience);
         let patience = match turn.settings.wait {
-            Some(Duration::ZERO) => Some(NO_WAIT_PATIENCE),
+            Some(Duration::ZERO) => Some(NO_WAIT_TIMEOUT),
             Some(wait) => Some(wait),
             None if self.reached => None,
             None => for_round.or(Some(FIRST_CONTACT)),
@@ -306,7 +306,7 @@ impl RetryPolicy {
             (failure.kind == FailureKind::Denied).then(|| self.refused_since.unwrap_or(now));
         let refused_for_good = self
             .refused_since
-            .is_some_and(|since| now - since >= REFUSAL_PATIENCE);
+            .is_some_and(|since| now - since >= REFUSAL_TIMEOUT);
         if refused_for_good || (!self.reached && !may_pass_at_first(turn, failure.kind)) {
             return Break(self.fail(turn, failure.exit(), failure.message));
         }
@@ -366,7 +366,7 @@ impl RetryPolicy {
 /// Whether a store that has never answered is tried again after such a failure.
 fn may_pass_at_first(turn: &Turn, kind: FailureKind) -> bool {
     match kind {
-        FailureKind::Passing => true,
+        FailureKind::Transient => true,
         FailureKind::NotFound => turn.settings.wait.is_some_and(|wait| !wait.is_zero()),
         FailureKind::Unusable | FailureKind::Denied => false,
     }

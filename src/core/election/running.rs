@@ -2,13 +2,13 @@
 //!
 //! Stopping the job in time is the warden's work. Each renewal only sends it a later deadline.
 
-use super::dismissal::Dismissal;
+use super::held_lease::{Change, HeldLease};
 use super::leaving::{Leaving, Release, Then};
 use super::operator::Operator;
 use super::protocol::{Action, Event, Request, Role};
 use super::recording::{End, Recording};
 use super::retry_policy::RetryPolicy;
-use super::tenure::{Change, Tenure};
+use super::stop_triggers::StopTriggers;
 use super::{State, Turn, earliest};
 use crate::core::exit::Exit;
 use crate::core::job::{Outcome, Progress, StopReason};
@@ -32,9 +32,9 @@ enum Phase {
 
 pub struct Running {
     policy: RetryPolicy,
-    tenure: Tenure,
+    lease: HeldLease,
     operator: Operator,
-    dismissal: Dismissal,
+    stop_triggers: StopTriggers,
     phase: Phase,
     /// How the lease is given up when the job is gone.
     release: Release,
@@ -43,27 +43,27 @@ pub struct Running {
 }
 
 impl Running {
-    pub(super) fn begin(turn: &mut Turn, policy: RetryPolicy, tenure: Tenure) -> State {
-        turn.report(Report::Elected(tenure.term));
+    pub(super) fn begin(turn: &mut Turn, policy: RetryPolicy, lease: HeldLease) -> State {
+        turn.report(Report::Elected(lease.term));
         turn.act(Action::Start {
-            term: tenure.term,
-            slot: tenure.slot,
-            deadline: tenure.timeline.deadline,
+            term: lease.term,
+            slot: lease.slot,
+            deadline: lease.timeline.deadline,
         });
         turn.ask(Request::WatchOwnLease, None);
         let rounds = turn.settings.rounds.as_ref();
         let run = Run {
-            slot: tenure.slot,
+            slot: lease.slot,
             tick: rounds.map(|rounds| rounds.tick),
             forced: rounds.is_some_and(|rounds| rounds.forced),
-            ..Run::running(&turn.settings.candidate, tenure.term, turn.wall)
+            ..Run::running(&turn.settings.candidate, lease.term, turn.wall)
         };
         turn.act(Action::Began(run.clone().into()));
         State::Running(Box::new(Self {
             policy,
-            tenure,
+            lease,
             operator: Operator::default(),
-            dismissal: Dismissal::begin(turn),
+            stop_triggers: StopTriggers::begin(turn),
             phase: Phase::Leading,
             release: Release::Resign,
             started_at: turn.now,
@@ -72,31 +72,31 @@ impl Running {
     }
 
     pub fn wake_at(&self) -> Option<Moment> {
-        earliest([self.tenure.wake_at(), self.dismissal.wake_at()])
+        earliest([self.lease.wake_at(), self.stop_triggers.wake_at()])
     }
 
     pub fn reason(&self) -> Option<Reason> {
         match &self.phase {
             Phase::Dismissed(reason) => Some(reason.clone()),
-            Phase::Leading | Phase::Lost => self.dismissal.draining.clone(),
+            Phase::Leading | Phase::Lost => self.stop_triggers.draining.clone(),
         }
     }
 
     pub fn role(&self) -> Role {
         match self.phase {
-            Phase::Leading | Phase::Dismissed(_) => self.tenure.role(),
+            Phase::Leading | Phase::Dismissed(_) => self.lease.role(),
             Phase::Lost => Role::Leaving,
         }
     }
 
     pub(super) fn handle(mut self: Box<Self>, turn: &mut Turn, event: Event) -> State {
         self.operator.handle(turn, &event);
-        match self.tenure.handle(turn, &event) {
+        match self.lease.handle(turn, &event) {
             Some(Change::Extended) => self.on_extended(turn),
             Some(Change::Deposed) => turn.act(Action::Stop(StopReason::LeaseLost)),
             None => {}
         }
-        if let Some(reason) = self.dismissal.handle(turn, &self.tenure, &event) {
+        if let Some(reason) = self.stop_triggers.handle(turn, &self.lease, &event) {
             self.dismiss(turn, reason);
         }
         match event {
@@ -124,7 +124,7 @@ impl Running {
 
     /// While something of the job lives we hold the lease. Without one, nothing is left to do.
     fn stay_stuck(mut self: Box<Self>, turn: &mut Turn) -> State {
-        if self.tenure.is_held() {
+        if self.lease.is_held() {
             return State::Stuck(self);
         }
         let message = "the lease is gone and a process of the job still lives; kill it by hand";
@@ -134,10 +134,10 @@ impl Running {
     }
 
     fn on_extended(&mut self, turn: &mut Turn) {
-        turn.act(Action::Extend(self.tenure.timeline.deadline));
+        turn.act(Action::Extend(self.lease.timeline.deadline));
         turn.act(Action::Cancel);
         turn.ask(Request::WatchOwnLease, None);
-        self.dismissal.on_renewed(turn, &self.tenure);
+        self.stop_triggers.on_renewed(turn, &self.lease);
     }
 
     fn dismiss(&mut self, turn: &mut Turn, reason: Reason) {
@@ -157,22 +157,22 @@ impl Running {
 
     fn on_stopping(&mut self, turn: &mut Turn, reason: StopReason) {
         turn.report(Report::Stopping(reason));
-        self.dismissal.stop_health_check(turn);
+        self.stop_triggers.stop_health_check(turn);
         self.run.leftovers_killed |= reason == StopReason::Leftovers;
         let is_loss = match reason {
             StopReason::LeaseExpiring | StopReason::LeaseLost => true,
             // That late, it was the warden's own timer, as after a suspend.
-            StopReason::WardenDied => turn.now >= self.tenure.timeline.deadline.backstop_at,
+            StopReason::WardenDied => turn.now >= self.lease.timeline.deadline.backstop_at,
             _ => false,
         };
         if is_loss && self.phase != Phase::Lost {
             self.phase = Phase::Lost;
-            turn.report(Report::Lost(self.tenure.cause_of_loss()));
+            turn.report(Report::Lost(self.lease.cause_of_loss()));
         }
     }
 
     fn on_gone(mut self: Box<Self>, turn: &mut Turn, outcome: Outcome) -> State {
-        self.dismissal.stop_health_check(turn);
+        self.stop_triggers.stop_health_check(turn);
         let (status, stopped) = match outcome {
             Outcome::Ran { status, stopped } => (status, stopped),
             Outcome::FailedToStart(fatal) => {
@@ -217,7 +217,7 @@ impl Running {
                 self.on_dismissed(turn, reason)
             }
             Some(_) => {
-                self.end(turn, Lost, Exit::LOST, Some(self.tenure.cause_of_loss()));
+                self.end(turn, Lost, Exit::LOST, Some(self.lease.cause_of_loss()));
                 self.after_loss(turn, turn.settings.rejoin)
             }
         }
@@ -282,7 +282,7 @@ impl Running {
         };
         let receipt = Receipt {
             tick: rounds.stored_tick(),
-            term: self.tenure.term,
+            term: self.lease.term,
             candidate: turn.settings.candidate.clone(),
             status: exit.code(),
             started: self.run.started,
@@ -294,7 +294,7 @@ impl Running {
             release: self.release,
             has_failed: matches!(self.run.outcome, Failed | TimedOut),
         };
-        Recording::begin(turn, rounds, self.policy, self.tenure, self.operator, end)
+        Recording::begin(turn, rounds, self.policy, self.lease, self.operator, end)
     }
 
     fn after_loss(mut self: Box<Self>, turn: &mut Turn, rejoin: bool) -> State {
@@ -314,7 +314,7 @@ impl Running {
             return self.exit(turn, Exit::LOST);
         }
         if let Release::Expire = self.release {
-            self.policy.abandon(turn, self.tenure.timeline.expires_at);
+            self.policy.abandon(turn, self.lease.timeline.expires_at);
         } else if let Some(reason) = hold_back {
             self.policy
                 .hold_back(turn, reason, turn.settings.timing.ttl);

@@ -4,9 +4,9 @@
 //! whatever holds us back, and then the campaign.
 
 use super::leaving::{Leaving, Release, Then};
+use super::pre_start::PreStart;
 use super::protocol::{Action, AsOf, Event, Request, Role};
 use super::retry_policy::{RetryPolicy, Verdict};
-use super::vetting::Vetting;
 use super::{State, Turn};
 use crate::core::exit::Exit;
 use crate::core::failure::Failure;
@@ -113,7 +113,7 @@ impl Standby {
             }
             (Event::Campaigned(Ok(Campaign::Held(leader)), _), _) => self.on_leader(turn, leader),
             (Event::Campaigned(Ok(Campaign::Won(grant)), slot), _) => {
-                Vetting::begin(turn, self.policy, grant, slot)
+                PreStart::begin(turn, self.policy, grant, slot)
             }
             (Event::ControlsRead(Err(failure)), Step::ReadingControls) => {
                 self.on_failure(turn, failure)

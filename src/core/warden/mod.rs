@@ -48,7 +48,7 @@ pub enum Input {
     /// The last process of the job has been reaped.
     TreeGone,
     /// The tree has been walked, or a part of it.
-    Surveyed(TreeCost),
+    Scanned(TreeCost),
 }
 
 #[derive(Debug, PartialEq)]
@@ -160,7 +160,7 @@ impl WardenCore {
                 status: self.status.unwrap_or(Exit::Signal(Signal::KILL)),
                 stopped: self.stopped,
             }))],
-            Input::Surveyed(cost) => {
+            Input::Scanned(cost) => {
                 self.head_start.learn(cost);
                 vec![]
             }

@@ -37,7 +37,7 @@ fn draining(stop_at: u64, linger: Duration) -> WardenCore {
 
 fn tree_of(processes: u32, walk_ms: u64) -> Input {
     let walk = Duration::from_millis(walk_ms);
-    Input::Surveyed(TreeCost {
+    Input::Scanned(TreeCost {
         processes,
         walk,
         is_complete: true,

@@ -11,7 +11,7 @@ use crate::core::warden::{Input, Output, WardenCore};
 use crate::job::on_stop::{OnStop, OnStopNews};
 use crate::job::protocol::{Notice, Order, Start, ToCandidate};
 use crate::job::runner::OVERTIME;
-use crate::job::survey::Survey;
+use crate::job::tree_scan::TreeScan;
 use crate::sys::pid::{Group, Pid};
 use crate::sys::process::{self, Reaped, wait_for_input};
 use crate::sys::signals::Deliver;
@@ -33,7 +33,7 @@ pub struct Watch<'a> {
     guards: &'a mut Guards,
     /// Kills the main process's group if we die.
     tripwire: Tripwire,
-    survey: Survey,
+    scan: TreeScan,
     core: WardenCore,
     /// The main process, whose id is also its group's. `None` once reaped, as it may be reused.
     main: Option<Pid>,
@@ -78,7 +78,7 @@ impl<'a> Watch<'a> {
             candidate_alive: true,
             guards,
             tripwire,
-            survey: Survey::of(main),
+            scan: TreeScan::of(main),
             core,
             main: Some(main),
             on_stop: plan.on_stop_after(start.win),
@@ -110,10 +110,10 @@ impl<'a> Watch<'a> {
             // Orders come before the clock: if we were stopped, renewals are waiting there.
             self.take_orders();
             self.feed(Input::Timer);
-            self.survey_a_slice();
+            self.scan_a_slice();
             let wake_at = self.core.wake_at();
             self.guards.timers.set(wake_at, self.core.backstop_at())?;
-            self.sleep_until(self.survey.wake_by(wake_at));
+            self.sleep_until(self.scan.wake_by(wake_at));
         }
     }
 
@@ -214,20 +214,20 @@ impl<'a> Watch<'a> {
         }
     }
 
-    fn survey_a_slice(&mut self) {
+    fn scan_a_slice(&mut self) {
         let keeper = self.on_stop.keeper();
-        if let Some(cost) = self.survey.work(self.core.wake_at(), keeper.as_slice()) {
+        if let Some(cost) = self.scan.work(self.core.wake_at(), keeper.as_slice()) {
             if cost.processes >= CROWD {
                 priority::raise();
             }
-            self.feed(Input::Surveyed(cost));
+            self.feed(Input::Scanned(cost));
         }
     }
 
     fn send_stop_signal(&mut self) {
         // SIGCONT follows, or a suspended process could not act on it.
         let signals = [self.plan.stop_signal, Signal::CONT];
-        if self.survey.begin_walk(&signals) {
+        if self.scan.begin_walk(&signals) {
             return;
         }
         for signal in signals {
@@ -237,12 +237,12 @@ impl<'a> Watch<'a> {
 
     fn kill(&mut self) {
         let keeper = self.on_stop.keeper();
-        if self.survey.is_large() {
+        if self.scan.is_large() {
             self.signal_group(Signal::STOP);
-            self.survey.suspend_and_trip(keeper.as_slice());
+            self.scan.suspend_and_trip(keeper.as_slice());
         }
         self.tripwire.trip();
-        self.survey.kill(keeper.as_slice());
+        self.scan.kill(keeper.as_slice());
     }
 
     fn signal_main(&self, signal: Signal) {

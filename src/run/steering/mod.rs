@@ -20,7 +20,7 @@ use std::fmt::Display;
 use std::time::Duration;
 
 /// How long a store that does not answer is tried.
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 const AFTER_FAILURE: Duration = Duration::from_millis(250);
 
 /// What a command found and what is true now, as the end of a sentence about the room.
@@ -32,11 +32,11 @@ fn busy(message: impl Display) -> Fatal {
 
 /// `request` must be safe to repeat.
 async fn persist<T>(request: impl AsyncFn() -> Answer<T>) -> Answer<T> {
-    let until = clock::now() + PATIENCE;
+    let until = clock::now() + TIMEOUT;
     loop {
         match within(until - clock::now(), request()).await {
             Err(failure)
-                if failure.kind == FailureKind::Passing
+                if failure.kind == FailureKind::Transient
                     && clock::now() + AFTER_FAILURE * 2 < until =>
             {
                 tokio::time::sleep(AFTER_FAILURE).await;
@@ -48,7 +48,7 @@ async fn persist<T>(request: impl AsyncFn() -> Answer<T>) -> Answer<T> {
 
 /// Sleeps until the next look: soon at first, and less often as the wait grows long.
 async fn rest(room: &Room, began: Moment, deadline: Option<Moment>) {
-    let usual = room.backend.abilities().poll_interval;
+    let usual = room.backend.capabilities().poll_interval;
     let now = clock::now();
     let pause = ((now - began) / 10).clamp(usual / 5, usual * 8);
     tokio::time::sleep(deadline.map_or(pause, |deadline| pause.min(deadline - now))).await;
@@ -71,7 +71,7 @@ fn still_leads(leader: &Leader) -> String {
 
 /// Only a hint, so a room that cannot be read counts as used.
 async fn is_unused(room: &Room) -> bool {
-    within(PATIENCE, room.glance())
+    within(TIMEOUT, room.glance())
         .await
         .is_ok_and(|room| room.is_unused())
 }

@@ -4,7 +4,7 @@
 //! the controls after its win, and so finds the pause. A slot that the controls did not know when
 //! the pause was stored is entered in them before its first job, which finds the pause too.
 
-use super::{PATIENCE, Told, UNUSED, busy, is_unused, persist, rest, still_leads, ttl_of};
+use super::{TIMEOUT, Told, UNUSED, busy, is_unused, persist, rest, still_leads, ttl_of};
 use crate::core::controls::{Amendment, Controls, MOST_SLOTS, Pause};
 use crate::core::exit::Fatal;
 use crate::core::failure::Answer;
@@ -74,7 +74,7 @@ impl PauseRequest {
     fn apply(&self, room: &Room, controls: &Controls) -> Pause {
         let earlier = controls.pause().cloned();
         // The clock is rounded down, which must not shorten the pause.
-        let latest_now = controls.now + room.backend.abilities().clock_step;
+        let latest_now = controls.now + room.backend.capabilities().clock_step;
         let until = self.span.map(|span| latest_now + span);
         let Some(earlier) = earlier else {
             return Pause {
@@ -188,7 +188,7 @@ impl<'a> Watch<'a> {
                 if !std::mem::take(&mut was_held) {
                     return Ok(());
                 }
-                tokio::time::sleep(self.room.backend.abilities().poll_interval).await;
+                tokio::time::sleep(self.room.backend.capabilities().poll_interval).await;
                 continue;
             };
             was_held = true;
@@ -203,7 +203,7 @@ impl<'a> Watch<'a> {
                 )));
             }
             rest(self.room, self.began, deadline).await;
-            let now = within(PATIENCE, self.room.controls()).await;
+            let now = within(TIMEOUT, self.room.controls()).await;
             if now.is_ok_and(|now| now.pause().is_none()) {
                 return Err(ended_early());
             }

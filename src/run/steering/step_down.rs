@@ -1,6 +1,6 @@
 //! Asking a leader to step down, and waiting for its successor.
 
-use super::{PATIENCE, Told, UNUSED, busy, is_unused, persist, rest, still_leads, ttl_of};
+use super::{TIMEOUT, Told, UNUSED, busy, is_unused, persist, rest, still_leads, ttl_of};
 use crate::core::controls::{Controls, StepDown, Unknown};
 use crate::core::failure::Answer;
 use crate::core::lease::{Leader, Term};
@@ -47,7 +47,7 @@ pub async fn step_down(room: &Room, request: &StepDownRequest) -> Told {
     }
     let ttl = ttl_of(&leader);
     // A standby that is not notified may look only once a TTL.
-    let turn = if room.backend.abilities().notifies {
+    let turn = if room.backend.capabilities().notifies {
         ttl
     } else {
         ttl + ttl / 2
@@ -88,7 +88,7 @@ pub async fn step_down(room: &Room, request: &StepDownRequest) -> Told {
     }
     // It would run out by itself, so this only ends the others' holding back sooner.
     let remove = |controls: &mut Controls| controls.remove_step_down(stored.slot, stored.term);
-    let _ = within(PATIENCE, room.change_controls(remove)).await;
+    let _ = within(TIMEOUT, room.change_controls(remove)).await;
     match successor {
         Some(successor) => Ok(format!(
             "was led by {leader}, and is now led by {successor}"
@@ -162,7 +162,7 @@ impl HandOver<'_> {
     }
 
     async fn ledger(&self) -> Ledger {
-        let reading = within(PATIENCE, self.room.read(Part::Ledger)).await;
+        let reading = within(TIMEOUT, self.room.read(Part::Ledger)).await;
         Ledger::parse(&reading.unwrap_or_default().text).unwrap_or_default()
     }
 

@@ -86,10 +86,10 @@ impl Error {
                 "give etcd://USER@HOST:PORT, and the password in --token-file or LEAD_EXEC_TOKEN";
             (FailureKind::Denied, cure.to_owned())
         } else if self.is_full() {
-            (FailureKind::Passing, CURE_FOR_FULL.to_owned())
+            (FailureKind::Transient, CURE_FOR_FULL.to_owned())
         } else {
             (
-                FailureKind::Passing,
+                FailureKind::Transient,
                 "check the cluster's health".to_owned(),
             )
         }

@@ -15,7 +15,7 @@ mod wire;
 use super::backend::{Backend, Bid, Changes, Lease, Page, Reading, Stored};
 use super::names::{self, Part};
 use crate::core::failure::Answer;
-use crate::core::lease::Abilities;
+use crate::core::lease::Capabilities;
 use crate::net::Credentials;
 use anyhow::Result;
 use async_trait::async_trait;
@@ -44,10 +44,10 @@ impl Etcd {
 
 #[async_trait(?Send)]
 impl Backend for Etcd {
-    fn abilities(&self) -> Abilities {
-        Abilities {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
             clock_step: Duration::from_secs(1),
-            ..Abilities::usual("etcd")
+            ..Capabilities::usual("etcd")
         }
     }
 

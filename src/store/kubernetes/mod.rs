@@ -17,7 +17,7 @@ pub use address::Address;
 use super::backend::{Backend, Bid, Changes, Lease, Page, Reading, Stored};
 use super::names::{self, Part};
 use crate::core::failure::Answer;
-use crate::core::lease::Abilities;
+use crate::core::lease::Capabilities;
 use crate::net::Credentials;
 use anyhow::Result;
 use api::{Api, Writer};
@@ -49,10 +49,10 @@ fn place_of(room: &str, record: Part) -> (String, &'static str) {
 
 #[async_trait(?Send)]
 impl Backend for Kubernetes {
-    fn abilities(&self) -> Abilities {
-        Abilities {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
             clock_step: Duration::from_secs(1),
-            ..Abilities::usual("Kubernetes")
+            ..Capabilities::usual("Kubernetes")
         }
     }
 

@@ -19,7 +19,7 @@ use super::note::Note;
 use super::polling;
 use super::timed::{Outcome, State, TimedLease, TimedStore};
 use crate::core::failure::Answer;
-use crate::core::lease::{Abilities, Term};
+use crate::core::lease::{Capabilities, Term};
 use crate::core::time::millis;
 use crate::net::Credentials;
 use anyhow::Result;
@@ -185,10 +185,10 @@ impl TimedStore for MySql {
 
 #[async_trait(?Send)]
 impl Backend for MySql {
-    fn abilities(&self) -> Abilities {
-        Abilities {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
             notifies: false,
-            ..Abilities::usual("MySQL")
+            ..Capabilities::usual("MySQL")
         }
     }
 

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use std::time::Duration;
 
-const VERSION_PATIENCE: Duration = Duration::from_millis(500);
+const VERSION_TIMEOUT: Duration = Duration::from_millis(500);
 
 pub struct Api {
     url: Url,
@@ -99,7 +99,7 @@ impl Api {
             let request = self.http.request(Method::GET, "/version", None, None)?;
             self.http.send(request).await
         };
-        let reply = within(VERSION_PATIENCE, asking).await;
+        let reply = within(VERSION_TIMEOUT, asking).await;
         reply.is_ok_and(|reply| reply.value()["etcdserver"].is_string())
     }
 

@@ -6,7 +6,7 @@ mod lease;
 use super::backend::{Backend, Bid, Change, Changes, Lease, Reading, Stored};
 use super::names::{self, Part};
 use crate::core::failure::Answer;
-use crate::core::lease::Abilities;
+use crate::core::lease::Capabilities;
 use crate::net::Credentials;
 use anyhow::Result;
 use api::{Api, Election, Status};
@@ -33,12 +33,12 @@ impl OctoStore {
 
 #[async_trait(?Send)]
 impl Backend for OctoStore {
-    fn abilities(&self) -> Abilities {
-        Abilities {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
             retention: Some(LONGEST_TTL),
             shortest_ttl: Duration::from_secs(5),
             longest_ttl: LONGEST_TTL,
-            ..Abilities::usual("OctoStore")
+            ..Capabilities::usual("OctoStore")
         }
     }
 

@@ -18,7 +18,7 @@ use super::names::{self, Part};
 use super::note::Note;
 use super::timed::{Outcome, State, TimedLease, TimedStore};
 use crate::core::failure::{Answer, Failure};
-use crate::core::lease::{Abilities, Leader};
+use crate::core::lease::{Capabilities, Leader};
 use crate::core::time::{brief, millis};
 use crate::net::Credentials;
 use anyhow::Result;
@@ -183,9 +183,9 @@ impl TimedStore for Redis {
 
 #[async_trait(?Send)]
 impl Backend for Redis {
-    fn abilities(&self) -> Abilities {
-        let usual = Abilities::usual("Redis");
-        Abilities {
+    fn capabilities(&self) -> Capabilities {
+        let usual = Capabilities::usual("Redis");
+        Capabilities {
             default_ttl: usual.default_ttl.min(self.max_ttl),
             longest_ttl: self.max_ttl,
             ttl_cure: Some("lower it, or raise the endpoint's ?max_ttl= for all candidates"),

@@ -13,7 +13,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
 use std::sync::Arc;
 
-const REPLICA_PATIENCE_MS: &str = "1000";
+const REPLICA_TIMEOUT_MS: &str = "1000";
 
 enum Directory {
     Fixed(Address),
@@ -160,7 +160,7 @@ impl Primary {
         let connection = &mut session.connection;
         let needed = self.replicas.unwrap_or_default();
         let count = needed.to_string();
-        let wait = ["WAIT", &count, REPLICA_PATIENCE_MS];
+        let wait = ["WAIT", &count, REPLICA_TIMEOUT_MS];
         let mut commands = vec![command];
         commands.extend(self.needs_replicas().then_some(&wait[..]));
         connection.send(&commands).await?;

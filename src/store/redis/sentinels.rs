@@ -16,7 +16,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 use std::time::Duration;
 
-const PATIENCE: Duration = Duration::from_millis(1500);
+const TIMEOUT: Duration = Duration::from_millis(1500);
 const MOST_MEMBERS: usize = 32;
 
 struct Member {
@@ -109,7 +109,7 @@ impl Sentinels {
     }
 
     pub async fn primary(&self) -> Answer<Address> {
-        let ask = |member: Rc<Member>| async move { within(PATIENCE, self.ask(&member)).await };
+        let ask = |member: Rc<Member>| async move { within(TIMEOUT, self.ask(&member)).await };
         let members = self.members.borrow().clone();
         let mut pending: FuturesUnordered<_> = members.into_iter().map(ask).collect();
         let mut tally = Tally::default();
@@ -141,7 +141,7 @@ impl Sentinels {
     }
 
     fn no_majority(&self, answers: usize, voters: usize, failures: Vec<Failure>) -> Failure {
-        let is_lasting = |failure: &Failure| failure.kind != FailureKind::Passing;
+        let is_lasting = |failure: &Failure| failure.kind != FailureKind::Transient;
         let worst = failures.into_iter().max_by_key(is_lasting);
         let name = &self.name;
         match worst {

@@ -4,7 +4,7 @@ use super::Database;
 use super::Topic;
 use super::sql::{Access, CREATE_TABLE, Dialect, Statement};
 use crate::core::failure::{Answer, Failure, FailureKind};
-use crate::core::lease::Abilities;
+use crate::core::lease::Capabilities;
 use crate::core::time::Moment;
 use crate::net::http::{Http, LONGEST_RETRY_AFTER, Reply};
 use crate::net::{Credentials, Token};
@@ -126,7 +126,7 @@ fn rows(reply: &Reply) -> Answer<Vec<Value>> {
     Err(match (reply.status.as_u16(), error["code"].as_u64()) {
         (429, _) | (_, Some(971 | 7429 | 10429)) => {
             let failure = reply.failure_as(
-                FailureKind::Passing,
+                FailureKind::Transient,
                 words,
                 "use an account-owned token, run fewer candidates, or raise --ttl",
             );
@@ -150,7 +150,7 @@ fn rows(reply: &Reply) -> Answer<Vec<Value>> {
             "check the account and database ids in the endpoint",
         ),
         // This code covers platform faults as well as bad SQL.
-        (_, Some(7500)) => reply.failure_as(FailureKind::Passing, words, "check the database"),
+        (_, Some(7500)) => reply.failure_as(FailureKind::Transient, words, "check the database"),
         (200..300, _) => reply.nonsense(),
         _ => reply.failure(words),
     })
@@ -158,13 +158,13 @@ fn rows(reply: &Reply) -> Answer<Vec<Value>> {
 
 #[async_trait(?Send)]
 impl Database for D1 {
-    fn abilities(&self) -> Abilities {
+    fn capabilities(&self) -> Capabilities {
         // Both spare its rate limit.
-        Abilities {
+        Capabilities {
             default_ttl: Duration::from_secs(60),
             poll_interval: Duration::from_secs(2),
             notifies: false,
-            ..Abilities::usual("D1")
+            ..Capabilities::usual("D1")
         }
     }
 

@@ -161,12 +161,12 @@ impl RowLease {
     /// A new winner may give the room straight back, as when it is being handed over to another.
     /// Where nothing would tell us of that, we look once more.
     fn next_look(&self, term: Term, remaining: Duration) -> Duration {
-        let abilities = self.rows.database.abilities();
+        let capabilities = self.rows.database.capabilities();
         let last_term = self.last_term.replace(Some(term));
-        if abilities.notifies || last_term.is_none_or(|last| last == term) {
+        if capabilities.notifies || last_term.is_none_or(|last| last == term) {
             return remaining;
         }
-        remaining.min(abilities.poll_interval)
+        remaining.min(capabilities.poll_interval)
     }
 
     fn retry_after(&self, remaining: Duration) -> Duration {

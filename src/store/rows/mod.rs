@@ -16,7 +16,7 @@ pub mod sqlite;
 use super::backend::{Backend, Bid, Change, Changes, Lease, Page, Reading, Stored};
 use super::names::{self, Part};
 use crate::core::failure::{Answer, Failure};
-use crate::core::lease::Abilities;
+use crate::core::lease::Capabilities;
 use crate::core::time::WallTime;
 use async_trait::async_trait;
 use lease::RowLease;
@@ -30,7 +30,7 @@ use std::time::Duration;
 
 #[async_trait(?Send)]
 pub trait Database {
-    fn abilities(&self) -> Abilities;
+    fn capabilities(&self) -> Capabilities;
 
     /// Runs one statement and gives its rows as JSON objects.
     async fn query(&self, statement: &Statement, parameters: &[&str]) -> Answer<Vec<Value>>;
@@ -123,8 +123,8 @@ impl Rows {
 
 #[async_trait(?Send)]
 impl Backend for Rows {
-    fn abilities(&self) -> Abilities {
-        self.database.abilities()
+    fn capabilities(&self) -> Capabilities {
+        self.database.capabilities()
     }
 
     fn lease(self: Rc<Self>, bid: Bid) -> Box<dyn Lease> {

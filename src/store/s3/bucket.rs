@@ -179,7 +179,7 @@ impl Bucket {
         let (kind, cure) = match (reply.status.as_u16(), code.as_deref().unwrap_or_default()) {
             (_, "NoSuchBucket") => (FailureKind::Unusable, "create the bucket, or name another"),
             (501, _) => (FailureKind::Unusable, super::proof::CURE),
-            (_, "RequestTimeout" | "OperationAborted") => (FailureKind::Passing, "try again"),
+            (_, "RequestTimeout" | "OperationAborted") => (FailureKind::Transient, "try again"),
             (_, "AccessDenied") => (
                 FailureKind::Denied,
                 "the credentials need s3:GetObject and s3:PutObject under the prefix, and \

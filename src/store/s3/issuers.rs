@@ -15,7 +15,7 @@ use serde::Deserialize;
 use std::time::Duration;
 
 /// Off EC2, nothing answers at the instance service's address.
-const INSTANCE_PATIENCE: Duration = Duration::from_secs(2);
+const INSTANCE_TIMEOUT: Duration = Duration::from_secs(2);
 const FORM: &str = "application/x-www-form-urlencoded";
 pub const NONE_FOUND: &str = "no AWS credentials were found; set AWS_ACCESS_KEY_ID and \
                               AWS_SECRET_ACCESS_KEY or AWS_PROFILE, or attach a role";
@@ -71,7 +71,7 @@ pub async fn issue(source: &Source, settings: &Settings) -> Answer<Issued> {
             from_container(url, authorization.as_ref(), settings).await
         }
         Source::Instance(url) => {
-            let issued = within(INSTANCE_PATIENCE, from_instance(url, settings)).await;
+            let issued = within(INSTANCE_TIMEOUT, from_instance(url, settings)).await;
             issued.map_err(|failure| {
                 let cause = failure.message.split(';').next().unwrap_or_default();
                 Failure::denied(format!("{NONE_FOUND} (the instance service: {cause})"))
@@ -167,7 +167,7 @@ fn read_sts(reply: &Reply) -> Answer<Issued> {
         );
         let kind = match reply.status.as_u16() {
             400..=403 if !is_passing => FailureKind::Denied,
-            _ => FailureKind::Passing,
+            _ => FailureKind::Transient,
         };
         let cure = "check the role's ARN and its trust policy";
         return Err(reply.failure_as(kind, code.as_deref(), cure));
@@ -187,7 +187,7 @@ fn read_sts(reply: &Reply) -> Answer<Issued> {
 fn checked(reply: Reply) -> Answer<Reply> {
     let kind = match reply.status.as_u16() {
         200 => return Ok(reply),
-        429 | 500.. => FailureKind::Passing,
+        429 | 500.. => FailureKind::Transient,
         _ => FailureKind::Denied,
     };
     Err(reply.failure_as(kind, None, "check the role of this container or instance"))

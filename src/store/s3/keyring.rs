@@ -16,7 +16,7 @@ const LEAD: Duration = Duration::from_secs(300);
 /// A file may have been rotated.
 const REREAD_AFTER: Duration = Duration::from_secs(60);
 /// While the old credentials work, a renewal waits no longer than this for new ones.
-const PATIENCE: Duration = Duration::from_secs(2);
+const TIMEOUT: Duration = Duration::from_secs(2);
 const RETRY_AFTER: Duration = Duration::from_secs(10);
 
 struct Held {
@@ -54,7 +54,7 @@ impl Keyring {
             usable = Some(held.keys.clone());
         }
         match usable {
-            Some(old) => Ok(within(PATIENCE, self.refresh()).await.unwrap_or(old)),
+            Some(old) => Ok(within(TIMEOUT, self.refresh()).await.unwrap_or(old)),
             None => self.refresh().await,
         }
     }
@@ -66,7 +66,7 @@ impl Keyring {
         let issued = issue(source, &self.settings).await.map_err(|mut failure| {
             // An instance service that has answered before is only down.
             if matches!(source, Source::Instance(_)) && self.held.borrow().is_some() {
-                failure.kind = FailureKind::Passing;
+                failure.kind = FailureKind::Transient;
             }
             failure
         })?;

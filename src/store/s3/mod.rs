@@ -20,7 +20,7 @@ use super::backend::{Backend, Bid, Changes, Lease, Page, Stored};
 use super::names::Part;
 use super::polling;
 use crate::core::failure::{Answer, Failure};
-use crate::core::lease::Abilities;
+use crate::core::lease::Capabilities;
 use crate::net::{Credentials, is_loopback};
 use anyhow::Result;
 use async_trait::async_trait;
@@ -73,12 +73,12 @@ fn damaged_text(failure: Failure) -> String {
 
 #[async_trait(?Send)]
 impl Backend for S3 {
-    fn abilities(&self) -> Abilities {
-        Abilities {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
             notifies: false,
             poll_interval: Duration::from_secs(1),
             clock_step: Duration::from_secs(1),
-            ..Abilities::usual("S3")
+            ..Capabilities::usual("S3")
         }
     }
 

@@ -12,7 +12,7 @@ pub use command::{Ending, Wish};
 use std::time::Duration;
 
 /// How long a store that does not answer is tried.
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 const AFTER_FAILURE: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
@@ -82,7 +82,7 @@ impl World {
         match next {
             Next::AskAfter(rest) => {
                 operator.wake_at = self.now + rest;
-                operator.give_up_at = operator.wake_at + PATIENCE;
+                operator.give_up_at = operator.wake_at + TIMEOUT;
                 Ok(())
             }
             Next::End(ending) => self.end_command(ending),
@@ -156,7 +156,7 @@ impl World {
         self.witness_command(&wish);
         self.operator.command = Some(Command::new(wish, self.now, self.sabotage));
         self.operator.wake_at = self.now;
-        self.operator.give_up_at = self.now + PATIENCE;
+        self.operator.give_up_at = self.now + TIMEOUT;
     }
 
     fn end_command(&mut self, ending: Ending) -> Checked {

@@ -14,7 +14,7 @@ use lead_exec::core::report::Report;
 use std::time::Duration;
 
 /// How long refused credentials are tried, on a slow clock.
-const REFUSAL_PATIENCE: Duration = Duration::from_secs(31);
+const REFUSAL_TIMEOUT: Duration = Duration::from_secs(31);
 const MOST_REQUESTS_A_SECOND: u32 = 150;
 
 impl World {
@@ -33,7 +33,7 @@ impl World {
     pub fn check_action(&mut self, index: usize, action: &Action) -> Checked {
         match action {
             Action::Ask { request, .. } => self.check_request(index, request),
-            Action::Start { .. } => self.check_vetting(index),
+            Action::Start { .. } => self.check_pre_start(index),
             Action::Stop(reason) => self.check_stop(index, *reason),
             Action::Report(Report::HoldingBack {
                 reason: Reason::Retry { .. },
@@ -89,7 +89,7 @@ impl World {
         );
         let refused_for = conduct.refused.map(|(first, last)| last - first);
         require!(
-            refused_for.is_none_or(|span| span < REFUSAL_PATIENCE),
+            refused_for.is_none_or(|span| span < REFUSAL_TIMEOUT),
             "p{id} goes on with credentials that are refused"
         );
         Ok(())
@@ -107,20 +107,20 @@ impl World {
             self.now >= conduct.abandoned_until,
             "p{id} resigned though --on-stop failed"
         );
-        if let (true, Some(controls)) = (conduct.is_vetting, &conduct.controls) {
+        if let (true, Some(controls)) = (conduct.is_pre_start, &conduct.controls) {
             let known = controls.step_downs();
             let known = known.map(|request| (request.slot, request.term));
             conduct.gave_way_to.extend(known);
         }
-        conduct.is_vetting = false;
+        conduct.is_pre_start = false;
         Ok(())
     }
 
-    fn check_vetting(&mut self, index: usize) -> Checked {
+    fn check_pre_start(&mut self, index: usize) -> Checked {
         let process = &mut self.processes[index];
         let conduct = &mut process.conduct;
         let id = process.id;
-        conduct.is_vetting = false;
+        conduct.is_pre_start = false;
         conduct.health_failures = 0;
         require!(
             conduct.is_fit || process.settings.checks.only_if.is_none(),

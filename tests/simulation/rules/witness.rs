@@ -17,7 +17,7 @@ use std::time::Duration;
 pub struct Conduct {
     /// Its last win.
     pub(super) won: Option<(u8, Term)>,
-    pub is_vetting: bool,
+    pub is_pre_start: bool,
     pub(super) has_reached_store: bool,
     /// The newest that it has read.
     pub(super) controls: Option<Box<Controls>>,
@@ -66,7 +66,7 @@ impl Conduct {
             Campaign::Held(_) => self.vacant_since = None,
             Campaign::Won(grant) => {
                 self.won = Some((slot, grant.term));
-                self.is_vetting = true;
+                self.is_pre_start = true;
                 self.is_fit = false;
                 self.controls = None;
                 self.counted = None;

@@ -1,6 +1,6 @@
 //! A server's process.
 
-use crate::support::{PATIENCE, http};
+use crate::support::{TIMEOUT, http};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::{Pid, setsid};
 use serde_json::Value;
@@ -76,7 +76,7 @@ impl Daemon {
                 .unwrap()
                 .is_some();
             assert!(
-                !ended && began.elapsed() < PATIENCE * 2,
+                !ended && began.elapsed() < TIMEOUT * 2,
                 "{command:?} did not start:\n{}",
                 self.log()
             );

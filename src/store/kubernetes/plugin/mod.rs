@@ -14,7 +14,7 @@ use std::cell::RefCell;
 use std::time::Duration;
 
 /// A request waits this long, so that it fails with the true cause. The plug-in runs on.
-const PATIENCE: Duration = Duration::from_secs(4);
+const TIMEOUT: Duration = Duration::from_secs(4);
 
 type Run = Shared<LocalBoxFuture<'static, Answer<Credential>>>;
 
@@ -60,9 +60,9 @@ impl Plugin {
             }
             return Ok(cached);
         }
-        let answer = tokio::time::timeout(PATIENCE, self.running()).await;
+        let answer = tokio::time::timeout(TIMEOUT, self.running()).await;
         self.collect();
-        answer.unwrap_or_else(|_| Err(self.command.too_slow(PATIENCE)))
+        answer.unwrap_or_else(|_| Err(self.command.too_slow(TIMEOUT)))
     }
 
     pub fn on_refused(&self, refused: &Credential) {

@@ -94,8 +94,8 @@ impl Connector {
             if is_last {
                 return within(limit, attempt).await;
             }
-            match within(limit.min(rotation::PATIENCE), attempt).await {
-                Err(failure) if failure.kind == FailureKind::Passing => {}
+            match within(limit.min(rotation::TIMEOUT), attempt).await {
+                Err(failure) if failure.kind == FailureKind::Transient => {}
                 answer => return answer,
             }
         }

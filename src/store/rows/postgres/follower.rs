@@ -10,7 +10,7 @@ use tokio::time::timeout;
 
 /// The other may be frozen or gone, and behind a pooler we hear nothing. We then announce by
 /// ourselves, within the second that any command waits for its store to close.
-const PATIENCE: Duration = Duration::from_millis(700);
+const TIMEOUT: Duration = Duration::from_millis(700);
 
 pub struct Follower {
     /// The payload that will announce our resign. It names the table, the row and the term.
@@ -29,7 +29,7 @@ impl Follower {
 
     /// How many marks were announced together with ours, if we hear of that in time.
     pub async fn await_announcement(self) -> Option<u64> {
-        timeout(PATIENCE, self.listen()).await.ok()?
+        timeout(TIMEOUT, self.listen()).await.ok()?
     }
 
     async fn listen(mut self) -> Option<u64> {

@@ -14,9 +14,9 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, timeout};
 
 /// A connection that is stuck on another's statement for this long gets a successor.
-pub const PATIENCE: Duration = Duration::from_millis(500);
+pub const TIMEOUT: Duration = Duration::from_millis(500);
 /// The same for a renewal.
-pub const SHORT_PATIENCE: Duration = Duration::from_millis(50);
+pub const SHORT_TIMEOUT: Duration = Duration::from_millis(50);
 
 type Connecting = LocalBoxFuture<'static, Answer<()>>;
 

@@ -3,7 +3,7 @@
 //! A stream of changes may go unpolled for long. So these statements take no turn, and run in tasks
 //! of their own: an answer that nobody collects would block the connection.
 
-use super::line::{Line, PATIENCE};
+use super::line::{Line, TIMEOUT};
 use super::session::{Notice, Session, Wire};
 use super::table::OLD_CHANNEL;
 use crate::core::failure::Answer;
@@ -34,7 +34,7 @@ pub struct Listener {
 
 impl Listener {
     pub async fn start(line: &Rc<Line>, channel: String, hears_old_channel: bool) -> Answer<Self> {
-        let session = line.session(PATIENCE).await?;
+        let session = line.session(TIMEOUT).await?;
         let listeners = &session.old_listeners;
         listeners.update(|count| count + usize::from(hears_old_channel));
         let mut listener = Self {

@@ -26,7 +26,7 @@ pub use endpoint::PostgresUrl;
 use super::sql::{Access, Purpose, Statement};
 use super::{Database, Topic};
 use crate::core::failure::{Answer, Failure};
-use crate::core::lease::Abilities;
+use crate::core::lease::Capabilities;
 use crate::net::Credentials;
 use crate::store::backend::Changes;
 use anyhow::Result;
@@ -146,16 +146,14 @@ impl Postgres {
 
 #[async_trait(?Send)]
 impl Database for Postgres {
-    fn abilities(&self) -> Abilities {
-        Abilities::usual("PostgreSQL")
+    fn capabilities(&self) -> Capabilities {
+        Capabilities::usual("PostgreSQL")
     }
 
     async fn query(&self, statement: &Statement, parameters: &[&str]) -> Answer<Vec<Value>> {
         let patience = match statement.purpose {
-            Purpose::Renew => line::SHORT_PATIENCE,
-            Purpose::Acquire | Purpose::Release | Purpose::Ledger | Purpose::Other => {
-                line::PATIENCE
-            }
+            Purpose::Renew => line::SHORT_TIMEOUT,
+            Purpose::Acquire | Purpose::Release | Purpose::Ledger | Purpose::Other => line::TIMEOUT,
         };
         let turn = self.line.take_turn(patience).await?;
         let answer = self.execute(&turn.session, statement, parameters).await;
@@ -184,7 +182,7 @@ impl Database for Postgres {
     }
 
     async fn audit(&self) -> Answer<Vec<String>> {
-        let turn = self.line.take_turn(line::PATIENCE).await?;
+        let turn = self.line.take_turn(line::TIMEOUT).await?;
         let findings = checks::audit(&turn.session, &self.table, self.has_several_servers).await;
         let mut findings = turn.end(findings)?;
         findings.extend(self.difference_from_psql.clone());

@@ -6,7 +6,7 @@ mod file;
 use super::sql::{Access, Dialect, Purpose, Statement};
 use super::{Database, Topic, bells};
 use crate::core::failure::Answer;
-use crate::core::lease::Abilities;
+use crate::core::lease::Capabilities;
 use crate::store::backend::Changes;
 use crate::sys::clock::HostClock;
 use crate::sys::{clock, files};
@@ -134,8 +134,8 @@ fn run(connection: &Connection, sql: &str, parameters: &[&str]) -> rusqlite::Res
 
 #[async_trait(?Send)]
 impl Database for Sqlite {
-    fn abilities(&self) -> Abilities {
-        Abilities::usual("the embedded store")
+    fn capabilities(&self) -> Capabilities {
+        Capabilities::usual("the embedded store")
     }
 
     async fn query(&self, statement: &Statement, parameters: &[&str]) -> Answer<Vec<Value>> {

@@ -19,7 +19,7 @@ const SLICE: Duration = Duration::from_millis(5);
 /// From this many processes on, those that are dying would keep us from killing the rest.
 const LARGE: usize = 256;
 
-pub struct Survey {
+pub struct TreeScan {
     tripwires: Tripwires,
     state: State,
     /// The most processes that a walk has come across.
@@ -45,7 +45,7 @@ struct Pass {
     cpu_time: Duration,
 }
 
-impl Survey {
+impl TreeScan {
     pub fn of(main: Pid) -> Self {
         let until = clock::now() + INTERVAL;
         Self {

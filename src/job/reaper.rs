@@ -6,25 +6,25 @@ use crate::sys::process::{self, Reaped};
 use crate::sys::tree;
 use std::io;
 
-pub struct Orphanage {
+pub struct Reaper {
     /// Children that we inherited across `exec`. They are not the job's.
     bystanders: Vec<Pid>,
     is_childless: bool,
 }
 
-impl Orphanage {
+impl Reaper {
     /// Call it before the first fork.
     pub fn open() -> io::Result<Self> {
         process::adopt_orphans()?;
-        let mut orphanage = Self {
+        let mut reaper = Self {
             bystanders: vec![],
             is_childless: false,
         };
-        while orphanage.reap().is_some() {}
-        if !orphanage.is_childless {
-            orphanage.bystanders = tree::own_children().unwrap_or_default();
+        while reaper.reap().is_some() {}
+        if !reaper.is_childless {
+            reaper.bystanders = tree::own_children().unwrap_or_default();
         }
-        Ok(orphanage)
+        Ok(reaper)
     }
 
     /// One child that has ended: ours or, as PID 1, anybody's orphan.

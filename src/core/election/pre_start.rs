@@ -3,11 +3,11 @@
 //! Whatever a standby read before its campaign may have changed before its win, so only what is
 //! read here counts.
 
+use super::held_lease::HeldLease;
 use super::leaving::{Leaving, Release, Then};
 use super::protocol::{AsOf, Event, Request, Role};
 use super::retry_policy::{RetryPolicy, Verdict};
 use super::running::Running;
-use super::tenure::Tenure;
 use super::{State, Turn};
 use crate::core::controls::{Amendment, Controls};
 use crate::core::exit::Exit;
@@ -26,34 +26,34 @@ enum Step {
     Controls,
 }
 
-pub struct Vetting {
+pub struct PreStart {
     policy: RetryPolicy,
-    tenure: Tenure,
+    lease: HeldLease,
     grant: Grant,
     step: Step,
 }
 
-impl Vetting {
+impl PreStart {
     pub(super) fn begin(turn: &mut Turn, policy: RetryPolicy, grant: Grant, slot: u8) -> State {
-        let tenure = Tenure::begin(turn, grant, slot);
-        let vetting = Box::new(Self {
+        let lease = HeldLease::begin(turn, grant, slot);
+        let pre_start = Box::new(Self {
             policy,
-            tenure,
+            lease,
             grant,
             step: Step::OnlyIf,
         });
         if turn.settings.checks.only_if.is_none() {
-            return vetting.read_receipts(turn);
+            return pre_start.read_receipts(turn);
         }
         let check = turn
-            .fitness
+            .only_if
             .run(&turn.settings.checks, turn.now, Some((grant.term, slot)));
         turn.act(check);
-        State::Vetting(vetting)
+        State::PreStart(pre_start)
     }
 
     pub fn wake_at(&self) -> Option<Moment> {
-        self.tenure.wake_at()
+        self.lease.wake_at()
     }
 
     pub fn role(&self) -> Role {
@@ -61,11 +61,11 @@ impl Vetting {
     }
 
     pub(super) fn handle(mut self: Box<Self>, turn: &mut Turn, event: Event) -> State {
-        self.tenure.handle(turn, &event);
+        self.lease.handle(turn, &event);
         match (event, self.step) {
             (Event::Quit(signal), _) => self.give_back(turn, Break(Exit::Signal(signal))),
-            _ if !self.tenure.is_held() => {
-                let cause = self.tenure.cause_of_loss();
+            _ if !self.lease.is_held() => {
+                let cause = self.lease.cause_of_loss();
                 self.fail(
                     turn,
                     Failure::passing(format!("the lease was lost before the job began: {cause}")),
@@ -88,7 +88,7 @@ impl Vetting {
                 | Event::Amended(Err(failure)),
                 _,
             ) => self.fail(turn, failure),
-            _ => State::Vetting(self),
+            _ => State::PreStart(self),
         }
     }
 
@@ -106,7 +106,7 @@ impl Vetting {
     fn read_controls(self: Box<Self>, turn: &mut Turn) -> State {
         let request = match turn.settings.slot_count() {
             _ if !turn.settings.store.keeps_data() => return self.start(turn),
-            1 => Request::Controls(AsOf::Grant(self.tenure.term)),
+            1 => Request::Controls(AsOf::Grant(self.lease.term)),
             slots => Request::Amend(Amendment::Slots(slots)),
         };
         self.ask(turn, request, Step::Controls)
@@ -115,7 +115,7 @@ impl Vetting {
     fn on_controls(mut self: Box<Self>, turn: &mut Turn, controls: &Controls) -> State {
         let hold_back = &mut self.policy.hold_back;
         hold_back.on_controls(turn, controls);
-        if hold_back.is_paused() || hold_back.gives_way(turn, controls, self.tenure.slot) {
+        if hold_back.is_paused() || hold_back.gives_way(turn, controls, self.lease.slot) {
             self.policy.on_answer(turn);
             return self.give_back(turn, Continue(turn.now));
         }
@@ -125,7 +125,7 @@ impl Vetting {
     fn ask(mut self: Box<Self>, turn: &mut Turn, request: Request, step: Step) -> State {
         turn.ask(request, Some(self.policy.request_limit(turn)));
         self.step = step;
-        State::Vetting(self)
+        State::PreStart(self)
     }
 
     fn start(mut self: Box<Self>, turn: &mut Turn) -> State {
@@ -137,7 +137,7 @@ impl Vetting {
                 .fail(turn, Exit::UNAVAILABLE, message.to_owned());
             return self.give_back(turn, Break(exit));
         }
-        if turn.now >= self.tenure.timeline.start_by {
+        if turn.now >= self.lease.timeline.start_by {
             let message = format!(
                 "a lease of {} was granted after {}, too late to use; raise --ttl",
                 brief(self.grant.ttl),
@@ -146,7 +146,7 @@ impl Vetting {
             return self.fail(turn, Failure::passing(message));
         }
         self.policy.on_answer(turn);
-        Running::begin(turn, self.policy, self.tenure)
+        Running::begin(turn, self.policy, self.lease)
     }
 
     fn fail(mut self: Box<Self>, turn: &mut Turn, failure: Failure) -> State {

@@ -24,7 +24,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 /// A failure that passes within this many tries is not worth a word.
 const QUIET_FAILURES: u32 = 6;
 
-pub struct Historian<'a> {
+pub struct HistoryWriter<'a> {
     room: &'a Room,
     settings: &'a Settings,
     /// Oldest first. `writing` is about the first.
@@ -54,7 +54,7 @@ enum ReadAhead {
     AtOnceAndAfterwards,
 }
 
-impl<'a> Historian<'a> {
+impl<'a> HistoryWriter<'a> {
     pub fn new(room: &'a Room, settings: &'a Settings) -> Self {
         Self {
             room,
@@ -124,7 +124,7 @@ impl<'a> Historian<'a> {
                 self.move_on();
                 self.compare_schedules(&before)
             }
-            Err(failure) if failure.kind == FailureKind::Passing => {
+            Err(failure) if failure.kind == FailureKind::Transient => {
                 self.failures = self.failures.saturating_add(1);
                 self.last_failure = Some(failure.clone());
                 if self.failures == QUIET_FAILURES {

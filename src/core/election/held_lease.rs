@@ -25,7 +25,7 @@ pub enum Change {
     Deposed,
 }
 
-pub struct Tenure {
+pub struct HeldLease {
     pub term: Term,
     pub slot: u8,
     pub timeline: Schedule,
@@ -34,7 +34,7 @@ pub struct Tenure {
     last_failure: Option<String>,
 }
 
-impl Tenure {
+impl HeldLease {
     pub(super) fn begin(turn: &Turn, grant: Grant, slot: u8) -> Self {
         let timeline = turn.settings.timing.schedule(grant);
         Self {

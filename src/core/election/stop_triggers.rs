@@ -2,8 +2,8 @@
 
 use super::Turn;
 use super::checks::Health;
+use super::held_lease::HeldLease;
 use super::protocol::{AsOf, Event, Request};
-use super::tenure::Tenure;
 use crate::core::controls::Controls;
 use crate::core::job::Hook;
 use crate::core::reason::Reason;
@@ -11,7 +11,7 @@ use crate::core::report::Report;
 use crate::core::time::Moment;
 
 /// Watches the controls and runs the health check, for one run of the job.
-pub struct Dismissal {
+pub struct StopTriggers {
     health: Health,
     /// We have heard of a change, which a renewal's copy of the controls may be too old to show.
     has_unread_change: bool,
@@ -19,7 +19,7 @@ pub struct Dismissal {
     pub draining: Option<Reason>,
 }
 
-impl Dismissal {
+impl StopTriggers {
     pub(super) fn begin(turn: &mut Turn) -> Self {
         turn.ask(Request::WatchControls, None);
         Self {
@@ -34,11 +34,11 @@ impl Dismissal {
     }
 
     /// After a renewal, which has cancelled the open requests.
-    pub(super) fn on_renewed(&self, turn: &mut Turn, tenure: &Tenure) {
+    pub(super) fn on_renewed(&self, turn: &mut Turn, lease: &HeldLease) {
         let as_of = if self.has_unread_change {
             AsOf::Now
         } else {
-            AsOf::Grant(tenure.term)
+            AsOf::Grant(lease.term)
         };
         turn.ask(Request::Controls(as_of), None);
         turn.ask(Request::WatchControls, None);
@@ -48,15 +48,13 @@ impl Dismissal {
     pub(super) fn handle(
         &mut self,
         turn: &mut Turn,
-        tenure: &Tenure,
+        lease: &HeldLease,
         event: &Event,
     ) -> Option<Reason> {
         let checks = &turn.settings.checks;
         match event {
             Event::Timer if self.wake_at().is_some_and(|at| turn.now >= at) => {
-                let check = self
-                    .health
-                    .run(checks, turn.now, (tenure.term, tenure.slot));
+                let check = self.health.run(checks, turn.now, (lease.term, lease.slot));
                 turn.act(check);
             }
             Event::Checked(Hook::Health, answer) => {
@@ -73,7 +71,7 @@ impl Dismissal {
             }
             Event::ControlsRead(Ok(controls)) => {
                 self.has_unread_change = false;
-                return self.on_controls(turn, tenure, controls);
+                return self.on_controls(turn, lease, controls);
             }
             _ => {}
         }
@@ -83,7 +81,7 @@ impl Dismissal {
     fn on_controls(
         &mut self,
         turn: &mut Turn,
-        tenure: &Tenure,
+        lease: &HeldLease,
         controls: &Controls,
     ) -> Option<Reason> {
         let was_draining = self.draining.take().is_some();
@@ -97,7 +95,7 @@ impl Dismissal {
             }
             self.draining = Some(reason);
         }
-        let request = controls.step_down_of(tenure.slot, tenure.term)?;
+        let request = controls.step_down_of(lease.slot, lease.term)?;
         Some(Reason::SteppedDown {
             by: request.by.clone(),
         })

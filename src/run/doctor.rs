@@ -11,7 +11,7 @@ use crate::sys::clock;
 use std::rc::Rc;
 use std::time::Duration;
 
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 /// A start that is earlier than this belongs to the firing before.
 const LARGEST_SKEW: Duration = Duration::from_secs(2);
 
@@ -21,13 +21,13 @@ pub enum Finding {
     Warning(String),
 }
 
-pub struct Examination {
+pub struct Doctor {
     room: Room,
     timing: Timing,
     pub findings: Vec<Finding>,
 }
 
-impl Examination {
+impl Doctor {
     pub fn new(room: Room, timing: Timing, findings: Vec<Finding>) -> Self {
         Self {
             room,
@@ -42,12 +42,8 @@ impl Examination {
         // A store that refuses us may still be able to say why.
         let is_silent = verdict
             .as_ref()
-            .is_err_and(|failure| failure.kind == FailureKind::Passing);
-        let patience = if is_silent {
-            PATIENCE / 5
-        } else {
-            PATIENCE * 2
-        };
+            .is_err_and(|failure| failure.kind == FailureKind::Transient);
+        let patience = if is_silent { TIMEOUT / 5 } else { TIMEOUT * 2 };
         match within(patience, self.room.backend.audit(&self.room.name)).await {
             Ok(weaknesses) => weaknesses.into_iter().for_each(|text| self.warn(text)),
             Err(failure) if verdict.is_ok() => self.warn(format!(
@@ -70,10 +66,10 @@ impl Examination {
         let lease = self.probe("doctor");
         let tried = self.try_a_lease(&*lease).await;
         if tried.is_err() {
-            let _ = within(PATIENCE / 5, lease.resign()).await;
+            let _ = within(TIMEOUT / 5, lease.resign()).await;
         }
         tried?;
-        let store = self.room.backend.abilities();
+        let store = self.room.backend.capabilities();
         if let Err(limit) = store.require_data("history, pause or --retries") {
             self.warn(limit.to_string());
             return Ok(());
@@ -93,41 +89,41 @@ impl Examination {
         let grant = self.win(lease).await?;
         self.good(format!(
             "won a lease on {}, with term {}",
-            self.room.backend.abilities().name,
+            self.room.backend.capabilities().name,
             grant.term
         ));
         self.time_renewals(lease).await?;
 
         let rival = self.probe("doctor's rival");
         let exclusion = self.hand_over(lease, &*rival).await;
-        let _ = within(PATIENCE, rival.resign()).await;
+        let _ = within(TIMEOUT, rival.resign()).await;
         exclusion
     }
 
     /// Another doctor may hold the probe, or a store may be waiting out its own restart.
     async fn win(&mut self, lease: &dyn Lease) -> Answer<Grant> {
         let began = clock::now();
-        let mut give_up_at = began + PATIENCE;
+        let mut give_up_at = began + TIMEOUT;
         let mut has_waited = false;
         loop {
-            let failure = match within(PATIENCE, lease.campaign()).await {
+            let failure = match within(TIMEOUT, lease.campaign()).await {
                 Ok(Campaign::Won(grant)) => return Ok(grant),
                 Ok(Campaign::Held(leader)) => {
                     if !std::mem::replace(&mut has_waited, true) {
                         give_up_at =
-                            clock::now() + leader.remaining.min(self.timing.ttl * 2) + PATIENCE;
+                            clock::now() + leader.remaining.min(self.timing.ttl * 2) + TIMEOUT;
                     }
                     Failure::passing(format!(
                         "{leader} holds the lease that doctor tries; try again later"
                     ))
                 }
-                Err(failure) if failure.kind == FailureKind::Passing => failure,
+                Err(failure) if failure.kind == FailureKind::Transient => failure,
                 Err(failure) => return Err(failure),
             };
             if clock::now() >= give_up_at {
                 return Err(failure);
             }
-            tokio::time::sleep(self.room.backend.abilities().poll_interval).await;
+            tokio::time::sleep(self.room.backend.capabilities().poll_interval).await;
         }
     }
 
@@ -136,7 +132,7 @@ impl Examination {
         let mut quickest = Duration::MAX;
         for _ in 0..2 {
             let sent_at = clock::now();
-            if let Renewal::Lost = within(PATIENCE, lease.renew()).await? {
+            if let Renewal::Lost = within(TIMEOUT, lease.renew()).await? {
                 return Err(Failure::passing(
                     "a lease was lost as soon as it was won; raise --ttl, and check the store's clock",
                 ));
@@ -161,13 +157,13 @@ impl Examination {
     }
 
     async fn hand_over(&mut self, lease: &dyn Lease, rival: &dyn Lease) -> Answer<()> {
-        if let Campaign::Won(_) = within(PATIENCE, rival.campaign()).await? {
+        if let Campaign::Won(_) = within(TIMEOUT, rival.campaign()).await? {
             return Err(Failure::unusable(
                 "the store granted one lease twice, so two jobs could run; use another store",
             ));
         }
         self.good("a second candidate was kept out".to_owned());
-        let notifies = self.room.backend.abilities().notifies;
+        let notifies = self.room.backend.capabilities().notifies;
         let vacancy = async {
             while notifies && rival.watch().await?.is_some() {}
             Ok(())
@@ -175,9 +171,9 @@ impl Examination {
         let resign = async {
             // So that it is the watch that finds the vacancy, and not its first look.
             tokio::time::sleep(Duration::from_millis(400)).await;
-            within(PATIENCE, lease.resign()).await
+            within(TIMEOUT, lease.resign()).await
         };
-        let (watched, resigned) = tokio::join!(within(PATIENCE, vacancy), resign);
+        let (watched, resigned) = tokio::join!(within(TIMEOUT, vacancy), resign);
         resigned?;
         match watched {
             Ok(()) if notifies => {
@@ -197,8 +193,8 @@ impl Examination {
 
     async fn read_records(&mut self, is_real: bool) -> Answer<()> {
         let before = clock::wall();
-        let controls = within(PATIENCE, self.room.controls()).await?;
-        let step = self.room.backend.abilities().clock_step;
+        let controls = within(TIMEOUT, self.room.controls()).await?;
+        let step = self.room.backend.capabilities().clock_step;
         let behind = controls.now.since(clock::wall());
         let ahead = before.since(controls.now + step);
         match (ahead, behind) {
@@ -214,17 +210,17 @@ impl Examination {
                 "the room is {pause}, so a job would wait; 'lead-exec resume' ends that"
             ));
         }
-        if let Err(failure) = within(PATIENCE, self.room.read(Part::Ledger)).await {
+        if let Err(failure) = within(TIMEOUT, self.room.read(Part::Ledger)).await {
             self.warn(format!("no history can be kept: {}", failure.message));
         } else if is_real {
-            let overview = within(PATIENCE, self.room.glance()).await?;
+            let overview = within(TIMEOUT, self.room.glance()).await?;
             overview
                 .contents
                 .damage
                 .into_iter()
                 .for_each(|damage| self.warn(damage));
         }
-        if let Err(failure) = within(PATIENCE, self.room.backend.list(None)).await {
+        if let Err(failure) = within(TIMEOUT, self.room.backend.list(None)).await {
             self.warn(format!(
                 "'lead-exec list' will not work: {}",
                 failure.message
