@@ -1,16 +1,16 @@
-//! The files that give a whole host its settings, since a shell, cron and systemd share no variables.
+//! The file that gives a whole host its settings, since a shell, cron and systemd share no variables.
 
 use crate::core::text::excerpt;
 use crate::sys::input;
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 pub const CONFIG_FILE: &str = "/etc/lead-exec/config";
-/// The only one that release 0.1 reads.
-pub const ENDPOINT_FILE: &str = "/etc/lead-exec/endpoint";
 const LARGEST: u64 = 64 * 1024;
+/// How the name of each of our settings begins.
+pub const PREFIX: &str = "LEAD_EXEC_";
 
 /// Every variable that we read, but for `LEAD_EXEC_CONFIG`, which names the file.
 pub const VARIABLES: [&str; 13] = [
@@ -32,13 +32,13 @@ pub const VARIABLES: [&str; 13] = [
 #[derive(Debug, PartialEq)]
 pub struct ConfigFile {
     pub path: PathBuf,
-    /// None is empty.
+    /// The settings that have a value.
     pub values: BTreeMap<String, String>,
     pub warnings: Vec<String>,
 }
 
 impl ConfigFile {
-    /// `named` must exist. The usual one need not.
+    /// A file that the user `named` must exist. The default file need not.
     pub fn load(named: Option<&Path>) -> Result<Option<Self>> {
         let path = named.unwrap_or(Path::new(CONFIG_FILE));
         if named.is_none() && is_absent(path) {
@@ -47,52 +47,54 @@ impl ConfigFile {
         Self::parse(path, &input::read_lines(path, LARGEST)?).map(Some)
     }
 
+    /// The file may be an application's `.env`, whose other variables are passed over.
     pub fn parse(path: &Path, text: &str) -> Result<Self> {
         let mut file = Self {
             path: path.to_owned(),
             values: BTreeMap::new(),
             warnings: vec![],
         };
-        for (number, line) in meaningful_lines(text) {
-            let place = format!("line {number} of {}", path.display());
-            // The line itself may hold a secret.
-            let (name, value) = assignment(line).with_context(|| format!("bad {place}"))?;
-            if !VARIABLES.contains(&name.as_str()) {
-                let name = excerpt(&name);
-                file.warnings.push(format!(
-                    "{place} sets {name}, which is no setting; correct it or remove it"
-                ));
-            } else if value.is_empty() {
-                file.values.remove(&name);
-            } else {
-                file.values.insert(name, value);
+        let lines = text.lines().flat_map(|line| line.split('\r'));
+        let mut lines = (1..).zip(lines.map(str::trim));
+        while let Some((number, line)) = lines.next() {
+            if line.is_empty() || line.starts_with(['#', ';']) {
+                continue;
             }
+            // An error names the line and never shows it, as it may hold a secret.
+            let place = format!("line {number} of {}", path.display());
+            let later_lines = lines.by_ref().map(|(_, line)| line);
+            let read = assignment(line).and_then(|(name, raw)| {
+                if name.starts_with(PREFIX) {
+                    file.set(&place, name, raw)
+                } else {
+                    skip_value(raw, later_lines)
+                }
+            });
+            read.with_context(|| format!("bad {place}"))?;
         }
         Ok(file)
     }
-}
 
-pub enum EndpointFile {
-    Absent,
-    Empty,
-    Holds(String),
-}
-
-impl EndpointFile {
-    pub fn load() -> Result<Self> {
-        let path = Path::new(ENDPOINT_FILE);
-        if is_absent(path) {
-            return Ok(Self::Absent);
+    fn set(&mut self, place: &str, name: String, raw: &str) -> Result<()> {
+        let value = unquote(raw)?.trim().to_owned();
+        if !VARIABLES.contains(&name.as_str()) {
+            let name = excerpt(&name);
+            self.warnings.push(format!(
+                "{place} sets {name}, which is no setting; correct it or remove it"
+            ));
+            return Ok(());
         }
-        let text = input::read_file(path, LARGEST)?;
-        match meaningful_lines(&text)[..] {
-            [] => Ok(Self::Empty),
-            [(_, line)] => Ok(Self::Holds(line.to_owned())),
-            ref lines => bail!(
-                "{ENDPOINT_FILE} has {} lines; keep only the one with the endpoint",
-                lines.len()
-            ),
+        ensure!(
+            name == "LEAD_EXEC_TOKEN" || !value.contains("${"),
+            "{name} holds '${{', but nothing in this file is expanded; \
+             write the value out, or set {name} in the environment"
+        );
+        if value.is_empty() {
+            self.values.remove(&name);
+        } else {
+            self.values.insert(name, value);
         }
+        Ok(())
     }
 }
 
@@ -102,33 +104,43 @@ fn is_absent(path: &Path) -> bool {
         .is_err_and(|error| error.kind() == ErrorKind::NotFound)
 }
 
-/// With their numbers, whichever way they end.
-fn meaningful_lines(text: &str) -> Vec<(usize, &str)> {
-    let lines = text
-        .lines()
-        .flat_map(|line| line.split('\r'))
-        .map(str::trim);
-    let is_meaningful =
-        |(_, line): &(usize, &str)| !line.is_empty() && !line.starts_with(['#', ';']);
-    (1..).zip(lines).filter(is_meaningful).collect()
-}
-
-fn assignment(line: &str) -> Result<(String, String)> {
-    const FORM: &str = "write each line as LEAD_EXEC_NAME=value";
+/// The name in capitals, and the value as it is written.
+fn assignment(line: &str) -> Result<(String, &str)> {
     let line = match line.split_once(char::is_whitespace) {
         Some(("export", rest)) => rest,
         _ => line,
     };
-    let (name, value) = line.split_once('=').context(FORM)?;
-    let name = name.trim();
+    // Docker takes a bare name for a variable to pass through.
+    let (name, value) = line.split_once('=').unwrap_or((line, ""));
+    let name = name.trim().to_uppercase();
+    let is_ours = name.replace(['-', '.'], "_").starts_with(PREFIX);
+    let is_in_name =
+        |c: char| c.is_ascii_alphanumeric() || c == '_' || (!is_ours && "-.".contains(c));
     ensure!(
-        !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'),
-        FORM
+        !name.is_empty() && name.chars().all(is_in_name) && (!is_ours || line.contains('=')),
+        "write each line as LEAD_EXEC_NAME=value"
     );
-    Ok((name.to_uppercase(), unquote(value)?.trim().to_owned()))
+    Ok((name, value))
 }
 
-/// As a shell would read it, but nothing is expanded, and spaces need no quotes.
+/// Passes over another program's value. In quotes it may span lines, as a private key does.
+fn skip_value<'a>(raw: &str, later_lines: impl Iterator<Item = &'a str>) -> Result<()> {
+    let mut characters = raw.trim_start().chars();
+    let Some(quote @ ('"' | '\'' | '`')) = characters.next() else {
+        return Ok(());
+    };
+    let closes = |text: &str| text.replace("\\\\", "").replace("\\\"", "").contains(quote);
+    // A stray quote must not swallow one of our settings.
+    let is_ours = |line: &str| assignment(line).is_ok_and(|(name, _)| name.starts_with(PREFIX));
+    let mut rest = later_lines.take_while(|line| !is_ours(line));
+    ensure!(
+        closes(characters.as_str()) || rest.any(closes),
+        "its quote is not closed"
+    );
+    Ok(())
+}
+
+/// Reads a value as a shell would, but nothing is expanded, and spaces need no quotes.
 fn unquote(raw: &str) -> Result<String> {
     let mut characters = raw.trim_start().chars();
     let Some(quote @ ('"' | '\'')) = characters.next() else {

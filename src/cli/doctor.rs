@@ -1,6 +1,6 @@
 //! `lead-exec doctor`: the settings, where each came from, and what would weaken the promise here.
 
-use super::config_file::VARIABLES;
+use super::config_file::{PREFIX, VARIABLES};
 use super::options;
 use super::session::Session;
 use super::settings::{self, Origin, or_parsed, or_variable};
@@ -40,7 +40,7 @@ pub fn run(options: &options::Doctor) -> Result<Exit, Fatal> {
         let verdict = doctor.run(room.is_some()).await;
         session::close(&*session.backend).await;
         print(&doctor.findings.iter().map(line).collect::<String>())?;
-        verdict?;
+        verdict.map_err(|refusal| session.config.explain(refusal.into()))?;
         mechanisms::require().map_err(Fatal::internal)?;
         print("\nA job can run here.\n")?;
         Ok(Exit::SUCCESS)
@@ -81,7 +81,6 @@ fn settings_table(options: &options::Doctor, session: &Session, timing: Timing) 
         Origin::Option => "the option".to_owned(),
         Origin::Variable => "LEAD_EXEC_ENDPOINT".to_owned(),
         Origin::File(path) => path.display().to_string(),
-        Origin::Default { .. } => "the default".to_owned(),
     };
     let mut text = format!(
         "{:<16}{}\n",
@@ -109,7 +108,7 @@ fn settings_table(options: &options::Doctor, session: &Session, timing: Timing) 
             (default, "the default"),
         ];
         let label = name
-            .trim_start_matches("LEAD_EXEC_")
+            .trim_start_matches(PREFIX)
             .to_lowercase()
             .replace('_', "-");
         match sources
@@ -131,10 +130,7 @@ fn row(label: &str, value: &str, origin: &str) -> String {
 fn unread_variables() -> Vec<String> {
     let names = std::env::vars_os().map(|(name, _)| name.to_string_lossy().into_owned());
     let is_unread = |name: &String| {
-        let is_ours = name
-            .to_uppercase()
-            .replace('-', "_")
-            .starts_with("LEAD_EXEC_");
+        let is_ours = name.to_uppercase().replace('-', "_").starts_with(PREFIX);
         is_ours && name != "LEAD_EXEC_CONFIG" && !VARIABLES.contains(&name.as_str())
     };
     let warn = |name: String| {

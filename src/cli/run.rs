@@ -14,11 +14,8 @@ use crate::job::program::Program;
 use crate::report::Reporter;
 use crate::run::Driver;
 use crate::store::Room;
-use crate::store::redaction::without_password;
-use crate::sys::input::{self, environment_variable};
-use crate::sys::{clock, tree};
+use crate::sys::{clock, input, tree};
 use anyhow::{Context, Result};
-use std::ffi::OsString;
 use std::time::Duration;
 
 /// As long as `--no-wait` tries a store.
@@ -32,10 +29,10 @@ pub fn run(options: Run) -> Result<Exit, Fatal> {
         Some(wait) => input::give_up_on_files_after(wait),
         None => {}
     }
-    let store = StoreConfig::resolve(&options.connection).map_err(Fatal::usage)?;
-    let backend = store.open().map_err(Fatal::usage)?;
-    let settings = check(&options, backend.capabilities(), tick).map_err(Fatal::usage)?;
-    let program = program(options.words.command, &settings).map_err(Fatal::usage)?;
+    let store = StoreConfig::resolve(&options.connection)?;
+    let backend = store.open()?;
+    let settings = check(&options, &store, backend.capabilities(), tick).map_err(Fatal::usage)?;
+    let program = program(&settings).map_err(Fatal::usage)?;
     let plan = options.job.plan(program, settings.timing.grace);
     let mut reporter = Reporter::open(&settings).map_err(Fatal::usage)?;
     let room = Room::for_candidate(backend, &settings);
@@ -54,14 +51,21 @@ pub fn run(options: Run) -> Result<Exit, Fatal> {
     })
 }
 
-fn check(options: &Run, store: Capabilities, tick: WallTime) -> Result<Settings> {
+fn check(
+    options: &Run,
+    config: &StoreConfig,
+    store: Capabilities,
+    tick: WallTime,
+) -> Result<Settings> {
     options.job.check()?;
     let candidate = or_variable(options.id.clone(), "LEAD_EXEC_ID")?.unwrap_or_else(default_id);
     let ttl = or_parsed(options.ttl, "LEAD_EXEC_TTL", values::duration)?;
     let settings = Unchecked {
         room: settings::room(&options.room)?,
         candidate: values::name("--id", &candidate)?,
+        command: options.words.command.clone(),
         store,
+        is_password_withheld: config.is_password_withheld,
         timing: Timing::new(ttl.unwrap_or(store.default_ttl), options.job.grace)?,
         wait: wait(options),
         busy_code: options.busy_code,
@@ -102,19 +106,14 @@ fn output(options: &Run) -> Result<Output> {
     })
 }
 
-fn program(words: Vec<OsString>, settings: &Settings) -> Result<Program> {
+fn program(settings: &Settings) -> Result<Program> {
     let mut environment = vec![
         ("LEASE_ROOM", Some(settings.room.clone())),
         ("LEASE_CANDIDATE", Some(settings.candidate.clone())),
         ("LEASE_SLOTS", settings.slots.map(|slots| slots.to_string())),
     ];
-    if let Some(endpoint) = environment_variable("LEAD_EXEC_ENDPOINT")? {
-        let harmless = without_password(&endpoint);
-        if harmless != endpoint {
-            environment.push(("LEAD_EXEC_ENDPOINT", Some(harmless)));
-        }
-    }
-    Program::new(words, environment)
+    environment.extend(settings::withhold_password()?);
+    Program::new(settings.command.clone(), environment)
         .context("no command is given; write 'lead-exec --room NAME -- COMMAND'")
 }
 

@@ -19,8 +19,8 @@ pub struct Session {
 
 impl Session {
     pub fn open(connection: &Connection) -> Result<Self, Fatal> {
-        let config = StoreConfig::resolve(connection).map_err(Fatal::usage)?;
-        let backend = config.open().map_err(Fatal::usage)?;
+        let config = StoreConfig::resolve(connection)?;
+        let backend = config.open()?;
         Ok(Self { config, backend })
     }
 
@@ -52,7 +52,7 @@ impl Session {
                 complain(&Report::Warning(warning).message(""));
             }
             close(&*self.backend).await;
-            result
+            result.map_err(|fatal| self.config.explain(fatal))
         })
     }
 }

@@ -1,9 +1,10 @@
-//! Settings that several commands share. An option comes first, then a variable, then the files.
+//! Settings that several commands share. An option comes first, then a variable, then the file.
 
-use super::config_file::{CONFIG_FILE, ConfigFile, ENDPOINT_FILE, EndpointFile};
+use super::config_file::{CONFIG_FILE, ConfigFile};
 use super::options::{Connection, Room};
-use super::values;
-use crate::core::report::Report;
+use super::{complain, values};
+use crate::core::exit::{Exit, Fatal};
+use crate::core::report::{PASSWORD_WITHHELD, Report};
 use crate::core::text::{excerpt, tidy};
 use crate::net::{Credentials, Token, tls};
 use crate::store::Backend;
@@ -11,11 +12,13 @@ use crate::store::endpoint::Endpoint;
 use crate::store::redaction::without_password;
 use crate::sys::input::{environment_variable, variable};
 use crate::sys::{inherited, input};
-use anyhow::{Context, Result, bail, ensure};
-use std::path::{Path, PathBuf};
+use anyhow::{Context, Result};
+use std::path::PathBuf;
 use std::rc::Rc;
 
 const ENDPOINT: &str = "LEAD_EXEC_ENDPOINT";
+/// Set for a job from whose environment we have taken the store's password.
+const WITHHELD: &str = "LEASE_PASSWORD_WITHHELD";
 
 pub fn room(option: &Room) -> Result<String> {
     let room = or_variable(option.room.clone(), "LEAD_EXEC_ROOM")?;
@@ -53,6 +56,8 @@ pub struct StoreConfig {
     pub label: String,
     pub origin: Origin,
     pub file: Option<ConfigFile>,
+    /// We run inside a job that was not given the password, and have none of our own.
+    pub is_password_withheld: bool,
     credentials: Credentials,
 }
 
@@ -61,35 +66,29 @@ pub enum Origin {
     Option,
     Variable,
     File(PathBuf),
-    /// Nobody chose one, though there may be a file that was meant to.
-    Default {
-        empty_file: Option<PathBuf>,
-    },
 }
 
 impl StoreConfig {
-    /// It also makes the config file's values known, so call it before any other setting is read.
-    pub fn resolve(options: &Connection) -> Result<Self> {
+    /// This also makes the config file's values known, so call it before any other setting is read.
+    pub fn resolve(options: &Connection) -> Result<Self, Fatal> {
         conceal_passwords();
-        let named = or_variable(options.config.clone(), "LEAD_EXEC_CONFIG")?;
-        let file = ConfigFile::load(named.as_deref())?;
-        if let Some(file) = &file {
-            input::configure(file.values.clone());
-        }
-        let (text, origin) = choose_endpoint(options, file.as_ref())?;
-        let endpoint = match (&origin, named) {
-            (Origin::Default { .. }, Some(path)) => bail!(
-                "{} sets no {ENDPOINT}; add it there, or give --endpoint",
-                path.display()
-            ),
-            (Origin::Default { .. }, None) if std::process::id() == 1 => bail!(
-                "no endpoint is set, and in a container the default would make every replica \
-                 a leader; set --endpoint or {ENDPOINT}"
-            ),
-            (Origin::File(path), _) => {
-                Endpoint::parse(&text).with_context(|| format!("in {}", path.display()))?
+        let file = load_file(options).map_err(Fatal::usage)?;
+        let chosen = choose_endpoint(options, file.as_ref()).map_err(Fatal::usage)?;
+        let (text, origin) = chosen.ok_or_else(|| refuse_unnamed_store(file.as_ref()))?;
+        Self::new(options, &text, origin, file).map_err(Fatal::usage)
+    }
+
+    fn new(
+        options: &Connection,
+        text: &str,
+        origin: Origin,
+        file: Option<ConfigFile>,
+    ) -> Result<Self> {
+        let endpoint = match &origin {
+            Origin::File(path) => {
+                Endpoint::parse(text).with_context(|| format!("in {}", path.display()))?
             }
-            _ => Endpoint::parse(&text)?,
+            Origin::Option | Origin::Variable => Endpoint::parse(text)?,
         };
         let tls = tls::Files {
             ca: or_variable(options.ca_file.clone(), "LEAD_EXEC_CA_FILE")?,
@@ -100,29 +99,71 @@ impl StoreConfig {
             token: token(options)?,
             tls,
         };
+        let has_password = credentials.token.is_some() || without_password(text) != text;
         Ok(Self {
-            label: label(&endpoint, &text),
+            label: label(&endpoint, text),
             endpoint,
             origin,
             file,
+            is_password_withheld: !has_password && environment_variable(WITHHELD)?.is_some(),
             credentials,
         })
     }
 
-    pub fn open(&self) -> Result<Rc<dyn Backend>> {
-        self.endpoint.open(self.credentials.clone())
+    pub fn open(&self) -> Result<Rc<dyn Backend>, Fatal> {
+        let opened = self.endpoint.open(self.credentials.clone());
+        opened.map_err(|error| self.explain(Fatal::usage(error)))
     }
 
-    /// What every command must say of these settings.
-    pub fn reports(&self) -> Vec<Report> {
-        let of_file = self.file.iter().flat_map(|file| &file.warnings);
-        let mut reports: Vec<_> = of_file.cloned().map(Report::Warning).collect();
-        if let Origin::Default { empty_file } = &self.origin {
-            let empty_file = empty_file.as_ref().map(|path| path.display().to_string());
-            reports.push(Report::NoEndpoint { empty_file });
+    /// Adds to an error about credentials that an outer lead-exec has withheld them.
+    pub fn explain(&self, mut fatal: Fatal) -> Fatal {
+        let wants_password = fatal.exit == Exit::DENIED || fatal.message.contains("--token-file");
+        if wants_password && self.is_password_withheld {
+            fatal.message += PASSWORD_WITHHELD;
         }
-        reports
+        fatal
     }
+
+    /// The warnings that every command must give about these settings.
+    pub fn reports(&self) -> Vec<Report> {
+        let warnings = self.file.iter().flat_map(|file| &file.warnings);
+        warnings.cloned().map(Report::Warning).collect()
+    }
+}
+
+/// The changes to a job's environment that keep the store's password from it.
+pub fn withhold_password() -> Result<Vec<(&'static str, Option<String>)>> {
+    let mut changes = vec![];
+    if let Some(endpoint) = environment_variable(ENDPOINT)? {
+        let harmless = without_password(&endpoint);
+        if harmless != endpoint {
+            changes.push((ENDPOINT, Some(harmless)));
+        }
+    }
+    // `Program` removes the token.
+    if !changes.is_empty() || environment_variable("LEAD_EXEC_TOKEN")?.is_some() {
+        changes.push((WITHHELD, Some("1".to_owned())));
+    }
+    Ok(changes)
+}
+
+fn load_file(options: &Connection) -> Result<Option<ConfigFile>> {
+    let named = or_variable(options.config.clone(), "LEAD_EXEC_CONFIG")?;
+    let file = ConfigFile::load(named.as_deref())?;
+    if let Some(file) = &file {
+        input::configure(file.values.clone());
+    }
+    Ok(file)
+}
+
+/// There is no default store: a host that had lost its settings would run every job by itself.
+fn refuse_unnamed_store(file: Option<&ConfigFile>) -> Fatal {
+    complain("no store is named; to elect on this host alone, add: -e local");
+    let path = file.map_or(CONFIG_FILE.into(), |file| file.path.to_string_lossy());
+    Fatal::usage(format!(
+        "for a fleet, set {ENDPOINT}=postgres://... (or another store) in the crontab, \
+         the environment or {path}"
+    ))
 }
 
 /// `kubernetes://` alone would hide which cluster a kubeconfig has chosen.
@@ -135,7 +176,7 @@ fn label(endpoint: &Endpoint, text: &str) -> String {
     }
 }
 
-/// Keeps them from what `ps` shows.
+/// Takes the passwords in our arguments out of what `ps` shows.
 fn conceal_passwords() {
     let ours = std::env::args_os().take_while(|word| word != "--");
     for word in ours.filter_map(|word| word.into_string().ok()) {
@@ -146,47 +187,20 @@ fn conceal_passwords() {
     }
 }
 
-fn choose_endpoint(options: &Connection, file: Option<&ConfigFile>) -> Result<(String, Origin)> {
+fn choose_endpoint(
+    options: &Connection,
+    file: Option<&ConfigFile>,
+) -> Result<Option<(String, Origin)>> {
     if let Some(text) = &options.endpoint {
-        return Ok((text.clone(), Origin::Option));
+        return Ok(Some((text.clone(), Origin::Option)));
     }
     if let Some(text) = environment_variable(ENDPOINT)? {
-        return Ok((text, Origin::Variable));
+        return Ok(Some((text, Origin::Variable)));
     }
-    let configured = file.and_then(|file| Some((file.values.get(ENDPOINT)?, &file.path)));
-    match (configured, EndpointFile::load()?) {
-        (Some((text, path)), old) => {
-            ensure!(
-                !matches!(old, EndpointFile::Holds(other) if !is_same_endpoint(text, &other)),
-                "{} and {ENDPOINT_FILE} name different endpoints, and older releases read only \
-                 the second; make them agree",
-                path.display()
-            );
-            Ok((text.clone(), Origin::File(path.clone())))
-        }
-        (None, EndpointFile::Holds(text)) => Ok((text, Origin::File(ENDPOINT_FILE.into()))),
-        (None, old) => {
-            let empty_file = match old {
-                EndpointFile::Empty => Some(Path::new(ENDPOINT_FILE)),
-                _ => file.map(|_| Path::new(CONFIG_FILE)),
-            };
-            Ok((
-                "local".to_owned(),
-                Origin::Default {
-                    empty_file: empty_file.map(Into::into),
-                },
-            ))
-        }
-    }
-}
-
-fn is_same_endpoint(one: &str, other: &str) -> bool {
-    let [one, other] = [one, other].map(|text| {
-        let text = without_password(text);
-        let (scheme, rest) = text.split_once(':').unwrap_or((&text, ""));
-        format!("{}:{}", scheme.to_lowercase(), rest.trim_end_matches('/'))
-    });
-    one == other
+    Ok(file.and_then(|file| {
+        let text = file.values.get(ENDPOINT)?;
+        Some((text.clone(), Origin::File(file.path.clone())))
+    }))
 }
 
 /// A token in the environment comes before a token file that only the config file names.

@@ -2,7 +2,6 @@
 
 use super::options::OneRoom;
 use super::session::Session;
-use super::settings::Origin;
 use super::{print, settings, values};
 use crate::core::controls::MOST_SLOTS;
 use crate::core::exit::{Exit, Fatal};
@@ -82,12 +81,6 @@ fn steer(
     command: impl AsyncFn(&Room) -> Told,
 ) -> Result<Exit, Fatal> {
     let session = Session::open_for(name, &target.connection)?;
-    if let Origin::Default { .. } = session.config.origin {
-        return Err(Fatal::usage(format!(
-            "no endpoint is set, so {name} would act on this host alone; \
-             give the fleet's --endpoint, or '--endpoint local' if that is what you mean"
-        )));
-    }
     let room = session.room(&settings::room(&target.room).map_err(Fatal::usage)?);
     let slot = if slot > 0 {
         format!("slot {slot} of ")

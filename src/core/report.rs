@@ -10,6 +10,10 @@ use super::time::{brief, millis};
 use serde_json::{Value, json};
 use std::time::Duration;
 
+/// Ends an error about credentials inside a job.
+pub const PASSWORD_WITHHELD: &str = "; the lead-exec around this job has withheld the password \
+                                     from it, so give both the password with LEAD_EXEC_TOKEN_FILE";
+
 #[derive(Clone, Debug)]
 pub enum Report {
     Waiting {
@@ -48,10 +52,6 @@ pub enum Report {
     Resigned,
     ResignFailed(String),
     Warning(String),
-    /// No endpoint was chosen. Not even `--quiet` hides it, as a fleet would run the job on every host.
-    NoEndpoint {
-        empty_file: Option<String>,
-    },
     Failed(String),
 }
 
@@ -105,7 +105,7 @@ impl Report {
             Self::WriteFailed(_) => "write_failed",
             Self::Resigned => "resigned",
             Self::ResignFailed(_) => "resign_failed",
-            Self::Warning(_) | Self::NoEndpoint { .. } => "warning",
+            Self::Warning(_) => "warning",
             Self::Failed(_) => "failed",
         }
     }
@@ -126,7 +126,6 @@ impl Report {
             | Self::Stuck
             | Self::OnStopFailed(_)
             | Self::WriteFailed(_)
-            | Self::NoEndpoint { .. }
             | Self::ReceiptFailed(_)
             | Self::SteppingDown(_)
             | Self::Stopping(StopReason::Timeout | StopReason::WardenDied) => Verbosity::Quiet,
@@ -206,12 +205,6 @@ impl Report {
             Self::Resigned => "resigned".to_owned(),
             Self::ResignFailed(cause) => format!("warning: could not resign, so the next leader must wait for the lease to expire: {cause}"),
             Self::Warning(text) => format!("warning: {text}"),
-            Self::NoEndpoint { empty_file } => format!(
-                "warning: {}, so the election covers only this user on this host; set --endpoint, \
-                 or LEAD_EXEC_ENDPOINT in /etc/lead-exec/config, to your fleet's store, \
-                 or to 'local' if that is all you need",
-                empty_file.as_ref().map_or("no endpoint is set".to_owned(), |path| format!("{path} names no endpoint"))
-            ),
             Self::Failed(cause) | Self::WriteFailed(cause) => cause.clone(),
         }
     }
@@ -259,8 +252,7 @@ impl Report {
             | Self::RenewalRecovered
             | Self::Stuck
             | Self::Resigned
-            | Self::Warning(_)
-            | Self::NoEndpoint { .. } => json!({}),
+            | Self::Warning(_) => json!({}),
         }
     }
 }

@@ -20,7 +20,11 @@ pub struct Settings(Rc<Unchecked>);
 pub struct Unchecked {
     pub room: String,
     pub candidate: String,
+    /// The job's program and arguments. They may hold secrets, so they are never stored.
+    pub command: Vec<OsString>,
     pub store: Capabilities,
+    /// We run inside a job that was not given the store's password.
+    pub is_password_withheld: bool,
     pub timing: Timing,
     /// `None` waits for ever, and zero is `--no-wait`.
     pub wait: Option<Duration>,

@@ -70,10 +70,6 @@ fn it_warns_of_what_would_weaken_the_promise_and_fails_as_a_run_would() {
         doctor().env("LEAD_EXEC_TIMEOUT", "1h"),
         "nothing reads the variable LEAD_EXEC_TIMEOUT",
     );
-    assert_warns(
-        doctor().env_remove("LEAD_EXEC_ENDPOINT"),
-        "no endpoint is set",
-    );
     room.run("pause --reason upgrade").exits(0);
     assert_warns(&mut doctor(), "(upgrade)");
 

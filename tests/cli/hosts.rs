@@ -42,10 +42,6 @@ fn check_follows_the_candidate() {
 #[ignore = "needs root"]
 fn as_pid_1_it_reaps_and_obeys_term_as_root() {
     let room = Room::local();
-    room.job_under(CONTAINER, "a", "", "work")
-        .env_remove("LEAD_EXEC_ENDPOINT")
-        .run()
-        .refuses(64, "every replica");
     room.job_under("unshare --pid", "a", "", "work")
         .run()
         .refuses(125, "--fork");

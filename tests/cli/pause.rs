@@ -263,14 +263,8 @@ fn damaged_controls_start_no_job_and_stop_none_until_resume_repairs_them() {
 }
 
 #[test]
-fn steering_refuses_the_fall_back_to_local_and_names_its_store() {
+fn steering_names_its_store() {
     let room = Room::local();
-    for command in ["pause", "resume", "step-down"] {
-        room.command(command)
-            .env_remove("LEAD_EXEC_ENDPOINT")
-            .run()
-            .refuses(64, "no endpoint is set");
-    }
     assert!(
         room.run("pause -e local")
             .exits(0)

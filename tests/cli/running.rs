@@ -60,23 +60,23 @@ fn without_an_endpoint_it_works_and_warns() {
 }
 
 #[test]
-#[ignore = "needs root"]
-fn the_endpoint_file_is_read_as_people_save_it_as_root() {
+fn history_keeps_no_argument_and_no_shell_line_in_place_of_a_program() {
     let room = Room::local();
-    let run = |contents: &str| {
-        room.write("endpoint", contents);
-        let script = "mount -t tmpfs none /etc && mkdir /etc/lead-exec && cp endpoint /etc/lead-exec && lead-exec -- true";
-        room.program("unshare")
-            .args(["-m", "sh", "-c", script])
-            .env_remove("LEAD_EXEC_ENDPOINT")
-            .run()
-    };
-    run("\u{feff}# the fleet's store\r\n\r\n  sqlite:from-file.db \r\n")
-        .exits(0)
-        .silently();
-    assert!(room.path("from-file.db").exists());
-    run("local\nlocal\n").refuses(64, "2 lines");
-    run("locale").refuses(64, "/etc/lead-exec/endpoint");
+    for words in [
+        ["PGPASSWORD=plum-tart", "pg_dump"],
+        ["dump -p plum-tart", "app"],
+        ["dump\t-p\tplum-tart", "app"],
+        ["./missing", "plum-tart"],
+    ] {
+        let mut command = room.command("--once-per 1h --force --");
+        command.args(words).run().exits(127).says("cannot run");
+    }
+    let history = room.run("history --json").stdout;
+    assert_eq!(history.matches("not_started").count(), 4);
+    assert!(
+        history.contains("./missing") && !history.contains("plum"),
+        "{history}"
+    );
 }
 
 #[test]

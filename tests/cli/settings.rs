@@ -49,7 +49,17 @@ fn a_bad_file_is_named_by_its_line_and_shows_no_secret() {
             "line 1 of config: its quote is not closed",
         ),
         ("LEAD_EXEC_TOKEN='hunter'2", "after its closing quote"),
-        ("LEAD_EXEC_ROOM=x", "config sets no LEAD_EXEC_ENDPOINT"),
+        ("LEAD_EXEC_ROOM", "line 1 of config: write each line as"),
+        ("LEAD-EXEC-ROOM=x", "line 1 of config: write each line as"),
+        ("LEAD_EXEC_ROOM=\"a-${STAGE}\"", "LEAD_EXEC_ROOM holds '${'"),
+        (
+            "LEAD_EXEC_ENDPOINT=redis://:hunter2@${HOST}",
+            "nothing in this file is expanded",
+        ),
+        (
+            "KEY=\"hunter2\nLEAD_EXEC_ROOM=\"x\"",
+            "line 1 of config: its quote is not closed",
+        ),
         ("LEAD_EXEC_ENDPOINT=locale", "in config: bad endpoint"),
         (&"#".repeat(70_000), "over 65536 bytes"),
     ] {
@@ -116,32 +126,108 @@ fn the_documented_file_is_read_and_every_variable_is_known() {
 }
 
 #[test]
-#[ignore = "needs root"]
-fn the_two_files_in_etc_must_agree_as_root() {
+fn an_applications_env_file_serves_in_silence() {
+    let contents = r#"
+APP_NAME="Joe's \"shop\"" # quoted
+APP_URL=https://${HOST}/it's
+spring.profiles-active=live
+PASSED_THROUGH
+GREETING='it'\''s'
+PRIVATE_KEY="-----BEGIN KEY-----
+a/b+c==
+-----END KEY-----"
+LEAD_EXEC_ENDPOINT=sqlite:x.db
+LEAD_EXEC_TOKEN=pa${ss
+LEAD_EXEC_ROOM=shop
+"#;
     let room = Room::local();
-    let run = |config: Option<&str>, endpoint: Option<&str>| {
-        let _ = fs::remove_dir_all(room.path("lead-exec"));
-        fs::create_dir(room.path("lead-exec")).unwrap();
-        for (name, contents) in [("config", config), ("endpoint", endpoint)] {
-            contents.inspect(|contents| room.write(&format!("lead-exec/{name}"), contents));
-        }
-        let script = "mount -t tmpfs none /etc && cp -r lead-exec /etc && lead-exec -- true";
-        room.program("unshare")
-            .args(["-m", "sh", "-c", script])
-            .env_remove("LEAD_EXEC_ENDPOINT")
-            .run()
+    let ended = with_config(&room, contents.as_bytes(), "-- printenv LEASE_ROOM").run();
+    assert_eq!(ended.exits(0).silently().stdout, "shop\n");
+}
+
+#[test]
+fn every_command_refuses_in_two_lines_when_no_store_is_named() {
+    let room = Room::local();
+    for command in [
+        "-q -E 0 -- echo ran",
+        "status",
+        "list --check",
+        "history",
+        "forget",
+        "pause",
+        "resume",
+        "step-down",
+        "doctor",
+        "new-room",
+    ] {
+        let ended = room.command(command).env_remove("LEAD_EXEC_ENDPOINT").run();
+        let ended = ended
+            .exits(64)
+            .says("add: -e local\n")
+            .says("set LEAD_EXEC_ENDPOINT=");
+        assert_eq!((ended.stderr.lines().count(), &*ended.stdout), (2, ""));
+    }
+    assert!(!room.path(".local").exists());
+    let ended = with_config(&room, b"LEAD_EXEC_ROOM=x", "-- echo ran").run();
+    ended.exits(64).says("the environment or config\n");
+}
+
+#[test]
+#[ignore = "needs root and tests/with-servers.sh"]
+fn a_crontab_line_runs_only_on_the_host_whose_store_is_named_as_root() {
+    let room = Room::local();
+    let crond = |host: &str, config: &str| {
+        fs::create_dir(room.path(host)).unwrap();
+        let line = "lead-exec --room X -- ./cleanup.sh";
+        let crontab = format!("* * * * * cd $ROOM_DIR/{host}; {line} >>mail 2>&1; echo $? >exit\n");
+        room.write(&format!("{host}/root"), &crontab);
+        let script = format!(
+            "set -e; cd {host}; echo 'touch cleaned' >cleanup.sh; chmod +x cleanup.sh
+            mkdir etc; cp /etc/passwd /etc/group etc; {config}
+            mount --bind etc /etc; mount -t tmpfs none /run; exec busybox crond -f -c $PWD"
+        );
+        let mut command = room.program("unshare");
+        command.args(["-m", "sh", "-c", &script]);
+        command.env_remove("LEAD_EXEC_ENDPOINT").start()
     };
-    let config = Some("LEAD_EXEC_ENDPOINT=sqlite:a.db");
-    run(config, None).exits(0).silently();
-    run(config, Some("SQLite:a.db\n")).exits(0).silently();
-    run(config, Some("sqlite:b.db")).refuses(64, "older releases read only the second");
-    run(Some("LEAD_EXEC_TTL=9"), Some("# the store\rsqlite:c.db\r"))
-        .exits(0)
-        .silently();
+    let config = "mkdir etc/lead-exec; echo LEAD_EXEC_ENDPOINT=sqlite:x.db >etc/lead-exec/config";
+    let _cronds = [crond("named", config), crond("unnamed", ":")];
+    let exit_on = |host: &str| {
+        wait_for("cron has run the line", || {
+            Some(room.read(&format!("{host}/exit"))).filter(|exit| !exit.is_empty())
+        })
+    };
+    assert_eq!([exit_on("named"), exit_on("unnamed")], ["0\n", "64\n"]);
+    assert!(room.path("named/cleaned").exists() && !room.path("unnamed/cleaned").exists());
+    assert_eq!(room.read("named/mail"), "");
+    assert!(room.read("unnamed/mail").contains("no store is named"));
+}
+
+#[test]
+#[cfg(feature = "redis")]
+#[ignore = "needs tests/with-servers.sh"]
+fn a_lead_exec_inside_a_job_says_that_the_password_was_withheld() {
+    let room = Room::on(Server::start(Kind::Redis));
+    let port = room.server.port;
     assert_eq!(
-        ["a.db", "b.db", "c.db"].map(|name| room.path(name).exists()),
-        [true, false, true]
+        room.server
+            .redis(&["CONFIG", "SET", "requirepass", "hunter2"]),
+        "OK"
     );
-    run(None, Some("# nothing\n")).refuses(0, "/etc/lead-exec/endpoint names no endpoint");
-    run(Some(""), None).refuses(0, "/etc/lead-exec/config names no endpoint");
+    let plain = format!("redis://127.0.0.1:{port}");
+    let with_password = plain.replace("//", "//:hunter2@");
+    for inner in ["list", "doctor", "-r inner -- true"] {
+        let nested = || room.command(&format!("-- lead-exec {inner}"));
+        let ended = nested().env("LEAD_EXEC_ENDPOINT", &with_password).run();
+        ended.exits(77).says("has withheld the password");
+        let ended = nested().env("LEAD_EXEC_TOKEN", "hunter2").run();
+        ended.exits(77).says("has withheld the password");
+        assert!(!room.run(inner).exits(77).stderr.contains("withheld"));
+    }
+    room.write("password", "hunter2");
+    let mut nested = room.command("-- lead-exec -r inner -- true");
+    nested
+        .env("LEAD_EXEC_TOKEN_FILE", "password")
+        .run()
+        .exits(0);
 }

@@ -117,7 +117,9 @@ impl World {
         Unchecked {
             room: String::new(),
             candidate: format!("h{index}:{id}"),
+            command: vec![],
             store: scenario.store,
+            is_password_withheld: false,
             timing: scenario.timing,
             wait: wait.filter(|_| self.now < scenario.calm_at()),
             busy_code: 75,

@@ -33,6 +33,8 @@ impl Script {
         let settings = Unchecked {
             room: "room".to_owned(),
             candidate: "us".to_owned(),
+            command: vec![],
+            is_password_withheld: false,
             store: Capabilities {
                 retention: Some(RETENTION),
                 ..Capabilities::usual("the script")

@@ -9,7 +9,7 @@ use crate::core::failure::{Failure, FailureKind};
 use crate::core::lease::Leader;
 use crate::core::reason::Reason;
 use crate::core::receipts::Receipt;
-use crate::core::report::{Report, Skip};
+use crate::core::report::{PASSWORD_WITHHELD, Report, Skip};
 use crate::core::rounds::Rounds;
 use crate::core::time::{Moment, brief};
 use std::ops::ControlFlow::{self, Break, Continue};
@@ -300,8 +300,11 @@ impl RetryPolicy {
         earliest([limit, receipt_due]).map_or(planned, |limit| limit.min(planned))
     }
 
-    pub(super) fn on_failure(&mut self, turn: &mut Turn, failure: Failure) -> Verdict {
+    pub(super) fn on_failure(&mut self, turn: &mut Turn, mut failure: Failure) -> Verdict {
         let now = turn.now;
+        if failure.kind == FailureKind::Denied && turn.settings.is_password_withheld {
+            failure.message += PASSWORD_WITHHELD;
+        }
         self.refused_since =
             (failure.kind == FailureKind::Denied).then(|| self.refused_since.unwrap_or(now));
         let refused_for_good = self

@@ -176,7 +176,8 @@ impl Running {
         let (status, stopped) = match outcome {
             Outcome::Ran { status, stopped } => (status, stopped),
             Outcome::FailedToStart(fatal) => {
-                self.end(turn, NotStarted, fatal.exit, Some(fatal.message.clone()));
+                let cause = storable(turn, &fatal.message);
+                self.end(turn, NotStarted, fatal.exit, Some(cause));
                 turn.report(Report::Failed(fatal.message));
                 return self.exit(turn, fatal.exit);
             }
@@ -324,5 +325,19 @@ impl Running {
             self.release,
             Then::after(Continue(turn.now), self.policy),
         )
+    }
+}
+
+/// Why the job could not start, for its history. `message` names the program, and a name with `=`
+/// or a space is a piece of a shell line, which may hold a password.
+fn storable(turn: &Turn, message: &str) -> String {
+    let program = turn.settings.command.first();
+    let name = program
+        .map(|name| name.to_string_lossy())
+        .unwrap_or_default();
+    if name.contains(|c: char| c == '=' || c.is_whitespace()) {
+        "cannot run its program, whose name holds '=' or a space; is it a shell line?".to_owned()
+    } else {
+        message.to_owned()
     }
 }
