@@ -6,7 +6,7 @@ use super::kubernetes::{self, Kubernetes};
 #[cfg(feature = "mysql")]
 use super::mysql::{MySql, MySqlUrl};
 use super::octostore::OctoStore;
-use super::redaction::redacted;
+use super::redaction::{parameter_behind_second_mark, redacted};
 #[cfg(feature = "redis")]
 use super::redis::{Redis, RedisUrl};
 use super::rows::Rows;
@@ -70,6 +70,9 @@ impl Endpoint {
             return Ok(Self::Sqlite(
                 home()?.join(".local/state/lead-exec/leases.db"),
             ));
+        }
+        if let Some(name) = parameter_behind_second_mark(text) {
+            bail!("a second ? hides the parameter {name}; write &{name}=, or %3F for a real ?");
         }
         #[cfg(feature = "postgres")]
         if let Some(url) = PostgresUrl::recognize(text)? {

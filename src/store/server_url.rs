@@ -1,6 +1,6 @@
 //! The parts of `USER:PASSWORD@HOST:PORT,HOST:PORT/PATH?NAME=VALUE`, as applications write them.
 
-use super::redaction::split_query;
+use super::redaction::parts::{Parts, is_plain, normal_name, split_port};
 use super::socket::Address;
 use crate::net::Token;
 use anyhow::{Context, Result, ensure};
@@ -23,6 +23,8 @@ impl fmt::Debug for Login {
 
 pub struct ServerUrl {
     pub login: Login,
+    /// The user is a word that stood before the `@` with no colon.
+    pub is_user_bare: bool,
     pub hosts: Vec<Address>,
     /// Without the slashes around it.
     pub path: String,
@@ -33,27 +35,31 @@ pub struct ServerUrl {
 impl ServerUrl {
     /// `rest` is what follows `://`.
     pub fn parse(rest: &str, default_port: u16) -> Result<Self> {
-        let (address, query) = split_query(rest);
-        let (login, place) = address.rsplit_once('@').unwrap_or(("", address));
+        let parts = Parts::of(rest);
+        let login = parts.login.unwrap_or_default();
         let (user, password) = login.split_once(':').unwrap_or((login, ""));
-        let (hosts, path) = place.split_once('/').unwrap_or((place, ""));
-        let hosts = hosts.split(',').map(str::trim);
+        let path = parts.path.strip_prefix('/').unwrap_or_default();
+        let hosts = parts.hosts.split(',').map(str::trim);
         let hosts = hosts.filter(|host| !host.is_empty());
         let mut url = Self {
             login: Login {
                 user: given(decoded(user)),
                 password: given(decoded(password)).map(Token::Value),
             },
+            is_user_bare: !login.contains(':'),
             hosts: hosts
                 .map(|host| tcp_address(host, default_port))
                 .collect::<Result<_>>()?,
             path: decoded(path.trim_end_matches('/')),
             parameters: vec![],
         };
-        for pair in query.split('&').filter(|pair| !pair.is_empty()) {
+        for pair in parts.pairs() {
             let (name, value) = parameter(pair)?;
             match name.as_str() {
-                "user" | "username" => url.login.user = given(value),
+                "user" | "username" => {
+                    url.login.user = given(value);
+                    url.is_user_bare = false;
+                }
                 "password" => url.login.password = given(value).map(Token::Value),
                 _ => url.parameters.push((name, value)),
             }
@@ -70,17 +76,12 @@ fn decoded(text: &str) -> String {
     percent_decode_str(text).decode_utf8_lossy().into_owned()
 }
 
-fn is_plain(text: &str, punctuation: &str) -> bool {
-    let is_allowed = |c: char| c.is_ascii_alphanumeric() || punctuation.contains(c);
-    !text.is_empty() && text.chars().all(is_allowed)
-}
-
 fn parameter(pair: &str) -> Result<(String, String)> {
     let (name, value) = pair
         .split_once('=')
         .filter(|(name, _)| is_plain(name, "-_."))
         .with_context(|| format!("each parameter must be name=value; {ESCAPING}"))?;
-    Ok((name.to_lowercase().replace(['-', '_'], ""), decoded(value)))
+    Ok((normal_name(name), decoded(value)))
 }
 
 fn tcp_address(text: &str, default_port: u16) -> Result<Address> {
@@ -88,9 +89,9 @@ fn tcp_address(text: &str, default_port: u16) -> Result<Address> {
     let text = text
         .strip_prefix("tcp(")
         .map_or(text, |inner| inner.trim_end_matches(')'));
-    let (host, port) = match text.rsplit_once(':') {
-        Some((host, port)) if !port.ends_with(']') => (host, port.parse().ok()),
-        _ => (text, Some(default_port)),
+    let (host, port) = match split_port(text) {
+        (host, "") => (host, Some(default_port)),
+        (host, port) => (host, port.parse().ok()),
     };
     let port = port.with_context(|| format!("a port is a number up to 65535; {ESCAPING}"))?;
     let (host, punctuation) = match host.strip_prefix('[') {
@@ -98,7 +99,7 @@ fn tcp_address(text: &str, default_port: u16) -> Result<Address> {
         None => (host, "-_."),
     };
     ensure!(
-        is_plain(host, punctuation),
+        !host.is_empty() && is_plain(host, punctuation),
         "write a server as HOST:PORT, and an IPv6 address in brackets"
     );
     Ok(Address::Tcp {

@@ -1,143 +1,186 @@
-//! Keeps the passwords in endpoints out of messages, process lists and the job's environment.
+//! What may be shown of an endpoint: in messages, in process lists and in the job's environment.
+//!
+//! A list of secrets would always be short of one. So the endpoint is taken apart, and put together
+//! again from the parts that are known to be harmless.
 
 pub mod key_values;
+pub mod parts;
 
 use crate::core::text::{excerpt, tidy};
-use key_values::{KeyValue, is_key_values, split_key_values};
+use key_values::{is_key_values, split_key_values};
+use parts::{Parts, is_plain, normal_name};
 
-/// A setting whose name ends like this is a secret.
-const SECRET_NAMES: [&str; 4] = ["password", "secret", "scram_client_key", "scram_server_key"];
+/// Stands for what was not understood.
+const HIDDEN: &str = "...";
 
-fn is_secret(name: &str) -> bool {
-    let name = name.to_ascii_lowercase();
-    SECRET_NAMES.iter().any(|secret| name.ends_with(secret))
+/// The parameters that say where the election is, or how safely it is reached. A lead-exec inside a
+/// job sees only these, so each one that a store obeys must be here, unless it is a secret.
+const HARMLESS: &str = "host hostaddr port dbname user username service passfile options socket \
+    unixsocket socketpath leaseschema acceptloss applicationname targetsessionattrs \
+    targetservertype connecttimeout tcpusertimeout keepalives keepalivesidle keepalivesinterval \
+    keepalivescount keepalivesretries \
+    ssl tls usessl requiressl sslmode sslaccept sslfactory sslnegotiation sslsni sslcertmode \
+    channelbinding sslca sslrootcert serversslcert sslcert sslkey verifyca verifyidentity \
+    sslverifycert sslverifyidentity verifyservercertificate sslminprotocolversion \
+    sslmaxprotocolversion enabledtlsprotocols enabledsslprotocolsuites tlsversion tlsversions \
+    schema connectionlimit pooltimeout pgbouncer sockettimeout statementcachesize \
+    maxconnectionlifetime maxidleconnectionlifetime \
+    db maxttl replicas sentineluser sentinelusername sslcacerts sslcertfile sslkeyfile sslcertreqs \
+    sslcheckhostname \
+    endpoint region profile sse ssekmskeyid context";
+
+/// How the value of PostgreSQL's `options` begins: a server's switch, or a provider's route.
+const OPTIONS: [&str; 4] = ["-", "endpoint=", "project=", "reference="];
+
+/// With these, a login without a colon is a user. With Redis's and the web's it is a secret.
+const SCHEMES_WITH_USERS: [&str; 5] = ["postg", "mysql", "mariadb", "etcd", "jdbc:"];
+
+fn is_harmless(name: &str) -> bool {
+    let name = normal_name(name);
+    HARMLESS.split_whitespace().any(|listed| listed == name)
 }
 
-/// Where the first word begins that may name a secret.
-fn find_secret(text: &str) -> Option<usize> {
-    let text = text.to_ascii_lowercase();
-    let found = SECRET_NAMES.iter().filter_map(|secret| text.find(secret));
-    found.min()
+/// Whether another setting may have run into `text`, as in `app;Pwd=x`.
+fn hides_setting(text: &str, separators: &[char]) -> bool {
+    let tail = text.split_once(separators);
+    tail.is_some_and(|(_, tail)| tail.contains('='))
 }
 
-fn key_values_without_password(text: &str) -> String {
-    let Some(mut settings) = split_key_values(text) else {
-        let cut = find_secret(text).unwrap_or(text.len());
-        return url_without_password(&text[..cut]);
+/// `typed` is how the setting was written. `None` if its name is not known.
+fn shown_setting(name: &str, value: &str, typed: &str) -> Option<String> {
+    let value = percent_encoding::percent_decode_str(value).decode_utf8_lossy();
+    let holds_login = value.contains('@') && value.contains(':');
+    // libpq reads `user= password=x` as one setting.
+    let holds_setting = match OPTIONS.iter().any(|start| value.starts_with(start)) {
+        true if name == "options" => hides_setting(&value, &[';', '&', '?']),
+        _ => value.contains('='),
     };
-    let count = settings.len();
-    settings.retain(|setting| !is_secret(setting.name));
-    let mut harmless: Vec<_> = settings.iter().map(|found| found.text.to_owned()).collect();
-    // `NAME=URL` is no endpoint of ours, but people paste it, and .NET's `Host=h;Password=p` too.
-    for text in &mut harmless {
-        if text.contains("://") {
-            *text = url_without_password(text);
-        } else if let Some(cut) = text.to_ascii_lowercase().find(";password=") {
-            text.truncate(cut);
-        }
-    }
-    let is_untouched = |(kept, found): (&String, &KeyValue)| kept == found.text;
-    if harmless.len() == count && harmless.iter().zip(&settings).all(is_untouched) {
-        return text.to_owned();
-    }
-    harmless.join(" ")
-}
-
-/// Splits a URL at its query. A `?` before an `@` may instead be part of a password.
-pub fn split_query(text: &str) -> (&str, &str) {
-    let starts_query = |at: &usize| {
-        let address = &text[..*at];
-        let query = &text[at + 1..];
-        let has_path = address
-            .rsplit("://")
-            .next()
-            .is_some_and(|rest| rest.contains('/'));
-        let name = query.split_once('=').map_or("", |(name, _)| name);
-        let is_name = name.len() >= 4
-            && name
-                .bytes()
-                .all(|byte| byte.is_ascii_lowercase() || byte == b'_');
-        let is_known = ["password", "user", "ssl"].contains(&name);
-        // JDBC has no login before the host, and capitals in its names.
-        let is_jdbc = address.starts_with("jdbc:") && !address.contains('@') && has_path;
-        let holds_secret = query.split(['&', '=']).rev().skip(1).any(is_secret);
-        !query.contains('@') || is_known || is_jdbc || (has_path && (is_name || holds_secret))
+    // To leave such a setting out could name another election.
+    let shown = match holds_login || holds_setting {
+        true => format!("{name}={HIDDEN}"),
+        false => typed.to_owned(),
     };
-    let start = text.match_indices('?').map(|(at, _)| at).find(starts_query);
-    start.map_or((text, ""), |at| (&text[..at], &text[at + 1..]))
+    is_harmless(name).then_some(shown)
 }
 
-/// The parts of a URL around its login: scheme, login, the rest of the address, and query.
-fn split_login(text: &str) -> [&str; 4] {
-    let (address, query) = split_query(text);
-    let (before, place) = address.split_at(address.rfind('@').unwrap_or(0));
-    let (scheme, login) = before.split_at(before.find("://").map_or(0, |at| at + 3));
-    [scheme, login, place, query]
+fn shown_key_values(text: &str) -> String {
+    let settings = split_key_values(text).unwrap_or_default();
+    let shown = settings
+        .iter()
+        .filter_map(|setting| shown_setting(setting.name, &setting.value, setting.text));
+    match shown.collect::<Vec<_>>().join(" ") {
+        nothing if nothing.is_empty() => HIDDEN.to_owned(),
+        shown => shown,
+    }
 }
 
-/// The same endpoint for those who must not learn its password. It may follow `--option=`.
+/// The scheme with its `://`, or nothing, and the rest.
+fn split_scheme(text: &str) -> (&str, &str) {
+    let is_scheme = |at: &usize| !text[..*at].replace("jdbc:", "").contains([':', '=', '@']);
+    text.split_at(text.find("://").filter(is_scheme).map_or(0, |at| at + 3))
+}
+
+/// With its `@`.
+fn shown_login(scheme: &str, login: &str) -> String {
+    let scheme = scheme.to_lowercase();
+    let has_users = SCHEMES_WITH_USERS
+        .iter()
+        .any(|start| scheme.starts_with(start));
+    let (user, colon) = match login.split_once(':') {
+        Some((user, _)) if has_users => (user, ""),
+        // Without the colon, the user would be read as a password.
+        Some((user, _)) if scheme.contains("redis") || scheme.contains("valkey") => (user, ":"),
+        None if has_users => (login, ""),
+        _ => ("", ""),
+    };
+    match user {
+        "" => String::new(),
+        _ if user.contains('=') => format!("{HIDDEN}@"),
+        _ => format!("{user}{colon}@"),
+    }
+}
+
+/// The hosts and the path. `None` if they are malformed.
+fn shown_place(parts: &Parts) -> Option<String> {
+    let has_secret = hides_setting(parts.path, &[';', '&', '#', ' ']);
+    let path = if has_secret { "/..." } else { parts.path };
+    parts
+        .has_valid_hosts()
+        .then(|| format!("{}{path}", parts.hosts))
+}
+
+fn shown_url(text: &str) -> String {
+    let (scheme, rest) = split_scheme(text);
+    // A list of etcd's members may repeat the scheme.
+    let rest = rest.replace(scheme, "");
+    let mut parts = Parts::of(&rest);
+    if scheme.eq_ignore_ascii_case("s3://") {
+        parts = Parts::without_login(&rest).unwrap_or(parts);
+    }
+    let Some(place) = shown_place(&parts) else {
+        return format!("{scheme}{HIDDEN}");
+    };
+    let login = parts.login.map(|login| shown_login(scheme, login));
+    let shown_pair = |pair: &str| {
+        let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
+        shown_setting(name, value, pair)
+    };
+    let pairs: Vec<_> = parts.pairs().filter_map(shown_pair).collect();
+    let mark = if pairs.is_empty() { "" } else { "?" };
+    let login = login.unwrap_or_default();
+    format!("{scheme}{login}{place}{mark}{}", pairs.join("&"))
+}
+
+fn is_sqlite(text: &str) -> bool {
+    let scheme = text.trim_start_matches("jdbc:").get(..7);
+    scheme.is_some_and(|scheme| scheme.eq_ignore_ascii_case("sqlite:"))
+}
+
+/// The same endpoint for those who must not learn its password. It may follow `--option=`, and
+/// a word that is plainly no endpoint stays as it is.
 pub fn without_password(text: &str) -> String {
-    match text.split_once('=') {
-        Some((option, value)) if text.starts_with("--") && is_key_values(text) => {
-            format!("{option}={}", endpoint_without_password(value))
+    let (option, value) = match text.split_once('=') {
+        Some((option, _)) if option.starts_with("--") && is_plain(option, "-") => {
+            text.split_at(option.len() + 1)
         }
-        _ => endpoint_without_password(text),
+        _ => ("", text),
+    };
+    let tidied = tidy(value);
+    let may_be_url = tidied.contains(":/") || (tidied.contains(':') && tidied.contains('@'));
+    // As in .NET's `Data Source=db;Password=x`.
+    let may_be_settings = hides_setting(tidied, &[';', '?']);
+    let shown = match tidied {
+        _ if is_key_values(tidied) => shown_key_values(tidied),
+        _ if (may_be_url || may_be_settings) && !is_sqlite(tidied) => shown_url(tidied),
+        _ => tidied.to_owned(),
+    };
+    match shown == tidied {
+        true => text.to_owned(),
+        false => format!("{option}{shown}"),
     }
-}
-
-fn endpoint_without_password(text: &str) -> String {
-    if is_key_values(tidy(text)) {
-        return key_values_without_password(tidy(text));
-    }
-    if text
-        .get(..7)
-        .is_some_and(|scheme| scheme.eq_ignore_ascii_case("sqlite:"))
-    {
-        return text.to_owned();
-    }
-    url_without_password(text)
-}
-
-fn url_without_password(text: &str) -> String {
-    let [scheme, login, place, query] = split_login(text);
-    let user = login.split_once(':').map_or(login, |(user, _)| user);
-    let harmless: Vec<_> = query
-        .split('&')
-        .filter(|pair| !pair.is_empty() && !pair.split('=').rev().skip(1).any(is_secret))
-        .collect();
-    format!(
-        "{scheme}{user}{place}{}{}",
-        if harmless.is_empty() { "" } else { "?" },
-        harmless.join("&")
-    )
 }
 
 /// For a message about an endpoint that is malformed, and so could hold a secret anywhere.
 pub fn redacted(text: &str) -> String {
-    // An `@` in such a password would make its end look like a host.
-    let cut = find_secret(text).filter(|_| is_key_values(text));
-    if let Some(cut) = cut {
-        return excerpt(&text[..cut.min(text.find("://").unwrap_or(cut))]) + "...";
+    if is_key_values(text) {
+        return excerpt(&shown_key_values(text));
     }
-    let [scheme, _, place, _] = split_login(text);
-    let shown = format!("{scheme}{}", place.trim_start_matches('@'));
-    // A colon that no port follows may begin a password whose `@` is missing.
-    let hosts_at = shown.find("://").map_or(0, |at| at + 3);
-    let is_port = |rest: &str| {
-        rest.split(['/', ','])
-            .next()
-            .is_some_and(|port| port.parse::<u16>().is_ok())
-    };
-    let mut colons = shown
-        .match_indices(':')
-        .map(|(at, _)| at)
-        .filter(|at| hosts_at > 0 && *at >= hosts_at);
-    let suspects = [
-        colons.find(|at| !is_port(&shown[at + 1..])),
-        shown.to_ascii_lowercase().find("password"),
-    ];
-    match suspects.into_iter().flatten().min() {
-        Some(cut) => excerpt(&shown[..cut]) + "...",
-        None => excerpt(&shown),
+    if is_sqlite(text) || !text.contains([':', '=', '@']) {
+        return excerpt(text);
     }
+    let (scheme, rest) = split_scheme(text);
+    let parts = Parts::of(rest);
+    // Before an `@` in the query, all of it may be a login.
+    let place = shown_place(&parts).filter(|_| !parts.query.contains('@'));
+    excerpt(&format!("{scheme}{}", place.as_deref().unwrap_or(HIDDEN)))
+}
+
+/// The parameter that a second `?` has made part of another's value, if it is one of ours.
+pub fn parameter_behind_second_mark(endpoint: &str) -> Option<&str> {
+    let query = Parts::of(endpoint.split_once("://")?.1).query;
+    let mut names = query
+        .split('?')
+        .skip(1)
+        .filter_map(|tail| Some(tail.split_once('=')?.0));
+    names.find(|name| is_harmless(name) || ["password", "sentinel_password"].contains(name))
 }

@@ -66,8 +66,7 @@ impl Primary {
         let files = tls_files(credentials.tls, &url.files);
         let config = || tls::config(&files, tls::Check::Full).map(Arc::new);
         let tls = url.uses_tls.then(config).transpose()?;
-        let mut login = url.login.clone();
-        login.password = login.password.or(credentials.token);
+        let login = url.login(credentials.token);
         let directory = match &url.servers {
             Servers::One(address) => Directory::Fixed(address.clone()),
             Servers::Sentinels {

@@ -26,7 +26,8 @@ pub enum Servers {
 #[derive(Clone, Debug)]
 pub struct RedisUrl {
     pub(super) servers: Servers,
-    pub(super) login: Login,
+    login: Login,
+    is_user_bare: bool,
     pub(super) database: u32,
     pub(super) uses_tls: bool,
     pub(super) files: tls::Files,
@@ -51,6 +52,7 @@ impl RedisUrl {
             replicas: matches!(servers, Servers::Sentinels { .. }).then_some(1),
             servers,
             login: url.login,
+            is_user_bare: url.is_user_bare,
             database: database_number(&database)?,
             uses_tls,
             files: tls::Files::default(),
@@ -60,6 +62,16 @@ impl RedisUrl {
             parsed.set(&name, value)?;
         }
         Ok(parsed)
+    }
+
+    /// In `redis://WORD@HOST` the word is the password, as for redis-cli, unless another is given.
+    pub(super) fn login(&self, token: Option<Token>) -> Login {
+        let mut login = self.login.clone();
+        login.password = login.password.or(token);
+        if self.is_user_bare && login.password.is_none() {
+            login.password = login.user.take().map(Token::Value);
+        }
+        login
     }
 
     fn set(&mut self, name: &str, value: String) -> Result<()> {

@@ -1,8 +1,6 @@
 //! Where passwords come from, and where they must not go.
 
 use super::*;
-use lead_exec::store::endpoint::Endpoint;
-use lead_exec::store::redaction::without_password;
 use std::os::unix::fs::PermissionsExt;
 
 #[test]
@@ -125,44 +123,6 @@ fn the_job_never_sees_a_password_in_any_form_of_endpoint() {
         for mut command in [by_variable, by_argument] {
             let ended = command.run().exits(0);
             assert!(!format!("{ended:?}").contains("hunter"), "{ended:?}");
-        }
-    }
-}
-
-#[test]
-fn only_the_secret_is_left_out() {
-    for (text, harmless) in [
-        ("host=h password=SECRET user=u", "host=h user=u"),
-        (r"password = 'a \' SECRET' host = 'a b'", "host = 'a b'"),
-        (r"host=h sslpassword=a\ SECRET", "host=h"),
-        ("host=h password=a://b@SECRET bad", "host=h "),
-        ("host=h password='SECRET", "host=h "),
-        ("host=h  options='-c x=y'", "host=h  options='-c x=y'"),
-        ("--endpoint=password=SECRET host=h", "--endpoint=host=h"),
-        ("Host=h;Password=SECRET", "Host=h"),
-        ("URL=postgres://u:SECRET@h/db", "URL=postgres://u@h/db"),
-        (
-            "postgres://h?ssl=true&password=a@SECRET",
-            "postgres://h?ssl=true",
-        ),
-        ("postgres://h/d?scram_client_key=SECRET", "postgres://h/d"),
-        (
-            "jdbc:postgresql://h/d?Ab=c&password=@SECRET",
-            "jdbc:postgresql://h/d?Ab=c",
-        ),
-        (
-            "jdbc:mysql://h/d?user=u&password=SECRET",
-            "jdbc:mysql://h/d?user=u",
-        ),
-        ("redis://:SECRET@h", "redis://@h"),
-        (
-            "redis+sentinel://h/m?sentinel_password=SECRET",
-            "redis+sentinel://h/m",
-        ),
-    ] {
-        assert_eq!(without_password(text), harmless);
-        if let Err(error) = Endpoint::parse(text) {
-            assert!(!format!("{error:#}").contains("SECRET"), "{error:#}");
         }
     }
 }

@@ -166,6 +166,9 @@ fn a_user_needs_its_password_and_the_documented_rights(kind: Kind) {
     let run = |login| run_at(&room, &endpoint(login));
     run("app:s3cr%40t@").run().exits(0).silently();
     run(":s3cr-default@").run().exits(0);
+    let mut alone = room.command("-v -- printenv LEAD_EXEC_ENDPOINT");
+    let ended = alone.env("LEAD_EXEC_ENDPOINT", endpoint("s3cr-default@"));
+    assert!(!format!("{:?}", ended.run().exits(0)).contains("s3cr"));
     run("app@").env("LEAD_EXEC_TOKEN", "s3cr@t").run().exits(0);
     run("")
         .env("LEAD_EXEC_TOKEN", "s3cr-default")

@@ -35,6 +35,7 @@ fn any_endpoint_is_read_or_refused_without_showing_its_password() {
             for text in [
                 format!("{scheme}user:{secret}@host/db"),
                 format!("{scheme}host/db?password={secret}&sslmode=disable"),
+                format!("{scheme}host/db?Pwd={secret}"),
                 format!("{scheme}host/db?ssl-mode=REQUIRED&password=head@{secret}"),
             ] {
                 assert!(!without_password(&text).contains("SECRET"), "{text:?}");
@@ -65,6 +66,88 @@ fn a_mistyped_endpoint_shows_no_password() {
         without_password("postgres://h:1/db?user=me@corp"),
         "postgres://h:1/db?user=me@corp"
     );
+}
+
+#[test]
+fn only_what_is_known_to_be_harmless_is_shown() {
+    for (text, harmless) in [
+        ("host=h password=SECRET user=u", "host=h user=u"),
+        (r"password = 'a \' SECRET' host = 'a b'", "host = 'a b'"),
+        (r"host=h sslpassword=a\ SECRET", "host=h"),
+        ("host=h password=a://b@SECRET bad", "..."),
+        ("host=h password='SECRET", "..."),
+        ("host=h options='-c x=y'", "host=h options='-c x=y'"),
+        ("host=h user= password=SECRET", "host=h user=..."),
+        ("dbname=postgres://u:SECRET@h/db", "dbname=..."),
+        ("--endpoint=password=SECRET host=h", "--endpoint=host=h"),
+        ("Host=h;Password=SECRET", "Host=..."),
+        ("Server=h;Uid=app;Pwd=SECRET", "..."),
+        ("Data Source=h;Pwd=SECRET", "..."),
+        ("jdbc:sqlserver://h;pwd=SECRET", "jdbc:sqlserver://..."),
+        ("URL=postgres://u:SECRET@h/db", "..."),
+        ("u:SECRET@tcp(h:1)/db", "tcp(h:1)/db"),
+        ("postgres://u:a?b=SECRET@h/db", "postgres://u@h/db"),
+        ("postgres://h/db&pwd=SECRET", "postgres://h/..."),
+        ("postgres://h?ssl=true&pw=a@SECRET", "postgres://h?ssl=true"),
+        ("postgres://h?ssl=true;pw=SECRET", "postgres://h?ssl=..."),
+        ("postgres://h/d?scram_client_key=SECRET", "postgres://h/d"),
+        ("mysql://h/d?user=u&passwd=SECRET", "mysql://h/d?user=u"),
+        ("jdbc:mysql://h/d?Ab=c&pwd=@SECRET", "jdbc:mysql://h/d"),
+        ("redis://:SECRET@h", "redis://h"),
+        ("redis://SECRET@h", "redis://h"),
+        ("-erediss://SECRET@h", "-erediss://h"),
+        ("redis://u:SECRET@h", "redis://u:@h"),
+        ("redis://h?sentinel_password=SECRET", "redis://h"),
+        ("https://SECRET@h/?token=SECRET", "https://h/"),
+        ("s3://KEY:SEC/RET@b/env=prod", "s3://b/env=prod"),
+        ("s3://b?endpoint=http://u:SECRET@h", "s3://b?endpoint=..."),
+        ("--once-per=*/5 * * * *", "--once-per=*/5 * * * *"),
+        ("[ $ROLE = primary ]", "[ $ROLE = primary ]"),
+    ] {
+        assert_eq!(without_password(text), harmless);
+        if let Err(error) = Endpoint::parse(text) {
+            assert!(!format!("{error:#}").contains("SECRET"), "{error:#}");
+        }
+    }
+}
+
+#[test]
+fn what_a_job_is_given_names_the_same_election() {
+    for text in [
+        "sqlite:/tmp/a:b@c?d=e",
+        "etcds://u@[::1]:2379,b",
+        "etcd://a:1, etcd://b:2/",
+        "https://h:1/base",
+        #[cfg(feature = "postgres")]
+        "postgres://u@%2Frun,h:1/db?lease_schema=x&options=-c%20search_path%3Dy&pool=5",
+        #[cfg(feature = "postgres")]
+        "postgres://me@corp@h/db?schema=public&sslcert=ca.pem&sslaccept=strict",
+        #[cfg(feature = "postgres")]
+        "host=h  dbname='my db' user=u client_encoding=utf8",
+        #[cfg(feature = "mysql")]
+        "mysql://tcp(h:1)/db?user=u&charset=utf8&socketPath=/run/my.sock&useSSL=true",
+        #[cfg(feature = "redis")]
+        "rediss+sentinel://u:@a,b/main/2?max_ttl=9&replicas=2&sentinel_user=s&ssl_ca_certs=c",
+        #[cfg(feature = "s3")]
+        "s3://b/env=prod/12:00/me@corp?endpoint=http://h:1&region=r&profile=p",
+    ] {
+        let parsed = |text: &str| format!("{:?}", Endpoint::parse(text).unwrap());
+        assert_eq!(parsed(&without_password(text)), parsed(text));
+    }
+}
+
+#[test]
+fn a_second_question_mark_may_hide_no_parameter_of_ours() {
+    for text in [
+        "postgres://h/db?schema=public?lease_schema=x",
+        "mysql://u@h/db?charset=utf8?ssl-mode=REQUIRED",
+        "s3://b/p?profile=a?region=b",
+    ] {
+        let error = format!("{:#}", Endpoint::parse(text).unwrap_err());
+        assert!(error.contains("a second ?"), "{error}");
+    }
+    #[cfg(feature = "postgres")]
+    Endpoint::parse("postgres://h/db?password=who?me=1").unwrap();
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use super::drivers;
 use crate::store::redaction::key_values::{is_key_values, split_key_values};
-use crate::store::redaction::split_query;
+use crate::store::redaction::parts::{Parts, split_port};
 use anyhow::{Context, Result};
 use percent_encoding::percent_decode_str;
 
@@ -34,13 +34,9 @@ pub fn recognize(text: &str) -> Result<Option<(Syntax, Pairs)>> {
         None if scheme == "jdbc:postgresql" => Syntax::Jdbc,
         _ => return Ok(None),
     };
-    // Without its scheme, a JDBC URL would be split by the rules for the others.
-    let (address, query) = match syntax {
-        Syntax::Jdbc => rest.split_once('?').unwrap_or((rest, "")),
-        _ => split_query(rest),
-    };
-    let mut pairs = parts_of(address);
-    pairs.extend(drivers::translate(syntax, parameters(syntax, query)?)?);
+    let parts = Parts::of(rest);
+    let mut pairs = address_of(&parts);
+    pairs.extend(drivers::translate(syntax, parameters(syntax, &parts)?)?);
     Ok(Some((syntax, pairs)))
 }
 
@@ -57,12 +53,11 @@ fn decode(text: &str) -> String {
     percent_decode_str(text).decode_utf8_lossy().into_owned()
 }
 
-/// `address` is `USER:PASSWORD@HOST:PORT,HOST:PORT/DATABASE`, where any part may be missing.
-fn parts_of(address: &str) -> Pairs {
-    let (login, place) = address.rsplit_once('@').unwrap_or(("", address));
+fn address_of(parts: &Parts) -> Pairs {
+    let login = parts.login.unwrap_or_default();
     let (user, password) = login.split_once(':').unwrap_or((login, ""));
-    let (authority, database) = place.split_once('/').unwrap_or((place, ""));
-    let (hosts, ports) = split_ports(authority.split(','));
+    let database = parts.path.strip_prefix('/').unwrap_or_default();
+    let (hosts, ports) = split_ports(parts.hosts.split(','));
     let parts = [
         ("user", user),
         ("password", password),
@@ -78,22 +73,20 @@ pub fn split_ports<'a>(servers: impl Iterator<Item = &'a str>) -> (String, Strin
     let mut hosts = vec![];
     let mut ports = vec![];
     for server in servers {
-        let split = server.rsplit_once(':');
-        let split = split.filter(|(_, port)| !port.ends_with(']'));
-        let (host, port) = split.unwrap_or((server, ""));
+        let (host, port) = split_port(server);
         hosts.push(host.trim_matches(['[', ']', ' ']));
         ports.push(port);
     }
     (hosts.join(","), ports.join(","))
 }
 
-fn parameters(syntax: Syntax, query: &str) -> Result<Pairs> {
+fn parameters(syntax: Syntax, parts: &Parts) -> Result<Pairs> {
     let is_name = |name: &str| {
         name.starts_with(|c: char| c.is_ascii_alphabetic())
             && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
     };
     let mut pairs = vec![];
-    for pair in query.split('&').filter(|pair| !pair.is_empty()) {
+    for pair in parts.pairs() {
         let (name, value) = match pair.split_once('=') {
             Some((name, value)) if is_name(name) => (name, value),
             None if syntax == Syntax::Jdbc && pair == "ssl" => (pair, "true"),

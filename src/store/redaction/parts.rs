@@ -1,0 +1,98 @@
+//! The parts of a URL, as typed. The stores and the redaction split it in the same places.
+
+use std::net::Ipv6Addr;
+
+/// `LOGIN@HOST:PORT,HOST:PORT/PATH?QUERY`, where any part may be missing.
+pub struct Parts<'a> {
+    pub login: Option<&'a str>,
+    pub hosts: &'a str,
+    /// With its first slash.
+    pub path: &'a str,
+    pub query: &'a str,
+}
+
+impl<'a> Parts<'a> {
+    /// `rest` is what follows `://`.
+    pub fn of(rest: &'a str) -> Self {
+        let mut marks = rest.match_indices('?').map(|(at, _)| at);
+        match marks.find(|at| starts_query(&rest[..*at], &rest[at + 1..])) {
+            Some(at) => Self::split(&rest[..at], &rest[at + 1..]),
+            None => Self::split(rest, ""),
+        }
+    }
+
+    /// For a URL whose path may hold an `@`. `None` if it begins with anything but a host's name.
+    pub fn without_login(rest: &'a str) -> Option<Self> {
+        let (place, query) = rest.split_once('?').unwrap_or((rest, ""));
+        let (hosts, path) = place.split_at(place.find('/').unwrap_or(place.len()));
+        is_plain(hosts, "-_.").then_some(Self {
+            login: None,
+            hosts,
+            path,
+            query,
+        })
+    }
+
+    fn split(address: &'a str, query: &'a str) -> Self {
+        let (login, place) = match address.rsplit_once('@') {
+            Some((login, place)) => (Some(login), place),
+            None => (None, address),
+        };
+        let (hosts, path) = place.split_at(place.find('/').unwrap_or(place.len()));
+        Self {
+            login,
+            hosts,
+            path,
+            query,
+        }
+    }
+
+    /// Each `NAME=VALUE` of the query.
+    pub fn pairs(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+        self.query.split('&').filter(|pair| !pair.is_empty())
+    }
+
+    /// If not, what stands for a port may be a password whose `@` is missing.
+    pub fn has_valid_hosts(&self) -> bool {
+        let may_be_user = self.login.is_none() && self.hosts.ends_with(':');
+        !may_be_user && self.hosts.split(',').map(str::trim).all(is_host)
+    }
+}
+
+/// A `?` before an `@` may instead be part of a password, as libpq allows.
+fn starts_query(address: &str, query: &str) -> bool {
+    let name = query.split(['=', '&']).next().unwrap_or_default();
+    let follows_server = address.contains('/') || Parts::split(address, "").has_valid_hosts();
+    let is_name = name.len() > 1 && name.is_ascii() && is_plain(name, "-_.");
+    !query.contains('@') || (follows_server && is_name)
+}
+
+fn is_host(server: &str) -> bool {
+    // Go's MySQL driver writes `tcp(HOST:PORT)`.
+    let server = server
+        .strip_prefix("tcp(")
+        .map_or(server, |inner| inner.trim_end_matches(')'));
+    let (host, port) = split_port(server);
+    let is_valid = match host.strip_prefix('[') {
+        Some(address) => address.trim_end_matches(']').parse::<Ipv6Addr>().is_ok(),
+        None => is_plain(host, "-_.%"),
+    };
+    is_valid && (port.is_empty() || port.parse::<u16>().is_ok())
+}
+
+/// The host, with the brackets of an IPv6 address, and the port, which may be empty.
+pub fn split_port(server: &str) -> (&str, &str) {
+    let split = server.rsplit_once(':');
+    let split = split.filter(|(_, port)| !port.ends_with(']'));
+    split.unwrap_or((server, ""))
+}
+
+pub fn is_plain(text: &str, punctuation: &str) -> bool {
+    text.chars()
+        .all(|c| c.is_alphanumeric() || punctuation.contains(c))
+}
+
+/// One spelling for `ssl-mode`, `ssl_mode` and `sslMode`.
+pub fn normal_name(name: &str) -> String {
+    name.to_lowercase().replace(['-', '_'], "")
+}
