@@ -43,7 +43,7 @@ mutate "the caller's limit on descriptors" the_next_job_gets_the_callers_limit_a
 mutate "the caller's priority" the_next_job_gets_the_callers_limit_and_priority src/sys/inherited.rs '/priority::restore/d'
 mutate "the head start" only_a_costly_tree_is_killed_early src/core/warden/mod.rs '/head_start.learn/d'
 mutate "the warden's command line" the_wardens_command_line_names_neither_us_nor_the_job src/sys/fork.rs '/retitle/d'
-mutate "the job's OOM score" the_oom_killer_takes_the_job_and_not_us_as_root src/sys/spawn.rs '/oom_score.adopt/d'
+mutate "the job's OOM score" under_a_lowered_limit_the_oom_killer_takes_the_job_and_not_us_as_root src/sys/spawn.rs '/oom::set_for_program/d'
 mutate "the doorbell" the_candidate_is_stopped_and_the_warden_killed src/job/warden/watch.rs '/doorbell.arm_to_continue/d'
 mutate "the SIGCONT timer" containment::both_are_stopped src/sys/timers.rs 's/timer(Signal::SIGCONT)/timer(Signal::SIGWINCH)/'
 mutate "the SIGKILL timer" containment::the_warden_hangs src/sys/timers.rs 's/timer(Signal::SIGKILL)/timer(Signal::SIGWINCH)/'

@@ -25,7 +25,7 @@ use crate::core::warden::KillLoop;
 use crate::sys::readable::Readable;
 use crate::sys::signals::{Deliver, Inbox, Received};
 use crate::sys::socket::Incoming;
-use crate::sys::{clock, process};
+use crate::sys::{clock, oom, process};
 use anyhow::{Result, ensure};
 use hooks::Hooks;
 use link::Link;
@@ -77,6 +77,7 @@ pub struct Job {
 impl Job {
     /// Forks the warden ahead of the win. Call it before any thread starts.
     pub fn prepare(plan: Plan) -> Result<Self> {
+        oom::exempt_us();
         let inbox = Readable::new(Inbox::open(SignalSet::default())?)?;
         let reaper = Reaper::open()?;
         let warden = Link::fork(&plan)?;

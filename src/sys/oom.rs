@@ -1,96 +1,75 @@
 //! Makes the out-of-memory killer take a process of the job before it takes one of ours.
 //!
-//! It takes the process with the most memory, counting each point of `oom_score_adj` as a
-//! thousandth of the limit that was hit. Beside a job of many small processes, that would be us.
+//! The killer takes the process with the most resident memory, and counts each point of
+//! `oom_score_adj` as a thousandth of the limit that was hit. With equal scores, we would be its
+//! first choice beside a job of many small processes.
 
+use nix::errno::Errno;
 use nix::fcntl::{OFlag, open};
 use nix::sys::stat::Mode;
-use std::fs;
-use std::path::Path;
+use std::io::Write;
+use std::sync::OnceLock;
 
-/// More memory than either of our processes uses for all but the executable itself.
-const HEAP_AND_LIBRARIES: u64 = 6 << 20;
-const EXEMPT: i64 = -1000;
-const HIGHEST: i64 = 1000;
 const FILE: &str = "/proc/self/oom_score_adj";
+/// How far the job's score lies above our caller's.
+const JOB_RAISE: i16 = 300;
 
-/// A value of `oom_score_adj`, as it is written.
-pub struct OomScore(String);
+/// Our caller's score, once `exempt_us` has replaced it.
+static REPLACED: OnceLock<OomScore> = OnceLock::new();
+
+/// A value of `oom_score_adj`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct OomScore(i16);
 
 impl OomScore {
-    /// `None` if the job should keep our own.
+    const EXEMPT: Self = Self(-1000);
+    const HIGHEST: Self = Self(1000);
+
+    /// `None` without `/proc`.
     pub fn for_job() -> Option<Self> {
-        let ours = fs::read_to_string(FILE).ok()?.trim().parse().ok()?;
-        let executable = fs::metadata("/proc/self/exe").ok()?.len();
-        let score = outweighing(ours, executable + HEAP_AND_LIBRARIES, memory_limit()?);
-        (score != ours).then(|| Self(score.to_string()))
+        Self::of_caller().map(Self::raised)
     }
 
-    /// Raising it takes no privilege. This only makes system calls.
-    pub(super) fn adopt(&self) {
-        if let Ok(file) = open(FILE, OFlag::O_WRONLY | OFlag::O_CLOEXEC, Mode::empty()) {
-            let _ = nix::unistd::write(file, self.0.as_bytes());
+    fn of_caller() -> Option<Self> {
+        let current = || std::fs::read_to_string(FILE).ok()?.trim().parse().ok();
+        REPLACED.get().copied().or_else(|| current().map(Self))
+    }
+
+    fn raised(self) -> Self {
+        match self {
+            // Our caller has asked that the job never be taken.
+            Self::EXEMPT => self,
+            Self(score) => Self((score + JOB_RAISE).min(Self::HIGHEST.0)),
         }
     }
+
+    /// Gives this process the score, without allocating.
+    fn set(self) -> Result<(), Errno> {
+        // The kernel ignores the spaces that pad the number.
+        let mut text = [b' '; 8];
+        let _ = write!(&mut text[..], "{}", self.0);
+        let file = open(FILE, OFlag::O_WRONLY | OFlag::O_CLOEXEC, Mode::empty())?;
+        nix::unistd::write(file, &text).map(drop)
+    }
 }
 
-/// The lowest score that puts even an empty process ahead of us.
-fn outweighing(ours: i64, footprint: u64, limit: u64) -> i64 {
-    if ours == EXEMPT {
-        // Our caller asked that the job never be taken.
-        return ours;
+/// Exempts this process and its later forks from the killer, if we have the right to
+/// (`CAP_SYS_RESOURCE`). Programs that we start do not inherit the exemption.
+pub fn exempt_us() {
+    if let Some(callers) = OomScore::of_caller()
+        && OomScore::EXEMPT.set().is_ok()
+    {
+        REPLACED.get_or_init(|| callers);
     }
-    let points = (footprint * 1000).div_ceil(limit.max(1));
-    ours.saturating_add_unsigned(points).min(HIGHEST)
 }
 
-/// The smallest of the machine's memory and the limits of our cgroups, in bytes.
-fn memory_limit() -> Option<u64> {
-    let mut limit = nix::sys::sysinfo::sysinfo().ok()?.ram_total();
-    let cgroups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
-    let Some((root, path, file)) = memory_cgroup(&cgroups) else {
-        return Some(limit);
-    };
-    // A container may see only its own cgroup, as the root.
-    for cgroup in Path::new(path).ancestors() {
-        let text = fs::read_to_string(Path::new(root).join(cgroup).join(file));
-        let bytes = text.unwrap_or_default().trim().parse();
-        limit = limit.min(bytes.unwrap_or(u64::MAX));
-    }
-    Some(limit)
-}
-
-/// The hierarchy that limits memory, our path in it, and the file that holds a limit.
-fn memory_cgroup(cgroups: &str) -> Option<(&str, &str, &str)> {
-    let version_1 = cgroups
-        .lines()
-        .find_map(|line| line.split_once(":memory:/"));
-    if let Some((_, path)) = version_1 {
-        return Some(("/sys/fs/cgroup/memory", path, "memory.limit_in_bytes"));
-    }
-    let path = cgroups.lines().find_map(|line| line.strip_prefix("0::/"))?;
-    Some(("/sys/fs/cgroup", path, "memory.max"))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_score_rises_by_no_more_than_it_must() {
-        assert_eq!(outweighing(0, 16 << 20, 32 << 30), 1);
-        assert_eq!(outweighing(-997, 16 << 20, 512 << 20), -965);
-        assert_eq!(outweighing(999, 16 << 20, 64 << 20), HIGHEST);
-        assert_eq!(outweighing(EXEMPT, 16 << 20, 64 << 20), EXEMPT);
-    }
-
-    #[test]
-    fn both_versions_of_cgroups_are_read() {
-        let path_and_file = |cgroups| memory_cgroup(cgroups).map(|found| (found.1, found.2));
-        assert_eq!(path_and_file("0::/a/b\n"), Some(("a/b", "memory.max")));
-        assert_eq!(
-            path_and_file("4:memory:/c\n1:cpu:/\n0::/\n"),
-            Some(("c", "memory.limit_in_bytes"))
-        );
+/// Gives a child that is about to exec `score`, or else our caller's.
+///
+/// A failure counts only if the program would keep our exemption, and so could hang the host.
+pub(super) fn set_for_program(score: Option<OomScore>) -> Result<(), Errno> {
+    match (score, REPLACED.get()) {
+        (score, Some(callers)) => score.unwrap_or(*callers).set(),
+        (Some(score), None) => score.set().or(Ok(())),
+        (None, None) => Ok(()),
     }
 }

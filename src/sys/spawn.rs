@@ -1,7 +1,7 @@
 //! Starts a program as `posix_spawn` does, but with steps of our own before the `exec`.
 //! A `fork` here would be a tenth of a hand-over.
 
-use super::oom::OomScore;
+use super::oom::{self, OomScore};
 use super::pid::{Group, Pid};
 use super::tripwire::Tripwire;
 use super::tty::Tty;
@@ -129,8 +129,8 @@ pub struct Setup<'a> {
     pub tripwire: &'a Tripwire,
     /// Given to its group.
     pub terminal: Option<&'a Tty>,
-    /// Its `oom_score_adj`, if that is not ours.
-    pub oom_score: Option<&'a OomScore>,
+    /// Its `oom_score_adj`, if that is not our caller's.
+    pub oom_score: Option<OomScore>,
     /// Its standard input, output and error, where they are not ours.
     pub streams: [Option<BorrowedFd<'a>>; 3],
 }
@@ -143,9 +143,7 @@ impl Setup<'_> {
         if let Some(terminal) = self.terminal {
             terminal.give_to(Group::ours());
         }
-        if let Some(oom_score) = self.oom_score {
-            oom_score.adopt();
-        }
+        oom::set_for_program(self.oom_score)?;
         inherited::restore();
         for (number, stream) in (0..).zip(self.streams) {
             if let Some(stream) = stream {

@@ -1,5 +1,6 @@
 //! A cgroup for one test, in version 1 if the host mounts that controller so, else in version 2.
 
+use crate::support::harness::{Room, Running};
 use crate::support::{fresh_name, until};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -8,6 +9,10 @@ use std::io::Write;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use tempfile::NamedTempFile;
+
+/// A wrapper that takes away the right to lower an OOM score, as a container does.
+pub const WITHOUT_OOM_EXEMPTION: &str = "setpriv --bounding-set -sys_resource";
 
 pub struct Cgroup {
     folder: PathBuf,
@@ -42,6 +47,11 @@ impl Cgroup {
 
     pub fn limit_memory(&self, limit: &str) {
         self.write(self.either("memory.limit_in_bytes", "memory.max"), limit);
+    }
+
+    /// Has the OOM killer take all of its processes at once, as Kubernetes does. Version 2 only.
+    pub fn set_oom_group(&self) {
+        self.write("memory.oom.group", "1");
     }
 
     pub fn has_run_out_of_memory(&self) -> bool {
@@ -98,5 +108,37 @@ impl Drop for Cgroup {
             }
             fs::remove_dir(&self.folder).is_ok()
         });
+    }
+}
+
+/// A leader whose memory limit is lowered, and whose job then fills it with processes that are
+/// each far smaller than ours, and each in a new process group.
+pub struct OutOfMemory {
+    pub cgroup: Cgroup,
+    /// Takes up most of the limit, so that a few dozen processes fill the rest. The limit itself
+    /// cannot be small: 30% of it must outweigh an unoptimised build of lead-exec.
+    ballast: NamedTempFile,
+}
+
+impl OutOfMemory {
+    pub fn new() -> Self {
+        Self {
+            cgroup: Cgroup::new("memory"),
+            ballast: NamedTempFile::new_in("/dev/shm").unwrap(),
+        }
+    }
+
+    pub fn lead(&self, room: &Room, wrapper: &str, options: &str) -> Running {
+        let script = "head -c 112M /dev/zero >$BALLAST; hold go
+            exec sh -c 'for n in $(seq 200); do timeout 1000 sleep 1000 & done; wait'";
+        let mut job = room.job_under(wrapper, "a", &format!("-v {options}"), script);
+        job.env("BALLAST", self.ballast.path());
+        room.lead(self.cgroup.confine(&mut job))
+    }
+
+    pub fn strike(&self, room: &Room) {
+        self.cgroup.limit_memory("128M");
+        room.write("go", "");
+        until("memory runs out", || self.cgroup.has_run_out_of_memory());
     }
 }

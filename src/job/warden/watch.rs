@@ -62,14 +62,14 @@ impl<'a> Watch<'a> {
             variables: &start.win.variables(),
             tripwire: &tripwire,
             terminal: tty.as_ref(),
-            oom_score: guards.oom_score.as_ref(),
+            oom_score: guards.oom_score,
             streams: [None; 3],
         };
         // While this waits for the `exec`, no code of the job runs, and the backstop is set.
         let (main, failure) = spawn(&plan.program.invocation, &setup)?;
         let failure_to_start = failure.map(|failure| match failure {
             Failure::Exec(error) => plan.program.explain(&error),
-            Failure::Setup(error) => Fatal::internal(format!("cannot arm the tripwire: {error}")),
+            Failure::Setup(error) => Fatal::internal(format!("cannot guard the job: {error}")),
         });
         let _ = channel.send(&Notice::Started(main));
         Ok(Self {

@@ -1,6 +1,7 @@
 //! The job's whole tree is stopped in time, whatever happens to lead-exec.
 //! `tests/mutants.sh` shows that each mechanism has a test here that fails without it.
 
+mod cgroups;
 mod draining;
 mod groups;
 mod on_stop;

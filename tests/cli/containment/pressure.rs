@@ -1,83 +1,43 @@
-//! Shortages of memory, CPU time, processes and descriptors.
+//! Shortages of memory, descriptors and disk space.
 
-use super::await_tripwires;
-use crate::support::cgroup::Cgroup;
 use crate::support::harness::*;
 
+const SCORE: &str = "cat /proc/self/oom_score_adj";
+
 #[test]
-fn only_the_jobs_oom_score_is_raised() {
+fn the_jobs_oom_score_is_the_callers_plus_300_up_to_the_highest() {
     let room = Room::local();
-    let script = "cat /proc/{$PPID,$$}/oom_score_adj";
-    let ended = room.job_under("choom -n 500 --", "a", "", script).run();
-    let (warden, job) = ended.stdout.trim().split_once('\n').unwrap();
-    assert_eq!(warden, "500");
-    assert!(job.parse::<u32>().unwrap() > 500);
+    for (callers, jobs) in [(200, "500\n"), (900, "1000\n")] {
+        let wrapper = format!("choom -n {callers} --");
+        let ended = room.job_under(&wrapper, "a", "", SCORE).run().exits(0);
+        assert_eq!(ended.stdout, jobs);
+    }
 }
 
 #[test]
-#[ignore = "needs root"]
-fn the_oom_killer_takes_the_job_and_not_us_as_root() {
+fn the_oom_score_of_a_nested_job_counts_from_the_outer_jobs() {
     let room = Room::local();
-    let cgroup = Cgroup::new("memory");
-    cgroup.limit_memory("64M");
-    // Each worker is far smaller than we are.
-    let script = "beat; exec sh -c 'for n in $(seq 600); do sleep 100 & done; wait'";
-    let leader = room.lead(cgroup.confine(&mut room.job("a", "-v --ttl 1h --grace 1", script)));
-    until("memory runs out", || cgroup.has_run_out_of_memory());
-    let _ = nix::sys::signal::kill(leader.pid(), Signal::SIGTERM);
-    let ended = leader.end().says("the job died of").says("resigned");
-    assert!(!ended.stderr.contains("warden"), "{ended:?}");
+    let script = format!("lead-exec --room inner -- {SCORE}");
+    let ended = room.job_under("choom -n 200 --", "a", "", &script).run();
+    assert_eq!(ended.exits(0).stdout, "800\n");
 }
 
 #[test]
-#[ignore = "needs root"]
-fn busy_workers_are_killed_in_time_under_a_cpu_quota_as_root() {
+fn hooks_get_the_callers_oom_score() {
     let room = Room::local();
-    let cgroup = Cgroup::new("cpu");
-    let script = "trap '' TERM; set -m
-        spin() { while :; do for ((k = 0; k < 300; k++)); do :; done; beat; done; }
-        for n in {1..32}; do (until [ -e go ]; do nap; done; spin) & done
-        beat; wait";
-    // As in a container, the warden may not raise its priority.
-    let mut job = room.job_under("setpriv --bounding-set -sys_nice", "a", "--ttl 5", script);
-    let leader = room.lead(cgroup.confine(&mut job));
-    await_tripwires(leader.warden(), 32);
-    let _standby = room.standby();
-    cgroup.limit_to_a_tenth_of_a_cpu();
-    leader.signal(Signal::SIGSTOP);
-    room.write("go", "");
-    room.assert_takeover();
-    until("the job is gone", || room.job_processes("a").is_empty());
-    assert_eq!(room.history(), ["a", "b"]);
-}
-
-#[test]
-#[ignore = "needs root"]
-fn at_the_process_limit_on_stop_waits_for_the_job_to_make_room_as_root() {
-    let room = Room::local();
-    let cgroup = Cgroup::new("pids");
-    let mut job = room.job(
-        "a",
-        "--on-stop >stopped",
-        "trap '' TERM; work & work & work",
-    );
-    let mut leader = room.lead(cgroup.confine(&mut job));
-    until("all five run", || cgroup.processes().len() == 5);
-    cgroup.limit_processes(5);
-    room.assert_survives(&mut leader, Kind::Local.ttl());
-    leader.signal(Signal::SIGKILL);
-    room.await_file("stopped");
-}
-
-#[test]
-#[ignore = "needs root"]
-fn with_no_room_for_a_thread_or_a_command_it_still_says_why_as_root() {
-    let room = Room::local();
-    let cgroup = Cgroup::new("pids");
-    let leader = room.lead(cgroup.confine(&mut room.job("a", "--on-stop true", "work")));
-    cgroup.limit_processes(0);
-    let ended = leader.terminate().dies_of(Signal::SIGTERM);
-    ended.says("--on-stop could not start");
+    let hooks = ["only-if", "health-cmd", "on-stop", "on-finish"];
+    let mut command = room.program("choom");
+    command.args(["-n", "200", "--", BINARY, "--health-interval", "2"]);
+    for hook in hooks {
+        command.args([format!("--{hook}"), format!("{SCORE} >>{hook}")]);
+    }
+    // A job that dies of a signal sets off `--on-stop`.
+    let job = "until [ -s health-cmd ]; do sleep 0.1; done; kill $$";
+    let ended = command.args(["--", "sh", "-c", job]).run();
+    ended.dies_of(Signal::SIGTERM);
+    for hook in hooks {
+        assert_eq!(room.read(hook).lines().next(), Some("200"), "{hook}");
+    }
 }
 
 #[test]
@@ -92,22 +52,6 @@ fn too_few_descriptors_are_an_error_and_never_a_crash() {
         ended.status.success()
     };
     assert!((4..40).find(runs_with).is_some());
-}
-
-#[test]
-#[ignore = "needs root"]
-fn a_job_that_is_thawed_after_its_lease_is_killed_as_root() {
-    let room = Room::local();
-    let cgroup = Cgroup::new("freezer");
-    let script = "trap 'touch warned' TERM; setsid -f bash -c work; work";
-    let leader = room.lead(cgroup.confine(&mut room.job("a", "", script)));
-    let _standby = room.standby();
-    cgroup.set_frozen(true);
-    room.assert_takeover();
-    cgroup.set_frozen(false);
-    leader.end().exits(122);
-    assert_eq!(room.job_processes("a"), []);
-    assert!(!room.path("warned").exists(), "it was given a grace");
 }
 
 #[test]
