@@ -40,26 +40,26 @@ mutate "the reserve of descriptors" more_groups_than_descriptors_are_still_stopp
     's/highest_descriptor() + RESERVE < limit/highest_descriptor() < limit/'
 mutate "the caller's limit on descriptors" the_next_job_gets_the_callers_limit_and_priority src/sys/inherited.rs \
     '/restore_limit/d'
-mutate "the caller's priority" the_next_job_gets_the_callers_limit_and_priority src/sys/inherited.rs '/priority::restore/d'
+mutate "the caller's priority" the_next_job_gets_the_callers_limit_and_priority src/sys/inherited.rs '/restore_priority/d'
 mutate "the head start" only_a_costly_tree_is_killed_early src/core/warden/mod.rs '/head_start.learn/d'
 mutate "the warden's command line" the_wardens_command_line_names_neither_us_nor_the_job src/sys/fork.rs '/retitle/d'
 mutate "the job's OOM score" under_a_lowered_limit_the_oom_killer_takes_the_job_and_not_us_as_root src/sys/spawn.rs '/oom::set_for_program/d'
-mutate "the doorbell" the_candidate_is_stopped_and_the_warden_killed src/job/warden/watch.rs '/doorbell.arm_to_continue/d'
+mutate "waking the candidate" the_candidate_is_stopped_and_the_warden_killed src/job/warden/supervisor.rs '/candidate_waker.arm_to_continue/d'
 mutate "the SIGCONT timer" containment::both_are_stopped src/sys/timers.rs 's/timer(Signal::SIGCONT)/timer(Signal::SIGWINCH)/'
 mutate "the SIGKILL timer" containment::the_warden_hangs src/sys/timers.rs 's/timer(Signal::SIGKILL)/timer(Signal::SIGWINCH)/'
 mutate "the warden's sweep" containment::the_candidate_is_killed src/job/tree_scan.rs '/tree::kill_descendants/d'
-mutate "the warden as subreaper" containment::the_candidate_is_killed src/job/warden/mod.rs '/adopt_orphans/d'
+mutate "the warden as subreaper" containment::the_candidate_is_killed src/job/warden/supervisor.rs '/adopt_orphans/d'
 mutate "the candidate as subreaper" containment::the_warden_is_killed src/job/reaper.rs '/adopt_orphans/d'
-mutate "SIGCONT after the stop signal" a_stopped_job_is_woken_to_clean_up src/job/warden/watch.rs \
+mutate "SIGCONT after the stop signal" a_stopped_job_is_woken_to_clean_up src/job/warden/supervisor.rs \
     's/stop_signal, Signal::CONT\]/stop_signal]/'
-mutate "SIGCONT after an operator's TERM" term_reaches_a_job_that_is_stopped src/job/warden/watch.rs \
+mutate "SIGCONT after an operator's TERM" term_reaches_a_job_that_is_stopped src/job/warden/supervisor.rs \
     '/self.signal_group(Signal::CONT)/d'
 mutate "the drain" a_worker_drains_after_term_has_ended_its_shell src/core/warden/mod.rs \
     's/if has_time && self.asked == Asked::Once/if false/'
-mutate "--on-stop by the candidate" it_runs_when_the_warden_is_killed src/job/stand_in.rs 's/self.on_stop.begin()/None/'
-mutate "--on-stop only once" it_goes_on_if_the_warden_dies_meanwhile src/job/mod.rs '/self.on_stop.follow/d'
-mutate "waiting for --on-stop" the_resign_waits_for_it src/job/warden/watch.rs '/self.await_on_stop/d'
-mutate "waiting for what --on-stop leaves" what_it_does_in_the_background_is_waited_for src/job/plan.rs \
+mutate "--on-stop by the candidate" it_runs_when_the_warden_is_killed src/job/stand_in.rs 's/children.on_stop.begin()/None/'
+mutate "--on-stop only once" it_goes_on_if_the_warden_dies_meanwhile src/job/handle.rs '/on_stop.follow/d'
+mutate "waiting for --on-stop" the_resign_waits_for_it src/job/warden/supervisor.rs '/self.await_on_stop/d'
+mutate "waiting for what --on-stop leaves" what_it_does_in_the_background_is_waited_for src/job/on_stop.rs \
     's/awaits_leftovers: true/awaits_leftovers: false/'
 mutate "a second try of --on-stop" at_the_process_limit_on_stop_waits_for_the_job_to_make_room_as_root src/job/on_stop.rs \
     's/&& !self.is_last_try/\&\& false/'

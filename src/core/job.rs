@@ -20,7 +20,7 @@ pub enum Progress {
     /// Some process outlives SIGKILL.
     Stuck,
     /// `--on-stop` failed or overran, for this cause, so work that is out of our reach may go on.
-    /// It comes before `Gone`.
+    /// This news comes before `Gone`.
     OnStopFailed(String),
     /// No process of the job is left.
     Gone(Outcome),
@@ -56,7 +56,7 @@ pub enum Hook {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Outcome {
-    /// The main process ended like this; `stopped` says why, if we had begun to stop it.
+    /// The main process ended with `status`. `stopped` says why, if we had begun to stop it.
     Ran {
         status: Exit,
         stopped: Option<StopReason>,

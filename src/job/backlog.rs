@@ -1,15 +1,15 @@
-//! Orders that wait for room in the warden's socket, as when it hangs or signals come in a storm.
+//! Orders that wait for room in the warden's channel, as when it hangs or signals flood in.
 
 use super::protocol::{Order, ToWarden};
 use crate::core::time::Moment;
-use crate::sys::socket::Unsent;
+use crate::sys::channel::SendError;
 use std::collections::VecDeque;
 use std::time::Duration;
 
 /// A warden that takes no order to stop for this long must be killed, which kills the job.
 const TIMEOUT: Duration = Duration::from_millis(250);
 
-/// It holds no order twice, so it stays short.
+/// A queue that holds no order twice, and so stays short.
 #[derive(Default)]
 pub struct Backlog {
     orders: VecDeque<Order>,
@@ -29,8 +29,8 @@ impl Backlog {
         }
     }
 
-    /// Sends as many as there is room for.
-    pub fn flush(&mut self, channel: &ToWarden) -> Result<(), Unsent> {
+    /// Sends as many orders as there is room for.
+    pub fn flush(&mut self, channel: &ToWarden) -> Result<(), SendError> {
         while let Some(order) = self.orders.front() {
             channel.send(order)?;
             self.orders.pop_front();
@@ -60,14 +60,11 @@ mod tests {
     use super::*;
     use crate::core::job::StopReason;
     use crate::core::signal::Signal;
-    use crate::job::protocol::ToCandidate;
-    use crate::sys::socket::{Incoming, Socket};
+    use crate::sys::channel::Incoming;
 
     #[test]
     fn orders_wait_for_room_and_a_stop_only_so_long() {
-        let (ours, theirs) = Socket::pair().unwrap();
-        let channel = ToWarden::over(ours);
-        let warden = ToCandidate::over(theirs);
+        let (channel, warden) = ToWarden::pair().unwrap();
         let reload = Order::SignalMain(Signal::HUP);
         let stop = Order::Stop(StopReason::LeaseLost);
         while channel.send(&reload).is_ok() {}
@@ -77,7 +74,7 @@ mod tests {
         for order in [reload, stop, reload, Order::Terminate] {
             backlog.push(now, order);
         }
-        assert_eq!(backlog.flush(&channel), Err(Unsent::NoRoom));
+        assert_eq!(backlog.flush(&channel), Err(SendError::NoRoom));
         assert!(!backlog.is_stop_overdue(now));
         assert!(backlog.is_stop_overdue(now + TIMEOUT));
 

@@ -1,44 +1,65 @@
 //! `--on-stop` for one job: it runs once, even if the warden dies and the candidate takes over.
 
-use super::runner::{self, Fault, Runner, Task};
+use super::program::{Plan, Win};
+use super::runner::{self, HookCommand, HookError, HookResult, Runner};
 use crate::core::exit::Exit;
+use crate::core::job::Progress;
 use crate::sys::pid::Pid;
 use crate::sys::process;
 use serde::{Deserialize, Serialize};
 
-/// What the warden tells the candidate, which so knows what is left to do.
+/// What the warden tells the candidate of `--on-stop`, so that the candidate can take over.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum OnStopNews {
-    /// It runs under this keeper, which outlives the warden.
+    /// The command runs under this keeper, which outlives the warden.
     Began(Pid),
-    /// It could not start, as the job may have used up the processes or the memory.
+    /// The command could not start, as the job may have used up the processes or the memory.
     Postponed,
     Ended(Result<(), String>),
 }
 
+impl OnStopNews {
+    /// What the election must hear, if the command has failed.
+    pub fn into_failure(self) -> Option<Progress> {
+        match self {
+            Self::Ended(Err(cause)) => Some(Progress::OnStopFailed(cause)),
+            Self::Began(_) | Self::Postponed | Self::Ended(Ok(())) => None,
+        }
+    }
+}
+
+#[derive(Default)]
 enum State {
+    #[default]
     Unneeded,
     Running(Runner),
-    /// It was started by the warden, and we are the candidate.
+    /// We are the candidate, and the warden has started the command under this keeper.
     RunningElsewhere(Pid),
     Postponed,
-    /// It has ended, well or not.
     Done,
 }
 
+#[derive(Default)]
 pub struct OnStop {
-    task: Option<Task>,
+    command: Option<HookCommand>,
     state: State,
     /// The job is gone, so a failure to start is final.
     is_last_try: bool,
 }
 
 impl OnStop {
-    pub fn new(task: Option<Task>) -> Self {
+    pub fn new(plan: &Plan, win: Win) -> Self {
+        let command = plan.on_stop.as_ref().map(|script| HookCommand {
+            shell: plan.program.invocation.shell(script),
+            variables: win.variables(),
+            limit: plan.limits.grace,
+            is_captured: false,
+            awaits_leftovers: true,
+            outlives_owner: true,
+        });
         Self {
-            task,
-            state: State::Unneeded,
-            is_last_try: false,
+            command,
+            ..Self::default()
         }
     }
 
@@ -50,7 +71,7 @@ impl OnStop {
         }
     }
 
-    /// A stop has begun.
+    /// Starts the command, unless it has been started.
     pub fn begin(&mut self) -> Option<OnStopNews> {
         match self.state {
             State::Unneeded | State::Postponed => self.start(),
@@ -58,16 +79,17 @@ impl OnStop {
         }
     }
 
-    /// Call it whenever something has changed, once the job is gone, until there is no `keeper`.
+    /// Tries a postponed command again, and notices a keeper that has vanished. Once the job is
+    /// gone, call it after each event until there is no `keeper`.
     pub fn after_job(&mut self) -> Option<OnStopNews> {
         match self.state {
             State::Postponed => {
                 self.is_last_try = true;
                 self.start()
             }
-            // The warden reaped it, and died before it could tell.
+            // The warden reaped the keeper, and died before it could tell.
             State::RunningElsewhere(keeper) if !process::is_child(keeper) => {
-                Some(self.end(Err(Fault::Failed(runner::UNWATCHED.to_owned()))))
+                Some(self.end(Err(HookError::Failed(runner::KEEPER_KILLED.to_owned()))))
             }
             _ => None,
         }
@@ -77,14 +99,14 @@ impl OnStop {
         if self.keeper() != Some(pid) {
             return None;
         }
-        let verdict = match &self.state {
-            State::Running(runner) => runner.verdict(),
-            _ => runner::verdict_from(status),
+        let result = match &self.state {
+            State::Running(runner) => runner.result(),
+            _ => runner::result_from(status),
         };
-        Some(self.end(verdict))
+        Some(self.end(result))
     }
 
-    /// For the candidate.
+    /// Keeps the candidate's state in step with the warden's.
     pub fn follow(&mut self, news: &OnStopNews) {
         self.state = match news {
             OnStopNews::Began(keeper) => State::RunningElsewhere(*keeper),
@@ -94,22 +116,22 @@ impl OnStop {
     }
 
     fn start(&mut self) -> Option<OnStopNews> {
-        Some(match Runner::start(self.task.as_ref()?) {
+        Some(match Runner::start(self.command.as_ref()?) {
             Ok(runner) => {
                 let keeper = runner.keeper;
                 self.state = State::Running(runner);
                 OnStopNews::Began(keeper)
             }
-            Err(fault) => self.end(Err(fault)),
+            Err(error) => self.end(Err(error)),
         })
     }
 
-    fn end(&mut self, verdict: runner::Verdict) -> OnStopNews {
-        if matches!(verdict, Err(Fault::NotStarted(_))) && !self.is_last_try {
+    fn end(&mut self, result: HookResult) -> OnStopNews {
+        if matches!(result, Err(HookError::NotStarted(_))) && !self.is_last_try {
             self.state = State::Postponed;
             return OnStopNews::Postponed;
         }
         self.state = State::Done;
-        OnStopNews::Ended(verdict.map_err(|fault| fault.to_string()))
+        OnStopNews::Ended(result.map_err(|error| error.to_string()))
     }
 }

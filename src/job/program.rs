@@ -1,8 +1,10 @@
-//! The user's command, with the environment that it gets.
+//! What to run, in which environment, and how to stop it.
 
 use crate::core::exit::{Exit, Fatal};
 use crate::core::lease::Term;
+use crate::core::signal::Signal;
 use crate::core::text::excerpt;
+use crate::core::warden::Limits;
 use crate::sys::process::describe;
 use crate::sys::spawn::Invocation;
 use serde::{Deserialize, Serialize};
@@ -10,8 +12,16 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io;
 
-/// Our secret, and what an outer lead-exec said of its own lease.
+/// Variables that the job does not inherit: our secret, and those of an outer lead-exec's lease.
 const NOT_INHERITED: [&str; 4] = ["LEAD_EXEC_TOKEN", "LEASE_TERM", "LEASE_SLOT", "LEASE_SLOTS"];
+
+#[derive(Serialize)]
+pub struct Plan {
+    pub program: Program,
+    pub stop_signal: Signal,
+    pub limits: Limits,
+    pub on_stop: Option<OsString>,
+}
 
 #[derive(Serialize)]
 pub struct Program {
@@ -20,8 +30,8 @@ pub struct Program {
 }
 
 impl Program {
-    /// `changes` are made to our own environment, where `None` removes.
-    /// `None` if there are no `words`.
+    /// The program gets our environment with `changes`, in which `None` removes a variable.
+    /// Gives `None` if there are no `words`.
     pub fn new(words: Vec<OsString>, changes: Vec<(&str, Option<String>)>) -> Option<Self> {
         let name = excerpt(&words.first()?.to_string_lossy());
         // systemd's variables that name us must name the job.
@@ -45,7 +55,7 @@ impl Program {
         Some(Self { name, invocation })
     }
 
-    /// Why its `exec` failed.
+    /// The exit status and the message for a failed `exec` of the program.
     pub fn explain(&self, error: &io::Error) -> Fatal {
         let (exit, cure) = match error.kind() {
             io::ErrorKind::NotFound if self.name.contains(' ') || self.name.contains("&&") => (
@@ -63,7 +73,7 @@ impl Program {
     }
 }
 
-/// What the job is told of its lease that is known only at the win.
+/// The job's variables that are known only once the lease is won.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Win {
     pub term: Term,

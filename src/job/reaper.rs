@@ -1,4 +1,4 @@
-//! The candidate's children. When a warden dies, what is left of the job becomes theirs.
+//! Makes the candidate a subreaper, so that it inherits and can kill the job if the warden dies.
 
 use crate::core::exit::Exit;
 use crate::sys::pid::Pid;
@@ -13,7 +13,7 @@ pub struct Reaper {
 }
 
 impl Reaper {
-    /// Call it before the first fork.
+    /// Call it before the first fork, so that every child that it finds is a bystander.
     pub fn open() -> io::Result<Self> {
         process::adopt_orphans()?;
         let mut reaper = Self {
@@ -27,7 +27,7 @@ impl Reaper {
         Ok(reaper)
     }
 
-    /// One child that has ended: ours or, as PID 1, anybody's orphan.
+    /// Reaps one child that has ended. As PID 1, that may be anybody's orphan.
     pub fn reap(&mut self) -> Option<(Pid, Exit)> {
         loop {
             let reaped = process::reap();
@@ -43,12 +43,12 @@ impl Reaper {
         }
     }
 
-    /// One pass of SIGKILL over what the tripwires have left.
+    /// Sends SIGKILL once to each process of the job that the tripwires have left.
     pub fn kill_job(&self, keepers: &[Pid]) {
         tree::kill_descendants(&[&self.bystanders, keepers].concat());
     }
 
-    /// Call it right after reaping.
+    /// Whether only bystanders and `keepers` are left. Call it right after reaping.
     pub fn is_job_gone(&self, keepers: &[Pid]) -> bool {
         self.is_childless || tree::has_only_children(&[&self.bystanders, keepers].concat())
     }

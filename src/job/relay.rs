@@ -6,14 +6,15 @@ use crate::core::exit::Exit;
 use crate::core::job::Outcome;
 use crate::core::signal::routing::{Arrival, Route, TerminalState};
 use crate::core::signal::{Signal, SignalSet};
+use crate::sys::inherited;
 use crate::sys::pid::{Group, Pid};
-use crate::sys::signals::{self, Deliver, Received};
+use crate::sys::signals::{Deliver, Received};
 
 pub struct Relay {
     terminal: Option<Terminal>,
-    /// What the current job has been passed.
+    /// The signals that the current job has been passed.
     relayed: SignalSet,
-    /// Our own group missed this Ctrl-C, because the job had the terminal.
+    /// A Ctrl-C that our own group missed, because the job had the terminal.
     missed_interrupt: Option<Signal>,
 }
 
@@ -31,12 +32,12 @@ impl Relay {
         Arrival {
             signal: received.signal,
             from_kernel: received.from_kernel,
-            is_ignored: signals::is_ignored_by_caller(received.signal),
+            is_ignored: inherited::is_ignored(received.signal),
             terminal: terminal.map_or(TerminalState::Absent, Terminal::state),
         }
     }
 
-    /// The order that passes it on to the job, if it is meant for the job.
+    /// The order that passes a signal on to the job, if the signal is meant for the job.
     pub fn pass_on(&mut self, arrival: Arrival) -> Option<Order> {
         let signal = arrival.signal;
         let order = match arrival.route() {

@@ -1,18 +1,17 @@
-//! Runs a command of the user's, such as a health check, with a time limit.
+//! Runs a hook's command, such as a health check, with a time limit.
 //!
 //! Each run has a process of its own, the keeper, which is to the command what the warden is to
 //! the job. Whatever the command does, its owner only forks once and later reaps one child.
 
-use super::protocol::Channel;
 use super::tree_scan::TreeScan;
 use crate::core::exit::Exit;
 use crate::core::signal::{Signal, SignalSet};
 use crate::core::text::excerpt;
 use crate::core::time::{Moment, brief};
+use crate::sys::channel::{Channel, Incoming};
 use crate::sys::pid::Pid;
 use crate::sys::process::{Reaped, describe, wait_for_input};
 use crate::sys::signals::Inbox;
-use crate::sys::socket::{Incoming, Socket};
 use crate::sys::spawn::{Failure, Invocation, Setup, spawn};
 use crate::sys::timers::WardenTimers;
 use crate::sys::tripwire::Tripwire;
@@ -24,24 +23,24 @@ use std::os::fd::AsFd;
 use std::time::Duration;
 
 /// How long a keeper goes on killing what the command left behind.
-pub const SWEEP_LIMIT: Duration = Duration::from_secs(1);
+pub const SWEEP_TIMEOUT: Duration = Duration::from_secs(1);
 /// This much of the end of a command's output is kept.
 const TAIL_SIZE: usize = 1024;
 
 /// The kernel kills a keeper that is still there this long after the command's limit.
 pub const OVERTIME: Duration = Duration::from_secs(2);
-pub const UNWATCHED: &str = "has no result, as a process that watched it was killed";
+pub const KEEPER_KILLED: &str = "has no result, as a process that watched it was killed";
 
-pub type Verdict = Result<(), Fault>;
+pub type HookResult = Result<(), HookError>;
 
-/// It reads on after the option's name: "exited with status 3".
+/// Why a hook failed, worded to follow the option's name: "exited with status 3".
 #[derive(Serialize, Deserialize)]
-pub enum Fault {
+pub enum HookError {
     NotStarted(String),
     Failed(String),
 }
 
-impl fmt::Display for Fault {
+impl fmt::Display for HookError {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::NotStarted(cause) => write!(out, "could not start: {cause}"),
@@ -50,68 +49,68 @@ impl fmt::Display for Fault {
     }
 }
 
-/// What a keeper's exit status tells a process that did not start it.
-pub fn verdict_from(status: Exit) -> Verdict {
+/// The result that a keeper's exit status implies, for a process that lacks the keeper's channel.
+pub fn result_from(status: Exit) -> HookResult {
     match status {
         Exit::SUCCESS => Ok(()),
-        Exit::Code(_) => Err(Fault::Failed("failed".to_owned())),
-        Exit::Signal(_) => Err(Fault::Failed(UNWATCHED.to_owned())),
+        Exit::Code(_) => Err(HookError::Failed("failed".to_owned())),
+        Exit::Signal(_) => Err(HookError::Failed(KEEPER_KILLED.to_owned())),
     }
 }
 
 #[derive(Serialize)]
-pub struct Task {
+pub struct HookCommand {
     pub shell: Invocation,
     pub variables: Vec<(&'static str, String)>,
     pub limit: Duration,
-    /// Its output is kept from ours, and its last line explains a failure.
+    /// The output is captured and not shown, and its last line explains a failure.
     pub is_captured: bool,
-    /// What it leaves in the background may use the rest of the limit, and is not killed at once.
+    /// Background processes may use the rest of the limit, and are not killed with the shell.
     pub awaits_leftovers: bool,
-    /// It is not ended when the `Runner` is dropped, or its owner dies.
+    /// The command runs on when the `Runner` is dropped, or its owner dies.
     pub outlives_owner: bool,
 }
 
 /// The owner's end of a run. The keeper must be reaped, even if this is dropped.
 pub struct Runner {
     pub keeper: Pid,
-    channel: Channel<(), Verdict>,
+    channel: Channel<(), HookResult>,
 }
 
 impl Runner {
-    pub fn start(task: &Task) -> Result<Self, Fault> {
-        let forked = fork::helper(c"lease-keeper", task, keep);
-        let (keeper, socket) = forked.map_err(|error| cannot_start(&error))?;
-        let channel = Channel::over(socket);
+    pub fn start(command: &HookCommand) -> Result<Self, HookError> {
+        let forked = fork::helper(c"lease-keeper", command, keep);
+        let (keeper, channel) = forked.map_err(|error| cannot_start(&error))?;
         Ok(Self { keeper, channel })
     }
 
-    /// Call it once the keeper has been reaped.
-    pub fn verdict(&self) -> Verdict {
+    /// The keeper's last message. Call it once the keeper has been reaped.
+    pub fn result(&self) -> HookResult {
         match self.channel.receive() {
-            Incoming::Message(verdict) => verdict,
-            Incoming::Nothing | Incoming::Closed => Err(Fault::Failed(UNWATCHED.to_owned())),
+            Incoming::Message(result) => result,
+            Incoming::Nothing | Incoming::Closed => {
+                Err(HookError::Failed(KEEPER_KILLED.to_owned()))
+            }
         }
     }
 }
 
-fn cannot_start(error: &io::Error) -> Fault {
-    Fault::NotStarted(describe(error))
+fn cannot_start(error: &io::Error) -> HookError {
+    HookError::NotStarted(describe(error))
 }
 
-/// The whole life of a keeper.
-fn keep(task: &Task, socket: Socket) -> Exit {
-    let owner = Channel::over(socket);
-    let verdict = match Keeper::start(task) {
-        Ok(keeper) => keeper.see_through(&owner).map_err(Fault::Failed),
+/// A keeper's `main`.
+fn keep(command: &HookCommand, owner: Channel<HookResult, ()>) -> Exit {
+    let result = match Keeper::start(command) {
+        Ok(keeper) => keeper.run(&owner).map_err(HookError::Failed),
         Err(error) => Err(cannot_start(&error)),
     };
-    let _ = owner.send(&verdict);
-    Exit::Code(verdict.is_err().into())
+    let _ = owner.send(&result);
+    Exit::Code(result.is_err().into())
 }
 
 struct Keeper<'a> {
-    task: &'a Task,
+    command: &'a HookCommand,
     ends_at: Moment,
     inbox: Inbox,
     _timers: WardenTimers,
@@ -122,8 +121,8 @@ struct Keeper<'a> {
 }
 
 impl<'a> Keeper<'a> {
-    fn start(task: &'a Task) -> io::Result<Self> {
-        let ends_at = clock::now() + task.limit;
+    fn start(command: &'a HookCommand) -> io::Result<Self> {
+        let ends_at = clock::now() + command.limit;
         process::start_own_group()?;
         process::adopt_orphans()?;
         let inbox = Inbox::open(SignalSet::of([Signal::CONT]))?;
@@ -132,22 +131,22 @@ impl<'a> Keeper<'a> {
         timers.set(ends_at, ends_at + OVERTIME)?;
         let tripwire = Tripwire::new()?;
         let input = descriptors::empty_input()?;
-        let (reader, writer) = task.is_captured.then(io::pipe).transpose()?.unzip();
+        let (reader, writer) = command.is_captured.then(io::pipe).transpose()?.unzip();
         let captured = writer.as_ref().map(AsFd::as_fd);
         let setup = Setup {
-            variables: &task.variables,
+            variables: &command.variables,
             tripwire: &tripwire,
             terminal: None,
             oom_score: None,
             streams: [Some(input.as_fd()), captured, captured],
         };
-        let (shell, failure) = spawn(&task.shell, &setup)?;
+        let (shell, failure) = spawn(&command.shell, &setup)?;
         if let Some(Failure::Setup(error) | Failure::Exec(error)) = failure {
             process::wait_for(shell);
             return Err(io::Error::other(format!("/bin/sh: {}", describe(&error))));
         }
         Ok(Self {
-            task,
+            command,
             ends_at,
             inbox,
             _timers: timers,
@@ -161,7 +160,7 @@ impl<'a> Keeper<'a> {
         })
     }
 
-    fn see_through(mut self, owner: &Channel<Verdict, ()>) -> Result<(), String> {
+    fn run(mut self, owner: &Channel<HookResult, ()>) -> Result<(), String> {
         let status = self.wait(owner);
         self.sweep();
         let cause = match status? {
@@ -175,13 +174,13 @@ impl<'a> Keeper<'a> {
         })
     }
 
-    fn wait(&mut self, owner: &Channel<Verdict, ()>) -> Result<Exit, String> {
+    fn wait(&mut self, owner: &Channel<HookResult, ()>) -> Result<Exit, String> {
         let mut shell_status = None;
         loop {
             while self.inbox.next().is_some() {}
             match (process::reap(), shell_status) {
                 (Reaped::Ended(pid, status), None) if pid == self.shell => {
-                    if !self.task.awaits_leftovers {
+                    if !self.command.awaits_leftovers {
                         return Ok(status);
                     }
                     shell_status = Some(status);
@@ -193,11 +192,11 @@ impl<'a> Keeper<'a> {
                 }
                 _ => {}
             }
-            if !self.task.outlives_owner && matches!(owner.receive(), Incoming::Closed) {
+            if !self.command.outlives_owner && matches!(owner.receive(), Incoming::Closed) {
                 return Err("was cancelled".to_owned());
             }
             if clock::now() >= self.ends_at {
-                let limit = brief(self.task.limit);
+                let limit = brief(self.command.limit);
                 return Err(match shell_status {
                     None => format!("did not end within {limit}"),
                     Some(_) => format!("left a process that did not end within {limit}"),
@@ -206,7 +205,7 @@ impl<'a> Keeper<'a> {
             self.output.read_some();
             self.scan.work(self.ends_at, &[]);
             let mut sources = vec![self.inbox.as_fd()];
-            sources.extend((!self.task.outlives_owner).then(|| owner.as_fd()));
+            sources.extend((!self.command.outlives_owner).then(|| owner.as_fd()));
             sources.extend(self.output.pipe.as_ref().map(AsFd::as_fd));
             let wake_at = self.scan.wake_by(self.ends_at);
             wait_for_input(&sources, Some(wake_at - clock::now()));
@@ -214,7 +213,7 @@ impl<'a> Keeper<'a> {
     }
 
     fn sweep(&mut self) {
-        let give_up_at = clock::now() + SWEEP_LIMIT;
+        let give_up_at = clock::now() + SWEEP_TIMEOUT;
         self.tripwire.trip();
         while clock::now() < give_up_at {
             match process::reap() {
@@ -231,7 +230,7 @@ impl<'a> Keeper<'a> {
 
 /// The end of a command's output.
 struct Tail {
-    /// `None` if it is not captured, or has been closed.
+    /// `None` if the output is not captured, or has been closed.
     pipe: Option<PipeReader>,
     bytes: Vec<u8>,
 }

@@ -1,59 +1,51 @@
-//! The candidate does a dead warden's work: it kills the rest of the job, and sees to `--on-stop`.
+//! The candidate does a dead warden's work: it kills the rest of the job, and runs `--on-stop`.
 
-use super::{Job, State};
+use super::children::Children;
+use super::on_stop::OnStopNews;
 use crate::core::exit::Exit;
 use crate::core::job::{Outcome, Progress, StopReason};
 use crate::core::signal::Signal;
 use crate::core::warden::KillLoop;
 use crate::sys::clock;
-use crate::sys::pid::Pid;
 
-impl Job {
-    pub(super) fn on_warden_died(&mut self) {
-        self.warden = None;
-        if let State::Running = self.state {
-            self.state = State::Orphaned(KillLoop::begin(clock::now()));
-            self.tell(Progress::Stopping(StopReason::WardenDied));
-            self.reaper.kill_job(&self.keepers());
-            let news = self.on_stop.begin();
-            self.tell_of_on_stop(news);
-        }
+#[derive(Clone, Copy)]
+pub enum StandIn {
+    /// What is left of the job has become our children.
+    Killing(KillLoop),
+    /// The job is gone, but `--on-stop` may still run.
+    AwaitingOnStop,
+}
+
+impl StandIn {
+    pub fn begin(children: &mut Children) -> (Self, Vec<Progress>) {
+        let stand_in = Self::Killing(KillLoop::begin(clock::now()));
+        let mut progress = vec![Progress::Stopping(StopReason::WardenDied)];
+        children.reaper.kill_job(&children.keepers());
+        let news = children.on_stop.begin();
+        progress.extend(news.and_then(OnStopNews::into_failure));
+        (stand_in, progress)
     }
 
-    /// Does the next step of a dead warden's work.
-    pub(super) fn stand_in(&mut self) {
-        if let State::Orphaned(kill_loop) = self.state {
-            self.kill_orphans(kill_loop);
-        }
-        if let State::Finishing = self.state {
-            let news = self.on_stop.after_job();
-            self.tell_of_on_stop(news);
-            if self.on_stop.keeper().is_none() {
-                self.on_gone(Outcome::Ran {
-                    status: Exit::Signal(Signal::KILL),
-                    stopped: Some(StopReason::WardenDied),
-                });
+    /// Does what can be done now. The work is over once this gives `Progress::Gone`.
+    pub fn step(&mut self, children: &mut Children) -> Vec<Progress> {
+        let mut progress = vec![];
+        if let Self::Killing(kill_loop) = self {
+            children.reaper.kill_job(&children.keepers());
+            progress.extend(children.reap());
+            if !children.reaper.is_job_gone(&children.keepers()) {
+                progress.extend(kill_loop.pass(clock::now()));
+                return progress;
             }
+            *self = Self::AwaitingOnStop;
         }
-    }
-
-    fn kill_orphans(&mut self, mut kill_loop: KillLoop) {
-        self.reaper.kill_job(&self.keepers());
-        self.reap();
-        if self.reaper.is_job_gone(&self.keepers()) {
-            self.state = State::Finishing;
-            return;
+        let news = children.on_stop.after_job();
+        progress.extend(news.and_then(OnStopNews::into_failure));
+        if children.on_stop.keeper().is_none() {
+            progress.push(Progress::Gone(Outcome::Ran {
+                status: Exit::Signal(Signal::KILL),
+                stopped: Some(StopReason::WardenDied),
+            }));
         }
-        if let Some(stuck) = kill_loop.pass(clock::now()) {
-            self.tell(stuck);
-        }
-        self.state = State::Orphaned(kill_loop);
-    }
-
-    /// Those of the user's commands, which are not the job's.
-    fn keepers(&self) -> Vec<Pid> {
-        let mut keepers = self.hooks.keepers();
-        keepers.extend(self.on_stop.keeper());
-        keepers
+        progress
     }
 }

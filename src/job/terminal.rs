@@ -5,7 +5,7 @@ use crate::core::signal::routing::TerminalState;
 use crate::sys::pid::{Group, Pid};
 use crate::sys::signals::Deliver;
 use crate::sys::tty::Tty;
-use crate::sys::{descriptors, signals};
+use crate::sys::{descriptors, inherited};
 
 pub struct Terminal {
     tty: Tty,
@@ -13,6 +13,7 @@ pub struct Terminal {
     pub job: Option<Group>,
     /// The job should have the terminal whenever our caller gives it to us.
     job_wants_it: bool,
+    /// We have given the terminal to the job, and not taken it back.
     lent: bool,
     hung_up_on_job: bool,
 }
@@ -38,7 +39,8 @@ impl Terminal {
         }
     }
 
-    /// Also if a group that the job passed it on to has ended. A shell may have taken it meanwhile.
+    /// Whether the job has the terminal, or passed it to a group that has ended. `lent` does not
+    /// tell, since a shell may have taken the terminal meanwhile.
     pub fn is_with_job(&self) -> bool {
         let is_jobs = |group: Group| Some(group) == self.job || group.is_empty();
         self.lent && self.tty.foreground().is_some_and(is_jobs)
@@ -49,9 +51,9 @@ impl Terminal {
     pub fn offer_to_new_job(&mut self) -> bool {
         let is_alone =
             Group::ours() == Group::led_by(Pid::ours()) && !descriptors::is_in_pipeline();
-        // Inside a shell's `$(...)` the job would get an error, not the stop by which we learn
-        // of its need.
-        let cannot_ask = signals::is_ignored_by_caller(Signal::TTIN);
+        // We learn that the job needs the terminal when TTIN stops it. Inside a shell's `$(...)`
+        // that signal is ignored, and the job would get an error.
+        let cannot_ask = inherited::is_ignored(Signal::TTIN);
         self.job_wants_it = cannot_ask || is_alone;
         self.job = None;
         self.hung_up_on_job = false;
@@ -66,14 +68,15 @@ impl Terminal {
         self.lent = false;
     }
 
-    /// Another member of our pipeline, such as a pager, was stopped for using the terminal.
+    /// Takes the terminal back for a member of our pipeline, such as a pager, that was stopped for
+    /// using it.
     pub fn return_to_pipeline(&mut self) {
         self.take_back();
         self.job_wants_it = false;
         Signal::CONT.send_to_group(Group::ours());
     }
 
-    /// We were continued, by `fg` or `bg`.
+    /// After `fg`, gives the terminal back to a job that wants it.
     pub fn on_continued(&mut self) {
         if let Some(job) = self.job.filter(|_| self.job_wants_it && self.tty.is_ours()) {
             self.tty.give_to(job);
@@ -81,7 +84,8 @@ impl Terminal {
         }
     }
 
-    /// Shows our caller what happened to the job. Gives the signals that its group needs now.
+    /// Suspends us with the job, so that our caller sees it. Gives the signals that the job's group
+    /// needs now.
     pub fn on_job_suspended(&mut self, signal: Signal) -> &'static [Signal] {
         let needs_terminal = matches!(signal, Signal::TTIN | Signal::TTOU);
         self.job_wants_it |= needs_terminal;

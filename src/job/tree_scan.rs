@@ -7,24 +7,24 @@ use crate::core::time::Moment;
 use crate::core::warden::TreeCost;
 use crate::sys::pid::Pid;
 use crate::sys::tree::Walk;
-use crate::sys::{clock, tree, usage};
+use crate::sys::{clock, cpu, tree};
 use std::time::Duration;
 
-/// Between the starts of two walks of a small tree. A shorter job is never walked.
+/// The time between the starts of two walks of a small tree. A shorter job is never walked.
 const INTERVAL: Duration = Duration::from_millis(200);
 /// The interval is at least this many times a walk's CPU time, which keeps us under 1% of a core.
-const THRIFT: u32 = 125;
+const REST_FACTOR: u32 = 125;
 const SLICE: Duration = Duration::from_millis(5);
 
-/// From this many processes on, those that are dying would keep us from killing the rest.
+/// In a tree of this many processes, the dying ones would take the CPU that we need for the rest.
 const LARGE: usize = 256;
 
 pub struct TreeScan {
     tripwires: Tripwires,
     state: State,
-    /// The most processes that a walk has come across.
+    /// The most processes that a walk has found.
     most_processes: usize,
-    /// `usage::time_in_queue` at the end of the last walk.
+    /// `cpu::time_in_queue` at the end of the last walk.
     queued: Option<Duration>,
 }
 
@@ -40,7 +40,7 @@ enum State {
 struct Pass {
     walk: Walk,
     began: Moment,
-    /// What each process is sent.
+    /// The signals that each process is sent.
     signals: Vec<Signal>,
     cpu_time: Duration,
 }
@@ -67,11 +67,11 @@ impl TreeScan {
 
     /// Begins a new walk, which sends `signals` to each process. Says whether it could.
     pub fn begin_walk(&mut self, signals: &[Signal]) -> bool {
-        // Frees the descriptors of a walk that is under way.
+        // Dropping a walk that is under way frees its descriptors for the new one.
         self.state = State::Over;
         self.tripwires.end_walk();
         let began = clock::now();
-        let cpu_time_before = usage::cpu_time();
+        let cpu_time_before = cpu::time_used();
         let Some(walk) = Walk::begin() else {
             if tree::is_visible() {
                 let until = began + INTERVAL;
@@ -79,12 +79,12 @@ impl TreeScan {
             }
             return false;
         };
-        self.queued.get_or_insert_with(usage::time_in_queue);
+        self.queued.get_or_insert_with(cpu::time_in_queue);
         self.state = State::Walking(Pass {
             walk,
             began,
             signals: signals.to_vec(),
-            cpu_time: usage::cpu_time() - cpu_time_before,
+            cpu_time: cpu::time_used() - cpu_time_before,
         });
         true
     }
@@ -98,18 +98,18 @@ impl TreeScan {
             return None;
         };
         let pause_at = latest.min(clock::now() + SLICE);
-        let cpu_time_before = usage::cpu_time();
+        let cpu_time_before = cpu::time_used();
         let is_done = pass.advance(&mut self.tripwires, pause_at, spared);
-        pass.cpu_time += usage::cpu_time() - cpu_time_before;
+        pass.cpu_time += cpu::time_used() - cpu_time_before;
         self.most_processes = self.most_processes.max(pass.walk.count());
-        let queued = usage::time_in_queue();
+        let queued = cpu::time_in_queue();
         let cost = TreeCost {
             processes: pass.walk.count().try_into().unwrap_or(u32::MAX),
             walk: pass.cpu_time + queued.saturating_sub(self.queued.unwrap_or(queued)),
             is_complete: is_done,
         };
         if is_done {
-            let until = pass.began + INTERVAL.max(pass.cpu_time * THRIFT);
+            let until = pass.began + INTERVAL.max(pass.cpu_time * REST_FACTOR);
             self.state = State::Resting { until };
             self.queued = Some(queued);
             self.tripwires.end_walk();
@@ -117,7 +117,7 @@ impl TreeScan {
         Some(cost)
     }
 
-    /// False once the killing has begun.
+    /// Whether the tree should be suspended before it is killed. False once the killing has begun.
     pub fn is_large(&self) -> bool {
         self.most_processes >= LARGE && !matches!(self.state, State::Over)
     }
@@ -133,7 +133,7 @@ impl TreeScan {
         };
         while let Some(member) = walk.next_member(spared) {
             member.signal(Signal::STOP);
-            self.tripwires.meet(&member);
+            self.tripwires.guard(&member);
             walk.descend(&member);
         }
         self.tripwires.trip();
@@ -148,11 +148,11 @@ impl TreeScan {
 }
 
 impl Pass {
-    /// Says whether the walk is done.
+    /// Walks on until `pause_at`, and says whether the walk is done.
     fn advance(&mut self, tripwires: &mut Tripwires, pause_at: Moment, spared: &[Pid]) -> bool {
         while let Some(member) = self.walk.next_member(spared) {
-            tripwires.meet(&member);
-            // The listing comes first, so that the clean-up commands that we set off are not hit.
+            tripwires.guard(&member);
+            // Children are listed first, so that clean-up commands which the signal starts miss it.
             self.walk.descend(&member);
             for signal in &self.signals {
                 member.signal(*signal);

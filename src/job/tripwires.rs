@@ -15,10 +15,11 @@ const RESERVE: u64 = 8;
 
 pub struct Tripwires {
     armed: HashMap<Group, Tripwire>,
-    /// The groups that the current walk has met, each with its place in the walk.
-    met: HashMap<Group, usize>,
+    /// The groups that the current walk has seen, each with its place in the walk.
+    seen: HashMap<Group, usize>,
     /// The main process's group, which has a tripwire already, and those of our own processes.
     excluded: Vec<Group>,
+    /// False once the current walk has run out of descriptors.
     has_room: bool,
 }
 
@@ -28,22 +29,22 @@ impl Tripwires {
         excluded.extend(Pid::parent().and_then(Pid::group));
         Self {
             armed: HashMap::new(),
-            met: HashMap::new(),
+            seen: HashMap::new(),
             excluded,
             has_room: true,
         }
     }
 
-    /// Guards the group of a process of the job.
-    pub fn meet(&mut self, member: &Member) {
+    /// Arms a tripwire for the group of `member`, unless it has one or is not the job's.
+    pub fn guard(&mut self, member: &Member) {
         let Some(group) = member.pid.group() else {
             return;
         };
-        if self.excluded.contains(&group) || self.met.contains_key(&group) {
+        if self.excluded.contains(&group) || self.seen.contains_key(&group) {
             return;
         }
         // A process can join a stranger's group, which must not be killed. A group is taken for
-        // the job's if its founder is, or has ended.
+        // the job's if its founder belongs to the job, or has ended.
         let is_jobs = |founder: Pid| founder == member.pid || !founder.exists();
         if !group.leader().is_some_and(is_jobs) {
             return;
@@ -60,18 +61,18 @@ impl Tripwires {
             }
             self.armed.insert(group, tripwire);
         }
-        self.met.insert(group, self.met.len());
+        self.seen.insert(group, self.seen.len());
     }
 
     /// Frees the tripwires of the groups that are gone.
     pub fn end_walk(&mut self) {
-        let met = std::mem::take(&mut self.met);
-        let is_alive = |group: &Group| met.contains_key(group) || !group.is_empty();
+        let seen = std::mem::take(&mut self.seen);
+        let is_alive = |group: &Group| seen.contains_key(group) || !group.is_empty();
         self.armed.retain(|group, _| is_alive(group));
         self.has_room = true;
     }
 
-    /// It goes by the groups' ids, so it does nothing where a reused one could not be told.
+    /// Sends SIGSTOP to every group, by id. Old kernels hide a reused id, so there it does not.
     pub fn suspend(&self) {
         if !tripwire::notices_ended_targets() {
             return;
@@ -87,7 +88,7 @@ impl Tripwires {
     pub fn trip(&mut self) {
         // Children go first: the kernel continues a suspended group whose parent dies.
         let mut armed: Vec<_> = self.armed.drain().collect();
-        armed.sort_by_key(|(group, _)| Reverse(self.met.get(group)));
+        armed.sort_by_key(|(group, _)| Reverse(self.seen.get(group)));
         for (_, tripwire) in &armed {
             tripwire.trip();
         }

@@ -38,9 +38,9 @@ pub(super) unsafe fn retitle(title: &CStr) {
 
 fn is_known_to_have_threads() -> bool {
     match std::fs::metadata("/proc/self/task") {
-        // It has a link from each thread's folder, besides the usual two.
+        // The folder has a link from each thread's folder, besides the usual two.
         Ok(threads) => threads.nlink() > 3,
-        // This changes nothing, and is refused if memory is shared.
+        // This call changes nothing, but is refused if a thread shares our memory.
         Err(_) => unshare(CloneFlags::CLONE_VM) == Err(nix::errno::Errno::EINVAL),
     }
 }
@@ -53,7 +53,7 @@ unsafe fn command_line() -> &'static mut [u8] {
     unsafe extern "C" {
         static program_invocation_name: *mut c_char;
     }
-    // Measured before the first change.
+    // The size is measured once, before anything has overwritten the arguments.
     static SIZE: OnceLock<usize> = OnceLock::new();
     let size = SIZE.get_or_init(|| std::env::args_os().map(|word| word.len() + 1).sum());
     // SAFETY: the C library points this at `argv[0]`, and the kernel lays the arguments out end to

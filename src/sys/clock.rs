@@ -18,7 +18,7 @@ pub fn wall() -> WallTime {
     SystemTime::now().into()
 }
 
-/// Tells this boot's clock readings from those of another boot. Only hex digits and `-`.
+/// The id that tells this boot's clock readings from another's. It holds only hex digits and `-`.
 pub fn boot_id() -> Result<String> {
     let id = std::fs::read_to_string("/proc/sys/kernel/random/boot_id")
         .context("cannot read the boot id; mount /proc")?;
@@ -57,7 +57,7 @@ impl HostClock {
 pub fn host_zone() -> Result<TimeZone> {
     match (TimeZone::try_system(), std::env::var_os("TZ")) {
         (Ok(zone), _) => Ok(zone),
-        // As the C library does on a host without `/etc/localtime`.
+        // The C library also takes UTC on a host without `/etc/localtime`.
         (Err(_), None) => Ok(TimeZone::UTC),
         (Err(_), Some(name)) => bail!(
             "TZ names the unknown time zone '{}'; {ZONE_CURE}",

@@ -1,4 +1,4 @@
-//! File descriptors as such.
+//! Our file descriptors: their limit, the standard streams, and closing them after a fork.
 
 use nix::sys::stat::{SFlag, fstat};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -22,14 +22,14 @@ pub fn raise_limit() -> u64 {
     getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)
 }
 
-/// For a child that is about to exec.
+/// Gives a child that is about to exec our caller's limit.
 pub(super) fn restore_limit() {
     if let Some(limit) = CALLERS_LIMIT.get() {
         let _ = setrlimit(Resource::Nofile, *limit);
     }
 }
 
-/// Whether the limits leave room for that many more.
+/// Whether the limits leave room for `count` more descriptors.
 pub fn can_open(count: usize) -> bool {
     let trials: io::Result<Vec<_>> = (0..count).map(|_| File::open("/proc/self")).collect();
     trials.is_ok()
@@ -43,7 +43,7 @@ pub fn empty_input() -> io::Result<OwnedFd> {
     }
 }
 
-/// For a forked helper, which must not take the lock that `eprintln!` does.
+/// Writes without the lock that `eprintln!` takes, on which a forked helper could hang.
 pub fn write_to_stderr(text: &str) {
     let _ = nix::unistd::write(io::stderr().as_fd(), text.as_bytes());
 }

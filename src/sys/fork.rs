@@ -1,9 +1,9 @@
 //! Processes that run our own code, without an `exec`.
 
+use super::channel::Channel;
 use super::pid::Pid;
 use super::process::{exit_now, wait_for, wait_for_input};
 use super::signals::{Deliver, block_all_but};
-use super::socket::Socket;
 use super::{arguments, descriptors};
 use crate::core::exit::Exit;
 use crate::core::signal::{Signal, SignalSet};
@@ -20,17 +20,17 @@ use std::os::fd::{AsFd, AsRawFd};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 /// Starts a process called `name`, which runs `main` and exits with what that returns. It has
-/// the other end of the returned socket, and no other descriptor that we opened.
+/// the other end of the returned channel, and no other descriptor that we opened.
 ///
-/// `main` captures nothing, and `data` is plain data, which is all that `Serialize` is asked for.
-/// So the child is handed neither a descriptor that was closed nor a lock that a thread of ours
-/// held. It would hang if it reached for a global one, as printing does.
-pub fn helper<Data: Serialize>(
+/// `main` captures nothing, and the `Serialize` bound makes sure that `data` is plain data. So the
+/// child gets neither a closed descriptor nor a lock that one of our threads held. `main` must take
+/// no global lock, as printing does, or it may hang.
+pub fn helper<Data: Serialize, Out, In>(
     name: &CStr,
     data: &Data,
-    main: fn(&Data, Socket) -> Exit,
-) -> io::Result<(Pid, Socket)> {
-    let (ours, theirs) = Socket::pair()?;
+    main: fn(&Data, Channel<In, Out>) -> Exit,
+) -> io::Result<(Pid, Channel<Out, In>)> {
+    let (ours, theirs) = Channel::pair()?;
     let child = move || {
         // SAFETY: of all that owns a descriptor, only `theirs` is used or dropped from here on.
         unsafe { descriptors::close_our_own_but(theirs.as_fd().as_raw_fd()) };
@@ -40,24 +40,24 @@ pub fn helper<Data: Serialize>(
         unsafe { arguments::retitle(name) };
         main(data, theirs)
     };
-    // SAFETY: the child has only plain data and its socket, as said above.
+    // SAFETY: the child has only plain data and its channel, as said above.
     let pid = unsafe { fork(child) }?;
     Ok((pid, ours))
 }
 
 /// Keeps the lock on `file` until this process has ended, even after an `exec`, and no longer.
 ///
-/// What we become inherits the lock. A second process holds it too, in case the first closes what
-/// it inherits, as `ssh` and `sudo` do, and unlocks it, in case the first leaves children behind.
+/// The program that we exec inherits the lock, but may close it, as `ssh` and `sudo` do, or pass it
+/// to children that outlive it. So a second process holds the lock too, and unlocks it when we end.
 pub fn keep_locked_until_we_end(file: &File) -> io::Result<()> {
-    let us = pidfd_open(Pid::ours().typed(), PidfdFlags::empty())?;
+    let us = pidfd_open(Pid::ours().to_rustix(), PidfdFlags::empty())?;
     let hold = || {
         block_all_but(SignalSet::default());
         while !wait_for_input(&[us.as_fd()], None) {}
         let _ = file.unlock();
         Exit::SUCCESS
     };
-    // Forked twice, so that what we become has no child that it does not know of.
+    // Forked twice, so that the program that we exec inherits no child.
     // SAFETY: the child only allocates and makes system calls.
     let go_between = || match unsafe { fork(hold) } {
         Ok(_) => Exit::SUCCESS,

@@ -6,8 +6,8 @@ use std::sync::OnceLock;
 
 pub use super::arguments::conceal_argument;
 
-pub(super) struct State {
-    pub ignored: SignalSet,
+struct State {
+    ignored: SignalSet,
     blocked: SignalSet,
     closed_streams: [bool; 3],
 }
@@ -24,7 +24,7 @@ static RECORD_AT_LOAD: extern "C" fn() = {
     record
 };
 
-pub(super) fn state() -> &'static State {
+fn state() -> &'static State {
     STATE.get_or_init(|| State {
         ignored: currently_ignored(),
         blocked: change_mask(libc::SIG_BLOCK, SignalSet::default()),
@@ -33,7 +33,12 @@ pub(super) fn state() -> &'static State {
     })
 }
 
-/// For a child that is about to exec.
+/// Whether our caller asked, as `nohup` does, that `signal` have no effect.
+pub fn is_ignored(signal: Signal) -> bool {
+    state().ignored.contains(signal)
+}
+
+/// Gives a process that is about to exec our caller's signal state, streams, limits and priority.
 pub(super) fn restore() {
     let state = state();
     for signal in Signal::all() {
@@ -47,6 +52,6 @@ pub(super) fn restore() {
         unsafe { libc::fcntl(fd, libc::F_SETFD, libc::FD_CLOEXEC) };
     }
     super::descriptors::restore_limit();
-    super::priority::restore();
+    super::cpu::restore_priority();
     change_mask(libc::SIG_SETMASK, state.blocked);
 }

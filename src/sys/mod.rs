@@ -2,7 +2,9 @@
 #![allow(unsafe_code)]
 
 mod arguments;
+pub mod channel;
 pub mod clock;
+pub mod cpu;
 pub mod descriptors;
 pub mod files;
 pub mod fork;
@@ -11,20 +13,17 @@ pub mod input;
 pub mod mechanisms;
 pub mod oom;
 pub mod pid;
-pub mod priority;
 pub mod process;
 mod procfs;
 pub mod readable;
 pub mod signals;
-pub mod socket;
 pub mod spawn;
 pub mod timers;
 pub mod tree;
 pub mod tripwire;
 pub mod tty;
-pub mod usage;
 
-// The unwinder is all that we would load libgcc_s for, at every start.
+// Linking the unwinder statically saves loading libgcc_s at every start.
 #[cfg(target_env = "gnu")]
 #[link(name = "gcc_eh", kind = "static", modifiers = "-bundle")]
 unsafe extern "C" {}

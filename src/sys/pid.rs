@@ -4,7 +4,7 @@ use rustix::io::Errno;
 use rustix::process;
 use serde::{Deserialize, Serialize};
 
-/// Always positive, so a signal to it never hits a group or everybody.
+/// A process id. It is always positive, so a signal to it never hits a group or every process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(try_from = "i32")]
 pub struct Pid(i32);
@@ -22,7 +22,7 @@ impl Pid {
         (number > 0).then_some(Self(number))
     }
 
-    /// For what `fork` or `clone` gave the parent.
+    /// The pid that `fork` or `clone` returned to the parent.
     pub(super) fn of_child(child: nix::unistd::Pid) -> Self {
         Self::new(child.as_raw()).expect("a child's pid is positive")
     }
@@ -31,7 +31,7 @@ impl Pid {
         Self(process::getpid().as_raw_pid())
     }
 
-    /// `None` if it is outside our namespace.
+    /// Our parent, or `None` if it is outside our namespace.
     pub fn parent() -> Option<Self> {
         Self::new(nix::unistd::getppid().as_raw())
     }
@@ -40,12 +40,12 @@ impl Pid {
         self.0 == 1
     }
 
-    /// Also if it is a zombie, or not ours to signal.
+    /// Whether the process exists, even as a zombie or as one that we may not signal.
     pub fn exists(self) -> bool {
-        process::test_kill_process(self.typed()) != Err(Errno::SRCH)
+        process::test_kill_process(self.to_rustix()) != Err(Errno::SRCH)
     }
 
-    /// `None` if it has been reaped.
+    /// The process's group, or `None` if the process has been reaped.
     pub fn group(self) -> Option<Group> {
         let group = nix::unistd::getpgid(Some(nix::unistd::Pid::from_raw(self.0)));
         group.ok().map(|group| Group(group.as_raw()))
@@ -55,12 +55,12 @@ impl Pid {
         self.0
     }
 
-    pub(super) fn typed(self) -> process::Pid {
+    pub(super) fn to_rustix(self) -> process::Pid {
         process::Pid::from_raw(self.0).expect("it is positive")
     }
 }
 
-/// Every group that was founded outside our namespace has the number 0.
+/// A process group. Every group that was founded outside our namespace has the number 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Group(pub(super) i32);
 
@@ -73,14 +73,16 @@ impl Group {
         Self(leader.0)
     }
 
-    /// The process that founded it, which may have ended.
+    /// The process that founded the group, which may have ended.
     pub fn leader(self) -> Option<Pid> {
         Pid::new(self.0)
     }
 
     pub fn is_empty(self) -> bool {
-        // To `kill`, group 1 means everybody.
+        // To `kill`, group 1 means every process.
         let leader = self.leader().filter(|leader| !leader.is_init());
-        leader.is_some_and(|pid| process::test_kill_process_group(pid.typed()) == Err(Errno::SRCH))
+        leader.is_some_and(|pid| {
+            process::test_kill_process_group(pid.to_rustix()) == Err(Errno::SRCH)
+        })
     }
 }

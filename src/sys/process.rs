@@ -15,7 +15,7 @@ pub fn adopt_orphans() -> io::Result<()> {
     Ok(nix::sys::prctl::set_child_subreaper(true)?)
 }
 
-/// So that a signal to our parent's group does not hit us too.
+/// Leaves our parent's process group, so that a signal to that group does not hit us too.
 pub fn start_own_group() -> io::Result<()> {
     Ok(process::setpgid(None, None)?)
 }
@@ -25,7 +25,8 @@ pub(super) fn exit_now(code: u8) -> ! {
     unsafe { libc::_exit(code.into()) }
 }
 
-/// Says whether any source has input, or has been closed. A signal's handler ends the wait early.
+/// Waits until a source has input or is closed, and says whether one did. A signal's handler ends
+/// the wait early.
 pub fn wait_for_input(sources: &[BorrowedFd], longest: Option<Duration>) -> bool {
     let mut sources: Vec<_> = sources
         .iter()
@@ -35,7 +36,7 @@ pub fn wait_for_input(sources: &[BorrowedFd], longest: Option<Duration>) -> bool
     poll(&mut sources, longest.as_ref()).is_ok_and(|ready| ready > 0)
 }
 
-/// An error's words, without its number.
+/// An error's text, without its number.
 pub fn describe(error: &io::Error) -> String {
     match error.raw_os_error() {
         Some(number) => nix::errno::Errno::from_raw(number).desc().to_owned(),
@@ -43,22 +44,22 @@ pub fn describe(error: &io::Error) -> String {
     }
 }
 
-/// Whether it is our child, alive or not yet reaped. If so, its id cannot be reused meanwhile.
+/// Whether `pid` is our child, alive or not yet reaped. If so, its id cannot be reused meanwhile.
 pub fn is_child(pid: Pid) -> bool {
     let only_look = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
-    process::waitid(WaitId::Pid(pid.typed()), only_look).is_ok()
+    process::waitid(WaitId::Pid(pid.to_rustix()), only_look).is_ok()
 }
 
 /// Reaps a child that is known to be ending. `None` if there is no such child.
 pub fn wait_for(child: Pid) -> Option<Exit> {
-    let wait = || process::waitpid(Some(child.typed()), WaitOptions::empty());
+    let wait = || process::waitpid(Some(child.to_rustix()), WaitOptions::empty());
     let (_, status) = rustix::io::retry_on_intr(wait).ok()??;
     Some(exit_of(status))
 }
 
 /// Reaps `child` if it has ended, and nobody else has reaped it.
 pub fn reap_if_ended(child: Pid) {
-    let _ = process::waitpid(Some(child.typed()), WaitOptions::NOHANG);
+    let _ = process::waitpid(Some(child.to_rustix()), WaitOptions::NOHANG);
 }
 
 pub enum Reaped {
@@ -68,9 +69,10 @@ pub enum Reaped {
     NoChildren,
 }
 
-/// Collects one child's change of state, without waiting. A process has one caller of this.
+/// Collects one child's change of state, without waiting. This takes any child's
+/// status, so only one place in a process may call it.
 pub fn reap() -> Reaped {
-    // Also children that end without SIGCHLD.
+    // `__WALL` includes children that end without SIGCHLD.
     let all = WaitOptions::from_bits_retain(libc::__WALL as u32);
     match process::wait(WaitOptions::NOHANG | WaitOptions::UNTRACED | all) {
         Ok(Some((pid, status))) => {

@@ -12,11 +12,11 @@ use std::io::Read;
 use std::os::fd::AsRawFd;
 use std::path::Path;
 
-/// A pid as `/proc` counts, which is not ours if it was mounted for an outer pid namespace.
+/// A pid as `/proc` shows it. It differs from a `Pid` if `/proc` belongs to an outer pid namespace.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Entry(i32);
+pub struct ProcPid(i32);
 
-impl Entry {
+impl ProcPid {
     pub fn ours() -> Option<Self> {
         Self::parse(fs::read_link("/proc/self").ok()?.to_str()?)
     }
@@ -26,21 +26,21 @@ impl Entry {
     }
 }
 
-/// One look at `/proc`.
-pub struct View {
+/// `/proc`, opened for one walk of our descendants.
+pub struct Procfs {
     pub us: Process,
     /// How many pid namespaces ours lies below that of `/proc`.
     depth: usize,
-    /// Everybody's children, on kernels that were built without `CONFIG_PROC_CHILDREN`.
-    scanned: Option<HashMap<Entry, Vec<Entry>>>,
+    /// The children of every process, on kernels that were built without `CONFIG_PROC_CHILDREN`.
+    scanned: Option<HashMap<ProcPid, Vec<ProcPid>>>,
 }
 
-impl View {
+impl Procfs {
     pub fn open() -> Option<Self> {
-        let us = Process::open(Entry::ours()?)?;
+        let us = Process::open(ProcPid::ours()?)?;
         let depth = match us.namespace_pids() {
             Some(pids) => pids.len().checked_sub(1)?,
-            None if us.entry.0 == Pid::ours().number() => 0,
+            None if us.id.0 == Pid::ours().number() => 0,
             None => return None,
         };
         let lists_children = Path::new("/proc/thread-self/children").exists();
@@ -48,74 +48,78 @@ impl View {
         Some(Self { us, depth, scanned })
     }
 
-    pub fn pid_of(&self, entry: Entry) -> Option<Pid> {
+    pub fn pid_of(&self, id: ProcPid) -> Option<Pid> {
         match self.depth {
-            0 => Pid::new(entry.0),
-            depth => Pid::new(*Process::open(entry)?.namespace_pids()?.get(depth)?),
+            0 => Pid::new(id.0),
+            depth => Pid::new(*Process::open(id)?.namespace_pids()?.get(depth)?),
         }
     }
 
-    pub fn children(&self, parent: &Process) -> Vec<Entry> {
+    pub fn children(&self, parent: &Process) -> Vec<ProcPid> {
         if let Some(scanned) = &self.scanned {
-            return scanned.get(&parent.entry).cloned().unwrap_or_default();
+            return scanned.get(&parent.id).cloned().unwrap_or_default();
         }
         // Each thread has a list of its own.
         let mut children = vec![];
-        for Entry(thread) in parent.threads() {
+        for ProcPid(thread) in parent.threads() {
             let list = parent.read(&format!("task/{thread}/children"));
-            children.extend(list.unwrap_or_default().split(' ').filter_map(Entry::parse));
+            children.extend(
+                list.unwrap_or_default()
+                    .split(' ')
+                    .filter_map(ProcPid::parse),
+            );
         }
         children
     }
 }
 
-fn entries_in(folder: &str) -> Vec<Entry> {
+fn ids_in(folder: &str) -> Vec<ProcPid> {
     let listing = fs::read_dir(folder).into_iter().flatten().flatten();
     listing
-        .filter_map(|file| Entry::parse(file.file_name().to_str()?))
+        .filter_map(|file| ProcPid::parse(file.file_name().to_str()?))
         .collect()
 }
 
-fn scan_for_children() -> HashMap<Entry, Vec<Entry>> {
+fn scan_for_children() -> HashMap<ProcPid, Vec<ProcPid>> {
     let mut children = HashMap::<_, Vec<_>>::new();
-    for process in entries_in("/proc").into_iter().filter_map(Process::open) {
+    for process in ids_in("/proc").into_iter().filter_map(Process::open) {
         let siblings = children.entry(process.parent).or_default();
-        siblings.push(process.entry);
+        siblings.push(process.id);
     }
     children
 }
 
-/// Its open folder keeps naming this process, even if the pid is reused.
+/// A process, held by its open folder in `/proc`, so that a reused pid is never taken for it.
 pub struct Process {
-    pub entry: Entry,
-    pub parent: Entry,
+    pub id: ProcPid,
+    pub parent: ProcPid,
     has_threads: bool,
     folder: File,
 }
 
 impl Process {
-    pub fn open(entry: Entry) -> Option<Self> {
-        let folder = File::open(format!("/proc/{}", entry.0)).ok()?;
+    pub fn open(id: ProcPid) -> Option<Self> {
+        let folder = File::open(format!("/proc/{}", id.0)).ok()?;
         let stat = read_at(&folder, "stat")?;
         // The line is `pid (name) state parent ...`, and a name can hold any byte.
         let (_, after_name) = stat.rsplit_once(") ")?;
         let mut fields = after_name.split(' ');
-        let parent = Entry::parse(fields.nth(1)?)?;
+        let parent = ProcPid::parse(fields.nth(1)?)?;
         let thread_count = fields.nth(15)?;
         Some(Self {
-            entry,
+            id,
             parent,
             has_threads: thread_count != "1",
             folder,
         })
     }
 
-    /// Also if it is a zombie.
+    /// Whether the process lives or is a zombie.
     pub fn exists(&self) -> bool {
         self.read("comm").is_some()
     }
 
-    /// `pid` must be its own. That is used only where the kernel cannot signal by the folder.
+    /// Signals the process through its folder, or by `pid` where the kernel cannot do that.
     pub fn signal(&self, signal: Signal, pid: Pid) {
         let fd = self.folder.as_raw_fd();
         let no_info = std::ptr::null::<libc::siginfo_t>();
@@ -129,15 +133,15 @@ impl Process {
         }
     }
 
-    fn threads(&self) -> Vec<Entry> {
+    fn threads(&self) -> Vec<ProcPid> {
         if self.has_threads {
-            entries_in(&format!("/proc/{}/task", self.entry.0))
+            ids_in(&format!("/proc/{}/task", self.id.0))
         } else {
-            vec![self.entry]
+            vec![self.id]
         }
     }
 
-    /// From the namespace of `/proc` inwards.
+    /// The process's pid in each namespace, from that of `/proc` inwards.
     fn namespace_pids(&self) -> Option<Vec<i32>> {
         let status = self.read("status")?;
         let pids = status
@@ -153,7 +157,7 @@ impl Process {
     }
 }
 
-/// `read_to_end` would first ask for the size, which `/proc` does not know.
+/// Reads a file in `folder`. `read_to_end` would first ask for a size that `/proc` does not know.
 fn read_at(folder: &File, name: &str) -> Option<String> {
     let mut file = File::from(openat(folder, name, OFlag::O_CLOEXEC, Mode::empty()).ok()?);
     let mut bytes = vec![];
@@ -173,11 +177,11 @@ mod tests {
 
     #[test]
     fn scanning_finds_a_child() {
-        let us = Entry::ours().unwrap();
+        let us = ProcPid::ours().unwrap();
         let mut child = Command::new("cat").stdin(Stdio::piped()).spawn().unwrap();
         let found = scan_for_children().remove(&us).unwrap();
         child.wait().unwrap();
-        assert!(found.contains(&Entry(child.id() as i32)));
+        assert!(found.contains(&ProcPid(child.id() as i32)));
         assert!(!found.contains(&us));
     }
 }

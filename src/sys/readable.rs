@@ -21,7 +21,7 @@ impl<T: AsFd> Readable<T> {
         })
     }
 
-    /// Waits for something new. Read all that there is before waiting again.
+    /// Waits for new input. Only input that arrives later ends the next wait, so read it all first.
     pub async fn wait_readable(&self) -> io::Result<()> {
         self.registration
             .readable()

@@ -3,7 +3,6 @@
 //! Our processes block signals and read them from a descriptor. A blocked signal is never
 //! discarded, so this also works as PID 1.
 
-use super::inherited;
 use super::pid::{Group, Pid};
 use crate::core::exit::Exit;
 use crate::core::signal::{Signal, SignalSet};
@@ -12,10 +11,10 @@ use nix::sys::signalfd::{SfdFlags, SigSet, SignalFd};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::ptr;
 
-// The core spells the numbers out. A few architectures, such as MIPS, have others.
+// `core::signal` hard-codes the numbers, which differ on a few architectures, such as MIPS.
 const _: () = assert!(Signal::CHLD.0 == libc::SIGCHLD && Signal::STOP.0 == libc::SIGSTOP);
 
-/// What the kernel does with a [`Signal`]. A process that has ended meanwhile is no error.
+/// The system calls on a [`Signal`]. Sending one to a process that has ended is no error.
 pub trait Deliver {
     fn send(self, process: Pid);
     fn send_to_group(self, group: Group);
@@ -33,7 +32,7 @@ impl Deliver for Signal {
     fn send_to_group(self, group: Group) {
         match group.leader() {
             _ if group == Group::ours() => kill(0, self),
-            // To `kill`, group 1 means everybody.
+            // To `kill`, group 1 means every process.
             Some(leader) if !leader.is_init() => kill(-leader.number(), self),
             Some(_) | None => {}
         }
@@ -140,11 +139,6 @@ impl AsFd for Inbox {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()
     }
-}
-
-/// Whether whoever started us asked, as `nohup` does, that this signal have no effect.
-pub fn is_ignored_by_caller(signal: Signal) -> bool {
-    inherited::state().ignored.contains(signal)
 }
 
 /// Ends the process as `exit` says. PID 1 cannot die of its own signal, so it exits 128+N.

@@ -1,5 +1,5 @@
 //! Starts a program as `posix_spawn` does, but with steps of our own before the `exec`.
-//! A `fork` here would be a tenth of a hand-over.
+//! The child shares our memory, since a `fork` would add a tenth to the time of a hand-over.
 
 use super::oom::{self, OomScore};
 use super::pid::{Group, Pid};
@@ -20,7 +20,7 @@ const PID_SIZE: usize = 11;
 /// A program with its arguments and environment. Every string ends in a NUL.
 #[derive(Serialize)]
 pub struct Invocation {
-    /// Never empty.
+    /// The program, and then its arguments.
     arguments: Vec<Vec<u8>>,
     variables: Vec<Vec<u8>>,
     /// Variables that hold the new process's own id, each with room for it.
@@ -65,16 +65,16 @@ impl Invocation {
 }
 
 /// The lists that `exec` takes, laid out so that it need not allocate.
-struct Layout {
+struct ExecLists {
     argv: Vec<*const c_char>,
-    /// Has room for the pid variables, and ends in a null pointer beyond it.
+    /// The environment. Its first places are left for `exec` to fill with the pid variables.
     envp: Vec<*const c_char>,
     pid_variables: Vec<Vec<u8>>,
     _added: Vec<Vec<u8>>,
 }
 
-impl Layout {
-    /// Must not outlive `invocation`.
+impl ExecLists {
+    /// The result points into `invocation`, and must not outlive it.
     fn of(invocation: &Invocation, added: &[(&str, String)]) -> Self {
         let is_replaced = |variable: &[u8]| {
             let name = variable.split(|byte| *byte == b'=').next();
@@ -115,19 +115,19 @@ impl Layout {
 
 /// Becomes the program, with the signal state and streams that we were started with.
 pub fn exec(invocation: &Invocation, added: &[(&str, String)]) -> std::io::Error {
-    let mut layout = Layout::of(invocation, added);
+    let mut lists = ExecLists::of(invocation, added);
     inherited::restore();
     // SAFETY: `invocation` is borrowed for the whole call.
-    unsafe { layout.exec() }.into()
+    unsafe { lists.exec() }.into()
 }
 
 /// What a new process gets, besides a process group of its own.
 pub struct Setup<'a> {
-    /// Added to its environment.
+    /// Variables that are added to its environment.
     pub variables: &'a [(&'a str, String)],
-    /// Armed to kill its group, before any of its code runs.
+    /// A tripwire that is armed to kill its group, before any of its code runs.
     pub tripwire: &'a Tripwire,
-    /// Given to its group.
+    /// A terminal that is given to its group.
     pub terminal: Option<&'a Tty>,
     /// Its `oom_score_adj`, if that is not our caller's.
     pub oom_score: Option<OomScore>,
@@ -136,7 +136,7 @@ pub struct Setup<'a> {
 }
 
 impl Setup<'_> {
-    /// Only makes system calls.
+    /// Sets up the calling process. It shares our memory, so this only makes system calls.
     fn apply(&self) -> std::io::Result<()> {
         process::start_own_group()?;
         self.tripwire.arm_to_kill(Group::ours())?;
@@ -163,14 +163,14 @@ pub enum Failure {
 
 /// Returns when the new process has become the program, or has failed to. Reap it in either case.
 pub fn spawn(invocation: &Invocation, setup: &Setup) -> std::io::Result<(Pid, Option<Failure>)> {
-    let mut layout = Layout::of(invocation, setup.variables);
+    let mut lists = ExecLists::of(invocation, setup.variables);
     // For a script without `#!`, the C library copies the list of arguments onto the stack.
-    let mut stack = vec![0; 256 * 1024 + size_of_val(&layout.argv[..])];
+    let mut stack = vec![0; 256 * 1024 + size_of_val(&lists.argv[..])];
     let mut failure = None;
     let child = Box::new(|| {
         failure = Some(match setup.apply() {
             // SAFETY: `invocation` is borrowed for the whole call.
-            Ok(()) => Failure::Exec(unsafe { layout.exec() }.into()),
+            Ok(()) => Failure::Exec(unsafe { lists.exec() }.into()),
             Err(error) => Failure::Setup(error),
         });
         1

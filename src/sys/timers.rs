@@ -21,7 +21,7 @@ pub struct WardenTimers {
 }
 
 impl WardenTimers {
-    /// SIGCONT must be unblocked.
+    /// Creates both timers, unset. The caller must leave SIGCONT unblocked.
     pub fn new() -> io::Result<Self> {
         // The kernel parks a periodic timer whose signal nobody handles.
         signal_hook::flag::register(libc::SIGCONT, Arc::new(AtomicBool::new(false)))?;

@@ -6,20 +6,21 @@
 
 use super::pid::{Group, Pid};
 use super::process;
-use super::procfs::{Entry, Process, View};
+use super::procfs::{ProcPid, Process, Procfs};
 use super::signals::Deliver;
 use crate::core::signal::Signal;
 use std::collections::HashSet;
 
+/// Whether `/proc` is there to show our descendants.
 pub fn is_visible() -> bool {
-    Entry::ours().is_some()
+    ProcPid::ours().is_some()
 }
 
-/// `None` if they cannot all be told.
+/// The pids of our children, or `None` if `/proc` does not show them all.
 pub fn own_children() -> Option<Vec<Pid>> {
-    let view = View::open()?;
-    let children = view.children(&view.us);
-    children.iter().map(|child| view.pid_of(*child)).collect()
+    let procfs = Procfs::open()?;
+    let children = procfs.children(&procfs.us);
+    children.iter().map(|child| procfs.pid_of(*child)).collect()
 }
 
 /// Whether we have children, and can see that all of them are among `these`.
@@ -37,7 +38,7 @@ pub fn kill_descendants(spared: &[Pid]) {
         return;
     };
     while let Some(member) = walk.next_member(spared) {
-        // The kill comes before the listing, to end the forking.
+        // A process is killed before its children are listed, so that it forks no more.
         member.signal(Signal::KILL);
         walk.descend(&member);
     }
@@ -45,28 +46,28 @@ pub fn kill_descendants(spared: &[Pid]) {
 
 /// A visit to each descendant, parents first. It may be paused between any two.
 pub struct Walk {
-    view: View,
-    family: HashSet<Entry>,
-    unvisited: Vec<Entry>,
+    procfs: Procfs,
+    family: HashSet<ProcPid>,
+    unvisited: Vec<ProcPid>,
 }
 
 impl Walk {
-    /// `None` without `/proc`.
+    /// Gives `None` without `/proc`.
     pub fn begin() -> Option<Self> {
-        let view = View::open()?;
+        let procfs = Procfs::open()?;
         Some(Self {
-            family: HashSet::from([view.us.entry]),
-            unvisited: view.children(&view.us),
-            view,
+            family: HashSet::from([procfs.us.id]),
+            unvisited: procfs.children(&procfs.us),
+            procfs,
         })
     }
 
-    /// Its children are visited only if it is passed to `descend`.
+    /// The next descendant. Its children are visited only if it is passed to `descend`.
     pub fn next_member(&mut self, spared: &[Pid]) -> Option<Member> {
         loop {
-            let entry = self.unvisited.pop()?;
-            let process = Process::open(entry);
-            let Some(pid) = self.view.pid_of(entry) else {
+            let id = self.unvisited.pop()?;
+            let process = Process::open(id);
+            let Some(pid) = self.procfs.pid_of(id) else {
                 continue;
             };
             let is_descendant = match &process {
@@ -75,20 +76,20 @@ impl Walk {
                 // `hidepid` hides some processes. Their children become ours when they die.
                 None => process::is_child(pid),
             };
-            if is_descendant && !spared.contains(&pid) && self.family.insert(entry) {
+            if is_descendant && !spared.contains(&pid) && self.family.insert(id) {
                 return Some(Member { pid, process });
             }
         }
     }
 
-    /// How many processes it has come across, visited or not.
+    /// How many processes the walk has found, visited or not.
     pub fn count(&self) -> usize {
         self.family.len() - 1 + self.unvisited.len()
     }
 
     pub fn descend(&mut self, member: &Member) {
         if let Some(process) = &member.process {
-            self.unvisited.extend(self.view.children(process));
+            self.unvisited.extend(self.procfs.children(process));
         }
     }
 }
@@ -100,7 +101,7 @@ pub struct Member {
 }
 
 impl Member {
-    /// False once it has been reaped, whoever has its pid now.
+    /// Whether the process is in `group`. False once it is reaped, even if its pid is reused.
     pub fn is_in(&self, group: Group) -> bool {
         self.pid.group() == Some(group) && self.process.as_ref().is_none_or(Process::exists)
     }
@@ -119,7 +120,7 @@ mod tests {
     use std::process::{Command, Stdio};
 
     #[test]
-    fn a_member_is_not_mistaken_for_the_heir_of_its_pid() {
+    fn a_member_is_not_mistaken_for_a_process_that_reuses_its_pid() {
         let mut child = Command::new("cat").stdin(Stdio::piped()).spawn().unwrap();
         let mut walk = Walk::begin().unwrap();
         let mut members = std::iter::from_fn(|| walk.next_member(&[]));

@@ -56,8 +56,8 @@ impl Tripwire {
         self.set(libc::F_SETFL, 0)
     }
 
-    /// False once its target has ended, even if the id is in use again. On old kernels it
-    /// stays true.
+    /// Whether the target still exists, even if its id has been reused. On old kernels this
+    /// stays true: see `notices_ended_targets`.
     pub fn has_target(&self) -> bool {
         // SAFETY: this command takes no argument, and the descriptor is open.
         unsafe { libc::fcntl(self.0[0].as_raw_fd(), libc::F_GETOWN) != 0 }

@@ -36,7 +36,7 @@ impl Tty {
         self.foreground() == Some(Group::ours())
     }
 
-    /// Works from the background too, because we block SIGTTOU.
+    /// Puts `group` in the foreground. We block SIGTTOU, so this works from the background too.
     pub fn give_to(&self, group: Group) {
         let _ = tcsetpgrp(&self.0, Pid::from_raw(group.0));
     }

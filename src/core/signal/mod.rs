@@ -5,11 +5,11 @@ pub mod routing;
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
-/// Those of signals 1 to 31.
+/// The names of signals 1 to 31.
 const NAMES: &str = "HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM STKFLT \
     CHLD CONT STOP TSTP TTIN TTOU URG XCPU XFSZ VTALRM PROF WINCH IO PWR SYS";
 
-/// From 1 to 64.
+/// A signal's number, from 1 to 64.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Signal(pub(crate) i32);
 
@@ -48,7 +48,7 @@ impl fmt::Display for Signal {
     }
 }
 
-/// In the kernel's layout: signal 1 is the lowest bit.
+/// A set of signals in the kernel's layout: signal 1 is the lowest bit.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct SignalSet(pub(crate) u64);
 

@@ -7,7 +7,7 @@ pub struct Arrival {
     pub signal: Signal,
     /// Sent by the kernel, as a terminal's signals are, and not by `kill`.
     pub from_kernel: bool,
-    /// Our caller asked, as `nohup` does, that it have no effect.
+    /// Our caller asked, as `nohup` does, that the signal have no effect.
     pub is_ignored: bool,
     pub terminal: TerminalState,
 }
@@ -17,7 +17,7 @@ pub enum TerminalState {
     Absent,
     HungUp,
     WithJob,
-    /// With our own group, or with somebody else's.
+    /// The terminal is with our own group, or with somebody else's.
     Elsewhere,
 }
 
@@ -60,17 +60,18 @@ impl Arrival {
         !self.is_ignored && (is_request || self.is_hang_up())
     }
 
-    /// Whether it begins a stop, as TERM does. A job may take QUIT as a request for a thread dump.
+    /// Whether the signal begins a stop, as TERM does. QUIT does not: a job may answer it with a
+    /// thread dump.
     pub fn interrupts(self) -> bool {
         !self.is_ignored && (self.signal == Signal::INT || self.is_hang_up())
     }
 
-    /// Whether it suspends a candidate that has no job.
+    /// Whether the signal suspends a candidate that has no job.
     pub fn suspends_standby(self) -> bool {
         !self.is_ignored && Signal::JOB_CONTROL.contains(&self.signal)
     }
 
-    /// Any other HUP asks for a reload.
+    /// Whether the signal is a terminal's hang-up. Any other HUP asks for a reload.
     fn is_hang_up(self) -> bool {
         self.signal == Signal::HUP
             && match self.terminal {

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-/// What the lease's margin allows for killing anyway.
+/// The time for killing that the lease's margin allows without a head start.
 const ALLOWED: Duration = Duration::from_millis(100);
-/// A process that is killed takes about this much CPU time to die, and we must share with it.
+/// The CPU time that a killed process takes to die, during which the warden may have to wait.
 const PER_PROCESS: Duration = Duration::from_micros(200);
 
 /// What one walk of the job's tree has shown so far.

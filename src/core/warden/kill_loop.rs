@@ -1,4 +1,4 @@
-//! The pace of repeated SIGKILL passes: eager at first, then patient with what will not die.
+//! The pace of repeated SIGKILL passes: fast at first, and slow once a process is stuck.
 
 use crate::core::job::Progress;
 use crate::core::time::Moment;
@@ -23,6 +23,7 @@ impl KillLoop {
         }
     }
 
+    /// Plans the next pass. Gives `Progress::Stuck` once, if the killing has taken too long.
     pub fn pass(&mut self, now: Moment) -> Option<Progress> {
         let stuck = now - self.began >= STUCK_AFTER;
         self.next_pass_at = now + Duration::from_millis(if stuck { 250 } else { 1 });

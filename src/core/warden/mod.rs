@@ -19,7 +19,7 @@ use std::time::Duration;
 pub const DEFAULT_LINGER: Duration = Duration::from_millis(500);
 /// After an operator's TERM, what the main process leaves behind gets at least this long to drain.
 const DRAIN: Duration = Duration::from_secs(60);
-/// After a definite loss a successor may be at work already.
+/// The longest grace once the lease is known to be lost, as a successor may be at work already.
 const GRACE_AFTER_LOSS: Duration = Duration::from_millis(750);
 
 #[derive(Clone, Copy, Debug, serde::Serialize)]
@@ -39,9 +39,9 @@ pub enum Input {
     Stop(StopReason),
     /// An operator's TERM is being passed on to the main process.
     Terminated,
-    /// So is an operator's INT, or a terminal's hang-up.
+    /// An operator's INT, or a terminal's hang-up, is being passed on.
     Interrupted,
-    /// No renewal will come again.
+    /// The candidate has died, so no renewal will come again.
     CandidateGone,
     /// The main process has been reaped. Others may live on.
     MainEnded(Exit),
@@ -74,7 +74,7 @@ enum Phase {
     Draining {
         until: Moment,
     },
-    /// `kill_by` is that of the deadline when the stop began: no renewal takes a stop back.
+    /// The job has had the stop signal. `kill_by` is fixed then, so no renewal takes a stop back.
     Stopping {
         grace_ends_at: Moment,
         kill_by: Moment,
@@ -84,7 +84,7 @@ enum Phase {
 
 /// How often an operator has sent TERM.
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Asked {
+enum StopRequests {
     Never,
     Once,
     Again,
@@ -96,18 +96,19 @@ pub struct WardenCore {
     deadline: Deadline,
     timeout_at: Option<Moment>,
     head_start: HeadStart,
-    /// The grace, and so little of the time for renewing that a healthy job is never stopped.
+    /// The most that the kill may begin early: the grace, plus so little of the time for renewing
+    /// that a healthy job is never stopped.
     longest_head_start: Duration,
     phase: Phase,
-    asked: Asked,
+    stop_requests: StopRequests,
     /// Why we began to stop the job, if its main process still ran.
     stopped: Option<StopReason>,
-    /// That of the main process.
+    /// The exit status of the main process, once it has ended.
     status: Option<Exit>,
 }
 
 impl WardenCore {
-    /// `None` if the job must not start, because it would be due to stop.
+    /// Gives `None` if the job must not start, because it is already due to stop.
     pub fn begin(now: Moment, deadline: Deadline, limits: Limits) -> Option<Self> {
         (now < deadline.stop_at).then(|| Self {
             limits,
@@ -116,7 +117,7 @@ impl WardenCore {
             head_start: HeadStart::default(),
             longest_head_start: limits.grace + (deadline.stop_at - now) / 8,
             phase: Phase::Running,
-            asked: Asked::Never,
+            stop_requests: StopRequests::Never,
             stopped: None,
             status: None,
         })
@@ -185,18 +186,18 @@ impl WardenCore {
             .map_or(expiring_at, |at| at.min(expiring_at))
     }
 
-    /// An operator who has asked for a stop should not wait for a long `--linger` to begin it.
+    /// How long leftovers may linger. After a TERM, a long `--linger` does not delay their signal.
     fn linger(&self) -> Duration {
-        match self.asked {
-            Asked::Never => self.limits.linger,
-            Asked::Once | Asked::Again => self.limits.linger.min(DEFAULT_LINGER),
+        match self.stop_requests {
+            StopRequests::Never => self.limits.linger,
+            StopRequests::Once | StopRequests::Again => self.limits.linger.min(DEFAULT_LINGER),
         }
     }
 
     fn on_terminated(&mut self, now: Moment) -> Vec<Output> {
-        self.asked = match self.asked {
-            Asked::Never => Asked::Once,
-            Asked::Once | Asked::Again => Asked::Again,
+        self.stop_requests = match self.stop_requests {
+            StopRequests::Never => StopRequests::Once,
+            StopRequests::Once | StopRequests::Again => StopRequests::Again,
         };
         match self.phase {
             Phase::Draining { .. } => self.stop(now, StopReason::Leftovers, self.limits.grace),
@@ -223,7 +224,7 @@ impl WardenCore {
                 self.stop(now, StopReason::LeaseExpiring, grace)
             }
             Phase::Running => self.stop(now, StopReason::Timeout, grace),
-            Phase::Lingering { .. } if has_time && self.asked == Asked::Once => {
+            Phase::Lingering { .. } if has_time && self.stop_requests == StopRequests::Once => {
                 let until = now + DRAIN.max(self.limits.linger);
                 self.phase = Phase::Draining { until };
                 vec![Output::Stop]

@@ -1,4 +1,4 @@
-//! The times that are too long, or too fine, for a test of the binary.
+//! Tests of the warden's times that are too long, or too fine, for a test of the binary.
 
 use super::*;
 
@@ -26,7 +26,7 @@ fn warden(stop_at: u64, linger: Duration) -> WardenCore {
     WardenCore::begin(at(0), deadline(stop_at), limits).unwrap()
 }
 
-/// It has been draining since 500 ms.
+/// A warden whose job has been draining since 500 ms.
 fn draining(stop_at: u64, linger: Duration) -> WardenCore {
     let mut warden = warden(stop_at, linger);
     warden.handle(at(0), Input::Terminated);

@@ -8,8 +8,8 @@ use nix::sys::time::TimeSpec;
 use std::io;
 use std::path::Path;
 
-/// By path, since closing a descriptor of the file would drop this process's locks on it.
-/// Listeners also look by the clock, so a failure only makes them slower.
+/// Touches the file by its path, since closing a descriptor would drop this process's locks on it.
+/// Listeners also poll, so a failure only makes them slower.
 pub fn ring(path: &Path) {
     let now = &TimeSpec::UTIME_NOW;
     let _ = utimensat(AT_FDCWD, path, now, now, UtimensatFlags::FollowSymlink);
@@ -23,7 +23,7 @@ impl Listener {
         Readable::new(inotify).map(Self)
     }
 
-    /// Doing it again follows a file that has been replaced.
+    /// Watches the file that is now at `path`. Call it again if that file is replaced.
     pub fn listen_to(&self, path: &Path) -> io::Result<()> {
         self.0.source.add_watch(path, AddWatchFlags::IN_ATTRIB)?;
         Ok(())

@@ -84,7 +84,7 @@ fn tripwires(warden: Pid) -> usize {
     let descriptors = fs::read_dir(format!("/proc/{warden}/fdinfo")).unwrap();
     let infos = descriptors.filter_map(|file| fs::read_to_string(file.ok()?.path()).ok());
     let ends = infos.filter(|info| is_armed(info)).count();
-    // Each has two ends. One is the main process's, and one the doorbell.
+    // Each has two ends. One is the main process's, and one wakes the candidate.
     (ends / 2).saturating_sub(2)
 }
 

@@ -1,32 +1,66 @@
-//! The warden's watch over one job, from its start until it is gone.
+//! The warden's supervision of one job, from its start until it is gone.
 
-use super::{Guards, Plan};
 use crate::core::exit::Fatal;
 use crate::core::job::{Outcome, Progress};
 use crate::core::report::Report;
-use crate::core::signal::Signal;
+use crate::core::signal::{Signal, SignalSet};
 use crate::core::text::printable;
 use crate::core::time::Moment;
 use crate::core::warden::{Input, Output, WardenCore};
 use crate::job::on_stop::{OnStop, OnStopNews};
+use crate::job::program::Plan;
 use crate::job::protocol::{Notice, Order, Start, ToCandidate};
 use crate::job::runner::OVERTIME;
 use crate::job::tree_scan::TreeScan;
+use crate::sys::channel::Incoming;
+use crate::sys::oom::OomScore;
 use crate::sys::pid::{Group, Pid};
 use crate::sys::process::{self, Reaped, wait_for_input};
-use crate::sys::signals::Deliver;
-use crate::sys::socket::Incoming;
+use crate::sys::signals::{Deliver, Inbox};
 use crate::sys::spawn::{Failure, Setup, spawn};
+use crate::sys::timers::WardenTimers;
 use crate::sys::tripwire::Tripwire;
 use crate::sys::tty::Tty;
-use crate::sys::{clock, descriptors, priority, tree};
-use anyhow::{Result, bail};
+use crate::sys::{clock, cpu, descriptors, tree};
+use anyhow::{Context, Result, bail, ensure};
 use std::os::fd::AsFd;
 
-/// This many processes could keep us from the CPU.
-const CROWD: u32 = 16;
+/// A job of this many processes could keep us from the CPU, so we raise our priority.
+const BUSY_TREE: u32 = 16;
 
-pub struct Watch<'a> {
+/// What the warden sets up once, before the first win, and uses for every job.
+pub struct Guards {
+    inbox: Inbox,
+    timers: WardenTimers,
+    /// Continues a stopped candidate if we die, so that it kills the rest of the job.
+    candidate_waker: Tripwire,
+    oom_score: Option<OomScore>,
+}
+
+impl Guards {
+    pub fn prepare() -> Result<Self> {
+        ensure!(
+            !Pid::ours().is_init(),
+            "the warden would be PID 1, which its own timer cannot kill; give unshare --fork"
+        );
+        process::start_own_group()?;
+        process::adopt_orphans()?;
+        Ok(Self {
+            inbox: Inbox::open(SignalSet::of([Signal::CONT]))?,
+            timers: WardenTimers::new().context("cannot create timers")?,
+            candidate_waker: Tripwire::new()?,
+            oom_score: OomScore::for_job(),
+        })
+    }
+
+    /// Disarms the guards between two jobs.
+    pub fn clear(&mut self) -> Result<()> {
+        self.timers.clear()?;
+        Ok(self.candidate_waker.disarm()?)
+    }
+}
+
+pub struct Supervisor<'a> {
     plan: &'a Plan,
     channel: &'a ToCandidate,
     candidate_alive: bool,
@@ -39,12 +73,12 @@ pub struct Watch<'a> {
     main: Option<Pid>,
     on_stop: OnStop,
     /// Why `--on-stop` failed, if the candidate could not be told.
-    untold: Option<String>,
+    unsent_failure: Option<String>,
     failure_to_start: Option<Fatal>,
     outcome: Option<Outcome>,
 }
 
-impl<'a> Watch<'a> {
+impl<'a> Supervisor<'a> {
     pub fn start(
         plan: &'a Plan,
         channel: &'a ToCandidate,
@@ -54,7 +88,7 @@ impl<'a> Watch<'a> {
     ) -> Result<Self> {
         guards.timers.set(core.wake_at(), core.backstop_at())?;
         if let Some(candidate) = Pid::parent() {
-            guards.doorbell.arm_to_continue(candidate)?;
+            guards.candidate_waker.arm_to_continue(candidate)?;
         }
         let tripwire = Tripwire::new()?;
         let tty = start.with_terminal.then(Tty::controlling).flatten();
@@ -81,17 +115,17 @@ impl<'a> Watch<'a> {
             scan: TreeScan::of(main),
             core,
             main: Some(main),
-            on_stop: plan.on_stop_after(start.win),
-            untold: None,
+            on_stop: OnStop::new(plan, start.win),
+            unsent_failure: None,
             failure_to_start,
             outcome: None,
         })
     }
 
-    pub fn see_through(mut self) -> Result<Outcome> {
+    pub fn run(mut self) -> Result<Outcome> {
         let outcome = self.watch_job()?;
         self.await_on_stop()?;
-        if let Some(cause) = self.untold {
+        if let Some(cause) = self.unsent_failure {
             let message = printable(&Report::OnStopFailed(cause).message(""));
             descriptors::write_to_stderr(&format!("lead-exec: {message}\n"));
             bail!("a candidate that has not heard of it must not resign");
@@ -117,11 +151,12 @@ impl<'a> Watch<'a> {
         }
     }
 
-    /// The job is gone, so its deadline no longer binds. The keeper enforces the grace.
+    /// Waits for `--on-stop` once the job is gone. The job's deadline no longer binds, and the
+    /// keeper enforces the grace.
     fn await_on_stop(&mut self) -> Result<()> {
         loop {
             let news = self.on_stop.after_job();
-            self.tell_of_on_stop(news);
+            self.send_on_stop_news(news);
             if self.on_stop.keeper().is_none() {
                 return Ok(());
             }
@@ -150,7 +185,7 @@ impl<'a> Watch<'a> {
                 }
                 Reaped::Ended(pid, status) => {
                     let news = self.on_stop.on_reaped(pid, status);
-                    self.tell_of_on_stop(news);
+                    self.send_on_stop_news(news);
                 }
                 Reaped::Stopped(pid, signal) if Some(pid) == self.main => {
                     let _ = self.channel.send(&Notice::Suspended(signal));
@@ -184,7 +219,7 @@ impl<'a> Watch<'a> {
                 Order::Stop(reason) => self.feed(Input::Stop(reason)),
                 Order::Terminate => {
                     self.signal_main(Signal::TERM);
-                    // A job that is stopped could not act on it.
+                    // A job that is stopped could not act on the TERM.
                     self.signal_group(Signal::CONT);
                     self.feed(Input::Terminated);
                 }
@@ -206,7 +241,7 @@ impl<'a> Watch<'a> {
                 Output::Kill => self.kill(),
                 Output::RunOnStop => {
                     let news = self.on_stop.begin();
-                    self.tell_of_on_stop(news);
+                    self.send_on_stop_news(news);
                 }
                 Output::Tell(Progress::Gone(outcome)) => self.outcome = Some(outcome),
                 Output::Tell(progress) => _ = self.channel.send(&Notice::Progress(progress)),
@@ -217,15 +252,15 @@ impl<'a> Watch<'a> {
     fn scan_a_slice(&mut self) {
         let keeper = self.on_stop.keeper();
         if let Some(cost) = self.scan.work(self.core.wake_at(), keeper.as_slice()) {
-            if cost.processes >= CROWD {
-                priority::raise();
+            if cost.processes >= BUSY_TREE {
+                cpu::raise_priority();
             }
             self.feed(Input::Scanned(cost));
         }
     }
 
     fn send_stop_signal(&mut self) {
-        // SIGCONT follows, or a suspended process could not act on it.
+        // SIGCONT follows, or a suspended process could not act on the stop signal.
         let signals = [self.plan.stop_signal, Signal::CONT];
         if self.scan.begin_walk(&signals) {
             return;
@@ -257,11 +292,11 @@ impl<'a> Watch<'a> {
         }
     }
 
-    fn tell_of_on_stop(&mut self, news: Option<OnStopNews>) {
+    fn send_on_stop_news(&mut self, news: Option<OnStopNews>) {
         let Some(news) = news else { return };
         let sent = self.channel.send(&Notice::OnStop(news.clone()));
         if let (Err(_), OnStopNews::Ended(Err(cause))) = (sent, news) {
-            self.untold = Some(cause);
+            self.unsent_failure = Some(cause);
         }
     }
 }

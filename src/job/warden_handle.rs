@@ -1,13 +1,14 @@
-//! The candidate's hold on one warden, from its fork until it is reaped.
+//! The candidate's handle on one warden, from its fork until it is reaped.
 
 use super::backlog::Backlog;
-use super::protocol::{Channel, Notice, Order, ToWarden};
-use super::warden::{self, Plan};
+use super::program::Plan;
+use super::protocol::{Notice, Order, ToWarden};
+use super::warden;
 use crate::core::signal::Signal;
+use crate::sys::channel::{Incoming, SendError};
 use crate::sys::pid::Pid;
 use crate::sys::readable::Readable;
 use crate::sys::signals::Deliver;
-use crate::sys::socket::{Incoming, Unsent};
 use crate::sys::{clock, fork, process};
 use anyhow::{Context, Result};
 use std::time::Duration;
@@ -15,25 +16,25 @@ use std::time::Duration;
 /// How soon orders that found no room are sent again.
 const RETRY: Duration = Duration::from_millis(5);
 
-pub struct Link {
+pub struct WardenHandle {
     backlog: Backlog,
     channel: Readable<ToWarden>,
-    /// `None` once reaped.
+    /// `None` once the warden has been reaped.
     pid: Option<Pid>,
 }
 
-impl Link {
+impl WardenHandle {
     pub fn fork(plan: &Plan) -> Result<Self> {
         let forked = fork::helper(c"lease-warden", plan, warden::run);
-        let (pid, socket) = forked.context("cannot fork the warden")?;
+        let (pid, channel) = forked.context("cannot fork the warden")?;
         Ok(Self {
-            channel: Readable::new(Channel::over(socket)).context("cannot hear the warden")?,
+            channel: Readable::new(channel).context("cannot hear the warden")?,
             pid: Some(pid),
             backlog: Backlog::default(),
         })
     }
 
-    /// Says whether the warden is there to take it, now or once it has room.
+    /// Sends `order`, or queues it until there is room. Says whether the warden is still there.
     pub fn order(&mut self, order: Order) -> bool {
         self.backlog.push(clock::now(), order);
         self.flush()
@@ -50,7 +51,7 @@ impl Link {
         }
         // If someone stopped the warden, its timer would wake it only at the deadline.
         self.signal(Signal::CONT);
-        flushed != Err(Unsent::Closed)
+        flushed != Err(SendError::Closed)
     }
 
     pub fn receive(&self) -> Incoming<Notice> {
@@ -76,13 +77,13 @@ impl Link {
         self.pid.take_if(|warden| *warden == pid);
     }
 
-    /// For a warden that has no job.
+    /// Kills a warden that has no job.
     pub fn kill(&self) {
         self.signal(Signal::KILL);
     }
 
-    /// Sees out a warden that has no job, so that we leave no zombie behind.
-    pub fn dismiss(self) {
+    /// Ends a warden that has no job, and leaves no zombie behind.
+    pub fn kill_and_reap(self) {
         self.kill();
         if let Some(pid) = self.pid {
             process::wait_for(pid);

@@ -1,8 +1,10 @@
 //! Files that several processes share.
 
 pub mod bell;
+mod file_system;
 
-use nix::sys::statfs::statfs;
+pub use file_system::{free_space, is_in_memory, network_file_system};
+
 use std::fs::{self, File, Metadata};
 use std::io::{self, Write};
 use std::os::fd::AsRawFd;
@@ -43,7 +45,7 @@ pub fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
 
 /// Gives `file` the owner, group and mode of `old`, as far as we may.
 pub fn copy_rights(old: &Metadata, file: &File) -> io::Result<()> {
-    // Only root can keep the owner, but a member of the group can keep that.
+    // Only root can set the owner, but any member of the group can set the group.
     let _ = fchown(file, Some(old.uid()), Some(old.gid()))
         .or_else(|_| fchown(file, None, Some(old.gid())));
     file.set_permissions(old.permissions())
@@ -76,7 +78,7 @@ impl Draft {
         Ok(Self { file, name })
     }
 
-    /// The lock lasts as long as the returned file.
+    /// Renames the draft to `path`. The lock lasts as long as the returned file.
     pub fn replace(self, path: &Path) -> io::Result<File> {
         fs::rename(&self.name.0, path).map(|()| self.file)
     }
@@ -90,7 +92,7 @@ impl Draft {
 /// Whether `path` is a hard link, or a file that is a mount point, as with `docker -v FILE:FILE`.
 pub fn has_other_names(path: &Path) -> bool {
     let mount_of = |path: &Path| {
-        // Only a path, so that closing it drops nobody's locks.
+        // Closing an `O_PATH` descriptor drops none of this process's locks on the file.
         let handle = File::options()
             .read(true)
             .custom_flags(libc::O_PATH)
@@ -106,45 +108,11 @@ pub fn has_other_names(path: &Path) -> bool {
     })
 }
 
-/// The name of the file system at `path`, if other machines may share it.
-pub fn network_file_system(path: &Path) -> Option<&'static str> {
-    // The numbers are those of `statfs(2)`. FUSE hides what is behind it, so it counts too.
-    match statfs(path).ok()?.filesystem_type().0 as u32 {
-        0x6969 => Some("NFS"),
-        0x517b | 0xff53_4d42 | 0xfe53_4d42 => Some("SMB"),
-        0x0102_1997 => Some("9P"),
-        0x00c3_6400 => Some("Ceph"),
-        0x5346_414f | 0x6b41_4653 => Some("AFS"),
-        0x0116_1970 => Some("GFS2"),
-        0x7461_636f => Some("OCFS2"),
-        0x0bd0_0bd0 => Some("Lustre"),
-        0x4750_4653 => Some("GPFS"),
-        0x6573_5546 => Some("FUSE"),
-        _ => None,
-    }
-}
-
-/// Opens a file for appending. A named pipe that nobody reads fails, where it would hang.
+/// Opens a file for appending. On a named pipe that nobody reads, this fails and does not hang.
 pub fn open_for_appending(path: &Path) -> io::Result<File> {
     File::options()
         .append(true)
         .create(true)
         .custom_flags(libc::O_NONBLOCK)
         .open(path)
-}
-
-/// Whether the file system at `path` is tmpfs or ramfs, which a reboot empties.
-pub fn is_in_memory(path: &Path) -> bool {
-    statfs(path)
-        .is_ok_and(|system| matches!(system.filesystem_type().0 as u32, 0x0102_1994 | 0x8584_58f6))
-}
-
-/// The bytes that an ordinary user can still write on the file system at `path`.
-pub fn free_space(path: &Path) -> Option<u64> {
-    let system = statfs(path).ok()?;
-    Some(
-        system
-            .blocks_available()
-            .saturating_mul(system.block_size() as u64),
-    )
 }
