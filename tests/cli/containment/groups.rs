@@ -51,8 +51,9 @@ fn more_groups_than_descriptors_are_still_stopped() {
         work";
     let mut leader = room.lead(&mut room.job_under("prlimit --nofile=40", "a", "", script));
     room.await_file("ready");
+    // The bound leaves room for descriptors that the tests inherit, as from make or flock.
     until("most descriptors are used", || {
-        tripwires(leader.warden()) >= 10
+        tripwires(leader.warden()) >= 6
     });
     // That is time for several walks, each of which would arm more if it could.
     room.await_work_for(&mut leader, Duration::from_secs(1));
