@@ -1,34 +1,60 @@
 #!/usr/bin/env bash
 # Removes each safety mechanism in turn, in a copy of the source, and sees its test fail.
-# It needs root. An argument limits it to the mechanisms whose names contain that.
+#
+#   tests/mutants.sh [WORD]   the mechanisms whose names hold WORD, or all; it needs root
+#   tests/mutants.sh --check  builds nothing, and checks that each edit still changes its file
 set -euo pipefail
 cd "$(dirname "$0")/.."
+only=${1:-}
+
+# Mutants are built apart from the real binary, but start from its dependencies if those are built.
 export CARGO_TARGET_DIR=$PWD/target/mutants
+if [[ $only != --check && ! -d $CARGO_TARGET_DIR && -d target/debug/deps ]]; then
+    mkdir -p "$CARGO_TARGET_DIR/debug"
+    cp -a --reflink=auto target/debug/{.fingerprint,build,deps} "$CARGO_TARGET_DIR/debug"
+fi
+
 copy=$(mktemp -d)
 trap 'rm -rf "$copy"' EXIT
 git ls-files -z | xargs -0 cp --parents --no-dereference -t "$copy"
 cd "$copy"
 
-only=${1:-}
+fail() {
+    echo "$0: $1" >&2
+    exit 2
+}
+
 survivors=0
-mutate() {
-    local mechanism=$1 test=$2 file=$3 edit=$4
-    [[ $mechanism == *"$only"* ]] || return 0
-    cp "$file" original
-    sed -i "$edit" "$file"
-    if cmp -s "$file" original; then
-        echo "the edit for $mechanism no longer applies" >&2
-        exit 2
-    fi
-    if [[ $(cargo test --locked "$test" -- --include-ignored 2>&1) == *"$test ... FAILED"* ]]; then
+# Builds and runs only the test program that $target names.
+run_test() {
+    local mechanism=$1 test=$2 output
+    cargo test --quiet --locked --no-run "$target" 2>build.log || {
+        cat build.log >&2
+        fail "the mutant for $mechanism does not build"
+    }
+    output=$(cargo test --locked "$target" "$test" -- --include-ignored 2>&1) || true
+    if [[ $output == *"$test ... FAILED"* ]]; then
         echo "caught: $mechanism, by $test"
     else
         echo "SURVIVED: $mechanism, despite $test"
         survivors=$((survivors + 1))
     fi
+}
+
+mutate() {
+    local mechanism=$1 test=$2 file=$3 edit=$4
+    [[ $only == --check || $mechanism == *"$only"* ]] || return 0
+    grep -rq --include='*.rs' "fn .*${test##*::}(" src tests || fail "there is no test $test"
+    cp "$file" original
+    sed -i "$edit" "$file"
+    if cmp -s "$file" original; then
+        fail "the edit for $mechanism no longer applies"
+    fi
+    [[ $only == --check ]] || run_test "$mechanism" "$test"
     cp original "$file"
 }
 
+target=--test=cli
 mutate "the main group's tripwire" containment::both_are_killed src/sys/spawn.rs \
     '/tripwire.arm_to_kill/d'
 mutate "the other groups' tripwires" every_group_dies_when_both_are_killed src/sys/tripwire.rs \
@@ -41,7 +67,6 @@ mutate "the reserve of descriptors" more_groups_than_descriptors_are_still_stopp
 mutate "the caller's limit on descriptors" the_next_job_gets_the_callers_limit_and_priority src/sys/inherited.rs \
     '/restore_limit/d'
 mutate "the caller's priority" the_next_job_gets_the_callers_limit_and_priority src/sys/inherited.rs '/restore_priority/d'
-mutate "the head start" only_a_costly_tree_is_killed_early src/core/warden/mod.rs '/head_start.learn/d'
 mutate "the warden's command line" the_wardens_command_line_names_neither_us_nor_the_job src/sys/fork.rs '/retitle/d'
 mutate "the job's OOM score" under_a_lowered_limit_the_oom_killer_takes_the_job_and_not_us_as_root src/sys/spawn.rs '/oom::set_for_program/d'
 mutate "waking the candidate" the_candidate_is_stopped_and_the_warden_killed src/job/warden/supervisor.rs '/candidate_waker.arm_to_continue/d'
@@ -65,6 +90,11 @@ mutate "a second try of --on-stop" at_the_process_limit_on_stop_waits_for_the_jo
     's/&& !self.is_last_try/\&\& false/'
 mutate "the logging thread" a_full_or_closed_stderr_delays_neither_renewals_nor_the_kill src/report/outbox.rs \
     's/let _ = self.queue.try_send(Message::Text(text));/return (self.unstarted.as_mut().unwrap().1)(\&text);/'
+
+target=--lib
+mutate "the head start" only_a_costly_tree_is_killed_early src/core/warden/mod.rs '/head_start.learn/d'
+
+target=--test=simulation
 mutate "the margin" the_promise_holds src/core/election/timing.rs 's|Duration::from_millis(250) + self.ttl / 100|Duration::ZERO|'
 mutate "the second receipt check" the_promise_holds src/core/election/pre_start.rs 's/and_then(Rounds::to_look_for)/and_then(|_| None)/'
 ((survivors == 0))
