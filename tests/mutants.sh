@@ -80,7 +80,7 @@ mutate "SIGCONT after the stop signal" a_stopped_job_is_woken_to_clean_up src/jo
 mutate "SIGCONT after an operator's TERM" term_reaches_a_job_that_is_stopped src/job/warden/supervisor.rs \
     '/self.signal_group(Signal::CONT)/d'
 mutate "the drain" a_worker_drains_after_term_has_ended_its_shell src/core/warden/mod.rs \
-    's/if has_time && self.asked == Asked::Once/if false/'
+    's/if has_time && self.stop_requests == StopRequests::Once/if false/'
 mutate "--on-stop by the candidate" it_runs_when_the_warden_is_killed src/job/stand_in.rs 's/children.on_stop.begin()/None/'
 mutate "--on-stop only once" it_goes_on_if_the_warden_dies_meanwhile src/job/handle.rs '/on_stop.follow/d'
 mutate "waiting for --on-stop" the_resign_waits_for_it src/job/warden/supervisor.rs '/self.await_on_stop/d'
