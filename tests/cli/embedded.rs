@@ -174,7 +174,8 @@ fn the_audit_finds_nothing_on_an_ordinary_disk() {
 fn a_shortage_of_descriptors_is_named_and_starts_no_job() {
     let room = Room::local();
     let mut refusals_by_the_store = 0;
-    for limit in 4..40 {
+    // The loader needs one, beyond any that the tests have inherited.
+    for limit in 6..40 {
         let run = format!("lead-exec -n --ttl 1 -e sqlite:{limit}/db -- echo ran");
         let ended = room.shell(&format!("ulimit -n {limit}; exec {run}")).run();
         if ended.status.success() {

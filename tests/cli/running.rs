@@ -33,18 +33,13 @@ fn the_job_learns_its_lease_and_no_secret() {
 }
 
 #[test]
-fn without_an_endpoint_it_works_and_warns() {
+fn the_local_store_is_private_and_in_the_home_folder() {
     let room = Room::local();
     let ended = room
-        .command("-q -- echo ran")
-        .env("LEAD_EXEC_ENDPOINT", "")
+        .command("-e local -- echo ran")
         .env("XDG_STATE_HOME", "/nowhere")
         .run();
-    let ended = ended.exits(0).says("only this user on this host");
-    assert_eq!(
-        (ended.stdout.as_str(), ended.stderr.lines().count()),
-        ("ran\n", 1)
-    );
+    assert_eq!(ended.exits(0).silently().stdout, "ran\n");
     for (path, mode) in [
         (".local/state/lead-exec", 0o700),
         (".local/state/lead-exec/leases.db", 0o600),
@@ -56,7 +51,6 @@ fn without_an_endpoint_it_works_and_warns() {
             "{path}"
         );
     }
-    room.run("-e local -- true").exits(0).silently();
 }
 
 #[test]
