@@ -2,10 +2,11 @@
 
 use crate::peers::median;
 use crate::support::harness::*;
+use crate::support::records;
 use futures_util::{StreamExt, stream};
 use lead_exec::core::lease::Campaign;
 use lead_exec::store::names::Part;
-use lead_exec::store::{Backend, Bid};
+use lead_exec::store::{Bid, Store};
 use std::ops::Range;
 use std::rc::Rc;
 use std::time::Instant;
@@ -38,15 +39,15 @@ fn contents() -> Contents {
     let backend = room.server.backend(room.server.port);
     let lease = backend.clone().lease(Bid::onlooker(&room.name, &*backend));
     block_on(async {
-        let stored = backend.read(&room.name, Part::Ledger).await.unwrap();
+        let ledger = records::text(&*backend, &room.name, Part::Ledger).await;
         Contents {
-            ledger: stored.reading.text.replace(&room.name, "ROOM"),
+            ledger: ledger.unwrap().replace(&room.name, "ROOM"),
             receipts: lease.receipts().await.unwrap(),
         }
     })
 }
 
-async fn fill(backend: Rc<dyn Backend>, number: usize, contents: &Contents) {
+async fn fill(backend: Rc<dyn Store>, number: usize, contents: &Contents) {
     let room = format!("job-{number}");
     let bid = Bid::new(&room, "host", Duration::from_secs(120));
     let lease = backend.clone().lease(bid);
@@ -54,8 +55,8 @@ async fn fill(backend: Rc<dyn Backend>, number: usize, contents: &Contents) {
     assert!(lease.set_receipts(&contents.receipts).await.unwrap());
     lease.resign().await.unwrap();
     let ledger = contents.ledger.replace("ROOM", &room);
-    let written = backend.write(&room, Part::Ledger, None, &ledger).await;
-    assert!(written.unwrap());
+    let written = records::set_text(&*backend, &room, Part::Ledger, &ledger).await;
+    written.unwrap();
 }
 
 fn add_rooms(server: &Server, numbers: Range<usize>, contents: &Contents) {

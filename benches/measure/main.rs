@@ -2,7 +2,7 @@
 //!
 //!     tests/with-servers.sh -- cargo bench --bench measure -- WHAT
 //!
-//! WHAT is `speed`, `profile`, `crowd [STORE [STANDBYS]]`, `hand-overs [ROOMS]`,
+//! WHAT is `speed`, `crowd [STORE [STANDBYS]]`, `hand-overs [ROOMS]`,
 //! `held [ROOMS [SECONDS]]`, `list [STORE]`, `endurance` or `faults`.
 
 // A link to `tests/support`.
@@ -13,7 +13,6 @@ mod endurance;
 mod faults;
 mod list;
 mod peers;
-mod profile;
 mod rooms;
 mod speed;
 
@@ -26,7 +25,6 @@ fn main() {
     let number = |index| word(index).map(|word| word.parse::<usize>().expect("a number"));
     match word(0) {
         None | Some("speed") => speed::run(),
-        Some("profile") => profile::run(),
         Some("crowd") => match number(2) {
             Some(standbys) => crowd::run(word(1), &[standbys]),
             None => crowd::run(word(1), &[10, 100, 500]),

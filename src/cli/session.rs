@@ -5,7 +5,7 @@ use super::settings::StoreConfig;
 use super::{block_on, complain};
 use crate::core::exit::{Exit, Fatal};
 use crate::core::report::Report;
-use crate::store::{Backend, Bid, Room};
+use crate::store::{Bid, Room, Store};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ pub const TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Session {
     pub config: StoreConfig,
-    pub backend: Rc<dyn Backend>,
+    pub backend: Rc<dyn Store>,
 }
 
 impl Session {
@@ -57,6 +57,6 @@ impl Session {
     }
 }
 
-pub async fn close(backend: &dyn Backend) {
+pub async fn close(backend: &dyn Store) {
     let _ = tokio::time::timeout(Duration::from_secs(1), backend.close()).await;
 }

@@ -7,7 +7,7 @@ use crate::core::exit::{Exit, Fatal};
 use crate::core::report::{PASSWORD_WITHHELD, Report};
 use crate::core::text::{excerpt, tidy};
 use crate::net::{Credentials, Token, tls};
-use crate::store::Backend;
+use crate::store::Store;
 use crate::store::endpoint::Endpoint;
 use crate::store::redaction::without_password;
 use crate::sys::input::{environment_variable, variable};
@@ -110,7 +110,7 @@ impl StoreConfig {
         })
     }
 
-    pub fn open(&self) -> Result<Rc<dyn Backend>, Fatal> {
+    pub fn open(&self) -> Result<Rc<dyn Store>, Fatal> {
         let opened = self.endpoint.open(self.credentials.clone());
         opened.map_err(|error| self.explain(Fatal::usage(error)))
     }

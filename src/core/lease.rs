@@ -42,7 +42,7 @@ pub struct Leader {
     pub term: Option<Term>,
     pub since: Option<WallTime>,
     pub tick: Option<WallTime>,
-    /// `None` for an older release or another program, neither of which obeys the controls.
+    /// `None` for another program, which does not obey the controls.
     pub ttl: Option<Duration>,
     /// Its `--slots`.
     pub slots: u8,
@@ -50,6 +50,8 @@ pub struct Leader {
     pub retry_after: Duration,
     /// We won this lease, but the reply that held its secret was lost.
     pub is_our_ghost: bool,
+    /// Nobody is known to lead, but the store has gone back in time and may have lost a live lease.
+    pub is_forgotten: bool,
 }
 
 impl Leader {

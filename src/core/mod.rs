@@ -5,18 +5,21 @@
 
 pub mod controls;
 pub mod election;
+pub mod entry;
 pub mod exit;
-pub mod expiry;
 pub mod failure;
 pub mod job;
 pub mod lease;
 pub mod ledger;
+pub mod note;
 pub mod overview;
 pub mod reason;
 pub mod receipts;
 pub mod report;
+pub mod rollback;
 pub mod rounds;
 pub mod settings;
+pub mod sightings;
 pub mod signal;
 pub mod text;
 pub mod time;

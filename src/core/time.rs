@@ -85,6 +85,11 @@ pub fn millis(span: Duration) -> u64 {
     u64::try_from(span.as_millis()).unwrap_or(u64::MAX)
 }
 
+/// For stores that count in seconds. Rounding up never shortens the window for renewals.
+pub fn whole_seconds(ttl: Duration) -> u64 {
+    ttl.as_secs() + u64::from(ttl.subsec_nanos() > 0)
+}
+
 /// A duration for a message: `250ms`, `7.5s`, `2m 5s`.
 pub fn brief(span: Duration) -> String {
     match millis(span) {

@@ -159,13 +159,6 @@ impl Job {
         }
     }
 
-    /// Kills an idle warden early, when no job is to come, so that `close` need not wait for it.
-    pub fn wind_down(&self) {
-        if let (State::Idle, Some(warden)) = (self.state, &self.children.warden) {
-            warden.kill();
-        }
-    }
-
     /// Ends an idle warden, and kills the hooks that still run.
     pub fn close(mut self) {
         if let (State::Idle, Some(warden)) = (self.state, self.children.warden.take()) {

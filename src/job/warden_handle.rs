@@ -77,14 +77,9 @@ impl WardenHandle {
         self.pid.take_if(|warden| *warden == pid);
     }
 
-    /// Kills a warden that has no job.
-    pub fn kill(&self) {
-        self.signal(Signal::KILL);
-    }
-
     /// Ends a warden that has no job, and leaves no zombie behind.
     pub fn kill_and_reap(self) {
-        self.kill();
+        self.signal(Signal::KILL);
         if let Some(pid) = self.pid {
             process::wait_for(pid);
         }

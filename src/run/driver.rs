@@ -8,7 +8,7 @@ use crate::core::election::protocol::{Action, Event};
 use crate::core::election::{Election, earliest};
 use crate::core::exit::Exit;
 use crate::core::job::Hook;
-use crate::core::lease::{Campaign, Term};
+use crate::core::lease::Term;
 use crate::core::report::Report;
 use crate::core::settings::Settings;
 use crate::core::time::Moment;
@@ -73,17 +73,13 @@ impl<'a> Driver<'a> {
         });
         self.requests.clear();
         self.job.cancel_hook(Hook::OnlyIf);
-        // Waiting for --on-finish would take a warden's end for news, and leave it unreaped.
-        if !self.on_finish.is_busy() {
-            self.job.wind_down();
-        }
         self.show();
-        let patience = if self.is_store_failing {
+        let limit = if self.is_store_failing {
             LAST_WRITES_IN_TROUBLE
         } else {
             LAST_WRITES
         };
-        for report in self.history.finish(patience).await {
+        for report in self.history.finish(limit).await {
             self.reporter.report(&report);
         }
         self.await_on_finish().await;
@@ -98,12 +94,7 @@ impl<'a> Driver<'a> {
                 continue;
             };
             match &event {
-                Event::Campaigned(answer, _) => {
-                    self.is_store_failing = answer.is_err();
-                    if let Ok(Campaign::Held(_)) = answer {
-                        self.history.note_another_leader();
-                    }
-                }
+                Event::Campaigned(answer, _) => self.is_store_failing = answer.is_err(),
                 Event::Resigned(Err(_)) => self.is_store_failing = true,
                 _ => {}
             }

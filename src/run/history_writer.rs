@@ -34,24 +34,12 @@ pub struct HistoryWriter<'a> {
     last_failure: Option<Failure>,
     has_warned: bool,
     has_compared_schedules: bool,
-    /// We have waited for another leader, who writes its end just as we start.
-    has_predecessor: bool,
 }
 
 /// One try at writing a run down.
 struct Entry {
     run: Run,
     pause: Duration,
-    reads_ahead: ReadAhead,
-}
-
-/// When a start reads the ledger while the job runs, so that the job's end takes one request.
-#[derive(Clone, Copy, PartialEq)]
-enum ReadAhead {
-    Never,
-    Afterwards,
-    /// Before the pause too, in which a very short job ends.
-    AtOnceAndAfterwards,
 }
 
 impl<'a> HistoryWriter<'a> {
@@ -65,12 +53,7 @@ impl<'a> HistoryWriter<'a> {
             last_failure: None,
             has_warned: false,
             has_compared_schedules: false,
-            has_predecessor: false,
         }
-    }
-
-    pub fn note_another_leader(&mut self) {
-        self.has_predecessor = true;
     }
 
     pub fn note(&mut self, run: Run) {
@@ -102,18 +85,10 @@ impl<'a> HistoryWriter<'a> {
             (_, Outcome::Running) => START_DELAY,
             _ => Duration::ZERO,
         };
-        let reads_ahead = match run.outcome {
-            // The other slots would write first.
-            _ if self.settings.slot_count() > 1 => ReadAhead::Never,
-            Outcome::Running if self.has_predecessor || self.failures > 0 => ReadAhead::Afterwards,
-            Outcome::Running => ReadAhead::AtOnceAndAfterwards,
-            _ => ReadAhead::Never,
-        };
         let writing = self.writing.get_or_insert_with(|| {
             let entry = Entry {
                 run: run.clone(),
                 pause,
-                reads_ahead,
             };
             Box::pin(entry.write(self.room, self.settings))
         });
@@ -141,18 +116,12 @@ impl<'a> HistoryWriter<'a> {
     }
 
     /// Before we exit. A host that ran nothing has yet to compare its schedule.
-    pub async fn finish(&mut self, patience: Duration) -> Vec<Report> {
+    pub async fn finish(&mut self, limit: Duration) -> Vec<Report> {
         let mut reports = vec![];
-        let backend = &self.room.backend;
-        let out_of_patience = async {
-            backend.give_way().await;
-            sleep(patience).await;
-        };
         let the_rest = async {
             while !self.unwritten.is_empty() {
                 reports.extend(self.work().await);
             }
-            backend.give_way().await;
             let has_schedule = self
                 .settings
                 .rounds
@@ -164,10 +133,7 @@ impl<'a> HistoryWriter<'a> {
                 reports.extend(self.compare_schedules(&Ledger::parse(&text).unwrap_or_default()));
             }
         };
-        tokio::select! {
-            () = the_rest => {}
-            () = out_of_patience => {}
-        }
+        let _ = timeout(limit, the_rest).await;
         self.writing = None;
         if !self.unwritten.is_empty() {
             let failure = self.last_failure.take();
@@ -215,11 +181,6 @@ impl<'a> HistoryWriter<'a> {
 impl Entry {
     /// Gives the ledger as it was before.
     async fn write(self, room: &Room, settings: &Settings) -> Answer<Ledger> {
-        room.backend.give_way().await;
-        let read_ahead = || timeout(LONGEST_REQUEST, room.read_ledger_ahead());
-        if self.reads_ahead == ReadAhead::AtOnceAndAfterwards {
-            let _ = read_ahead().await;
-        }
         if !self.pause.is_zero() {
             sleep(self.pause).await;
         }
@@ -235,10 +196,6 @@ impl Entry {
             let before = draft.before.clone();
             Ok((draft.with_run(&self.run, schedule.as_ref()), before))
         });
-        let before = within(LONGEST_REQUEST, editing).await?;
-        if self.reads_ahead != ReadAhead::Never {
-            let _ = read_ahead().await;
-        }
-        Ok(before)
+        within(LONGEST_REQUEST, editing).await
     }
 }

@@ -1,21 +1,20 @@
 //! From the text of `--endpoint` to a store.
 
-use super::Backend;
+use super::Store;
 use super::etcd::Etcd;
 use super::kubernetes::{self, Kubernetes};
-#[cfg(feature = "mysql")]
-use super::mysql::{MySql, MySqlUrl};
 use super::octostore::OctoStore;
 use super::redaction::{parameter_behind_second_mark, redacted};
 #[cfg(feature = "redis")]
 use super::redis::{Redis, RedisUrl};
-use super::rows::Rows;
-use super::rows::d1::D1;
-#[cfg(feature = "postgres")]
-use super::rows::postgres::{Postgres, PostgresUrl};
-use super::rows::sqlite::Sqlite;
 #[cfg(feature = "s3")]
 use super::s3::{S3, S3Address};
+use super::sql::d1::D1;
+#[cfg(feature = "mysql")]
+use super::sql::mysql::{MySql, MySqlUrl};
+#[cfg(feature = "postgres")]
+use super::sql::postgres::{Postgres, PostgresUrl};
+use super::sql::sqlite::Sqlite;
 use super::web_address::{address_from, web_address};
 use crate::core::text::tidy;
 use crate::net::{Credentials, is_loopback};
@@ -108,17 +107,17 @@ impl Endpoint {
     }
 
     /// Sends nothing yet.
-    pub fn open(&self, credentials: Credentials) -> Result<Rc<dyn Backend>> {
+    pub fn open(&self, credentials: Credentials) -> Result<Rc<dyn Store>> {
         Ok(match self {
-            Self::Sqlite(path) => Rc::new(Rows::new(Sqlite::new(path)?)),
+            Self::Sqlite(path) => Rc::new(Sqlite::new(path)?),
             Self::OctoStore(url) => Rc::new(OctoStore::new(url, credentials)?),
             Self::D1 {
                 api,
                 account,
                 database,
-            } => Rc::new(Rows::new(D1::new(api, account, database, credentials)?)),
+            } => Rc::new(D1::new(api, account, database, credentials)?),
             #[cfg(feature = "postgres")]
-            Self::Postgres(url) => Rc::new(Rows::new(Postgres::new(url, credentials)?)),
+            Self::Postgres(url) => Rc::new(Postgres::new(url, credentials)?),
             #[cfg(feature = "mysql")]
             Self::MySql(url) => Rc::new(MySql::new(url, credentials)?),
             #[cfg(feature = "redis")]

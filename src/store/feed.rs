@@ -1,50 +1,70 @@
-//! Keeps a stream of changes open from one wait to the next.
+//! Streams of changes: keeping one open from one wait to the next, and making one up by polling.
 
-use super::backend::{Change, Changes};
+use super::names::Part;
+use super::traits::{Change, Changes, Store};
 use crate::core::failure::{Answer, Failure};
 use crate::core::time::Moment;
 use crate::sys::clock;
-use futures_util::StreamExt;
-use std::cell::{Cell, RefCell};
+use futures_util::{StreamExt, stream};
+use std::cell::RefCell;
 use std::future::poll_fn;
+use std::rc::Rc;
 use std::time::Duration;
+use tokio::time::{sleep, timeout};
 
 /// A stream that has been silent for this long may have lost its connection, so it is replaced.
-const LONGEST_SILENCE: Duration = Duration::from_secs(60);
+pub const LONGEST_SILENCE: Duration = Duration::from_secs(60);
 
+/// The stream, and when it was opened or last spoke.
 #[derive(Default)]
-pub struct Feed {
-    stream: RefCell<Option<Changes>>,
-    heard_at: Cell<Option<Moment>>,
-}
+pub struct Feed(RefCell<Option<(Changes, Moment)>>);
 
 impl Feed {
-    /// Dropping this loses no change. Only one call may wait at a time.
-    pub async fn next(&self, open: impl FnOnce() -> Changes) -> Answer<Change> {
-        let is_alive = self
-            .heard_at
-            .get()
-            .is_some_and(|at| clock::now() - at < LONGEST_SILENCE);
-        if !is_alive {
-            self.heard_at.take();
-            self.stream.replace(Some(open()));
+    /// Waits for news of one of `parts`. Dropping this loses none. Only one call may wait at a time.
+    pub async fn next(&self, store: &Rc<dyn Store>, room: &str, parts: &[Part]) -> Answer<Change> {
+        loop {
+            let open = || (Rc::clone(store).watch(room, parts), clock::now());
+            let heard_at = self.0.borrow_mut().get_or_insert_with(open).1;
+            match timeout(heard_at + LONGEST_SILENCE - clock::now(), self.item()).await {
+                Ok(Ok(Change::Of(part))) if !parts.contains(&part) => {}
+                Ok(change) => return change.inspect_err(|_| self.close()),
+                Err(_) => self.close(),
+            }
         }
-        let item = poll_fn(|context| match &mut *self.stream.borrow_mut() {
-            Some(stream) => stream.poll_next_unpin(context),
+    }
+
+    async fn item(&self) -> Answer<Change> {
+        let item = poll_fn(|context| match &mut *self.0.borrow_mut() {
+            Some((stream, heard_at)) => stream.poll_next_unpin(context).map(|item| {
+                *heard_at = clock::now();
+                item
+            }),
             None => None.into(),
         });
-        let change = item
-            .await
-            .unwrap_or_else(|| Err(Failure::passing("the store ended the watch")));
-        match change {
-            Ok(_) => self.heard_at.set(Some(clock::now())),
-            Err(_) => self.close(),
-        }
-        change
+        let ended = || Err(Failure::passing("the store ended the watch"));
+        item.await.unwrap_or_else(ended)
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.0.borrow().is_some()
     }
 
     pub fn close(&self) {
-        self.heard_at.take();
-        self.stream.take();
+        self.0.take();
     }
+}
+
+/// As [`Store::watch`], for a store that cannot notify. The controls alone are not worth polling,
+/// as a leader reads them at each renewal.
+pub fn polling(interval: Duration, parts: &[Part]) -> Changes {
+    let first = stream::iter([Ok(Change::Unknown)]);
+    if parts == [Part::Controls] {
+        return Box::pin(first.chain(stream::pending()));
+    }
+    let ticks = stream::repeat(interval).then(async |interval| {
+        // Between two thirds of it and all of it, so that standbys drift apart.
+        sleep(interval.mul_f64(1.0 - fastrand::f64() / 3.0)).await;
+        Ok(Change::Unknown)
+    });
+    Box::pin(first.chain(ticks))
 }

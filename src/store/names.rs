@@ -23,6 +23,11 @@ pub enum Part {
 }
 
 impl Part {
+    /// As opposed to a lease.
+    pub fn is_record(self) -> bool {
+        !matches!(self, Self::Slot(_) | Self::Probe)
+    }
+
     fn from_suffix(suffix: &str) -> Option<Self> {
         match suffix {
             "probe" => Some(Self::Probe),

@@ -1,9 +1,9 @@
 //! Reads all that there is to know of a room, or of every room.
 
 use super::Room;
-use super::backend::{Backend, Bid, Item, Lease, Reading};
 use super::names::{self, Part};
 use super::records::parse_controls;
+use super::traits::{Bid, Item, Lease, Reading, Store};
 use crate::core::controls::{Controls, MOST_SLOTS};
 use crate::core::failure::{Answer, FailureKind};
 use crate::core::lease::Leader;
@@ -11,7 +11,6 @@ use crate::core::ledger::{Ledger, StoredSchedule};
 use crate::core::overview::{Contents, Overview};
 use crate::core::receipts;
 use crate::core::rounds::schedule::Schedule;
-use crate::core::time::Moment;
 use crate::net::within;
 use crate::sys::clock;
 use anyhow::Result;
@@ -19,7 +18,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 use std::time::Duration;
 
-/// Long enough for a run that has just ended to be written down, unless that gives way.
+/// Long enough for a run that has just ended to be written down.
 const BETWEEN_LOOKS: Duration = Duration::from_millis(200);
 
 /// A room's parts as the store has them.
@@ -42,20 +41,15 @@ impl Room {
         Rc::clone(&self.backend).lease(bid)
     }
 
-    /// Looks again while a run that seems to have vanished may yet end. Each look gets `patience`.
-    pub async fn overview(&self, patience: Duration) -> Answer<Overview> {
-        let mut overview = within(patience, self.glance()).await?;
-        let first_look_at = clock::now();
-        while overview.has_just_vanished() {
-            tokio::time::sleep(BETWEEN_LOOKS).await;
-            let asking = may_yet_end(&*self.backend, [&overview], first_look_at);
-            let is_last_look = !within(patience, asking).await?;
-            overview = within(patience, self.glance()).await?;
-            if is_last_look {
-                break;
-            }
+    /// Looks again if a run seems to have vanished, as its end may be about to be written down.
+    /// Each look gets `timeout`.
+    pub async fn overview(&self, timeout: Duration) -> Answer<Overview> {
+        let overview = within(timeout, self.glance()).await?;
+        if !overview.has_just_vanished() {
+            return Ok(overview);
         }
-        Ok(overview)
+        tokio::time::sleep(BETWEEN_LOOKS).await;
+        within(timeout, self.glance()).await
     }
 
     /// One look, in which a run that has only just ended can seem to have vanished.
@@ -93,23 +87,14 @@ impl Room {
     }
 }
 
-/// Every room that is not forgotten, by name. Each page gets `patience`.
-pub async fn list(backend: &dyn Backend, patience: Duration) -> Answer<Vec<Overview>> {
-    let mut looked_at = clock::now();
-    let mut rooms = read_all(backend, patience).await?;
-    let first_look_at = clock::now();
-    while rooms.iter().any(Overview::has_just_vanished) {
-        tokio::time::sleep(looked_at + BETWEEN_LOOKS - clock::now()).await;
-        // With very many rooms this can run out of time, which should not fail the list.
-        let asking = within(patience, may_yet_end(backend, &rooms, first_look_at));
-        let is_last_look = !asking.await.unwrap_or(false);
-        looked_at = clock::now();
-        rooms = merge_looks(rooms, read_all(backend, patience).await?);
-        if is_last_look {
-            break;
-        }
+/// Every room that is not forgotten, by name. Each page gets `timeout`.
+pub async fn list(backend: &dyn Store, timeout: Duration) -> Answer<Vec<Overview>> {
+    let rooms = read_all(backend, timeout).await?;
+    if !rooms.iter().any(Overview::has_just_vanished) {
+        return Ok(rooms);
     }
-    Ok(rooms)
+    tokio::time::sleep(BETWEEN_LOOKS).await;
+    Ok(merge_looks(rooms, read_all(backend, timeout).await?))
 }
 
 /// The pages are not of one moment either. So a run has vanished only if both looks say so.
@@ -125,28 +110,11 @@ fn merge_looks(first: Vec<Overview>, second: Vec<Overview>) -> Vec<Overview> {
     second.into_iter().map(choose).collect()
 }
 
-/// Whether a run that seemed to have vanished at `seen_at` may still be giving way.
-async fn may_yet_end(
-    backend: &dyn Backend,
-    rooms: impl IntoIterator<Item = &Overview>,
-    seen_at: Moment,
-) -> Answer<bool> {
-    for room in rooms {
-        for run in room.just_vanished() {
-            let delay = backend.history_delay(room.name(), run.slot).await?;
-            if clock::now() - seen_at < delay {
-                return Ok(true);
-            }
-        }
-    }
-    Ok(false)
-}
-
-async fn read_all(backend: &dyn Backend, patience: Duration) -> Answer<Vec<Overview>> {
+async fn read_all(backend: &dyn Store, timeout: Duration) -> Answer<Vec<Overview>> {
     let mut rooms: HashMap<String, Pieces> = HashMap::new();
     let mut after = None;
     loop {
-        let page = within(patience, backend.list(after.as_deref())).await?;
+        let page = within(timeout, backend.list(after.as_deref())).await?;
         for (name, item) in page.items {
             let pieces = rooms.entry(name.hashed).or_default();
             pieces.plain_name = pieces.plain_name.take().or(name.plain);

@@ -1,6 +1,6 @@
 //! The controls that came with a lease's last answer. See `Lease::take_controls`.
 
-use super::backend::Reading;
+use super::traits::Reading;
 use crate::core::lease::Term;
 use std::cell::Cell;
 

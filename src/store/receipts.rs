@@ -5,6 +5,7 @@
 
 use super::Room;
 use super::names::Part;
+use crate::core::entry::{Expected, Write};
 use crate::core::failure::{Answer, Failure};
 use crate::core::receipts::{self, Receipt, Round};
 
@@ -23,9 +24,9 @@ impl Room {
         let own = round.bucket();
         let mut found = vec![];
         for bucket in own.saturating_sub(1)..=own + 1 {
-            let stored = self.backend.read(&self.name, Part::Receipt(bucket)).await?;
-            if stored.version.is_some() {
-                found.push(parse_one(&stored.reading.text)?);
+            let read = self.backend.get(self.key(Part::Receipt(bucket))).await?;
+            if let Some(entry) = read.entry {
+                found.push(parse_one(&entry.text)?);
             }
         }
         Ok(found)
@@ -37,10 +38,10 @@ impl Room {
             if receipt.tick == Receipt::NO_ROUND {
                 return Ok(());
             }
-            let record = Part::Receipt(round.bucket());
-            let text = serde_json::json!(receipt).to_string();
+            let key = self.key(Part::Receipt(round.bucket()));
+            let text = Write::Text(serde_json::json!(receipt).to_string());
             // One that is there already is of the same round, and so as good.
-            self.backend.write(&self.name, record, None, &text).await?;
+            self.backend.put(key, Expected::Absent, &text).await?;
             return Ok(());
         }
         let list = receipts::appended(self.all_receipts().await?, receipt);

@@ -1,14 +1,13 @@
 //! Changing a room's records, by compare-and-swap.
 
-use super::backend::{Changes, Reading, Stored};
 use super::names::Part;
+use super::traits::Reading;
 use super::{Room, SETTLE};
 use crate::core::controls::{Amendment, Controls};
+use crate::core::entry::{Write, Written};
 use crate::core::failure::{Answer, Failure};
 use crate::core::lease::Term;
 use crate::sys::clock;
-use futures_util::FutureExt;
-use std::rc::Rc;
 use std::time::Duration;
 
 /// With 64 slots that end together, that many writers can meet.
@@ -16,13 +15,7 @@ const CONFLICTS: u64 = 40;
 
 impl Room {
     pub async fn read(&self, record: Part) -> Answer<Reading> {
-        Ok(self.backend.read(&self.name, record).await?.reading)
-    }
-
-    /// Spares the next edit of the ledger its read, unless another writes first.
-    pub async fn read_ledger_ahead(&self) {
-        let stored = self.backend.read(&self.name, Part::Ledger).await;
-        self.ledger_read_ahead.set(stored.ok());
+        Ok(Reading::from(&self.backend.get(self.key(record)).await?))
     }
 
     /// Shows `edit` the record until no other writer comes between. It gives the new text, and
@@ -32,18 +25,15 @@ impl Room {
         record: Part,
         edit: impl AsyncFn(&Reading) -> Answer<(String, T)>,
     ) -> Answer<T> {
-        // What was read ahead may be stale, so nothing but a successful swap can come of it.
-        if record == Part::Ledger
-            && let Some(stored) = self.ledger_read_ahead.take()
-            && let Ok((text, result)) = edit(&stored.reading).await
-            && self.swap(record, &stored, &text).await?
-        {
-            return Ok(result);
-        }
         for conflicts in 0..CONFLICTS {
-            let stored = self.backend.read(&self.name, record).await?;
-            let (text, result) = edit(&stored.reading).await?;
-            if text == stored.reading.text || self.swap(record, &stored, &text).await? {
+            let read = self.backend.get(self.key(record)).await?;
+            let (text, result) = edit(&Reading::from(&read)).await?;
+            if text == read.text() {
+                return Ok(result);
+            }
+            let write = Write::Text(text);
+            let written = self.backend.put(self.key(record), read.expected(), &write);
+            if let Written::Done(_) = written.await? {
                 return Ok(result);
             }
             tokio::time::sleep(Duration::from_millis(fastrand::u64(0..=conflicts * 5))).await;
@@ -51,11 +41,6 @@ impl Room {
         Err(Failure::passing(
             "the room's record keeps changing under our writes",
         ))
-    }
-
-    async fn swap(&self, record: Part, old: &Stored, text: &str) -> Answer<bool> {
-        let version = old.version.as_deref();
-        self.backend.write(&self.name, record, version, text).await
     }
 
     pub async fn controls(&self) -> Answer<Controls> {
@@ -75,20 +60,16 @@ impl Room {
 
     /// Waits until the controls may have changed. If the store cannot tell, that is for ever.
     pub async fn controls_changed(&self) -> Answer<()> {
-        let open = || -> Changes {
-            let backend = Rc::clone(&self.backend);
-            let changes = Rc::clone(&backend).changes(&self.name, 0);
-            let settled = async move {
-                tokio::time::sleep(SETTLE).await;
-                backend.give_way().await;
-                changes
-            };
-            Box::pin(settled.flatten_stream())
-        };
         if !self.backend.capabilities().keeps_data() {
             return std::future::pending().await;
         }
-        self.controls_feed.next(open).await.map(drop)
+        if !self.controls_feed.is_open() {
+            tokio::time::sleep(SETTLE).await;
+        }
+        let change = self
+            .controls_feed
+            .next(&self.backend, &self.name, &[Part::Controls]);
+        change.await.map(drop)
     }
 
     /// Gives the controls as changed. `change` may run more than once.

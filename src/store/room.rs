@@ -1,8 +1,9 @@
 //! One room, as a candidate or a command sees it on any store.
 
-use super::backend::{Backend, Bid, Lease, Stored};
 use super::feed::Feed;
+use super::names::Part;
 use super::slots::Slots;
+use super::traits::{Bid, Key, Lease, Store};
 use crate::core::rounds::Rounds;
 use crate::core::settings::Settings;
 use std::cell::Cell;
@@ -10,15 +11,14 @@ use std::rc::Rc;
 
 pub struct Room {
     pub name: String,
-    pub backend: Rc<dyn Backend>,
+    pub backend: Rc<dyn Store>,
     pub lease: Box<dyn Lease>,
     pub(super) controls_feed: Feed,
-    pub(super) ledger_read_ahead: Cell<Option<Stored>>,
     slot: Rc<Cell<u8>>,
 }
 
 impl Room {
-    pub fn for_candidate(backend: Rc<dyn Backend>, settings: &Settings) -> Self {
+    pub fn for_candidate(backend: Rc<dyn Store>, settings: &Settings) -> Self {
         let bid = Bid {
             tick: settings.rounds.as_ref().map(Rounds::stored_tick),
             stay: settings.stay(),
@@ -28,7 +28,7 @@ impl Room {
         Self::new(backend, bid)
     }
 
-    pub fn new(backend: Rc<dyn Backend>, bid: Bid) -> Self {
+    pub fn new(backend: Rc<dyn Store>, bid: Bid) -> Self {
         let name = bid.room.clone();
         let slot = Rc::default();
         let lease = match bid.slots {
@@ -40,9 +40,12 @@ impl Room {
             backend,
             lease,
             controls_feed: Feed::default(),
-            ledger_read_ahead: Cell::default(),
             slot,
         }
+    }
+
+    pub fn key(&self, part: Part) -> Key<'_> {
+        Key::new(&self.name, part)
     }
 
     /// The slot of our last campaign.

@@ -3,9 +3,9 @@
 //! Each slot is an election of its own, so safety rests on nothing here. We bid for one slot at a
 //! time, and only for one that looked vacant, so we never stand in a queue.
 
-use super::backend::{Backend, Bid, Change, Lease, Reading};
 use super::feed::Feed;
 use super::names::Part;
+use super::traits::{Bid, Change, Lease, Reading, Store};
 use crate::core::failure::Answer;
 use crate::core::lease::{Campaign, Leader, Renewal, Term};
 use crate::core::time::Moment;
@@ -15,7 +15,7 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 pub struct Slots {
-    backend: Rc<dyn Backend>,
+    backend: Rc<dyn Store>,
     room: String,
     slots: Vec<Slot>,
     /// The slot of our last bid.
@@ -53,7 +53,7 @@ impl Slot {
 }
 
 impl Slots {
-    pub fn new(backend: Rc<dyn Backend>, bid: Bid, chosen: Rc<Cell<u8>>) -> Self {
+    pub fn new(backend: Rc<dyn Store>, bid: Bid, chosen: Rc<Cell<u8>>) -> Self {
         let slot = |number| Slot {
             number,
             lease: Rc::clone(&backend).lease(Bid {
@@ -160,20 +160,17 @@ impl Lease for Slots {
     }
 
     async fn watch(&self) -> Answer<Option<Leader>> {
-        let open = || Rc::clone(&self.backend).changes(&self.room, self.slots.len() as u8);
-        let changed = loop {
-            let change = self
-                .feed
-                .next(open)
-                .await
-                .inspect_err(|_| self.forget_leaders())?;
-            match change {
-                Change::Slot(number) if let Some(slot) = self.slots.get(usize::from(number)) => {
-                    break std::slice::from_ref(slot);
-                }
-                Change::Unknown => break &self.slots[..],
-                Change::Slot(_) | Change::Controls => {}
+        let parts: Vec<_> = self
+            .slots
+            .iter()
+            .map(|slot| Part::Slot(slot.number))
+            .collect();
+        let change = self.feed.next(&self.backend, &self.room, &parts).await;
+        let changed = match change.inspect_err(|_| self.forget_leaders())? {
+            Change::Of(Part::Slot(number)) => {
+                std::slice::from_ref(&self.slots[usize::from(number)])
             }
+            _ => &self.slots[..],
         };
         for slot in changed {
             slot.remember(None);

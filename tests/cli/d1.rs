@@ -52,7 +52,7 @@ fn a_standby_polls_by_the_lease_and_yields_when_the_budget_is_low() {
             .waiting()
             .terminate()
             .stderr;
-        assert_eq!(api.requests().len(), 2);
+        assert_eq!(api.requests().len(), 1);
         serde_json::from_str::<Value>(&said).unwrap()["retry_in_ms"]
             .as_u64()
             .unwrap()

@@ -224,13 +224,13 @@ fn a_job_survives_a_quick_restart_of_the_store_but_not_a_long_outage() {
 fn a_retry_recognises_its_own_win() {
     let cases = [
         (Kind::Etcd, "kv/txn"),
-        (Kind::D1, "INSERT"),
+        (Kind::D1, "SET term"),
         #[cfg(feature = "postgres")]
-        (Kind::Postgres, "INSERT"),
+        (Kind::Postgres, "SET term"),
         #[cfg(feature = "mysql")]
         (Kind::MySql, "UPDATE lead_exec_leases SET"),
         #[cfg(feature = "redis")]
-        (Kind::Redis, r#""action":"acquire""#),
+        (Kind::Redis, r#""action":"win""#),
         #[cfg(feature = "s3")]
         (Kind::S3, r#""lease":"#),
     ];

@@ -38,7 +38,7 @@ fn url(room: &Room, login: &str, query: &str) -> String {
 fn the_stored_format_opens(kind: Kind) {
     let server = Server::start(kind);
     let statements = fixture::read("mysql.sql");
-    let create = lead_exec::store::mysql::CREATE_TABLE;
+    let create = lead_exec::store::sql::mysql::CREATE_TABLE;
     let page = fs::read_to_string(repository("docs/stores/mysql.md")).unwrap();
     assert!(statements.starts_with(create) && page.contains(create));
     server.sql(&statements);

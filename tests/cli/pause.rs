@@ -280,10 +280,14 @@ fn steering_names_its_store() {
 fn a_repeated_pause_is_written_again() {
     let room = Room::local();
     let backend = room.server.backend(room.server.port);
-    let versions = [(); 2].map(|()| {
+    let texts = [(); 2].map(|()| {
         room.run("pause").exits(0);
-        let stored = block_on(backend.read(&room.name, Part::Controls));
-        stored.unwrap().version
+        block_on(crate::support::records::text(
+            &*backend,
+            &room.name,
+            Part::Controls,
+        ))
+        .unwrap()
     });
-    assert_ne!(versions[0], versions[1]);
+    assert_ne!(texts[0], texts[1]);
 }

@@ -2,19 +2,21 @@
 
 use crate::support::block_on;
 use crate::support::link::Link;
+use crate::support::records::{set_text, text};
 use crate::support::servers::{Kind, Server};
 use crate::support::{TIMEOUT, fresh_name};
 use futures_util::FutureExt;
 use futures_util::StreamExt;
 use futures_util::future::LocalBoxFuture;
 use futures_util::future::join_all;
+use lead_exec::core::entry::{Read, Write, Written};
 use lead_exec::core::failure::{Answer, FailureKind};
 use lead_exec::core::lease::{Campaign, Grant, Leader, Renewal, Term};
 use lead_exec::core::receipts::{Receipt, Round};
 use lead_exec::core::time::WallTime;
-use lead_exec::store::backend::{Change, Item};
 use lead_exec::store::names::{self, Part};
-use lead_exec::store::{Backend, Bid, Lease, Room};
+use lead_exec::store::traits::{Change, Item};
+use lead_exec::store::{Bid, Key, Lease, Room, Store};
 use lead_exec::sys::clock;
 use std::collections::HashSet;
 use std::rc::Rc;
@@ -42,7 +44,7 @@ fn open(server: &Server, bid: Bid) -> Box<dyn Lease> {
     connect(server).lease(bid)
 }
 
-fn connect(server: &Server) -> Rc<dyn Backend> {
+fn connect(server: &Server) -> Rc<dyn Store> {
     server.backend(server.port)
 }
 
@@ -146,17 +148,21 @@ fn terms_rise_across_resign_expiry_and_restart(kind: Kind) {
         answer(async || first.resign().await).await;
 
         server.restart();
-        let third = candidate(kind.ttl());
         assert_eq!(
-            lose(&*third).await.term,
+            lose(&*candidate(kind.ttl())).await.term,
             Some(after_expiry.term),
             "a late resign or the restart freed the room"
         );
         answer(async || second.resign().await).await;
         if kind.is_redis() {
-            assert_eq!(lose(&*third).await.term, None, "it may have lost a write");
+            let newcomer = candidate(kind.ttl());
+            assert!(
+                lose(&*newcomer).await.is_forgotten,
+                "it may have lost a write"
+            );
             server.skip_redis_wait();
         }
+        let third = candidate(kind.ttl());
         let after_restart = win_eventually(&*third).await;
         assert!(after_restart.term > after_expiry.term);
 
@@ -340,36 +346,39 @@ fn a_record_is_written_only_over_what_was_read(kind: Kind) {
     };
     block_on(async {
         for record in records {
-            let read = async || answer(async || backend.read(&room, record).await).await;
-            let write = async |over: Option<&str>, text: &str| {
-                answer(async || backend.write(&room, record, over, text).await).await
+            let key = Key::new(&room, record);
+            let read = async || answer(async || backend.get(key).await).await;
+            let write = async |over: &Read, text: &str| {
+                let write = Write::Text(text.to_owned());
+                let put = answer(async || backend.put(key, over.expected(), &write).await);
+                matches!(put.await, Written::Done(_))
             };
             let absent = read().await;
-            assert_eq!((absent.version, absent.reading.text.as_str()), (None, ""));
+            assert!(absent.entry.is_none());
             let odd = "Zoë's \"text\" $1 ?2 {now} \\";
-            assert!(write(None, odd).await);
-            assert!(!write(None, "a second creation").await);
+            assert!(write(&absent, odd).await);
+            assert!(!write(&absent, "a second creation").await);
             let first = read().await;
-            assert_eq!(first.reading.text, odd);
+            assert_eq!(first.text(), odd);
             if !keeps_data {
                 continue;
             }
-            let skew = first.reading.at.unwrap().0.abs_diff(clock::wall().0);
+            let skew = first.at.unwrap().0.abs_diff(clock::wall().0);
             assert!(
                 Duration::from_millis(skew) < TIMEOUT,
                 "the store's clock is not the time"
             );
-            assert!(write(first.version.as_deref(), "second").await);
-            assert!(!write(first.version.as_deref(), "stale").await);
-            assert_eq!(read().await.reading.text, "second");
+            assert!(write(&first, "second").await);
+            assert!(!write(&first, "stale").await);
+            assert_eq!(read().await.text(), "second");
         }
         // No record takes the room, and a lease leaves the records alone.
         let lease = Rc::clone(&backend).lease(Bid::new(&room, "a", LONG));
         win(&*lease).await;
         answer(async || lease.resign().await).await;
         if keeps_data {
-            let controls = answer(async || backend.read(&room, Part::Controls).await).await;
-            assert_eq!(controls.reading.text, "second");
+            let controls = answer(async || text(&*backend, &room, Part::Controls).await).await;
+            assert_eq!(controls, "second");
         }
     });
 }
@@ -406,8 +415,8 @@ fn a_vacancy_and_new_controls_are_news(kind: Kind) {
     if !onlooker.capabilities().notifies {
         return assert!(onlooker.capabilities().poll_interval <= Duration::from_secs(5));
     }
-    let hear = async |slots, expected, act: &dyn Fn() -> LocalBoxFuture<'static, ()>| {
-        let mut changes = Rc::clone(&onlooker).changes(&room, slots);
+    let hear = async |parts: &[Part], part, act: &dyn Fn() -> LocalBoxFuture<'static, ()>| {
+        let mut changes = Rc::clone(&onlooker).watch(&room, parts);
         assert_eq!(changes.next().await.unwrap().unwrap(), Change::Unknown);
         // Whatever a watch opens with must not pass for the news.
         while tokio::time::timeout(Duration::from_millis(500), changes.next())
@@ -416,7 +425,9 @@ fn a_vacancy_and_new_controls_are_news(kind: Kind) {
         {}
         act().await;
         let heard = async {
-            while ![expected, Change::Unknown].contains(&changes.next().await.unwrap().unwrap()) {}
+            while ![Change::Of(part), Change::Unknown]
+                .contains(&changes.next().await.unwrap().unwrap())
+            {}
         };
         tokio::time::timeout(TIMEOUT, heard).await.unwrap();
     };
@@ -436,22 +447,19 @@ fn a_vacancy_and_new_controls_are_news(kind: Kind) {
                 let holder = Rc::clone(&holders[usize::from(slot)]);
                 async move { answer(async || holder.resign().await).await }.boxed_local()
             };
-            hear(3, Change::Slot(slot), &resign).await;
+            hear(&[0, 1, 2].map(Part::Slot), Part::Slot(slot), &resign).await;
         }
         if actor.capabilities().keeps_data() {
             let write = || {
                 let (actor, room) = (Rc::clone(&actor), room.clone());
                 async move {
-                    assert!(
-                        actor
-                            .write(&room, Part::Controls, None, "{}")
-                            .await
-                            .unwrap()
-                    )
+                    set_text(&*actor, &room, Part::Controls, "{}")
+                        .await
+                        .unwrap()
                 }
                 .boxed_local()
             };
-            hear(0, Change::Controls, &write).await;
+            hear(&[Part::Controls], Part::Controls, &write).await;
         }
     });
 }
@@ -465,7 +473,7 @@ fn controls_that_come_with_a_win_are_no_older_than_it(kind: Kind) {
         lose(&*standby).await;
         let keeps_data = backend.capabilities().keeps_data();
         if keeps_data {
-            assert!(answer(async || backend.write(&room, Part::Controls, None, "new").await).await);
+            answer(async || set_text(&*backend, &room, Part::Controls, "new").await).await;
         }
         answer(async || leader.resign().await).await;
         while kind != Kind::D1 && answer(async || standby.watch().await).await.is_some() {}
@@ -500,7 +508,7 @@ fn a_listing_has_every_piece_of_a_room(kind: Kind) {
             win(&*lease(Part::Slot(3), "b")).await;
             win(&*lease(Part::Probe, "hidden")).await;
             for (record, text) in [(Part::Ledger, "L"), (Part::Controls, "C")] {
-                assert!(answer(async || backend.write(&room, record, None, text).await).await);
+                answer(async || set_text(&*backend, &room, record, text).await).await;
             }
             let mut after = None;
             loop {
@@ -529,7 +537,7 @@ fn a_listing_has_every_piece_of_a_room(kind: Kind) {
 fn requests_for_a_vacancy_grow_no_faster_than_the_standbys() {
     let cases: &[(Kind, &str)] = &[
         #[cfg(feature = "mysql")]
-        (Kind::MySql, "lead_exec_leases"),
+        (Kind::MySql, "innodb_read_only"),
         #[cfg(feature = "redis")]
         (Kind::Redis, "\"action\""),
         #[cfg(feature = "s3")]
@@ -593,7 +601,7 @@ fn a_listing_of_many_rooms_comes_in_pages() {
         let mut pages = 0;
         block_on(async {
             for room in &missing {
-                assert!(backend.write(room, Part::Ledger, None, room).await.unwrap());
+                set_text(&*backend, room, Part::Ledger, room).await.unwrap();
             }
             let mut after = None;
             while pages == 0 || after.is_some() {
@@ -620,11 +628,13 @@ fn a_deleted_row_is_waited_out_for_its_leaders_whole_ttl() {
     let standby = open(&server, Bid::new("room", "b", Kind::Local.ttl()));
     block_on(async {
         win(&*leader).await;
-        while lose(&*standby).await.remaining >= LONG {}
+        lose(&*standby).await;
         // The leader may have renewed since the standby last looked.
         let file = rusqlite::Connection::open(server.path("leases.db")).unwrap();
         file.execute_batch("DELETE FROM lead_exec_leases").unwrap();
-        assert_eq!(lose(&*standby).await.remaining, LONG);
+        let deleted_at = clock::now();
+        let remaining = lose(&*standby).await.remaining;
+        assert!(clock::now() + remaining >= deleted_at + LONG);
     });
 }
 

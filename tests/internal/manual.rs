@@ -5,7 +5,7 @@ use crate::support::repository;
 use clap::{Command, CommandFactory};
 use clap_complete::Shell;
 use lead_exec::cli::options::Cli;
-use lead_exec::store::rows::sql::CREATE_TABLE;
+use lead_exec::store::sql::statements::CREATE_TABLE;
 use std::fs;
 
 fn read(path: &str) -> String {

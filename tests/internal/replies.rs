@@ -48,10 +48,18 @@ const D1: Exchange = Exchange {
         account: "a".into(),
         database: "d".into(),
     },
-    reply: |_| {
+    reply: |request| {
+        let sent: Value = serde_json::from_str(&request.body).unwrap();
+        // Only a write has a token among its parameters.
+        let token = sent["params"].get(2);
+        let row = match token {
+            Some(token) => json!({"format": 1, "term": 7, "token": token, "remaining_ms": 30_000}),
+            None => json!({"wall_ms": 7}),
+        };
+        let result = json!({"success": true, "results": [row], "meta": {"changes": 1}});
         (
-            json!({"success": true, "errors": [], "result": [{"success": true, "results": [{"term": 7}], "meta": {"changes": 1}}]}),
-            true,
+            json!({"success": true, "errors": [], "result": [result]}),
+            token.is_some(),
         )
     },
     vital: &[
@@ -61,6 +69,7 @@ const D1: Exchange = Exchange {
         "/result/0/success",
         "/result/0/results",
         "/result/0/results/0/term",
+        "/result/0/results/0/token",
     ],
 };
 
@@ -386,12 +395,19 @@ fn a_watch_that_the_server_gives_up_is_a_failure() {
         ),
     ];
     for (exchange, ending) in endings {
-        let server = Scripted::always(200, "", &format!("{ending}\n"));
+        let server = Scripted::new(move |request, out| {
+            let body = match request.head.contains("watch") {
+                true => ending.clone(),
+                false => (exchange.reply)(request).0,
+            };
+            respond(out, 200, "", &format!("{body}\n"));
+        });
         let store = (exchange.endpoint)(server.url().parse().unwrap())
             .open(Credentials::default())
             .unwrap()
             .lease(Bid::new("room", "a", Duration::from_secs(30)));
-        let failure = block_on(store.watch()).unwrap_err();
+        // A watch may open with the present state.
+        let failure = block_on(async { store.watch().await.and(store.watch().await) }).unwrap_err();
         assert!(
             failure.kind == FailureKind::Transient && failure.message.contains("ended the watch"),
             "{failure:?}"
@@ -409,11 +425,13 @@ fn a_deleted_kubernetes_lease_is_waited_out_from_when_that_is_noticed() {
         store.leader().await.unwrap().unwrap().remaining
     };
     block_on(async {
-        let whole = remaining().await;
-        assert!(remaining().await < whole);
+        remaining().await;
+        tokio::time::sleep(Duration::from_secs(2)).await;
+        let before = remaining().await;
         let gone = json!({"reason": "NotFound", "details": {"kind": "leases"}});
         *stage.damage.lock().unwrap() = (Damage::Body(404, gone), true);
-        assert_eq!(remaining().await, whole);
-        assert!(remaining().await < whole);
+        let afresh = remaining().await;
+        assert!(afresh > before + Duration::from_secs(1), "{afresh:?}");
+        assert!(remaining().await < afresh);
     });
 }

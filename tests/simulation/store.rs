@@ -126,6 +126,7 @@ impl Store {
             remaining: lease.expires_at - now,
             retry_after: lease.expires_at - now,
             is_our_ghost: false,
+            is_forgotten: false,
         })
     }
 

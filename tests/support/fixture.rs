@@ -1,7 +1,7 @@
 //! The rooms that the fixtures of MySQL, Redis and S3 all hold.
 
 use super::servers::Server;
-use super::{block_on, repository};
+use super::{block_on, records, repository};
 use lead_exec::core::lease::{Campaign, Term};
 use lead_exec::core::time::WallTime;
 use lead_exec::store::names::Part;
@@ -34,8 +34,8 @@ pub fn assert_opens(server: &Server) {
         let receipts = open(name, Part::Slot(0)).all_receipts().await.unwrap();
         assert_eq!((receipts[0].term, receipts[0].status), (Term(1842), 3));
         for (record, word) in [(Part::Controls, "controls"), (Part::Ledger, "ledger")] {
-            let stored = backend.read(name, record).await.unwrap();
-            assert_eq!(stored.reading.text, format!(r#"{{"sample":"{word}"}}"#));
+            let text = records::text(&*backend, name, record).await.unwrap();
+            assert_eq!(text, format!(r#"{{"sample":"{word}"}}"#));
         }
         // Its term is far ahead of the clock.
         let campaign = open("db/backup", Part::Slot(0)).lease.campaign().await;

@@ -12,6 +12,7 @@ pub mod harness;
 pub mod http;
 pub mod link;
 pub mod pki;
+pub mod records;
 pub mod servers;
 mod transcript;
 

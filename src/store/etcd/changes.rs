@@ -3,14 +3,14 @@
 use super::gateway::{Gateway, Watch};
 use super::layout::Layout;
 use super::wire::{Event, decode, encode};
-use crate::store::backend::{Change, Changes};
 use crate::store::names::{self, ETCD_SEPARATOR, Part};
+use crate::store::traits::{Change, Changes};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 use std::rc::Rc;
 
-pub fn changes(gateway: Rc<Gateway>, room: &str, slots: u8) -> Changes {
-    let ranges = ranges(room, slots);
+pub fn changes(gateway: Rc<Gateway>, room: &str, parts: &[Part]) -> Changes {
+    let ranges = ranges(room, parts);
     let opening = async move {
         let mut watches = vec![];
         for range in ranges {
@@ -22,8 +22,8 @@ pub fn changes(gateway: Rc<Gateway>, room: &str, slots: u8) -> Changes {
 }
 
 /// The keys of other rooms lie between the room's queue and its other parts, so those are two.
-fn ranges(room: &str, slots: u8) -> Vec<Value> {
-    if slots == 0 {
+fn ranges(room: &str, parts: &[Part]) -> Vec<Value> {
+    if parts == [Part::Controls] {
         return vec![json!({"key": encode(&names::for_etcd(room, Part::Controls))})];
     }
     let key = names::for_etcd(room, Part::Slot(0));
@@ -49,8 +49,8 @@ fn change_of(event: &Event) -> Option<Change> {
     let key = decode(event.key())?;
     let name = key.split_once('/').map_or(key.as_str(), |(name, _)| name);
     match names::parse_etcd(name)?.1 {
-        Part::Controls => Some(Change::Controls),
-        Part::Slot(slot) => event.deleted_key().map(|_| Change::Slot(slot)),
+        Part::Controls => Some(Change::Of(Part::Controls)),
+        slot @ Part::Slot(_) => event.deleted_key().map(|_| Change::Of(slot)),
         _ => None,
     }
 }

@@ -1,8 +1,8 @@
 //! A room's keys, a stored format, and the requests that name them.
 
 use super::wire::{Int, decode, encode};
+use crate::core::note::Note;
 use crate::store::names::{self, ETCD_SEPARATOR, Part};
-use crate::store::note::Note;
 use serde_json::{Value, json};
 
 pub const RECEIPTS_SUFFIX: &str = ".lead-exec-receipts";

@@ -11,9 +11,10 @@ use super::ticket::Ticket;
 use super::wire::{Entry, Event, Int, Range, decode};
 use crate::core::failure::{Answer, Failure};
 use crate::core::lease::{Campaign, Grant, Leader, Renewal, Term};
-use crate::store::backend::Reading;
-use crate::store::note::Note;
+use crate::core::note::Note;
+use crate::core::time::whole_seconds;
 use crate::store::piggyback::Piggyback;
+use crate::store::traits::Reading;
 use crate::store::{Bid, Lease, SETTLE};
 use async_trait::async_trait;
 use serde_json::{Value, json};
@@ -69,7 +70,7 @@ impl QueueLease {
     /// Keeps our ticket alive or takes a new one, and looks at the queue with it.
     async fn look(&self) -> Answer<(Ticket, Look)> {
         let gateway = &self.queue.gateway;
-        let mut note = Note::of(&self.bid);
+        let mut note = self.bid.note();
         note.since = None;
         if let Some(ticket) = self.live_ticket()
             && let Some(kept) = ticket.keep_alive(gateway).await?
@@ -77,7 +78,7 @@ impl QueueLease {
             let look = self.queue.look(ticket, &note).await?;
             return Ok((kept.confirm(&look.header)?, look));
         }
-        let ticket = Ticket::take(gateway, self.bid.ttl_seconds()).await?;
+        let ticket = Ticket::take(gateway, whole_seconds(self.bid.ttl)).await?;
         self.ticket.set(Some(ticket));
         Ok((ticket, self.queue.look(ticket, &note).await?))
     }
@@ -97,7 +98,7 @@ impl QueueLease {
         let Some(place) = ticket.place.filter(|_| self.bid.tick.is_some()) else {
             return Ok(Campaign::Won(grant));
         };
-        let note = Note::of(&self.bid);
+        let note = self.bid.note();
         let Some(proof) = self.queue.announce(ticket.lease, place, &note).await? else {
             let message = format!("a receipt could not be written; {CURE_FOR_FULL}");
             return Err(Failure::passing(message));
@@ -114,7 +115,7 @@ impl QueueLease {
 
     /// The first renewal also stores since when we lead, but no lease is lost for want of that.
     async fn prove(&self, ticket: Ticket, place: Int) -> Answer<Proof> {
-        let note = Note::of(&self.bid);
+        let note = self.bid.note();
         if ticket.unannounced
             && let Some(proof) = self.queue.announce(ticket.lease, place, &note).await?
         {

@@ -12,8 +12,9 @@ mod session;
 mod ticket;
 mod wire;
 
-use super::backend::{Backend, Bid, Changes, Lease, Page, Reading, Stored};
 use super::names::{self, Part};
+use super::traits::{Bid, Changes, Key, Lease, Page, Store, only_text};
+use crate::core::entry::{Entry, Expected, Read, Version, Write, Written};
 use crate::core::failure::Answer;
 use crate::core::lease::Capabilities;
 use crate::net::Credentials;
@@ -25,7 +26,7 @@ use reqwest::Url;
 use serde_json::json;
 use std::rc::Rc;
 use std::time::Duration;
-use wire::{Entry, Range, Txn, encode};
+use wire::{Int, Range, Txn, encode};
 
 pub struct Etcd {
     gateway: Rc<Gateway>,
@@ -43,7 +44,7 @@ impl Etcd {
 }
 
 #[async_trait(?Send)]
-impl Backend for Etcd {
+impl Store for Etcd {
     fn capabilities(&self) -> Capabilities {
         Capabilities {
             clock_step: Duration::from_secs(1),
@@ -51,43 +52,38 @@ impl Backend for Etcd {
         }
     }
 
-    fn lease(self: Rc<Self>, bid: Bid) -> Box<dyn Lease> {
-        Box::new(QueueLease::new(Rc::clone(&self.gateway), bid))
+    fn native_lease(&self, bid: &Bid) -> Option<Box<dyn Lease>> {
+        Some(Box::new(QueueLease::new(
+            Rc::clone(&self.gateway),
+            bid.clone(),
+        )))
     }
 
-    async fn read(&self, room: &str, record: Part) -> Answer<Stored> {
-        let key = encode(&names::for_etcd(room, record));
+    async fn get(&self, key: Key<'_>) -> Answer<Read> {
+        let key = encode(&names::for_etcd(key.room, key.part));
         let range: Range = self.gateway.call("kv/range", json!({"key": key})).await?;
-        let entry = range.kvs.first();
-        Ok(Stored {
-            reading: Reading {
-                text: entry.map(Entry::text).unwrap_or_default(),
-                at: self.gateway.time(),
-            },
-            version: entry.map(|entry| entry.mod_revision.to_string()),
+        let found = range.kvs.first();
+        Ok(Read {
+            entry: found.map(|found| Entry::record(Version::new(found.mod_revision), found.text())),
+            at: self.gateway.time(),
+            ..Read::default()
         })
     }
 
-    async fn write(
-        &self,
-        room: &str,
-        record: Part,
-        over: Option<&str>,
-        text: &str,
-    ) -> Answer<bool> {
-        let key = encode(&names::for_etcd(room, record));
+    async fn put(&self, key: Key<'_>, expected: Expected<'_>, write: &Write) -> Answer<Written> {
+        let key = encode(&names::for_etcd(key.room, key.part));
         // A key that does not exist compares as revision 0.
-        let revision = over.unwrap_or("0");
+        let revision = expected.version().map_or("0".to_owned(), Int::to_string);
         let swap = json!({
             "compare": [{"key": key, "target": "MOD", "result": "EQUAL", "mod_revision": revision}],
-            "success": [{"request_put": {"key": key, "value": encode(text)}}],
+            "success": [{"request_put": {"key": key, "value": encode(only_text(write))}}],
         });
         let txn: Txn = self.gateway.call("kv/txn", swap).await?;
-        Ok(txn.succeeded)
+        Ok(txn.succeeded.then(Read::default).into())
     }
 
-    fn changes(self: Rc<Self>, room: &str, slots: u8) -> Changes {
-        changes::changes(Rc::clone(&self.gateway), room, slots)
+    fn watch(self: Rc<Self>, room: &str, parts: &[Part]) -> Changes {
+        changes::changes(Rc::clone(&self.gateway), room, parts)
     }
 
     async fn list(&self, after: Option<&str>) -> Answer<Page> {

@@ -6,7 +6,7 @@ use super::layout::Layout;
 use super::ticket::Ticket;
 use super::wire::{self, Entry, Header, Int, Range, Snapshot, Txn, encode, read};
 use crate::core::failure::{Answer, Failure};
-use crate::store::note::Note;
+use crate::core::note::Note;
 use serde_json::{Value, json};
 use std::rc::Rc;
 use std::time::Duration;

@@ -30,7 +30,7 @@ pub struct Api {
 /// The server keeps one time stamp for each writer's name, and those of the spec date a renewal.
 #[derive(Clone, Copy)]
 pub enum Writer {
-    /// Goes by our user agent, as release 0.1 does.
+    /// Goes by our user agent.
     Candidate,
     /// Leaves the spec alone, and so must not move the holder's stamp.
     Onlooker,
@@ -121,14 +121,14 @@ impl Api {
     }
 
     /// The Lease if there is one, and the server's clock.
-    pub async fn get(&self, name: &str) -> Answer<(Option<Object>, Option<WallTime>)> {
+    async fn get(&self, name: &str) -> Answer<(Option<Object>, Option<WallTime>)> {
         let path = self.path(&format!("/{name}"));
         let reply = self.client.send(Method::GET, &path, None).await?;
         let lease = self.lease_unless(&reply, "get", &["NotFound"])?;
         Ok((lease, reply.date()))
     }
 
-    /// As `get`, for one who will not go on to create it, and so must check the namespace.
+    /// As `get`, but it fails if the namespace does not exist.
     pub async fn look(&self, name: &str) -> Answer<(Option<Object>, Option<WallTime>)> {
         let found = self.get(name).await?;
         self.check_namespace().await?;

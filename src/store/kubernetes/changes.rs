@@ -2,24 +2,22 @@
 
 use super::api::{Api, Watch};
 use super::object::CONTROLS;
-use crate::store::backend::{Change, Changes};
 use crate::store::names::{self, Part};
+use crate::store::traits::{Change, Changes};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use std::rc::Rc;
 
-pub fn changes(api: Rc<Api>, room: String, slots: u8) -> Changes {
+pub fn changes(api: Rc<Api>, room: String, parts: Vec<Part>) -> Changes {
     let opening = async move {
-        let own = api
-            .watch(&names::for_kubernetes(&room, Part::Slot(0)))
-            .await?;
-        let mut watches = vec![if slots == 0 {
-            follow_controls(own)
-        } else {
-            follow_slots(own)
-        }];
-        if slots > 1 {
-            watches.push(follow_slots(api.watch_slots(&room).await?));
-        }
+        let watch = async |part| api.watch(&names::for_kubernetes(&room, part)).await;
+        let watches = match parts[..] {
+            [Part::Controls] => vec![follow_controls(watch(Part::Slot(0)).await?)],
+            [lease] => vec![follow_slots(watch(lease).await?)],
+            _ => vec![
+                follow_slots(watch(Part::Slot(0)).await?),
+                follow_slots(api.watch_slots(&room).await?),
+            ],
+        };
         Ok(stream::iter([Ok(Change::Unknown)]).chain(stream::select_all(watches)))
     };
     Box::pin(stream::once(opening).try_flatten())
@@ -34,7 +32,7 @@ fn follow_controls(watch: Watch) -> Changes {
                 let lease = watch.next().await?;
                 let text = lease.map(|lease| lease.annotation(CONTROLS).to_owned());
                 if text != known {
-                    return Ok(Some((Change::Controls, (watch, text))));
+                    return Ok(Some((Change::Of(Part::Controls), (watch, text))));
                 }
             }
         },
@@ -46,8 +44,8 @@ fn follow_slots(watch: Watch) -> Changes {
     Box::pin(stream::try_unfold(watch, |mut watch| async {
         let lease = watch.next().await?;
         let change = match lease.and_then(|lease| names::parse(lease.name())) {
-            Some((_, Part::Slot(slot))) => Change::Slot(slot),
-            _ => Change::Unknown,
+            Some((_, part)) => Change::Of(part),
+            None => Change::Unknown,
         };
         Ok(Some((change, watch)))
     }))

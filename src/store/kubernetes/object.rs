@@ -1,10 +1,11 @@
 //! A Lease object, kept whole so that a write returns everything that we did not mean to change.
 
+use crate::core::entry::{Expiry, Holder, Write};
 use crate::core::failure::{Answer, Failure};
-use crate::core::lease::{Leader, Term};
-use crate::core::time::WallTime;
-use crate::store::Bid;
-use crate::store::note::Note;
+use crate::core::lease::Term;
+use crate::core::note::Note;
+use crate::core::time::{WallTime, whole_seconds};
+use crate::store::names::Part;
 use serde_json::{Value, json};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -15,9 +16,21 @@ const HOLDER: &str = "lead-exec/holder";
 const RECEIPTS: &str = "lead-exec/receipts";
 const ROOM: &str = "lead-exec/room";
 pub const CONTROLS: &str = "lead-exec/controls";
-pub const LEDGER: &str = "lead-exec/ledger";
+const LEDGER: &str = "lead-exec/ledger";
 /// A label with the room's hashed name, by which one watch follows all of its slots.
 pub const SLOT_OF: &str = "lead-exec/slot-of";
+
+/// For a holder that states no duration: our default TTL.
+const USUAL_DURATION_SECONDS: u64 = 30;
+
+/// The annotation that holds a part's text.
+pub fn annotation_of(part: Part) -> &'static str {
+    match part {
+        Part::Controls => CONTROLS,
+        Part::Ledger => LEDGER,
+        _ => RECEIPTS,
+    }
+}
 
 #[derive(Clone)]
 pub struct Object(pub Value);
@@ -56,13 +69,17 @@ impl Object {
         self.0["metadata"]["name"].as_str().unwrap_or_default()
     }
 
+    pub fn uid(&self) -> &str {
+        self.0["metadata"]["uid"].as_str().unwrap_or_default()
+    }
+
     pub fn annotation(&self, name: &str) -> &str {
         self.0["metadata"]["annotations"][name]
             .as_str()
             .unwrap_or_default()
     }
 
-    pub fn annotate(&mut self, name: &str, value: Option<String>) {
+    fn annotate(&mut self, name: &str, value: Option<String>) {
         if let Some(annotations) = self.0["metadata"]["annotations"].as_object_mut() {
             match value {
                 Some(value) => annotations.insert(name.to_owned(), value.into()),
@@ -83,48 +100,45 @@ impl Object {
         }
     }
 
-    fn holder(&self) -> &str {
+    fn identity(&self) -> &str {
         self.0["spec"]["holderIdentity"]
             .as_str()
             .unwrap_or_default()
-    }
-
-    /// Another program that takes over leaves our annotations, so the holder must match too.
-    pub fn is_held_by(&self, bid: &Bid, claim: &str) -> bool {
-        self.annotation(CLAIM) == claim && self.holder() == bid.candidate
     }
 
     pub fn term(&self) -> Option<Term> {
         self.annotation(TERM).parse().ok().map(Term)
     }
 
-    pub fn receipts(&self) -> &str {
-        self.annotation(RECEIPTS)
-    }
-
-    pub fn set_receipts(&mut self, list: String) {
-        self.annotate(RECEIPTS, Some(list));
-    }
-
-    /// `None` if nobody holds it.
-    pub fn duration(&self, default: Duration) -> Option<Duration> {
-        let seconds = self.0["spec"]["leaseDurationSeconds"].as_u64();
-        (!self.holder().is_empty()).then(|| {
-            seconds.map_or(default, |seconds| {
-                Duration::from_secs(seconds.min(u32::MAX.into()))
-            })
+    pub fn holder(&self) -> Option<Holder> {
+        let identity = Some(self.identity()).filter(|identity| !identity.is_empty())?;
+        // Another program that takes over leaves our annotations in place.
+        let note = serde_json::from_str::<Note>(self.annotation(HOLDER)).ok();
+        let note = note.filter(|note| note.id == identity);
+        let spec = &self.0["spec"];
+        let seconds = spec["leaseDurationSeconds"].as_u64();
+        let seconds = seconds
+            .unwrap_or(USUAL_DURATION_SECONDS)
+            .min(u32::MAX.into());
+        Some(Holder {
+            token: note.is_some().then(|| self.annotation(CLAIM).to_owned()),
+            note: note.unwrap_or_else(|| Note::parse_or("", identity)),
+            expiry: Expiry::Watched {
+                ttl: Duration::from_secs(seconds),
+                // A new label is no renewal.
+                renewal: format!("{} {} {spec}", self.uid(), self.annotation(CLAIM)),
+                written_at: self.last_written(),
+            },
         })
     }
 
-    pub fn is_same_object(&self, other: &Self) -> bool {
-        self.0["metadata"]["uid"] == other.0["metadata"]["uid"]
-    }
-
-    /// Whether nothing was won or renewed between the two. A new label does not count.
-    pub fn is_same_tenure(&self, other: &Self) -> bool {
-        self.is_same_object(other)
-            && self.0["spec"] == other.0["spec"]
-            && self.annotation(CLAIM) == other.annotation(CLAIM)
+    /// Whether the two agree on who holds the Lease, in which term and for how long.
+    pub fn has_same_holder(&self, other: &Self) -> bool {
+        let duration = |lease: &Self| lease.0["spec"]["leaseDurationSeconds"].as_u64();
+        let agree_on = |name| self.annotation(name) == other.annotation(name);
+        self.identity() == other.identity()
+            && duration(self) == duration(other)
+            && [TERM, CLAIM, HOLDER].into_iter().all(agree_on)
     }
 
     /// When the API server, by its own clock and in whole seconds, last saw the spec change.
@@ -156,16 +170,24 @@ impl Object {
         }
     }
 
-    pub fn leader(&self, remaining: Duration) -> Leader {
-        match serde_json::from_str::<Note>(self.annotation(HOLDER)) {
-            Ok(note) if note.id == self.holder() => note.leader(self.term(), remaining),
-            _ => Note::parse_or("", self.holder()).leader(None, remaining),
+    pub fn apply(&mut self, part: Part, write: &Write) -> Answer<()> {
+        match write {
+            Write::Win {
+                token, note, ttl, ..
+            } => {
+                self.acquire(token, note)?;
+                self.renew(*ttl);
+            }
+            Write::Renew { ttl } => self.renew(*ttl),
+            Write::Release => self.release(),
+            Write::Text(text) => self.annotate(annotation_of(part), Some(text.clone())),
         }
+        Ok(())
     }
 
     /// The term is the version that this write replaces. Unlike `leaseTransitions`, it rises even
     /// when the Lease is deleted.
-    pub fn acquire(&mut self, bid: &Bid, claim: &str) -> Answer<()> {
+    fn acquire(&mut self, token: &str, note: &Note) -> Answer<()> {
         let version = self.0["metadata"]["resourceVersion"]
             .as_str()
             .and_then(|version| version.parse::<u64>().ok());
@@ -178,15 +200,14 @@ impl Object {
         if self.last_written().is_none() {
             self.start_stamps(None);
         }
-        self.show_room(&bid.room);
         self.annotate(TERM, Some(term.to_string()));
-        self.annotate(CLAIM, Some(claim.to_owned()));
-        self.annotate(HOLDER, Some(Note::of(bid).to_json()));
+        self.annotate(CLAIM, Some(token.to_owned()));
+        self.annotate(HOLDER, Some(note.to_json()));
         let spec = &mut self.0["spec"];
         let transitions = spec["leaseTransitions"]
             .as_i64()
             .map_or(0, |count| count.saturating_add(1).min(i32::MAX.into()));
-        spec["holderIdentity"] = bid.candidate.clone().into();
+        spec["holderIdentity"] = note.id.clone().into();
         spec["acquireTime"] = micro_time(SystemTime::now());
         spec["renewTime"] = Value::Null;
         spec["leaseTransitions"] = transitions.into();
@@ -195,17 +216,17 @@ impl Object {
 
     /// Standbys go by whether `renewTime` changes, and client-go sees only its whole seconds. So
     /// those must move on, even if our clock has not, or has stepped back.
-    pub fn renew(&mut self, bid: &Bid) {
+    fn renew(&mut self, ttl: Duration) {
         let spec = &mut self.0["spec"];
         let before = spec["renewTime"].as_str();
         let before = before.and_then(|time| humantime::parse_rfc3339(time).ok());
         let earliest = before.map_or(UNIX_EPOCH, next_whole_second);
         spec["renewTime"] = micro_time(SystemTime::now().max(earliest));
-        spec["leaseDurationSeconds"] = bid.ttl_seconds().into();
+        spec["leaseDurationSeconds"] = whole_seconds(ttl).into();
     }
 
     /// As client-go does, so that its candidates take over at once too.
-    pub fn release(&mut self) {
+    fn release(&mut self) {
         self.annotate(CLAIM, None);
         self.annotate(HOLDER, None);
         self.0["spec"]["holderIdentity"] = "".into();

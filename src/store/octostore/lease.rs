@@ -4,9 +4,9 @@ use super::LONGEST_TTL;
 use super::api::{Api, Election, Holder, Status, Watch, is_loss};
 use crate::core::failure::Answer;
 use crate::core::lease::{Campaign, Grant, Leader, Renewal};
-use crate::core::time::Moment;
+use crate::core::note::Note;
+use crate::core::time::{Moment, whole_seconds};
 use crate::net::within;
-use crate::store::note::Note;
 use crate::store::{Bid, Lease, SETTLE, names};
 use crate::sys::clock;
 use async_trait::async_trait;
@@ -48,7 +48,7 @@ impl ElectionLease {
 
     /// A server, or a proxy in front of it, may grant less than we asked for.
     fn grant(&self, holder: &Holder, renew_after_ms: Option<u64>, sent_at: Moment) -> Grant {
-        let asked = Duration::from_secs(self.bid.ttl_seconds());
+        let asked = Duration::from_secs(whole_seconds(self.bid.ttl));
         let granted = renew_after_ms.map(|ms| Duration::from_millis(ms.saturating_mul(2)));
         Grant {
             term: holder.term,
@@ -90,7 +90,7 @@ impl Lease for ElectionLease {
         }
         let note = Note {
             bid: Some(self.nonce.clone()),
-            ..Note::of(&self.bid)
+            ..self.bid.note()
         };
         let sent_at = clock::now();
         let reply = self
@@ -98,7 +98,7 @@ impl Lease for ElectionLease {
             .campaign(
                 &self.name,
                 &self.bid.candidate,
-                self.bid.ttl_seconds(),
+                whole_seconds(self.bid.ttl),
                 &note.to_json(),
             )
             .await?;
@@ -128,7 +128,7 @@ impl Lease for ElectionLease {
         let Some(token) = self.leader_token.borrow().clone() else {
             return Ok(Renewal::Lost);
         };
-        let body = json!({"leader_token": token, "ttl_seconds": self.bid.ttl_seconds()});
+        let body = json!({"leader_token": token, "ttl_seconds": whole_seconds(self.bid.ttl)});
         let sent_at = clock::now();
         let reply = self
             .api

@@ -3,8 +3,9 @@
 mod api;
 mod lease;
 
-use super::backend::{Backend, Bid, Change, Changes, Lease, Reading, Stored};
 use super::names::{self, Part};
+use super::traits::{Bid, Change, Changes, Key, Lease, Page, Store, keeps_no_data, only_text};
+use crate::core::entry::{Entry, Expected, Read, Version, Write, Written};
 use crate::core::failure::Answer;
 use crate::core::lease::Capabilities;
 use crate::net::Credentials;
@@ -32,7 +33,7 @@ impl OctoStore {
 }
 
 #[async_trait(?Send)]
-impl Backend for OctoStore {
+impl Store for OctoStore {
     fn capabilities(&self) -> Capabilities {
         Capabilities {
             retention: Some(LONGEST_TTL),
@@ -42,59 +43,57 @@ impl Backend for OctoStore {
         }
     }
 
-    fn lease(self: Rc<Self>, bid: Bid) -> Box<dyn Lease> {
-        Box::new(ElectionLease::new(Rc::clone(&self.api), bid))
+    fn native_lease(&self, bid: &Bid) -> Option<Box<dyn Lease>> {
+        Some(Box::new(ElectionLease::new(
+            Rc::clone(&self.api),
+            bid.clone(),
+        )))
     }
 
     /// A record is the metadata of an unrenewed lease in a side room.
-    async fn read(&self, room: &str, record: Part) -> Answer<Stored> {
-        let side_room = names::for_octostore(room, record);
-        let Some(holder) = self.api.status(&side_room).await?.leader else {
-            return Ok(Stored::default());
-        };
-        Ok(Stored {
-            reading: Reading {
-                text: holder.metadata.unwrap_or_default(),
-                at: None,
-            },
-            version: Some(holder.term.to_string()),
+    async fn get(&self, key: Key<'_>) -> Answer<Read> {
+        let side_room = names::for_octostore(key.room, key.part);
+        let holder = self.api.status(&side_room).await?.leader;
+        let text = holder.map(|holder| holder.metadata.unwrap_or_default());
+        Ok(Read {
+            entry: text.map(|text| Entry::record(Version::new(()), text)),
+            ..Read::default()
         })
     }
 
     /// Only creates: a record cannot be changed before it expires.
-    async fn write(
-        &self,
-        room: &str,
-        record: Part,
-        _over: Option<&str>,
-        text: &str,
-    ) -> Answer<bool> {
-        let side_room = names::for_octostore(room, record);
+    async fn put(&self, key: Key<'_>, _: Expected<'_>, write: &Write) -> Answer<Written> {
+        let side_room = names::for_octostore(key.room, key.part);
+        let ttl = LONGEST_TTL.as_secs();
         let reply = self
             .api
-            .campaign(&side_room, "lead-exec", LONGEST_TTL.as_secs(), text)
+            .campaign(&side_room, "lead-exec", ttl, only_text(write))
             .await?;
         match reply.parse()? {
             Election { leader: None, .. } => Err(reply.nonsense()),
-            Election { status, .. } => Ok(status == Status::Leader),
+            Election { status, .. } => Ok((status == Status::Leader).then(Read::default).into()),
         }
     }
 
+    async fn list(&self, _after: Option<&str>) -> Answer<Page> {
+        Err(keeps_no_data())
+    }
+
     /// There are no controls here, and each slot takes a stream of its own.
-    fn changes(self: Rc<Self>, room: &str, slots: u8) -> Changes {
-        let follow = |slot| {
+    fn watch(self: Rc<Self>, room: &str, parts: &[Part]) -> Changes {
+        let follow = |&part| {
             let bid = Bid {
-                part: Part::Slot(slot),
+                part,
                 ..Bid::new(room, "", LONGEST_TTL)
             };
             let onlooker = ElectionLease::new(Rc::clone(&self.api), bid);
             Box::pin(stream::try_unfold(onlooker, move |onlooker| async move {
                 while onlooker.watch().await?.is_some() {}
-                Ok(Some((Change::Slot(slot), onlooker)))
+                Ok(Some((Change::Of(part), onlooker)))
             }))
         };
         // A watch opens with the present state, so no vacancy is missed while they open.
-        let vacancies = stream::select_all((0..slots).map(follow)).chain(stream::pending());
+        let vacancies = stream::select_all(parts.iter().map(follow));
         Box::pin(stream::iter([Ok(Change::Unknown)]).chain(vacancies))
     }
 

@@ -29,7 +29,7 @@ impl Info {
             "is a Sentinel; write the endpoint as redis+sentinel://HOST,HOST,HOST/NAME".to_owned()
         } else if major < Some(7_u32) {
             format!("has version {}; use 7.0 or later", excerpt(version))
-        } else if self.field("run_id").is_none() || self.field("uptime_in_seconds").is_none() {
+        } else if self.field("run_id").is_none() {
             "does not tell when it has restarted and forgotten its leases; use another store"
                 .to_owned()
         } else {

@@ -7,10 +7,10 @@ use super::url::{RedisUrl, Servers};
 use crate::core::failure::{Answer, Failure};
 use crate::net::{Credentials, tls};
 use crate::store::socket::{Address, tls_files};
+use crate::store::warnings::Warnings;
 use anyhow::Result;
 use redis_protocol::resp2::types::OwnedFrame as Frame;
-use std::cell::{Cell, RefCell};
-use std::collections::HashSet;
+use std::cell::Cell;
 use std::sync::Arc;
 
 const REPLICA_TIMEOUT_MS: &str = "1000";
@@ -35,30 +35,6 @@ pub struct Primary {
     /// Taken out while in use, so that a request that is dropped takes its connection with it.
     idle: Cell<Option<Session>>,
     pub warnings: Warnings,
-}
-
-/// Each is given once.
-#[derive(Default)]
-pub struct Warnings {
-    known: RefCell<HashSet<String>>,
-    new: RefCell<Vec<String>>,
-}
-
-impl Warnings {
-    pub fn add(&self, warning: String) {
-        if self.known.borrow_mut().insert(warning.clone()) {
-            self.new.borrow_mut().push(warning);
-        }
-    }
-
-    /// It may be given again when its cause comes back.
-    pub fn forget(&self, warning: &str) {
-        self.known.borrow_mut().remove(warning);
-    }
-
-    pub fn take(&self) -> Vec<String> {
-        self.new.take()
-    }
 }
 
 impl Primary {

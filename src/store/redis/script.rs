@@ -1,10 +1,13 @@
 //! What goes to `script.lua`, and what comes back.
 
-use crate::core::lease::{Leader, Term};
+use crate::core::entry::{Entry, Epoch, Expiry, Holder, Read, Version};
+use crate::core::failure::{Answer, Failure};
+use crate::core::lease::Term;
+use crate::core::note::Note;
 use crate::core::time::WallTime;
 use crate::store::names::{self, Part, RoomName};
-use crate::store::note::Note;
-use serde::{Deserialize, Deserializer, Serialize, de};
+use serde::{Deserialize, Serialize};
+use std::str::FromStr;
 use std::time::Duration;
 
 pub const SOURCE: &str = include_str!("script.lua");
@@ -27,103 +30,120 @@ pub fn channel(room: &str) -> String {
     key(room, Part::Slot(0))
 }
 
-#[derive(Clone, Copy, Serialize)]
+#[derive(Clone, Copy, Default, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Action {
-    Read,
-    Acquire,
+    #[default]
+    Get,
+    List,
+    Win,
     Renew,
     Release,
-    SetReceipts,
-    WriteRecord,
-    List,
+    Text,
 }
 
-pub struct Call<'a> {
-    pub action: Action,
-    pub room: &'a str,
-    pub part: Part,
-    /// A lease's secret, or a record's version.
-    pub token: Option<&'a str>,
-    pub ttl: Duration,
-    /// A note, the receipts, a record or a cursor.
-    pub text: &'a str,
-}
-
-impl<'a> Call<'a> {
-    pub fn new(action: Action, room: &'a str, part: Part) -> Self {
-        Self {
-            action,
-            room,
-            part,
-            token: None,
-            ttl: Duration::ZERO,
-            text: "",
-        }
-    }
-}
-
-#[derive(Serialize)]
+/// To Lua's JSON a null is a value, so what is `None` is left out.
+#[derive(Default, Serialize)]
 pub struct Request<'a> {
     pub action: Action,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub token: Option<&'a str>,
-    pub ttl_ms: u64,
-    pub max_ttl_ms: u64,
-    pub channel: String,
-    pub nonce: String,
-    /// Replicas will be asked to confirm it.
+    pub expected: Option<&'a KeyVersion>,
+    /// The lease is to end this long from now.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ttl_ms: Option<u64>,
+    /// Where to tell of the write.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub channel: Option<String>,
+    pub cursor: &'a str,
+    /// Replicas will be asked to confirm the request, so `nonce` is written.
     pub replicated: bool,
+    pub nonce: String,
 }
 
+/// Numbers are texts in all that follows, as Lua's JSON would round a long one.
 #[derive(Deserialize)]
 pub struct Reply {
-    #[serde(deserialize_with = "digits")]
-    now: u64,
-    /// How much longer a lease that the server has forgotten may be alive.
-    pub unsure_ms: u64,
+    now: String,
+    epoch: String,
+    since: String,
     pub written: bool,
-    pub entry: Option<Entry>,
+    entry: Option<Hash>,
     #[serde(default)]
-    pub controls: String,
+    controls: String,
     #[serde(default)]
-    pub entries: Vec<Entry>,
+    pub entries: Vec<Hash>,
     pub cursor: Option<String>,
 }
 
-impl Reply {
-    pub fn at(&self) -> WallTime {
-        WallTime(self.now)
-    }
-}
-
 #[derive(Deserialize)]
-pub struct Entry {
+pub struct Hash {
     pub key: String,
-    #[serde(deserialize_with = "digits")]
-    pub format: u64,
-    #[serde(deserialize_with = "digits")]
-    term: u64,
-    pub token: String,
+    format: String,
+    #[serde(flatten)]
+    version: KeyVersion,
     holder: String,
-    remaining_ms: u64,
-    pub text: String,
+    text: String,
 }
 
-impl Entry {
-    pub fn term(&self) -> Term {
-        Term(self.term)
+/// What a write compares. A record gets a new token with each write.
+#[derive(Deserialize, Serialize)]
+pub struct KeyVersion {
+    term: String,
+    token: String,
+    expires_ms: String,
+}
+
+impl Reply {
+    pub fn at(&self) -> Answer<WallTime> {
+        number(&self.now).map(WallTime)
     }
 
-    pub fn leader(&self) -> Option<Leader> {
-        let remaining = Duration::from_millis(self.remaining_ms);
-        let note = Note::parse_or(&self.holder, &self.holder);
-        (!remaining.is_zero()).then(|| note.leader(Some(self.term()), remaining))
+    pub fn into_read(self, max_ttl: Duration) -> Answer<Read> {
+        let now = self.at()?;
+        if let Some(Hash { format, .. }) = self.entry.as_ref().filter(|hash| hash.format != "1") {
+            let format: u64 = number(format)?;
+            return Err(Failure::unusable(format!(
+                "the room's key has format {format}; upgrade lead-exec"
+            )));
+        }
+        // Nothing tells an empty server that is new from one that has lost its data.
+        let epoch = Epoch {
+            id: self.epoch,
+            age: Some(now.since(WallTime(number(&self.since)?))),
+            longest_ttl: max_ttl,
+        };
+        Ok(Read {
+            entry: self.entry.map(|hash| hash.into_entry(now)).transpose()?,
+            at: Some(now),
+            epoch: Some(epoch),
+            controls: Some(self.controls),
+        })
     }
 }
 
-/// Lua's JSON would round a long number.
-fn digits<'de, D: Deserializer<'de>>(source: D) -> Result<u64, D::Error> {
-    let text = String::deserialize(source)?;
-    text.parse().map_err(de::Error::custom)
+impl Hash {
+    pub fn into_entry(self, now: WallTime) -> Answer<Entry> {
+        let holder = Holder {
+            token: Some(self.version.token.clone()),
+            note: Note::parse_or(&self.holder, &self.holder),
+            expiry: Expiry::Timed {
+                at_ms: number(&self.version.expires_ms)?,
+                remaining: WallTime(number(&self.version.expires_ms)?).since(now),
+            },
+        };
+        Ok(Entry {
+            term: Some(Term(number(&self.version.term)?)),
+            holder: (!self.version.token.is_empty()).then_some(holder),
+            version: Version::new(self.version),
+            text: self.text,
+        })
+    }
+}
+
+fn number<T: FromStr>(text: &str) -> Answer<T> {
+    text.parse().map_err(|_| malformed())
+}
+
+pub fn malformed() -> Failure {
+    Failure::unusable("a key that begins with lead-exec: is malformed; repair or delete it")
 }

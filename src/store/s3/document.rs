@@ -1,12 +1,12 @@
 //! The JSON in an object. A stored format.
 
 use super::bucket::Object;
-use crate::core::expiry::Sighting;
+use crate::core::entry::{Entry, Expiry, Holder, Version, Write};
 use crate::core::failure::{Answer, Failure};
-use crate::core::lease::{Leader, Term};
-use crate::core::time::{Moment, WallTime};
+use crate::core::lease::Term;
+use crate::core::note::Note;
+use crate::core::time::{WallTime, millis};
 use crate::store::names::random_token;
-use crate::store::note::Note;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use std::time::Duration;
@@ -19,21 +19,27 @@ pub struct Document {
     /// New with each write. An ETag is a hash of the body, so without it a renewal would not show.
     nonce: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub term: Option<Term>,
+    term: Option<Term>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub lease: Option<Tenure>,
+    lease: Option<Lease>,
     /// A lease's receipts, or a record.
-    pub text: String,
+    text: String,
     /// What a later release has added.
     #[serde(flatten)]
     unknown: Map<String, Value>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Tenure {
-    pub token: String,
-    pub ttl_ms: u64,
-    pub holder: Note,
+struct Lease {
+    token: String,
+    ttl_ms: u64,
+    holder: Note,
+}
+
+/// What a write needs: the ETag to compare, and the document to change.
+pub struct ObjectVersion {
+    pub etag: String,
+    pub document: Document,
 }
 
 impl Document {
@@ -51,7 +57,7 @@ impl Document {
         })
     }
 
-    pub fn is_newer(object: &Object) -> bool {
+    fn is_newer(object: &Object) -> bool {
         let value: Value = serde_json::from_slice(&object.body).unwrap_or_default();
         value["format"].as_u64() > Some(FORMAT)
     }
@@ -66,24 +72,62 @@ impl Document {
         serde_json::json!(document).to_string()
     }
 
-    pub fn is_held_by(&self, token: &str) -> bool {
-        self.lease
-            .as_ref()
-            .is_some_and(|lease| lease.token == token)
+    /// A record that is not ours gets a text that is not JSON. Those above us report that as
+    /// damage, and can write over it.
+    pub fn parse_record(key: &str, object: &Object) -> Answer<Self> {
+        match Self::parse(key, object) {
+            Err(failure) if !Self::is_newer(object) => Ok(Self::damaged(failure)),
+            parsed => parsed,
+        }
     }
 
-    /// `None` if nobody holds it.
-    pub fn sighting(&self, object: &Object, store_time: Option<WallTime>) -> Option<Sighting> {
-        Some(Sighting {
-            duration: Duration::from_millis(self.lease.as_ref()?.ttl_ms),
-            unchanged: None,
-            written_at: object.written_at,
-            store_time,
-        })
+    pub fn damaged(failure: Failure) -> Self {
+        Self {
+            text: failure.message,
+            ..Self::default()
+        }
     }
 
-    pub fn leader(&self, now: Moment, expires_at: Moment) -> Option<Leader> {
-        let note = self.lease.as_ref()?.holder.clone();
-        (now < expires_at).then(|| note.leader(self.term, expires_at - now))
+    /// A renewal changes nothing but the nonce.
+    pub fn apply(&mut self, write: &Write) {
+        match write {
+            Write::Win {
+                term,
+                token,
+                note,
+                ttl,
+            } => {
+                self.term = Some(*term);
+                self.lease = Some(Lease {
+                    token: token.clone(),
+                    ttl_ms: millis(*ttl),
+                    holder: note.clone(),
+                });
+            }
+            Write::Renew { .. } => {}
+            Write::Release => self.lease = None,
+            Write::Text(text) => self.text.clone_from(text),
+        }
+    }
+
+    pub fn into_entry(self, etag: String, written_at: Option<WallTime>) -> Entry {
+        let holder = self.lease.clone().map(|lease| Holder {
+            token: Some(lease.token),
+            note: lease.holder,
+            expiry: Expiry::Watched {
+                ttl: Duration::from_millis(lease.ttl_ms),
+                renewal: etag.clone(),
+                written_at,
+            },
+        });
+        Entry {
+            term: self.term,
+            holder,
+            text: self.text.clone(),
+            version: Version::new(ObjectVersion {
+                etag,
+                document: self,
+            }),
+        }
     }
 }

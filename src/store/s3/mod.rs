@@ -5,8 +5,6 @@ mod bucket;
 mod document;
 mod issuers;
 mod keyring;
-mod lease;
-mod listing;
 mod profile;
 mod proof;
 mod settings;
@@ -16,18 +14,19 @@ mod xml;
 
 pub use address::S3Address;
 
-use super::backend::{Backend, Bid, Changes, Lease, Page, Stored};
+use super::feed;
 use super::names::Part;
-use super::polling;
-use crate::core::failure::{Answer, Failure};
+use super::traits::{Changes, Key, Page, Store};
+use crate::core::entry::{Expected, Read, Write, Written};
+use crate::core::failure::Answer;
 use crate::core::lease::Capabilities;
 use crate::net::{Credentials, is_loopback};
 use anyhow::Result;
 use async_trait::async_trait;
 use bucket::{Bucket, Put};
-use document::Document;
+use document::{Document, ObjectVersion};
+use futures_util::{StreamExt, TryStreamExt, stream};
 use keyring::Keyring;
-use lease::ObjectLease;
 use settings::Settings;
 use source::Source;
 use std::rc::Rc;
@@ -36,6 +35,8 @@ use tokio::sync::OnceCell;
 
 /// Each look is billed.
 const POLL_INTERVAL: Duration = Duration::from_secs(2);
+/// A listing has no bodies, so each object is read.
+const READS_AT_ONCE: usize = 16;
 
 pub struct S3 {
     address: S3Address,
@@ -66,13 +67,8 @@ impl S3 {
     }
 }
 
-/// A text that is not JSON. Those above us report it as damage, and can write over a record.
-fn damaged_text(failure: Failure) -> String {
-    failure.message
-}
-
 #[async_trait(?Send)]
-impl Backend for S3 {
+impl Store for S3 {
     fn capabilities(&self) -> Capabilities {
         Capabilities {
             notifies: false,
@@ -82,47 +78,76 @@ impl Backend for S3 {
         }
     }
 
-    fn lease(self: Rc<Self>, bid: Bid) -> Box<dyn Lease> {
-        Box::new(ObjectLease::new(self, bid))
-    }
-
-    async fn read(&self, room: &str, record: Part) -> Answer<Stored> {
-        let key = self.address.key(room, record);
-        let fetched = self.bucket.get(&key).await?;
-        let mut stored = Stored::default();
-        stored.reading.at = fetched.store_time;
+    async fn get(&self, key: Key<'_>) -> Answer<Read> {
+        let name = self.address.key(key.room, key.part);
+        let fetched = self.bucket.get(&name).await?;
+        let mut read = Read {
+            at: fetched.store_time,
+            ..Read::default()
+        };
         if let Some(object) = fetched.object {
-            stored.reading.text = match Document::parse(&key, &object) {
-                Ok(document) => document.text,
-                Err(failure) if Document::is_newer(&object) => return Err(failure),
-                Err(failure) => damaged_text(failure),
+            let document = if key.part.is_record() {
+                Document::parse_record(&name, &object)?
+            } else {
+                Document::parse(&name, &object)?
             };
-            stored.version = Some(object.etag);
+            read.entry = Some(document.into_entry(object.etag, object.written_at));
         }
-        Ok(stored)
+        Ok(read)
     }
 
-    async fn write(
-        &self,
-        room: &str,
-        record: Part,
-        over: Option<&str>,
-        text: &str,
-    ) -> Answer<bool> {
+    async fn put(&self, key: Key<'_>, expected: Expected<'_>, write: &Write) -> Answer<Written> {
         self.prove_conditions().await?;
-        let mut document = Document::default();
-        document.text = text.to_owned();
-        let key = self.address.key(room, record);
-        let put = self.bucket.put(&key, over, &document.stamped()).await?;
-        Ok(matches!(put, Put::Written(_)))
-    }
-
-    fn changes(self: Rc<Self>, _room: &str, slots: u8) -> Changes {
-        polling::changes(POLL_INTERVAL, slots)
+        let over = expected.version::<ObjectVersion>();
+        let mut document = over.map(|over| over.document.clone()).unwrap_or_default();
+        document.apply(write);
+        let name = self.address.key(key.room, key.part);
+        let etag = over.map(|over| over.etag.as_str());
+        let Put::Written(etag) = self.bucket.put(&name, etag, &document.stamped()).await? else {
+            return Ok(Written::Conflict);
+        };
+        let after = Read {
+            entry: Some(document.into_entry(etag, None)),
+            ..Read::default()
+        };
+        Ok(Written::Done(after.into()))
     }
 
     async fn list(&self, after: Option<&str>) -> Answer<Page> {
-        listing::page(self, after).await
+        let listing = self.bucket.list(&self.address.prefix, after).await?;
+        let mut page = Page {
+            items: vec![],
+            at: listing.store_time,
+            next: listing.next,
+        };
+        let ours = listing
+            .keys
+            .iter()
+            .filter_map(|name| Some((name, self.address.parse_key(name)?)));
+        let get = async |(name, part): (&String, _)| {
+            Answer::Ok((name.clone(), part, self.bucket.get(name).await?))
+        };
+        let mut reads = stream::iter(ours).map(get).buffer_unordered(READS_AT_ONCE);
+        while let Some((name, (room, part), fetched)) = reads.try_next().await? {
+            if let Some(object) = fetched.object {
+                let document = Document::parse(&name, &object).unwrap_or_else(Document::damaged);
+                page.add(
+                    &room,
+                    part,
+                    document.into_entry(object.etag, object.written_at),
+                );
+            }
+        }
+        Ok(page)
+    }
+
+    fn watch(self: Rc<Self>, _room: &str, parts: &[Part]) -> Changes {
+        feed::polling(POLL_INTERVAL, parts)
+    }
+
+    /// Even a standby proves it, so that it is refused at once, and takes over quickly.
+    async fn require_safe(&self, _part: Part) -> Answer<()> {
+        self.prove_conditions().await
     }
 
     async fn audit(&self, _room: &str) -> Answer<Vec<String>> {

@@ -175,7 +175,7 @@ fn passing_over_silent_members_costs_no_new_login() {
         ..Credentials::default()
     };
     let backend = endpoint.open(credentials).unwrap();
-    block_on(backend.read(&room.name, Part::Ledger)).unwrap();
+    block_on(backend.get(lead_exec::store::Key::new(&room.name, Part::Ledger))).unwrap();
     assert_eq!(working.count("kv/range"), 1);
     assert_eq!(working.count("authenticate"), 0);
 }

@@ -2,6 +2,7 @@
 
 use super::{kubectl, lease, patch_spec};
 use crate::support::harness::*;
+use crate::support::records;
 use lead_exec::store::names::Part;
 
 /// Makes the Lease as an administrator does, so that the server keeps no time stamps for it.
@@ -116,14 +117,12 @@ fn a_write_of_the_controls_is_no_renewal() {
     let room = Room::new(Kind::Kubernetes);
     room.leader("", "work").signal(Signal::SIGKILL);
     let backend = super::backend(&room, "t");
-    let mut written: Option<String> = None;
     block_on(async {
         for count in 0.. {
             assert!(count < 120, "the dead holder still leads");
             let text = json!({"version": 1, "count": count}).to_string();
-            let writing = backend.write(&room.name, Part::Controls, written.as_deref(), &text);
-            assert!(writing.await.unwrap());
-            written = Some(text);
+            let writing = records::set_text(&*backend, &room.name, Part::Controls, &text);
+            writing.await.unwrap();
             if room.status()["leader"].is_null() {
                 break;
             }

@@ -6,7 +6,7 @@ mod plugins;
 
 use crate::support::harness::*;
 use lead_exec::net::{Credentials, Token};
-use lead_exec::store::Backend;
+use lead_exec::store::Store;
 use lead_exec::store::endpoint::Endpoint;
 use lead_exec::store::kubernetes::Address;
 use std::rc::Rc;
@@ -48,7 +48,7 @@ fn patch_spec(room: &Room, spec: Value) {
     output_of(command.args(["-d", &json!({"spec": spec}).to_string()]));
 }
 
-fn backend(room: &Room, token: &str) -> Rc<dyn Backend> {
+fn backend(room: &Room, token: &str) -> Rc<dyn Store> {
     let api = format!("https://127.0.0.1:{}", room.server.port);
     let mut credentials = Credentials::default();
     credentials.tls.ca = Some(room.server.path("apiserver.crt"));

@@ -1,6 +1,5 @@
 //! PostgreSQL's own traps.
 
-mod batch;
 mod durability;
 mod endpoints;
 mod passwords;
@@ -98,16 +97,7 @@ fn agrees_with_psql(room: &Room, endpoint: &str, variables: &[(&str, &str)]) -> 
 fn racers_take_turns_through_pgbouncer_under_a_serializable_default() {
     let room = room_with(&["--default_transaction_isolation=serializable"]);
     let (_pooler, port) = pgbouncer(&room);
-    // Stray notifications of the room must not be taken for proof that all of them arrive.
-    let stray = format!(
-        "for n in {{1..100}}; do echo \"SELECT pg_notify('{}', '{}'), pg_sleep(0.005);\"; done",
-        lead_exec::store::names::hashed(&room.name),
-        room.name
-    );
-    let _noise = room
-        .shell(&format!("{stray} | psql $LEAD_EXEC_ENDPOINT"))
-        .start();
-    // No other arrives, and the lease is long, so only polling can hand over.
+    // The lease is long, so only polling can hand over.
     let racers: Vec<_> = (0..10)
         .map(|racer| {
             room.job(&format!("r{racer}"), "-q --ttl 300", "work 3")
@@ -134,18 +124,17 @@ fn dropping_the_table_is_a_loss_and_the_term_still_rises() {
 
 #[test]
 #[ignore = "needs tests/with-servers.sh"]
-fn a_client_that_freezes_in_mid_campaign_does_not_block_the_leader() {
+fn a_client_that_freezes_in_mid_write_does_not_block_its_successor() {
     let room = Room::new(Kind::Postgres);
-    let mut leader = room.leader("", "work");
     let link = room.link();
+    let leader = room.lead(room.job("a", "", "work").envs(room.variables(&link)));
+    let _standby = room.standby();
     link.set(Mode::SlowReplies(Duration::from_millis(300)));
-    let rival = room
-        .job("b", "--ttl 30", "work")
-        .envs(room.variables(&link))
-        .start();
-    until("its losing write is sent", || link.count("INSERT") > 0);
-    rival.signal(Signal::SIGSTOP);
-    room.assert_survives(&mut leader, Kind::Postgres.ttl());
+    let renewals = || link.count("SET expires_ms");
+    let before = renewals();
+    until("a renewal is sent", || renewals() > before);
+    leader.signal(Signal::SIGSTOP);
+    room.assert_takeover();
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use super::run_at;
 use crate::support::harness::*;
 use crate::support::servers::{Daemon, listens, redis_cli};
-use crate::support::{block_on, free_port};
+use crate::support::{block_on, free_port, records};
 use lead_exec::store::Bid;
 use lead_exec::store::endpoint::Endpoint;
 use lead_exec::store::names::Part;
@@ -198,16 +198,18 @@ fn a_deposed_primary_neither_grants_nor_answers() {
     let lease = open().lease(Bid::new("room", "a", ttl));
     let reader = open();
     block_on(async {
-        reader.read("room", Part::Controls).await.unwrap();
+        records::text(&*reader, "room", Part::Controls)
+            .await
+            .unwrap();
         while lease.leader().await.unwrap().is_some() {
             tokio::time::sleep(Duration::from_millis(200)).await;
         }
         group.ask_for_failover();
-        let written = open().write("room", Part::Controls, None, "paused").await;
-        assert!(written.unwrap());
+        let written = records::set_text(&*open(), "room", Part::Controls, "paused").await;
+        written.unwrap();
         // Each still has its connection to the old primary, unless that has been demoted by now.
-        if let Ok(stored) = reader.read("room", Part::Controls).await {
-            assert_eq!(stored.reading.text, "paused");
+        if let Ok(text) = records::text(&*reader, "room", Part::Controls).await {
+            assert_eq!(text, "paused");
         }
         if lease.campaign().await.is_ok() {
             assert!(group.room.server.redis(&["ROLE"]).starts_with("slave"));

@@ -2,14 +2,14 @@
 
 use super::{Kind, Server};
 use lead_exec::net::{Credentials, Token};
-use lead_exec::store::Backend;
+use lead_exec::store::Store;
 use lead_exec::store::endpoint::Endpoint;
 use lead_exec::store::kubernetes::Address;
 use std::rc::Rc;
 
 impl Server {
     /// A connection through `port`.
-    pub fn backend(&self, port: u16) -> Rc<dyn Backend> {
+    pub fn backend(&self, port: u16) -> Rc<dyn Store> {
         let variables = self.variables(port);
         let variable = |name: &str| {
             variables
