@@ -33,6 +33,16 @@ fn the_job_is_exempt_only_if_our_caller_is() {
 
 #[test]
 #[ignore = "needs tests/cgroup-v2.sh"]
+fn when_exempt_we_outlive_a_job_whose_score_cannot_rise() {
+    let room = Room::local();
+    let drill = OutOfMemory::new();
+    let leader = drill.lead(&room, "choom -n 1000 --", "--ttl 1h --grace 1");
+    drill.strike(&room);
+    OutOfMemory::assert_outlived(leader);
+}
+
+#[test]
+#[ignore = "needs tests/cgroup-v2.sh"]
 fn when_exempt_we_outlive_the_kill_of_the_whole_cgroup_and_resign() {
     let room = Room::local();
     let drill = OutOfMemory::new();

@@ -141,4 +141,13 @@ impl OutOfMemory {
         room.write("go", "");
         until("memory runs out", || self.cgroup.has_run_out_of_memory());
     }
+
+    /// Ends the run, and checks that the killer took neither of our processes.
+    #[track_caller]
+    pub fn assert_outlived(leader: Running) {
+        // The killer may have ended the job, and so the run, already.
+        let _ = kill(leader.pid(), Signal::SIGTERM);
+        let ended = leader.end().says("resigned");
+        assert!(!ended.stderr.contains("warden"), "{ended:?}");
+    }
 }

@@ -12,10 +12,7 @@ fn under_a_lowered_limit_the_oom_killer_takes_the_job_and_not_us_as_root() {
     let drill = OutOfMemory::new();
     let leader = drill.lead(&room, WITHOUT_OOM_EXEMPTION, "--ttl 1h --grace 1");
     drill.strike(&room);
-    // The killer may have ended the job, and so the run, already.
-    let _ = nix::sys::signal::kill(leader.pid(), Signal::SIGTERM);
-    let ended = leader.end().says("resigned");
-    assert!(!ended.stderr.contains("warden"), "{ended:?}");
+    OutOfMemory::assert_outlived(leader);
 }
 
 #[test]
