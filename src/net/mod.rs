@@ -1,5 +1,7 @@
 //! What the network stores share.
 
+#[cfg(feature = "redis")]
+pub mod capped;
 pub mod http;
 pub mod lines;
 mod proxy;
@@ -24,6 +26,9 @@ use std::time::Duration;
 pub const LARGEST_REPLY: usize = 1024 * 1024;
 /// But for one page of a listing.
 pub const LARGEST_PAGE: usize = 32 * 1024 * 1024;
+
+pub const TLS_CURE: &str = "it must offer TLS 1.2 or 1.3 with ECDHE and AES-GCM or ChaCha20, and may \
+                            want a client certificate (--cert-file)";
 
 #[derive(Clone, Default)]
 pub struct Credentials {
@@ -101,6 +106,9 @@ pub fn connection_failure(server: &str, error: &(dyn Error + 'static)) -> Failur
         )),
         Some(tls::Fault::NotTls) => Failure::unusable(format!(
             "{server} does not speak TLS; check the endpoint's scheme and port"
+        )),
+        Some(tls::Fault::NothingInCommon) => Failure::unusable(format!(
+            "cannot agree on TLS with {server}: {cause}; {TLS_CURE}"
         )),
         None => Failure::passing(format!(
             "cannot reach {server}: {cause}; check the endpoint and that its server is up"

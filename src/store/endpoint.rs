@@ -172,7 +172,7 @@ fn is_hosted_octostore(url: &Url) -> bool {
 fn family(scheme: &str) -> &str {
     match scheme.split(['+', '-']).next() {
         Some("mysql" | "mysql2" | "mariadb") => "mysql",
-        Some("redis" | "rediss" | "valkey" | "valkeys") => "redis",
+        Some("redis" | "rediss" | "valkey" | "valkeys" | "unix" | "sentinel") => "redis",
         _ => scheme,
     }
 }

@@ -3,7 +3,7 @@
 use super::redaction::parts::{Parts, is_plain, normal_name, split_port};
 use super::socket::Address;
 use crate::net::Token;
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use percent_encoding::percent_decode_str;
 use std::fmt;
 
@@ -60,11 +60,21 @@ impl ServerUrl {
                     url.login.user = given(value);
                     url.is_user_bare = false;
                 }
-                "password" => url.login.password = given(value).map(Token::Value),
+                "password" | "passwd" | "pwd" => {
+                    url.login.password = given(value).map(Token::Value)
+                }
                 _ => url.parameters.push((name, value)),
             }
         }
         Ok(url)
+    }
+}
+
+pub fn flag(name: &str, value: &str) -> Result<bool> {
+    match value.to_lowercase().as_str() {
+        "true" | "1" | "yes" | "on" => Ok(true),
+        "false" | "0" | "no" | "off" => Ok(false),
+        _ => bail!("{name} must be true or false"),
     }
 }
 

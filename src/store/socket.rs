@@ -1,6 +1,8 @@
 //! A connection to a server that does not speak HTTP.
 
-use crate::net::{is_loopback, tcp, tls};
+use crate::core::failure::{Answer, Failure};
+use crate::net::tls::Fault;
+use crate::net::{TLS_CURE, connection_failure, is_loopback, tcp};
 use futures_util::FutureExt;
 use rustls::ClientConfig;
 use rustls::pki_types::ServerName;
@@ -36,9 +38,9 @@ impl fmt::Display for Address {
     }
 }
 
-pub trait Transport: AsyncRead + AsyncWrite + Unpin {}
+pub trait Transport: AsyncRead + AsyncWrite + Send + Unpin {}
 
-impl<T: AsyncRead + AsyncWrite + Unpin> Transport for T {}
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Transport for T {}
 
 pub struct Socket {
     pub stream: BufReader<Box<dyn Transport>>,
@@ -51,19 +53,28 @@ impl Socket {
         }
     }
 
-    pub async fn connect(address: &Address) -> io::Result<Self> {
-        match address {
+    /// `server` names it in messages.
+    pub async fn connect(server: &str, address: &Address) -> Answer<Self> {
+        let socket = match address {
             Address::Tcp { host, port } => tcp::connect(host, *port).await.map(Self::over),
             Address::Unix(path) => UnixStream::connect(path).await.map(Self::over),
-        }
+        };
+        socket.map_err(|error| connection_failure(server, &error))
     }
 
     /// Whatever came before the handshake and was not read is dropped, as nobody vouches for it.
-    pub async fn secure(self, host: &str, config: &Arc<ClientConfig>) -> io::Result<Self> {
-        let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
-        let connector = TlsConnector::from(Arc::clone(config));
-        let stream = connector.connect(name, self.stream.into_inner()).await?;
-        Ok(Self::over(stream))
+    pub async fn secure(self, server: &str, host: &str, tls: &Arc<ClientConfig>) -> Answer<Self> {
+        let name = ServerName::try_from(host.to_owned()).map_err(Failure::unusable)?;
+        let connector = TlsConnector::from(Arc::clone(tls));
+        match connector.connect(name, self.stream.into_inner()).await {
+            Ok(stream) => Ok(Self::over(stream)),
+            Err(error) if Fault::behind(&error).is_some() => {
+                Err(connection_failure(server, &error))
+            }
+            Err(error) => Err(Failure::passing(format!(
+                "{server} broke off the TLS handshake: {error}; {TLS_CURE}"
+            ))),
+        }
     }
 
     pub async fn send(&mut self, bytes: &[u8]) -> io::Result<()> {
@@ -75,13 +86,4 @@ impl Socket {
     pub fn is_usable(&mut self) -> bool {
         self.stream.fill_buf().now_or_never().is_none()
     }
-}
-
-/// The options come before what the endpoint names.
-pub fn tls_files(given: tls::Files, of_url: &tls::Files) -> tls::Files {
-    let mut files = of_url.clone();
-    files.ca = given.ca.or(files.ca);
-    files.cert = given.cert.or(files.cert);
-    files.key = given.key.or(files.key);
-    files
 }

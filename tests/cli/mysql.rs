@@ -18,6 +18,8 @@ on_both!(
     time_is_utc_in_the_hour_that_a_zone_repeats,
     a_read_only_server_gives_no_win_and_no_answer_even_to_an_administrator,
     tls_is_checked_as_the_mode_says,
+    certificates_from_plain_openssl_commands_are_good,
+    a_failed_handshake_is_named,
     a_user_needs_its_password_and_three_rights,
     a_job_outlives_odd_defaults_and_a_locked_row,
     a_dropped_table_is_waited_out,
@@ -144,6 +146,8 @@ fn tls_is_checked_as_the_mode_says(kind: Kind) {
         "ssl-mode=REQUIRED",
         "tls=skip-verify",
         "useSSL=true",
+        "useSSL=true&enabledTLSProtocols=TLSv1.2&trustServerCertificate=true",
+        r#"ssl={"minVersion":"TLSv1.2","rejectUnauthorized":false}"#,
         &ca,
     ] {
         run(query).exits(0).silently();
@@ -163,11 +167,45 @@ fn tls_is_checked_as_the_mode_says(kind: Kind) {
         by_name(strict).refuses(69, "cannot trust");
     }
 
+    // Prisma's way to name the CA.
+    by_name(&format!("sslaccept=strict&{}", file("sslcert", "ca.crt"))).exits(0);
+    run(&file("sslcert", "own.crt")).refuses(69, "cannot trust");
+
     run_at(&room, &url(&room, "known", "")).run().exits(77);
     let identity = [file("ssl-cert", "named.crt"), file("ssl-key", "named.key")];
     run_at(&room, &url(&room, "known", &identity.join("&")))
         .run()
         .exits(0);
+}
+
+fn with_certificate(kind: Kind, pki: &Pki, setting: &str) -> Room {
+    let cert = format!("--ssl-cert={}", pki.path("server.crt"));
+    let key = format!("--ssl-key={}", pki.path("server.key"));
+    Room::on(Server::start_with(kind, &[&cert, &key, setting]))
+}
+
+fn certificates_from_plain_openssl_commands_are_good(kind: Kind) {
+    let pki = Pki::new();
+    pki.openssl("own root root; new server 127.0.0.1; sign server root");
+    let room = with_certificate(kind, &pki, &format!("--ssl-ca={}", pki.path("root.crt")));
+    let run = |ca| {
+        let query = format!("ssl-mode=VERIFY_IDENTITY&ssl-ca={}", pki.path(ca));
+        run_at(&room, &url(&room, "admin", &query)).run()
+    };
+    run("root.crt").exits(0).silently();
+    run("ca.crt").refuses(69, "cannot trust");
+}
+
+fn a_failed_handshake_is_named(kind: Kind) {
+    let room = with_certificate(kind, &Pki::new(), "--tls-version=TLSv1.3");
+    let ended = run_at(&room, &url(&room, "admin", "tls-version=TLSv1.2")).run();
+    assert!(
+        !ended
+            .exits(69)
+            .says("TLS 1.2 or 1.3")
+            .stderr
+            .contains("is up")
+    );
 }
 
 fn a_user_needs_its_password_and_three_rights(kind: Kind) {
@@ -181,6 +219,8 @@ fn a_user_needs_its_password_and_three_rights(kind: Kind) {
     run("app:s3cr%40t%2Fü").run().refuses(77, "CREATE");
     room.run("-- true").exits(0);
     run("app:s3cr@t/ü").run().exits(0).silently();
+    let in_query = url(&room, "app", "passwd=s3cr@t/ü");
+    run_at(&room, &in_query).run().exits(0);
     for variable in ["LEAD_EXEC_TOKEN", "MYSQL_PWD"] {
         run("app").env(variable, "s3cr@t/ü").run().exits(0);
     }
@@ -274,6 +314,11 @@ fn the_urls_of_applications_name_one_store() {
         format!("mysql+pymysql://admin@{host}/app"),
         format!("mysql://admin@tcp({host})/app?parseTime=true&loc=Local"),
         format!("jdbc:mysql://{host}/app?user=admin&useSSL=false&serverTimezone=UTC"),
+        format!("jdbc:mysql://{host}/app?user=admin&socketTimeout=9&createDatabaseIfNotExist=true"),
+        format!(
+            "jdbc:mysql://{host}/app?user=admin&allowPublicKeyRetrieval=true&databaseTerm=SCHEMA"
+        ),
+        format!("mysql://admin@{host}/app?socket_timeout=5&supportBigNumbers=true&ssl_disabled=1"),
         format!("mysql://admin@localhost/app?socket={}", socket.display()),
     ] {
         run_at(&room, &endpoint).run().exits(75);
@@ -295,6 +340,9 @@ fn a_bad_url_is_refused_without_its_password() {
         ("u:s3cret/app", "a port is a number"),
         ("u:s3cret@127.0.0.1/app?ssl-mode=maybe", "VERIFY_IDENTITY"),
         ("u:s3cret@127.0.0.1/app?ssl-mod=REQUIRED", "is not known"),
+        ("u:s3cret@127.0.0.1/app?socksProxyHost=h", "is not known"),
+        ("u:s3cret@127.0.0.1/app?port=1", "is not known"),
+        ("u:s3cret@127.0.0.1/app?tls-version=TLSv1.1", "TLSv1.2"),
     ] {
         let ended = run_at(&room, &format!("mysql://{rest}")).run();
         assert!(!ended.refuses(64, words).stderr.contains("s3cret"));

@@ -1,5 +1,6 @@
 //! A throw-away certificate authority.
 
+use super::output_of;
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType, IsCa, KeyPair,
 };
@@ -7,6 +8,7 @@ use rustls::ServerConfig;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
+use std::process::Command;
 use tempfile::TempDir;
 
 /// Holds `ca`, `server` (for `localhost` only), `client` (no CN), `named` (with one), and the
@@ -56,6 +58,22 @@ impl Pki {
 
     pub fn path(&self, file: &str) -> String {
         self.0.path().join(file).display().to_string()
+    }
+
+    /// Runs `script` among these files. `new NAME CN ...` makes a key and a request, and
+    /// `sign NAME ISSUER ...` its certificate.
+    pub fn openssl(&self, script: &str) {
+        let functions = r#"set -e; umask 077
+        new() { openssl req -nodes -newkey ec -pkeyopt ec_paramgen_curve:${CURVE:-P-256} \
+            -keyout $1.key -subj "/CN=$2" -out $1.${OUT:-csr} "${@:3}"; }
+        own() { OUT=crt new "$@" -x509; }
+        sign() { openssl x509 -req -in $1.csr -CA $2.crt -CAkey $2.key -out $1.crt "${@:3}"; }"#;
+        let mut bash = Command::new("bash");
+        bash.current_dir(self.path(""));
+        output_of(bash.args([
+            "-c",
+            &format!("{functions}\n{script}\nchmod 644 *.crt; chmod 600 client.key"),
+        ]));
     }
 
     #[allow(deprecated, reason = "see src/net/tls/mod.rs")]

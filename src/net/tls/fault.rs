@@ -13,6 +13,8 @@ pub enum Fault {
     /// The server refuses ours, or wants one.
     IdentityRefused,
     NotTls,
+    /// No version or cipher suits both sides.
+    NothingInCommon,
 }
 
 impl Fault {
@@ -47,6 +49,10 @@ impl Fault {
                 | Alert::UnknownCA
                 | Alert::UnsupportedCertificate,
             ) => Some(Self::IdentityRefused),
+            rustls::Error::PeerIncompatible(_)
+            | rustls::Error::AlertReceived(
+                Alert::HandshakeFailure | Alert::InsufficientSecurity | Alert::ProtocolVersion,
+            ) => Some(Self::NothingInCommon),
             _ => None,
         }
     }

@@ -28,6 +28,15 @@ pub struct Files {
 }
 
 impl Files {
+    /// The options come before what the endpoint names.
+    pub fn or(self, of_endpoint: &Self) -> Self {
+        Self {
+            ca: self.ca.or(of_endpoint.ca.clone()),
+            cert: self.cert.or(of_endpoint.cert.clone()),
+            key: self.key.or(of_endpoint.key.clone()),
+        }
+    }
+
     pub fn settings(&self, check: Check) -> Result<Settings> {
         let identity = match (&self.cert, &self.key) {
             (None, None) => None,
@@ -100,10 +109,6 @@ impl Settings {
         config.resumption = Resumption::disabled();
         Ok(config)
     }
-}
-
-pub fn config(files: &Files, check: Check) -> Result<ClientConfig> {
-    files.settings(check)?.config()
 }
 
 #[allow(

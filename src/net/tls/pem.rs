@@ -3,10 +3,8 @@
 use crate::sys::input;
 use anyhow::{Context, Result};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
-use std::collections::BTreeMap;
 use std::fmt;
-use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::path::PathBuf;
 
 const LARGEST_FILE: u64 = 4 * 1024 * 1024;
 
@@ -24,8 +22,7 @@ pub enum Pem {
 impl Pem {
     fn read(&self) -> Result<String> {
         match self {
-            Self::File(path) if path.is_file() => input::read_file(path, LARGEST_FILE),
-            Self::File(path) => read_once(path),
+            Self::File(path) => input::read_file(path, LARGEST_FILE),
             Self::Text { text, .. } => Ok(text.clone()),
         }
     }
@@ -38,24 +35,12 @@ impl Pem {
         found.with_context(|| format!("{self} is not a PEM file of certificates"))
     }
 
-    pub(super) fn key(&self) -> Result<PrivateKeyDer<'static>> {
+    pub fn key(&self) -> Result<PrivateKeyDer<'static>> {
         let key = PrivateKeyDer::from_pem_slice(self.read()?.as_bytes()).ok();
         key.with_context(|| {
             format!("{self} holds no unencrypted PEM key; give one with --key-file")
         })
     }
-}
-
-/// A pipe, as from `<(command)`, gives its text only once, and to open it again could hang.
-fn read_once(path: &Path) -> Result<String> {
-    static PIPES: Mutex<BTreeMap<PathBuf, String>> = Mutex::new(BTreeMap::new());
-    let mut pipes = PIPES.lock().unwrap_or_else(PoisonError::into_inner);
-    if let Some(text) = pipes.get(path) {
-        return Ok(text.clone());
-    }
-    let text = input::read_file(path, LARGEST_FILE)?;
-    pipes.insert(path.to_owned(), text.clone());
-    Ok(text)
 }
 
 impl fmt::Display for Pem {

@@ -26,7 +26,7 @@ const HARMLESS: &str = "host hostaddr port dbname user username service passfile
     schema connectionlimit pooltimeout pgbouncer sockettimeout statementcachesize \
     maxconnectionlifetime maxidleconnectionlifetime \
     db maxttl replicas sentineluser sentinelusername sslcacerts sslcertfile sslkeyfile sslcertreqs \
-    sslcheckhostname \
+    sslcheckhostname skipverify virtualhost ssldisabled trustservercertificate localsocket \
     endpoint region profile sse ssekmskeyid context";
 
 /// How the value of PostgreSQL's `options` begins: a server's switch, or a provider's route.
@@ -34,6 +34,7 @@ const OPTIONS: [&str; 4] = ["-", "endpoint=", "project=", "reference="];
 
 /// With these, a login without a colon is a user. With Redis's and the web's it is a secret.
 const SCHEMES_WITH_USERS: [&str; 5] = ["postg", "mysql", "mariadb", "etcd", "jdbc:"];
+const REDIS_SCHEMES: [&str; 3] = ["redis", "valkey", "unix"];
 
 fn is_harmless(name: &str) -> bool {
     let name = normal_name(name);
@@ -83,13 +84,12 @@ fn split_scheme(text: &str) -> (&str, &str) {
 /// With its `@`.
 fn shown_login(scheme: &str, login: &str) -> String {
     let scheme = scheme.to_lowercase();
-    let has_users = SCHEMES_WITH_USERS
-        .iter()
-        .any(|start| scheme.starts_with(start));
+    let is_one_of = |starts: &[&str]| starts.iter().any(|start| scheme.starts_with(start));
+    let has_users = is_one_of(&SCHEMES_WITH_USERS);
     let (user, colon) = match login.split_once(':') {
         Some((user, _)) if has_users => (user, ""),
         // Without the colon, the user would be read as a password.
-        Some((user, _)) if scheme.contains("redis") || scheme.contains("valkey") => (user, ":"),
+        Some((user, _)) if is_one_of(&REDIS_SCHEMES) => (user, ":"),
         None if has_users => (login, ""),
         _ => ("", ""),
     };

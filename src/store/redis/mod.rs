@@ -1,6 +1,5 @@
 //! Redis and Valkey, where a lease is a hash that one script reads and writes.
 
-mod changes;
 mod connection;
 mod info;
 mod primary;
@@ -8,10 +7,11 @@ mod script;
 mod sentinels;
 mod url;
 
+pub use connection::RIGHTS;
 pub use url::RedisUrl;
 
 use super::names::{self, Part};
-use super::traits::{Changes, Key, Page, Store};
+use super::traits::{Change, Changes, Key, Page, Store};
 use crate::core::entry::{Expected, Read, Write, Written};
 use crate::core::failure::Answer;
 use crate::core::lease::Capabilities;
@@ -19,14 +19,11 @@ use crate::core::time::{brief, millis};
 use crate::net::Credentials;
 use anyhow::Result;
 use async_trait::async_trait;
+use futures_util::{StreamExt, TryStreamExt, stream};
 use primary::Primary;
 use script::{Action, Reply, Request};
 use std::rc::Rc;
 use std::time::Duration;
-
-/// As `ACL SETUSER` takes them.
-pub const RIGHTS: &str = "~lead-exec:* &lead-exec:* +eval +time +info +hmget +hset +scan \
-                          +publish +subscribe +select +wait";
 
 pub struct Redis {
     primary: Primary,
@@ -160,7 +157,14 @@ impl Store for Redis {
 
     fn watch(self: Rc<Self>, room: &str, _parts: &[Part]) -> Changes {
         let channel = script::channel(room);
-        changes::changes(async move { self.primary.dial().await }, channel)
+        let opening = async move {
+            let keys = self.primary.subscribe(&channel).await?;
+            let news = keys.try_filter_map(async |key| {
+                Ok(script::parse_key(&key).map(|(_, part)| Change::Of(part)))
+            });
+            Ok(stream::iter([Ok(Change::Unknown)]).chain(news))
+        };
+        Box::pin(stream::once(opening).try_flatten())
     }
 
     async fn audit(&self, _room: &str) -> Answer<Vec<String>> {

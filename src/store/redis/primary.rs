@@ -5,13 +5,12 @@ use super::info::Info;
 use super::sentinels::Sentinels;
 use super::url::{RedisUrl, Servers};
 use crate::core::failure::{Answer, Failure};
-use crate::net::{Credentials, tls};
-use crate::store::socket::{Address, tls_files};
+use crate::net::Credentials;
+use crate::store::socket::Address;
 use crate::store::warnings::Warnings;
 use anyhow::Result;
-use redis_protocol::resp2::types::OwnedFrame as Frame;
+use futures_util::Stream;
 use std::cell::Cell;
-use std::sync::Arc;
 
 const REPLICA_TIMEOUT_MS: &str = "1000";
 
@@ -39,9 +38,7 @@ pub struct Primary {
 
 impl Primary {
     pub fn new(url: &RedisUrl, credentials: Credentials) -> Result<Self> {
-        let files = tls_files(credentials.tls, &url.files);
-        let config = || tls::config(&files, tls::Check::Full).map(Arc::new);
-        let tls = url.uses_tls.then(config).transpose()?;
+        let tls = url.tls(credentials.tls)?;
         let login = url.login(credentials.token);
         let directory = match &url.servers {
             Servers::One(address) => Directory::Fixed(address.clone()),
@@ -93,20 +90,22 @@ impl Primary {
         }
     }
 
-    /// A connection for nothing but listening.
-    pub async fn dial(&self) -> Answer<Connection> {
-        self.dialer.connect(&self.address().await?).await
+    /// The channel's messages, over a connection of their own.
+    pub async fn subscribe(
+        &self,
+        channel: &str,
+    ) -> Answer<impl Stream<Item = Answer<String>> + use<>> {
+        self.dialer.subscribe(&self.address().await?, channel).await
     }
 
     pub async fn connect(&self) -> Answer<Session> {
         let address = self.address().await?;
         let mut connection = self.dialer.connect(&address).await?;
-        connection.send(&[&["INFO"]]).await?;
-        let info = Info(connection.receive_text().await?);
+        let info = Info(connection.call(&["INFO"]).await?);
         info.check(&connection.server)?;
         if self.database != 0 {
             let number = self.database.to_string();
-            connection.call(&["SELECT", &number]).await?;
+            connection.call::<()>(&["SELECT", &number]).await?;
         }
         Ok(Session {
             connection,
@@ -134,17 +133,9 @@ impl Primary {
         let mut session = self.session().await?;
         let connection = &mut session.connection;
         let needed = self.replicas.unwrap_or_default();
-        let count = needed.to_string();
-        let wait = ["WAIT", &count, REPLICA_TIMEOUT_MS];
-        let mut commands = vec![command];
-        commands.extend(self.needs_replicas().then_some(&wait[..]));
-        connection.send(&commands).await?;
-
-        let answer = connection.receive_text().await?;
-        if self.needs_replicas() {
-            let Frame::Integer(confirmed) = connection.receive().await? else {
-                return Err(connection.nonsense());
-            };
+        let answer = if self.needs_replicas() {
+            let wait = ["WAIT", &needed.to_string(), REPLICA_TIMEOUT_MS];
+            let (answer, confirmed): (_, u64) = connection.call_all(&[command, &wait]).await?;
             if confirmed < needed.into() {
                 return Err(Failure::passing(format!(
                     "only {confirmed} of the {needed} replicas that must have each write to {} \
@@ -152,7 +143,10 @@ impl Primary {
                     connection.server
                 )));
             }
-        }
+            answer
+        } else {
+            connection.call(command).await?
+        };
         if self.address().await? != session.address {
             let server = &session.connection.server;
             return Err(Failure::passing(format!(

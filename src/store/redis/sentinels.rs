@@ -5,12 +5,11 @@
 //! majorities share a Sentinel, so all that counts on the old primary precedes our first request to
 //! the new one, where the wait for forgotten leases begins.
 
-use super::connection::{Connection, Dialer, text_of, texts_of};
+use super::connection::{Connection, Dialer};
 use crate::core::failure::{Answer, Failure, FailureKind};
 use crate::net::{Token, within};
 use crate::store::socket::Address;
 use futures_util::{StreamExt, stream::FuturesUnordered};
-use redis_protocol::resp2::types::OwnedFrame as Frame;
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -30,7 +29,7 @@ struct Vote {
     primary: Address,
     /// How many Sentinels it knows of, itself included.
     voters: usize,
-    /// Only if we know of fewer.
+    /// Where it knows the Sentinels to be, itself included. Empty if the endpoint names enough.
     peers: Vec<Address>,
 }
 
@@ -40,11 +39,14 @@ struct Tally {
     votes: HashMap<String, Address>,
     /// The most that any of them knows of.
     voters: usize,
+    /// Where any of them knows a Sentinel to be.
+    peers: Vec<Address>,
 }
 
 impl Tally {
     fn add(&mut self, vote: Vote) {
         self.voters = self.voters.max(vote.voters);
+        self.peers.extend(vote.peers);
         self.votes.insert(vote.voter, vote.primary);
     }
 
@@ -66,7 +68,7 @@ pub struct Sentinels {
     /// With the primary's password, for Sentinels that want one and were given none.
     fallback: Option<Dialer>,
     name: String,
-    /// Those of the endpoint, and those that they told us of.
+    /// First those of the endpoint, then those that the last count told us of.
     members: RefCell<Vec<Rc<Member>>>,
     /// How many the endpoint names.
     listed: usize,
@@ -109,10 +111,22 @@ impl Sentinels {
     }
 
     pub async fn primary(&self) -> Answer<Address> {
+        let mut tally = Tally::default();
+        let primary = self.count_votes(&mut tally).await;
+        // A Sentinel that has moved, as a pod does, is no longer told of at its old address.
+        if !tally.peers.is_empty() {
+            let mut members = self.members.borrow_mut();
+            let is_gone = |member: &mut Rc<Member>| !tally.peers.contains(&member.address);
+            let learned = self.listed.min(members.len())..;
+            members.extract_if(learned, is_gone).for_each(drop);
+        }
+        primary
+    }
+
+    async fn count_votes(&self, tally: &mut Tally) -> Answer<Address> {
         let ask = |member: Rc<Member>| async move { within(TIMEOUT, self.ask(&member)).await };
         let members = self.members.borrow().clone();
         let mut pending: FuturesUnordered<_> = members.into_iter().map(ask).collect();
-        let mut tally = Tally::default();
         let mut failures = vec![];
         let mut voters = 0;
         while let Some(answer) = pending.next().await {
@@ -161,7 +175,7 @@ impl Sentinels {
     async fn connect(&self, address: &Address) -> Answer<Connection> {
         let greeted = async |dialer: &Dialer| {
             let mut connection = dialer.connect(address).await?;
-            connection.call(&["SENTINEL", "MYID"]).await?;
+            connection.call::<()>(&["SENTINEL", "MYID"]).await?;
             Answer::Ok(connection)
         };
         let is_denied = |failure: &Failure| failure.kind == FailureKind::Denied;
@@ -194,49 +208,47 @@ impl Sentinels {
             &["SENTINEL", "GET-MASTER-ADDR-BY-NAME", name],
             &["SENTINEL", "SENTINELS", name],
         ];
-        connection.send(&commands).await?;
-        let voter = connection.receive_text().await?;
-        let primary = match &texts_of(&connection.receive().await?)[..] {
-            [host, port] => tcp_address(host, port).ok_or_else(|| connection.nonsense())?,
-            _ => {
-                return Err(Failure::unusable(format!(
+        let (voter, primary, others): (_, Option<(String, u16)>, Vec<Fields>) =
+            connection.call_all(&commands).await.map_err(|failure| {
+                if !failure.message.contains("No such master") {
+                    return failure;
+                }
+                Failure::unusable(format!(
                     "{} knows no primary called '{name}'; check the endpoint",
                     connection.server
-                )));
-            }
-        };
-        let Frame::Array(peers) = connection.receive().await? else {
-            return Err(connection.nonsense());
-        };
+                ))
+            })?;
         member.idle.set(Some(connection));
-        let voters = peers.len() + 1;
-        let knows_more = voters > self.members.borrow().len();
-        let addresses = peers.iter().filter(|_| knows_more).filter_map(peer_address);
+        let (host, port) =
+            primary.ok_or_else(|| Failure::passing("a Sentinel names no primary"))?;
+        let voters = others.len() + 1;
+        let mut peers = vec![];
+        if voters > self.listed {
+            peers.extend(others.iter().filter_map(address_in));
+            peers.push(member.address.clone());
+        }
         Ok(Vote {
             voter,
-            primary,
+            primary: tcp_address(&host, port),
             voters,
-            peers: addresses.collect(),
+            peers,
         })
     }
 }
 
-fn tcp_address(host: &str, port: &str) -> Option<Address> {
-    Some(Address::Tcp {
+/// What a Sentinel knows of another, or of a server.
+type Fields = HashMap<String, String>;
+
+fn tcp_address(host: &str, port: u16) -> Address {
+    Address::Tcp {
         host: host.to_lowercase(),
-        port: port.parse().ok()?,
-    })
+        port,
+    }
 }
 
-/// `peer` is a list of names, each followed by its value.
-fn peer_address(peer: &Frame) -> Option<Address> {
-    let Frame::Array(items) = peer else {
-        return None;
-    };
-    let field = |name: &str| {
-        let mut pairs = items.as_chunks::<2>().0.iter();
-        let [_, value] = pairs.find(|[key, _]| text_of(key).as_deref() == Some(name))?;
-        text_of(value)
-    };
-    tcp_address(&field("ip")?, &field("port")?)
+fn address_in(fields: &Fields) -> Option<Address> {
+    Some(tcp_address(
+        fields.get("ip")?,
+        fields.get("port")?.parse().ok()?,
+    ))
 }

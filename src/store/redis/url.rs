@@ -1,14 +1,28 @@
 //! The endpoint of one Redis server, or of the Sentinels that know the primary.
 
 use crate::core::time::millis;
-use crate::net::{Token, tls};
-use crate::store::server_url::{Login, ServerUrl};
+use crate::net::Token;
+use crate::net::tls::{self, Check, Rules};
+use crate::store::server_url::{Login, ServerUrl, flag};
 use crate::store::socket::Address;
 use anyhow::{Context, Result, bail, ensure};
+use rustls::ClientConfig;
+use std::sync::Arc;
 use std::time::Duration;
 
 const DEFAULT_MAX_TTL: Duration = Duration::from_secs(30);
 const MAX_TTL_MS: std::ops::RangeInclusive<u64> = 1000..=24 * 3600 * 1000;
+const SENTINEL_FORM: &str = "write it as redis+sentinel://HOST:PORT,HOST:PORT,HOST:PORT/NAME";
+/// These tune a driver: redis-py's and Celery's, ioredis's, Sidekiq's, then go-redis's. Any other
+/// name may be one of ours, misspelt.
+const TUNING: &str = "sockettimeout socketconnecttimeout socketkeepalive retryontimeout \
+    retryonerror maxconnections healthcheckinterval timeout decoderesponses encoding \
+    encodingerrors charset clientname libname libversion protocol visibilitytimeout \
+    family connecttimeout commandtimeout keepalive nodelay lazyconnect enablereadycheck \
+    enableofflinequeue enableautopipelining maxretriesperrequest connectionname keyprefix \
+    namespace id driver size networktimeout pooltimeout readtimeout writetimeout reconnectattempts \
+    dialtimeout poolsize poolfifo minidleconns maxidleconns maxactiveconns maxretries \
+    minretrybackoff maxretrybackoff connmaxidletime connmaxlifetime idletimeout";
 pub const NO_CLUSTER: &str =
     "Redis Cluster is not supported; use one server, or redis+sentinel://HOST,HOST,HOST/NAME";
 
@@ -29,8 +43,10 @@ pub struct RedisUrl {
     login: Login,
     is_user_bare: bool,
     pub(super) database: u32,
-    pub(super) uses_tls: bool,
-    pub(super) files: tls::Files,
+    uses_tls: bool,
+    files: tls::Files,
+    checks_issuer: bool,
+    checks_name: bool,
     pub(super) max_ttl: Duration,
     /// `None` if it is left to us, and there is no Sentinel.
     pub(super) replicas: Option<u8>,
@@ -39,7 +55,12 @@ pub struct RedisUrl {
 impl RedisUrl {
     /// `rest` is what follows `://`.
     pub fn parse(scheme: &str, rest: &str) -> Result<Self> {
-        let (family, variant) = scheme.split_once(['+', '-']).unwrap_or((scheme, ""));
+        let (family, variant) = match scheme {
+            "unix" => ("redis", "unix"),
+            // Celery keeps the primary's name outside its URL.
+            "sentinel" => bail!(SENTINEL_FORM),
+            _ => scheme.split_once(['+', '-']).unwrap_or((scheme, "")),
+        };
         let uses_tls = matches!(family, "rediss" | "valkeys");
         let (url, servers, database) = match variant {
             "" => one_server(rest)?,
@@ -56,6 +77,8 @@ impl RedisUrl {
             database: database_number(&database)?,
             uses_tls,
             files: tls::Files::default(),
+            checks_issuer: true,
+            checks_name: true,
             max_ttl: DEFAULT_MAX_TTL,
         };
         for (name, value) in url.parameters {
@@ -74,6 +97,21 @@ impl RedisUrl {
         login
     }
 
+    /// `given` is what the options name.
+    pub(super) fn tls(&self, given: tls::Files) -> Result<Option<Arc<ClientConfig>>> {
+        if !self.uses_tls {
+            return Ok(None);
+        }
+        let check = match (self.checks_issuer, self.checks_name) {
+            (false, _) => Check::Nothing,
+            (true, false) => Check::Issuer,
+            (true, true) => Check::Full,
+        };
+        let settings = given.or(&self.files).settings(check)?;
+        let config = settings.config_with(Rules::OpenSsl, rustls::DEFAULT_VERSIONS)?;
+        Ok(Some(config.into()))
+    }
+
     fn set(&mut self, name: &str, value: String) -> Result<()> {
         match (name, &mut self.servers) {
             ("maxttl", _) => self.max_ttl = max_ttl(&value)?,
@@ -81,10 +119,15 @@ impl RedisUrl {
                 let count = value.parse().ok();
                 self.replicas = Some(count.context("replicas must be a number, such as 1")?);
             }
-            ("db", _) => self.database = database_number(&value)?,
+            ("db" | "virtualhost", _) => self.database = database_number(&value)?,
             ("sslcacerts", _) if self.uses_tls => self.files.ca = Some(value.into()),
             ("sslcertfile", _) if self.uses_tls => self.files.cert = Some(value.into()),
             ("sslkeyfile", _) if self.uses_tls => self.files.key = Some(value.into()),
+            ("sslcertreqs", _) if self.uses_tls => self.checks_issuer = wants_certificate(&value)?,
+            ("skipverify", _) if self.uses_tls => self.checks_issuer = !flag(name, &value)?,
+            ("sslcheckhostname", _) if self.uses_tls => self.checks_name = flag(name, &value)?,
+            ("ssl" | "tls", _) if flag(name, &value)? == self.uses_tls => {}
+            _ if TUNING.split_whitespace().any(|listed| listed == name) => {}
             ("sentineluser" | "sentinelusername", Servers::Sentinels { login, .. }) => {
                 login.user = Some(value);
             }
@@ -116,10 +159,7 @@ fn one_server(rest: &str) -> Result<Parts> {
 fn sentinels(rest: &str) -> Result<Parts> {
     let url = ServerUrl::parse(rest, 26379)?;
     let (name, database) = url.path.split_once('/').unwrap_or((&url.path, ""));
-    ensure!(
-        !url.hosts.is_empty() && !name.is_empty(),
-        "write it as redis+sentinel://HOST:PORT,HOST:PORT,HOST:PORT/NAME"
-    );
+    ensure!(!url.hosts.is_empty() && !name.is_empty(), SENTINEL_FORM);
     let servers = Servers::Sentinels {
         addresses: url.hosts.clone(),
         name: name.to_owned(),
@@ -145,6 +185,19 @@ fn database_number(text: &str) -> Result<u32> {
     }
     let number = text.parse().ok();
     number.context("the database is a number, as in redis://HOST:PORT/0")
+}
+
+fn wants_certificate(text: &str) -> Result<bool> {
+    match text
+        .to_lowercase()
+        .trim_start_matches("ssl.")
+        .trim_start_matches("cert_")
+    {
+        "none" => Ok(false),
+        // For a client, Python takes these two alike.
+        "optional" | "required" => Ok(true),
+        _ => bail!("ssl_cert_reqs must be none or required"),
+    }
 }
 
 fn max_ttl(text: &str) -> Result<Duration> {

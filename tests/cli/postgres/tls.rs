@@ -18,22 +18,6 @@ fn protect_key(pki: &Pki) {
     fs::set_permissions(pki.path("server.key"), PermissionsExt::from_mode(0o600)).unwrap();
 }
 
-/// Runs `script` among the files of `pki`. `new NAME CN ...` makes a key and a request, and
-/// `sign NAME ISSUER ...` its certificate.
-fn openssl(pki: &Pki, script: &str) {
-    let functions = r#"set -e; umask 077
-        new() { openssl req -nodes -newkey ec -pkeyopt ec_paramgen_curve:${CURVE:-P-256} \
-            -keyout $1.key -subj "/CN=$2" -out $1.${OUT:-csr} "${@:3}"; }
-        own() { OUT=crt new "$@" -x509; }
-        sign() { openssl x509 -req -in $1.csr -CA $2.crt -CAkey $2.key -out $1.crt "${@:3}"; }"#;
-    let mut bash = Command::new("bash");
-    bash.current_dir(pki.path(""));
-    output_of(bash.args([
-        "-c",
-        &format!("{functions}\n{script}\nchmod 644 *.crt; chmod 600 client.key"),
-    ]));
-}
-
 fn url_of(room: &Room, host: &str, query: &str) -> String {
     let port = room.server.port;
     format!("postgres://admin@{host}:{port}/postgres?hostaddr=127.0.0.1&{query}")
@@ -92,7 +76,7 @@ fn sslmode_means_what_it_does_to_libpq() {
 fn certificates_from_plain_openssl_commands_are_judged_as_psql_judges_them() {
     let pki = Pki::new();
     let room = tls_room(&pki, &[]);
-    openssl(&pki, "own root root; own rival root");
+    pki.openssl("own root root; own rival root");
     let v3 =
         |extension| format!("new server db.test; sign server root -extfile <(echo {extension})");
     let below = |extension| {
@@ -137,7 +121,7 @@ fn certificates_from_plain_openssl_commands_are_judged_as_psql_judges_them() {
         ),
     ];
     for (script, ca, host, is_good) in cases {
-        openssl(&pki, script);
+        pki.openssl(script);
         protect_key(&pki);
         room.server.restart();
         let ca = pki.path(&format!("{ca}.crt"));
@@ -177,7 +161,7 @@ fn root_crt_is_trusted_and_a_mismatch_warns() {
 #[ignore = "needs tests/with-servers.sh"]
 fn the_client_certificate_in_the_home_folder_is_shown_but_never_in_the_way() {
     let pki = Pki::new();
-    openssl(&pki, "own root root; new client bearer; sign client root");
+    pki.openssl("own root root; new client bearer; sign client root");
     let room = tls_room(&pki, &[&format!("--ssl_ca_file={}", pki.path("root.crt"))]);
     room.server.sql("CREATE ROLE bearer LOGIN SUPERUSER");
     let rules = "host all admin all trust\nhostssl all bearer all cert\n";

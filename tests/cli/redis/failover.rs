@@ -29,11 +29,15 @@ fn replica_of(primary: &Server) -> Arc<Server> {
 }
 
 fn sentinel(room: &Room, primary: u16) -> (u16, Daemon) {
+    sentinel_with(room, primary, "")
+}
+
+fn sentinel_with(room: &Room, primary: u16, setting: &str) -> (u16, Daemon) {
     let port = free_port();
     let config = format!("sentinel-{port}.conf");
     let settings = format!(
         "bind 127.0.0.1\nport {port}\ndir .\nsentinel monitor main 127.0.0.1 {primary} 2\n\
-         sentinel down-after-milliseconds main 4000\nsentinel failover-timeout main 8000\n"
+         sentinel down-after-milliseconds main 4000\nsentinel failover-timeout main 8000\n{setting}\n"
     );
     room.write(&config, &settings);
     let mut command = room.server.kind.redis_program();
@@ -278,4 +282,26 @@ fn a_majority_of_the_sentinels_must_answer() {
     group.sentinels[1].1.crash();
     let status = room.run(&format!("status -e {}", group.endpoint(3)));
     status.refuses(69, "only 1 of the 3 Sentinels");
+}
+
+/// The endpoint names one Sentinel, as a Service does, and the others restart as pods do.
+#[test]
+#[ignore = "needs tests/with-servers.sh"]
+fn sentinels_are_followed_to_their_new_addresses() {
+    let mut group = Group::new(Kind::Redis);
+    let options = format!("-e {}", group.endpoint(1));
+    let mut leader = group.room.lead(&mut group.job("a", &options));
+    for index in [1, 2] {
+        let (old_port, daemon) = &group.sentinels[index];
+        let id = redis_cli(*old_port, &["SENTINEL", "MYID"]);
+        daemon.crash();
+        let room = &group.room;
+        group.sentinels[index] =
+            sentinel_with(room, room.server.port, &format!("sentinel myid {id}"));
+        let moved = format!("port\n{}\n", group.sentinels[index].0);
+        until("the first Sentinel knows of the move", || {
+            redis_cli(group.sentinels[0].0, &["SENTINEL", "SENTINELS", "main"]).contains(&moved)
+        });
+    }
+    group.room.assert_survives(&mut leader, Kind::Redis.ttl());
 }

@@ -215,12 +215,32 @@ fn each_form_of_endpoint_reaches_its_database() {
         format!("redis://{host}/3?db=0&max_ttl=1m"),
         format!("redis+unix://{}", room.server.path("socket").display()),
         format!("rediss://localhost:{tls_port}?ssl_ca_certs={ca}"),
+        format!("unix://{}?db=0", room.server.path("socket").display()),
+        format!(
+            "redis+socket://{}?virtual_host=0",
+            room.server.path("socket").display()
+        ),
+        format!("redis://{host}?family=0&socket_timeout=5&health_check_interval=30"),
+        format!("rediss://127.0.0.1:{tls_port}/0?ssl_cert_reqs=none"),
+        format!("rediss://localhost:{tls_port}?ssl_cert_reqs=CERT_REQUIRED&ssl_ca_certs={ca}"),
+        format!("rediss://127.0.0.1:{tls_port}?ssl_ca_certs={ca}&ssl_check_hostname=False"),
     ] {
         let ended = run_at(&room, &endpoint).run().exits(75);
         assert!(!ended.stderr.contains("forgotten"), "{ended:?}");
     }
     let run = |endpoint: String| run_at(&room, &endpoint).run();
     run(format!("rediss://localhost:{tls_port}")).refuses(69, "cannot trust");
+    run(format!("rediss://127.0.0.1:{tls_port}?ssl_ca_certs={ca}")).refuses(69, "cannot trust");
+    run(format!("redis://127.0.0.1:{tls_port}")).refuses(69, "use rediss://");
+    room.server.redis(&[
+        "CONFIG",
+        "SET",
+        "tls-ca-cert-file",
+        &ca,
+        "tls-auth-clients",
+        "yes",
+    ]);
+    run(format!("rediss://localhost:{tls_port}?ssl_ca_certs={ca}")).refuses(77, "--cert-file");
     run(format!("redis://{host}/99")).refuses(69, "out of range");
     let mut elsewhere = room.command("--ttl 2 -- true");
     elsewhere.env("LEAD_EXEC_ENDPOINT", format!("redis://{host}/3?max_ttl=2"));
@@ -239,6 +259,12 @@ fn a_bad_url_is_refused_without_its_password() {
         ("redis://:s3cret@127.0.0.1/zero", "the database is a number"),
         ("redis://:s3cret@127.0.0.1?max_ttl=0", "max_ttl must be"),
         ("redis://:s3cret@127.0.0.1?replicas=all", "replicas must be"),
+        ("redis://s3cret@127.0.0.1?replica=2", "is not known"),
+        (
+            "rediss://s3cret@127.0.0.1?ssl_cert_reqs=no",
+            "none or required",
+        ),
+        ("sentinel://:s3cret@a:1;sentinel://:s3cret@b:1", "/NAME"),
         ("redis://:s3cret@127.0.0.1?ssl=true", "rediss://"),
         (
             "redis+sentinel://127.0.0.1?sentinel_password=s3cret",
@@ -248,6 +274,19 @@ fn a_bad_url_is_refused_without_its_password() {
         let ended = run_at(&room, endpoint).run();
         assert!(!ended.refuses(64, words).stderr.contains("s3cret"));
     }
+}
+
+#[test]
+fn an_endless_reply_is_cut_off() {
+    let (listener, port) = crate::support::listen();
+    std::thread::spawn(move || {
+        for mut stream in listener.incoming().flatten() {
+            let mut reply = std::io::Read::chain(&b"$999999999\r\n"[..], std::io::repeat(b'x'));
+            let _ = std::io::copy(&mut reply, &mut stream);
+        }
+    });
+    let status = format!("status -e redis://127.0.0.1:{port}");
+    Room::local().run(&status).refuses(69, "over 32 MiB");
 }
 
 #[test]

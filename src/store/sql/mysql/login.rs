@@ -7,8 +7,8 @@ use super::connection::{Connection, EOF, Error, OK};
 use super::url::{MySqlUrl, TlsMode};
 use crate::core::failure::Failure;
 use crate::core::text::excerpt;
-use crate::net::{Credentials, LARGEST_PAGE, Token, connection_failure, tls};
-use crate::store::socket::{Address, Socket, tls_files};
+use crate::net::{Credentials, LARGEST_PAGE, Token};
+use crate::store::socket::{Address, Socket};
 use anyhow::Result;
 use mysql_common::collations::CollationId;
 use mysql_common::constants::CapabilityFlags as Flags;
@@ -57,8 +57,7 @@ pub struct Connector {
 
 impl Connector {
     pub fn new(url: &MySqlUrl, credentials: Credentials) -> Result<Self> {
-        let files = tls_files(credentials.tls, &url.files);
-        let mode = url.tls_mode(&files)?;
+        let (mode, tls) = url.tls(credentials.tls)?;
         let of_client = std::env::var("MYSQL_PWD").ok();
         let of_client = of_client.filter(|password| !password.is_empty());
         let password = url.login.password.clone().or(credentials.token);
@@ -66,7 +65,7 @@ impl Connector {
             server: format!("MySQL at {}", url.address),
             address: url.address.clone(),
             mode,
-            tls: Arc::new(tls::config(&files, mode.check())?),
+            tls: tls.into(),
             user: url.login.user.clone().unwrap_or_default(),
             password: password.or(of_client.map(Token::Value)),
             database: url.database.clone(),
@@ -75,9 +74,8 @@ impl Connector {
 
     pub async fn connect(&self) -> Result<Connection, Error> {
         let password = self.password.as_ref().map(Token::current).transpose()?;
-        let socket = Socket::connect(&self.address).await;
         let mut connection = Connection {
-            socket: socket.map_err(|error| connection_failure(&self.server, &error))?,
+            socket: Socket::connect(&self.server, &self.address).await?,
             server: self.server.clone(),
             sequence: 0,
         };
@@ -94,9 +92,10 @@ impl Connector {
             let collation = CollationId::UTF8MB4_GENERAL_CI as u8;
             let request = SslRequest::new(capabilities, LARGEST_PAGE as u32, collation);
             connection.send(&serialized(&request)).await?;
-            let secured = connection.socket.secure(host, &self.tls).await;
-            connection.socket =
-                secured.map_err(|error| connection_failure(&self.server, &error))?;
+            connection.socket = connection
+                .socket
+                .secure(&self.server, host, &self.tls)
+                .await?;
         }
 
         let is_unix = matches!(self.address, Address::Unix(_));

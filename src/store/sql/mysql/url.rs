@@ -1,17 +1,23 @@
 //! A MySQL URL, as the common drivers and frameworks spell it.
 
-use crate::net::tls::{self, Check};
-use crate::store::server_url::{Login, ServerUrl};
+use crate::net::tls::{self, Check, Pem, Rules};
+use crate::store::redaction::parts::normal_name;
+use crate::store::server_url::{Login, ServerUrl, flag};
 use crate::store::socket::Address;
 use anyhow::{Context, Result, bail, ensure};
+use rustls::version::{TLS12, TLS13};
+use rustls::{ClientConfig, SupportedProtocolVersion};
+use serde_json::Value;
+use std::path::PathBuf;
 
 const FORM: &str = "write it as mysql://USER@HOST:PORT/DATABASE";
 
-/// Other parameters tune an application's driver, and mean nothing to us. One that holds any of
-/// these words may ask for a protection or a server, so it is not passed over.
-const WEIGHTY_WORDS: [&str; 11] = [
-    "ssl", "tls", "cert", "verify", "secure", "store", "host", "port", "sock", "database", "dbname",
-];
+/// A parameter that we do not know tunes an application's driver, unless its name begins with one
+/// of these. It may then ask for a protection or a server, so it is refused.
+const WEIGHTY: &str = "ssl tls verify require usessl cert clientcert trust keystore pinned \
+    serverpub serverrsa host port dbname database sock unix cloudsql";
+/// These begin so too, and only tune a driver.
+const TUNING: [&str; 3] = ["sockettimeout", "socketkeepalive", "databaseterm"];
 
 /// From the laxest to the strictest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -24,35 +30,49 @@ pub enum TlsMode {
 }
 
 impl TlsMode {
-    fn parse(name: &str, value: &str) -> Result<Self> {
-        let value = value.to_lowercase().replace(['-', '_', ' '], "");
-        let is_on = matches!(value.as_str(), "true" | "1");
-        Ok(match (name, value.as_str()) {
-            ("usessl" | "requiressl", _) if is_on => Self::Required,
-            ("verifyservercertificate" | "sslverifycert" | "verifyca", _) if is_on => {
-                Self::VerifyCa
+    /// `None` if the parameter is about something else.
+    fn parse(name: &str, value: &str) -> Result<Option<Self>> {
+        let (if_true, if_false) = match name {
+            "ssl" | "tls" | "sslmode" | "sslaccept" => (Self::VerifyIdentity, Self::Disabled),
+            "usessl" => (Self::Required, Self::Disabled),
+            "ssldisabled" => (Self::Disabled, Self::Preferred),
+            "requiressl" => (Self::Required, Self::Preferred),
+            "trustservercertificate" => (Self::Preferred, Self::Preferred),
+            "verifyca" | "sslverifycert" | "verifyservercertificate" => {
+                (Self::VerifyCa, Self::Preferred)
             }
-            ("ssl" | "tls" | "sslverifyidentity" | "verifyidentity", _) if is_on => {
+            "verifyidentity" | "sslverifyidentity" | "sslcheckhostname" => {
+                (Self::VerifyIdentity, Self::Preferred)
+            }
+            _ => return Ok(None),
+        };
+        if let Ok(is_on) = flag(name, value) {
+            return Ok(Some(if is_on { if_true } else { if_false }));
+        }
+        // Node.js's driver takes its TLS options as JSON.
+        if let Ok(Value::Object(options)) = serde_json::from_str(value) {
+            let is_lax = options.get("rejectUnauthorized") == Some(&false.into());
+            return Ok(Some(if is_lax {
+                Self::Required
+            } else {
                 Self::VerifyIdentity
-            }
-            ("usessl" | "ssl" | "tls" | "sslmode", "false" | "0" | "disabled" | "disable") => {
-                Self::Disabled
-            }
-            (_, "false" | "0" | "preferred" | "prefer") => Self::Preferred,
-            (_, "required" | "require" | "trust" | "skipverify" | "acceptinvalidcerts") => {
+            }));
+        }
+        Ok(Some(match normal_name(value).as_str() {
+            "disabled" | "disable" => Self::Disabled,
+            "preferred" | "prefer" => Self::Preferred,
+            "required" | "require" | "trust" | "skipverify" | "acceptinvalidcerts" => {
                 Self::Required
             }
-            (_, r#"{"rejectunauthorized":false}"#) => Self::Required,
-            (_, "verifyca") => Self::VerifyCa,
-            (_, "verifyidentity" | "verifyfull" | "strict") => Self::VerifyIdentity,
-            (_, r#"{"rejectunauthorized":true}"#) => Self::VerifyIdentity,
+            "verifyca" => Self::VerifyCa,
+            "verifyidentity" | "verifyfull" | "strict" => Self::VerifyIdentity,
             _ => bail!(
                 "ssl-mode must be DISABLED, PREFERRED, REQUIRED, VERIFY_CA or VERIFY_IDENTITY"
             ),
-        })
+        }))
     }
 
-    pub fn check(self) -> Check {
+    fn check(self) -> Check {
         match self {
             Self::Disabled | Self::Preferred | Self::Required => Check::Nothing,
             Self::VerifyCa => Check::Issuer,
@@ -66,7 +86,8 @@ pub struct MySqlUrl {
     pub(super) address: Address,
     pub(super) login: Login,
     pub(super) database: String,
-    pub(super) files: tls::Files,
+    files: tls::Files,
+    versions: Vec<&'static SupportedProtocolVersion>,
     /// The strictest that any parameter asks for.
     mode: Option<TlsMode>,
 }
@@ -83,33 +104,29 @@ impl MySqlUrl {
         let mut address = url.hosts.pop();
         let mut files = tls::Files::default();
         let mut mode = None;
+        let mut versions = rustls::DEFAULT_VERSIONS.to_vec();
         for (name, value) in url.parameters {
             match name.as_str() {
-                "socket" | "unixsocket" | "socketpath" => {
+                "socket" | "unixsocket" | "socketpath" | "localsocket" => {
                     address = Some(Address::Unix(value.into()));
                 }
                 "sslca" | "sslrootcert" | "serversslcert" => files.ca = Some(value.into()),
                 "sslcert" => files.cert = Some(value.into()),
                 "sslkey" => files.key = Some(value.into()),
-                "sslmode"
-                | "ssl"
-                | "tls"
-                | "usessl"
-                | "requiressl"
-                | "sslaccept"
-                | "verifyca"
-                | "verifyidentity"
-                | "sslverifycert"
-                | "sslverifyidentity"
-                | "verifyservercertificate" => {
-                    mode = mode.max(Some(TlsMode::parse(&name, &value)?));
+                "tlsversion"
+                | "tlsversions"
+                | "enabledtlsprotocols"
+                | "enabledsslprotocolsuites" => {
+                    versions = tls_versions(&value)?;
                 }
-                "supportbignumbers" => {}
-                _ => ensure!(
-                    !WEIGHTY_WORDS.iter().any(|word| name.contains(word)),
-                    "the parameter '{name}' is not known; use ssl-mode, ssl-ca, ssl-cert, ssl-key \
-                     or socket"
-                ),
+                _ => match TlsMode::parse(&name, &value)? {
+                    Some(asked) => mode = mode.max(Some(asked)),
+                    None => ensure!(
+                        only_tunes(&name),
+                        "the parameter '{name}' is not known; use ssl-mode, ssl-ca, ssl-cert, \
+                         ssl-key or socket"
+                    ),
+                },
             }
         }
         ensure!(url.login.user.is_some(), "it names no user; {FORM}");
@@ -119,12 +136,26 @@ impl MySqlUrl {
             login: url.login,
             database: url.path,
             files,
+            versions,
             mode,
         })
     }
 
+    /// `given` is what the options name.
+    pub(super) fn tls(&self, given: tls::Files) -> Result<(TlsMode, ClientConfig)> {
+        let mut files = given.or(&self.files);
+        // To Prisma, `sslcert` is the server's CA. A certificate with no key can be nothing else.
+        let has_no_key = |cert: &mut PathBuf| Pem::File(cert.clone()).key().is_err();
+        if files.key.is_none() && files.cert == self.files.cert {
+            files.ca = files.ca.or(files.cert.take_if(has_no_key));
+        }
+        let mode = self.tls_mode(&files)?;
+        let settings = files.settings(mode.check())?;
+        Ok((mode, settings.config_with(Rules::OpenSsl, &self.versions)?))
+    }
+
     /// Naming a CA turns on the check of the issuer.
-    pub(super) fn tls_mode(&self, files: &tls::Files) -> Result<TlsMode> {
+    fn tls_mode(&self, files: &tls::Files) -> Result<TlsMode> {
         let mode = self.mode.unwrap_or(TlsMode::Preferred);
         if mode == TlsMode::Disabled || matches!(self.address, Address::Unix(_)) {
             return Ok(TlsMode::Disabled);
@@ -139,4 +170,21 @@ impl MySqlUrl {
         );
         Ok(mode)
     }
+}
+
+fn only_tunes(name: &str) -> bool {
+    let mut weighty = WEIGHTY.split_whitespace();
+    TUNING.contains(&name) || !weighty.any(|start| name.starts_with(start))
+}
+
+/// `list` is as in `TLSv1.2,TLSv1.3`.
+fn tls_versions(list: &str) -> Result<Vec<&'static SupportedProtocolVersion>> {
+    let known = [("1.3", &TLS13), ("1.2", &TLS12)].into_iter();
+    let allowed = known.filter(|(number, _)| list.contains(number));
+    let versions: Vec<_> = allowed.map(|(_, version)| version).collect();
+    ensure!(
+        !versions.is_empty(),
+        "it allows neither TLSv1.2 nor TLSv1.3; add one"
+    );
+    Ok(versions)
 }

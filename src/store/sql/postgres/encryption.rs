@@ -48,7 +48,7 @@ impl Setback {
         match fault {
             Fault::Untrusted | Fault::OutOfDate => Self::Untrusted,
             Fault::IdentityRefused => Self::Refused,
-            Fault::NotTls => Self::Handshake,
+            Fault::NotTls | Fault::NothingInCommon => Self::Handshake,
         }
     }
 }
