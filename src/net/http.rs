@@ -192,7 +192,7 @@ impl Stream {
 pub struct Reply {
     server: Route,
     pub status: StatusCode,
-    headers: HeaderMap,
+    pub headers: HeaderMap,
     pub body: Vec<u8>,
 }
 

@@ -2,6 +2,8 @@
 
 #[cfg(feature = "redis")]
 pub mod capped;
+pub mod credential_cache;
+pub mod helper;
 pub mod http;
 pub mod lines;
 mod proxy;

@@ -131,6 +131,14 @@ pub fn home() -> Option<PathBuf> {
         .or_else(|| Some(account()?.dir))
 }
 
+/// systemd, cron and Docker do not expand a tilde. `None` if there is no home folder for it.
+pub fn expand_home(path: &str) -> Option<PathBuf> {
+    match path.strip_prefix("~/") {
+        Some(rest) => Some(home()?.join(rest)),
+        None => Some(path.into()),
+    }
+}
+
 /// `None` for a UID that has no account, as in many containers.
 pub fn user_name() -> Option<String> {
     Some(account()?.name)

@@ -2,29 +2,32 @@
 
 use super::output_of;
 use rcgen::{
-    BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType, IsCa, KeyPair,
+    BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType, IsCa, Issuer,
+    KeyPair,
 };
 use rustls::ServerConfig;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
+use std::time::{Duration, SystemTime};
 use tempfile::TempDir;
 
 /// Holds `ca`, `server` (for `localhost` only), `client` (no CN), `named` (with one), and the
 /// self-signed `own` and `expired`, each as `.crt` and `.key`.
 pub struct Pki(TempDir);
 
+fn params(field: DnType, name: &str) -> CertificateParams {
+    let mut params = CertificateParams::new(["localhost".to_owned()]).unwrap();
+    params.distinguished_name = DistinguishedName::new();
+    params.distinguished_name.push(field, name);
+    params
+}
+
 impl Pki {
     pub fn new() -> Self {
         let pki = Self(TempDir::new().unwrap());
         fs::set_permissions(pki.0.path(), PermissionsExt::from_mode(0o755)).unwrap();
-        let params = |field: DnType, name: &str| {
-            let mut params = CertificateParams::new(["localhost".to_owned()]).unwrap();
-            params.distinguished_name = DistinguishedName::new();
-            params.distinguished_name.push(field, name);
-            params
-        };
         let save = |name: &str, certificate: String, key: &KeyPair| {
             fs::write(pki.path(&format!("{name}.crt")), certificate).unwrap();
             fs::write(pki.path(&format!("{name}.key")), key.serialize_pem()).unwrap();
@@ -54,6 +57,19 @@ impl Pki {
             );
         }
         pki
+    }
+
+    /// Replaces the certificate with this CN by one that ends after `lifetime`.
+    pub fn renew(&self, name: &str, lifetime: Duration) {
+        let key = |name: &str| {
+            let pem = fs::read_to_string(self.path(&format!("{name}.key")));
+            KeyPair::from_pem(&pem.unwrap()).unwrap()
+        };
+        let ca = Issuer::new(params(DnType::CommonName, "ca"), key("ca"));
+        let mut params = params(DnType::CommonName, name);
+        params.not_after = (SystemTime::now() + lifetime).into();
+        let pem = params.signed_by(&key(name), &ca).unwrap().pem();
+        fs::write(self.path(&format!("{name}.crt")), pem).unwrap();
     }
 
     pub fn path(&self, file: &str) -> String {

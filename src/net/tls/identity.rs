@@ -6,40 +6,23 @@ use anyhow::{Context, Result, ensure};
 use rustls::SignatureScheme;
 use rustls::client::ResolvesClientCert;
 use rustls::sign::CertifiedKey;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
-/// Clones share one pair. The default has none until `replace` gives it one.
-#[derive(Clone, Debug, Default)]
-pub struct Identity(Arc<Mutex<Option<Pair>>>);
-
-#[derive(Debug)]
-struct Pair {
+#[derive(Clone, Debug)]
+pub struct Identity {
     cert: Pem,
     key: Pem,
     /// Serves while the files cannot be read, as in the middle of their rotation.
-    last_good: Arc<CertifiedKey>,
+    last_good: Arc<Mutex<Arc<CertifiedKey>>>,
 }
 
 impl Identity {
     pub fn new(cert: Pem, key: Pem) -> Result<Self> {
-        let identity = Self::default();
-        identity.replace(cert, key)?;
-        Ok(identity)
-    }
-
-    /// Connections made from now on show this pair. A bad one changes nothing.
-    pub fn replace(&self, cert: Pem, key: Pem) -> Result<()> {
-        let last_good = load(&cert, &key)?;
-        *self.pair() = Some(Pair {
+        Ok(Self {
+            last_good: Mutex::new(load(&cert, &key)?).into(),
             cert,
             key,
-            last_good,
-        });
-        Ok(())
-    }
-
-    fn pair(&self) -> MutexGuard<'_, Option<Pair>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        })
     }
 }
 
@@ -61,12 +44,14 @@ impl ResolvesClientCert for Identity {
         _issuers: &[&[u8]],
         _schemes: &[SignatureScheme],
     ) -> Option<Arc<CertifiedKey>> {
-        let mut pair = self.pair();
-        let pair = pair.as_mut()?;
-        if let Ok(fresh) = load(&pair.cert, &pair.key) {
-            pair.last_good = fresh;
+        let mut last_good = self
+            .last_good
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        if let Ok(fresh) = load(&self.cert, &self.key) {
+            *last_good = fresh;
         }
-        Some(pair.last_good.clone())
+        Some(last_good.clone())
     }
 
     fn has_certs(&self) -> bool {

@@ -20,7 +20,7 @@ pub enum Pem {
 }
 
 impl Pem {
-    fn read(&self) -> Result<String> {
+    pub fn read(&self) -> Result<String> {
         match self {
             Self::File(path) => input::read_file(path, LARGEST_FILE),
             Self::Text { text, .. } => Ok(text.clone()),

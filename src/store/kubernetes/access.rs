@@ -1,6 +1,6 @@
 //! Whom we trust to be the API server, and who we are to it.
 
-use super::plugin::Command;
+use crate::net::helper::Helper;
 use crate::net::tls::{self, Check, Pem};
 use crate::net::{Credentials, Token};
 use reqwest::Url;
@@ -22,7 +22,7 @@ pub enum Login {
     #[default]
     Nothing,
     Token(Token),
-    Plugin(Command),
+    Plugin(Helper),
     /// The kubeconfig's name for it. That is an error only if nothing overrides it.
     Unsupported(&'static str),
 }

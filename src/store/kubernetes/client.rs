@@ -1,9 +1,10 @@
 //! Requests to the API server, with our credentials.
 
 use super::access::{Access, Login};
-use super::plugin::{Credential, Plugin};
+use super::plugin::{self, Credential};
 use crate::core::failure::{Answer, Failure};
 use crate::net::Token;
+use crate::net::credential_cache::CredentialCache;
 use crate::net::http::{Http, Reply, Stream};
 use crate::net::tls::{self, Identity, Pem};
 use anyhow::{Result, bail};
@@ -18,7 +19,7 @@ pub struct Client {
     proxy: Option<Url>,
     impersonation: Vec<(&'static str, String)>,
     token: Option<Token>,
-    plugin: Option<Plugin>,
+    plugin: Option<CredentialCache<Credential>>,
     http: RefCell<Rc<Http>>,
     /// The plug-in's certificate and key that `http` shows.
     shown: RefCell<Option<(String, String)>>,
@@ -40,7 +41,7 @@ impl Client {
         let (token, plugin) = match access.login {
             Login::Nothing => (None, None),
             Login::Token(token) => (Some(token), None),
-            Login::Plugin(command) => (None, Some(Plugin::new(command))),
+            Login::Plugin(command) => (None, Some(plugin::cache(command))),
             Login::Unsupported(way) => bail!(
                 "the kubeconfig's user logs in by {way}, which is not supported; \
                  use an exec plug-in, or give --token-file"
@@ -75,7 +76,8 @@ impl Client {
         http.open(request).await
     }
 
-    /// A plug-in's credential can end before its time, so after a refusal it gets one more try.
+    /// After a refusal there is one more try, with a plug-in's next credential, or on a new
+    /// connection, which shows the certificate that is now on disk.
     async fn exchange(
         &self,
         method: Method,
@@ -85,21 +87,31 @@ impl Client {
     ) -> Answer<Reply> {
         let first = self.prepare(method.clone(), path, body).await?;
         let reply = send(&first.http, first.request).await?;
-        match self.plugin.as_ref().zip(first.credential) {
-            Some((plugin, credential)) if reply.status == StatusCode::UNAUTHORIZED => {
-                plugin.on_refused(&credential);
-                let second = self.prepare(method, path, body).await?;
-                send(&second.http, second.request).await
-            }
-            _ => Ok(reply),
+        if reply.status != StatusCode::UNAUTHORIZED {
+            return Ok(reply);
         }
+        match self.plugin.as_ref().zip(first.credential) {
+            Some((plugin, credential)) => plugin.on_refused(&credential),
+            None if self.tls.identity.is_some() => {
+                self.reconnect(&self.tls).map_err(Failure::passing)?
+            }
+            None => return Ok(reply),
+        }
+        let second = self.prepare(method, path, body).await?;
+        send(&second.http, second.request).await
+    }
+
+    fn reconnect(&self, tls: &tls::Settings) -> Result<()> {
+        let http = Http::with(&self.url, tls, self.proxy.as_ref())?;
+        self.http.replace(http.into());
+        Ok(())
     }
 
     async fn prepare(&self, method: Method, path: &str, body: Option<&Value>) -> Answer<Prepared> {
         let mut token = self.token.as_ref().map(Token::current).transpose()?;
         let mut credential = None;
         if let Some(plugin) = &self.plugin {
-            let current = credential.insert(plugin.credential().await?);
+            let current = credential.insert(plugin.current().await?);
             self.show(&current.certificate).map_err(Failure::denied)?;
             token = current.token.clone();
         }
@@ -130,8 +142,7 @@ impl Client {
             let certificate = pem("clientCertificateData", certificate);
             tls.identity = Some(Identity::new(certificate, pem("clientKeyData", key))?);
         }
-        let http = Http::with(&self.url, &tls, self.proxy.as_ref())?;
-        self.http.replace(http.into());
+        self.reconnect(&tls)?;
         self.shown.replace(certificate.clone());
         Ok(())
     }

@@ -12,6 +12,7 @@ const SUFFIX: &str = ".lead-exec.json";
 const PROOF_NAME: &str = "lxh-conditions";
 /// With the longest name, a key stays under S3's limit of 1024 bytes.
 const LONGEST_PREFIX: usize = 700;
+const SSE: [&str; 3] = ["AES256", "aws:kms", "aws:kms:dsse"];
 
 #[derive(Clone, Debug)]
 pub struct S3Address {
@@ -21,6 +22,9 @@ pub struct S3Address {
     pub(super) service: Option<Url>,
     pub(super) region: Option<String>,
     pub(super) profile: Option<String>,
+    /// How the service is asked to encrypt each write.
+    pub(super) sse: Option<&'static str>,
+    pub(super) sse_kms_key_id: Option<String>,
 }
 
 fn is_plain(name: &str) -> bool {
@@ -55,6 +59,8 @@ impl S3Address {
             service: None,
             region: None,
             profile: None,
+            sse: None,
+            sse_kms_key_id: None,
         };
         for pair in query.split('&').filter(|pair| !pair.is_empty()) {
             let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
@@ -65,8 +71,25 @@ impl S3Address {
                 }
                 "region" => address.region = Some(value),
                 "profile" => address.profile = Some(value),
-                _ => bail!("its only parameters are endpoint, region and profile"),
+                "sse" => {
+                    let sse = SSE.into_iter().find(|sse| sse.eq_ignore_ascii_case(&value));
+                    address.sse = Some(sse.context("sse must be AES256, aws:kms or aws:kms:dsse")?);
+                }
+                "sse_kms_key_id" => address.sse_kms_key_id = Some(value),
+                _ => bail!(
+                    "its only parameters are endpoint, region, profile, sse and sse_kms_key_id"
+                ),
             }
+        }
+        if let Some(id) = &address.sse_kms_key_id {
+            ensure!(
+                *address.sse.get_or_insert("aws:kms") != "AES256",
+                "sse_kms_key_id goes with sse=aws:kms"
+            );
+            ensure!(
+                !id.is_empty() && id.chars().all(|c| c.is_ascii_graphic()),
+                "sse_kms_key_id must be a key's id, alias or ARN"
+            );
         }
         Ok(address)
     }

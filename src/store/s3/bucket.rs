@@ -1,25 +1,36 @@
 //! The three requests that we make of a bucket. No write is repeated once it may have taken effect.
 
-use super::keyring::Keyring;
-use super::settings::{Settings, aws_url};
-use super::signature::{Request, Signer, encoded, query_string};
+use super::address::S3Address;
+use super::credentials::Source;
+use super::settings::Settings;
+use super::signature::{ServiceClock, sign};
 use super::xml::{Xml, error_code};
 use crate::core::failure::{Answer, Failure, FailureKind};
-use crate::core::time::{Moment, WallTime};
+use crate::core::time::WallTime;
+use crate::net::Credentials;
+use crate::net::credential_cache::CredentialCache;
 use crate::net::http::{Http, Reply};
 use crate::store::names::is_dns_label;
-use crate::sys::clock;
 use anyhow::Result;
-use percent_encoding::percent_decode_str;
-use reqwest::{Method, StatusCode, Url};
+use aws_smithy_async::time::TimeSource;
+use base64::{Engine, prelude::BASE64_STANDARD};
+use md5::{Digest, Md5};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use reqwest::{Method, RequestBuilder, StatusCode, Url};
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
-/// A refusal may be for our clock if it is further off than this.
-const SUSPECT_SKEW: Duration = Duration::from_secs(60);
-const KEYS_PER_PAGE: &str = "100";
+pub const CONDITIONS_CURE: &str =
+    "use a service with conditional writes (If-Match and If-None-Match), or another store";
+const KEYS_PER_PAGE: usize = 100;
+/// R2 takes one write a second to a key, and answers 429 beyond that.
+const WRITE_SPACING_MS: std::ops::Range<u64> = 1010..1200;
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'.')
+    .remove(b'_')
+    .remove(b'~');
 
 /// How to reach the bucket in one region.
 struct Route {
@@ -32,7 +43,7 @@ struct Route {
 
 impl Route {
     fn new(bucket: &str, region: &str, settings: &Settings) -> Result<Self> {
-        let (base, bucket_path) = locate(bucket, region, settings.s3.as_ref())?;
+        let (base, bucket_path) = settings.locate(bucket, region)?;
         Ok(Self {
             http: Http::new(&base, &settings.files)?,
             base,
@@ -40,29 +51,13 @@ impl Route {
             bucket_path,
         })
     }
-
-    /// The service may close an idle connection just as it is reused, so a read is tried twice.
-    async fn send(&self, signer: &Signer<'_>, request: &Request<'_>) -> Answer<Reply> {
-        let send = async || {
-            self.http
-                .send(signer.sign(&self.http, &self.base, request)?)
-                .await
-        };
-        match send().await {
-            Err(_) if request.method == Method::GET => send().await,
-            answer => answer,
-        }
-    }
 }
 
-/// AWS's certificates cover one label before the service's name, so none with a dot.
-fn locate(bucket: &str, region: &str, service: Option<&Url>) -> Result<(Url, String)> {
-    let path = format!("/{bucket}");
-    Ok(match service {
-        Some(url) => (url.clone(), path),
-        None if is_dns_label(bucket) => (aws_url(&format!("{bucket}.s3"), region)?, String::new()),
-        None => (aws_url("s3", region)?, path),
-    })
+/// How `If-Match` must be written. Ceph's gateway, as at Spaces and Hetzner, needs it bare.
+#[derive(Clone, Copy, Debug)]
+pub enum EtagForm {
+    Quoted,
+    Bare,
 }
 
 pub struct Object {
@@ -94,22 +89,30 @@ pub struct Listing {
 }
 
 pub struct Bucket {
-    name: String,
+    address: S3Address,
     settings: Settings,
-    keyring: Keyring,
+    keys: CredentialCache<aws_credential_types::Credentials>,
     route: RefCell<Rc<Route>>,
-    /// The service's clock when we last saw it. Signing by that works on a host whose own is off.
-    clock: Cell<Option<(WallTime, Moment)>>,
+    clock: ServiceClock,
+    pub etag_form: Cell<EtagForm>,
 }
 
 impl Bucket {
-    pub fn new(name: &str, settings: Settings, keyring: Keyring) -> Result<Self> {
+    pub fn new(address: &S3Address, credentials: Credentials) -> Result<Self> {
+        let settings = Settings::resolve(address, credentials.tls)?;
+        let clock = ServiceClock::default();
         Ok(Self {
-            route: Rc::new(Route::new(name, &settings.region, &settings)?).into(),
-            name: name.to_owned(),
+            keys: Source::cache(
+                credentials.token,
+                address.profile.is_some(),
+                &settings,
+                &clock,
+            )?,
+            route: Rc::new(Route::new(&address.bucket, &settings.region, &settings)?).into(),
+            address: address.clone(),
             settings,
-            keyring,
-            clock: Cell::default(),
+            clock,
+            etag_form: EtagForm::Quoted.into(),
         })
     }
 
@@ -117,90 +120,88 @@ impl Bucket {
         self.route.borrow().base.clone()
     }
 
-    fn time(&self) -> WallTime {
-        match self.clock.get() {
-            Some((date, seen_at)) => date + (clock::now() - seen_at),
-            None => clock::wall(),
-        }
-    }
-
-    /// `request.path` is from the bucket on.
-    async fn send(&self, mut request: Request<'_>) -> Answer<Reply> {
-        let path = request.path.clone();
+    /// `target` is the path from the bucket on, and the query. `fill` adds headers and a body.
+    async fn send(
+        &self,
+        method: Method,
+        target: &str,
+        fill: impl Fn(RequestBuilder) -> RequestBuilder,
+    ) -> Answer<Reply> {
         let mut corrections = 0;
         loop {
-            let keys = self.keyring.keys().await?;
+            let keys = self.keys.current().await?;
             let route = self.route.borrow().clone();
-            request.path = format!("{}{path}", route.bucket_path);
-            let signer = Signer {
-                keys: &keys,
-                region: &route.region,
-                service: "s3",
-                at: self.time(),
+            let path = format!("{}{target}", route.bucket_path);
+            let attempt = async || {
+                let builder = fill(route.http.request(method.clone(), &path, None, None)?);
+                let (client, request) = builder.build_split();
+                let mut request = request.map_err(Failure::unusable)?;
+                sign(&mut request, &keys, &route.region, self.clock.now())?;
+                route
+                    .http
+                    .send(RequestBuilder::from_parts(client, request))
+                    .await
             };
-            let reply = route.send(&signer, &request).await?;
+            let reply = match attempt().await {
+                // The service may close an idle connection just as it is reused.
+                Err(_) if method == Method::GET => attempt().await?,
+                answer => answer?,
+            };
+            let was_clock_off = self.clock.follow(&reply);
+            let is_refused = matches!(reply.status.as_u16(), 301 | 400 | 401 | 403);
+            let other_region = is_refused.then(|| region_in(&reply)).flatten();
+            let other_region = other_region.filter(|region| *region != route.region);
             // MinIO closes the connection after it has refused a write, and does not say so.
-            if request.method == Method::PUT && reply.status != StatusCode::OK {
-                self.reconnect(&route.region)?;
+            if other_region.is_some() || (method == Method::PUT && reply.status != StatusCode::OK) {
+                let region = other_region.as_ref().unwrap_or(&route.region);
+                let route = Route::new(&self.address.bucket, region, &self.settings);
+                self.route.replace(route.map_err(Failure::passing)?.into());
             }
-            if let Some(date) = reply.date() {
-                self.clock.set(Some((date, clock::now())));
+            if is_refused && corrections < 2 && (was_clock_off || other_region.is_some()) {
+                corrections += 1;
+                continue;
             }
-            if corrections == 2 || !self.correct(&reply, &signer)? {
-                return Ok(reply);
+            if is_refused {
+                self.keys.on_refused(&keys);
             }
-            corrections += 1;
+            return Ok(reply);
         }
-    }
-
-    fn reconnect(&self, region: &str) -> Answer<()> {
-        let route = Route::new(&self.name, region, &self.settings);
-        self.route.replace(route.map_err(Failure::passing)?.into());
-        Ok(())
-    }
-
-    /// Whether the request was refused for its region or its time, which we now know better.
-    fn correct(&self, reply: &Reply, signer: &Signer) -> Answer<bool> {
-        if !matches!(reply.status.as_u16(), 301 | 400 | 403) {
-            return Ok(false);
-        }
-        let in_header = reply.header("x-amz-bucket-region").map(str::to_owned);
-        let region = in_header.or_else(|| Xml::of(reply)?.first("Region"));
-        if let Some(region) = region.filter(|name| is_dns_label(name) && name != signer.region) {
-            self.reconnect(&region)?;
-            return Ok(true);
-        }
-        let skew = |date: WallTime| date.since(signer.at).max(signer.at.since(date));
-        Ok(reply.date().is_some_and(|date| skew(date) > SUSPECT_SKEW))
     }
 
     fn failure(&self, reply: &Reply) -> Failure {
         let code = error_code(reply);
         let (kind, cure) = match (reply.status.as_u16(), code.as_deref().unwrap_or_default()) {
             (_, "NoSuchBucket") => (FailureKind::Unusable, "create the bucket, or name another"),
-            (501, _) => (FailureKind::Unusable, super::proof::CURE),
-            (_, "RequestTimeout" | "OperationAborted") => (FailureKind::Transient, "try again"),
+            (501, _) if self.address.sse.is_some() => (
+                FailureKind::Unusable,
+                "the service may lack encryption; try without ?sse=",
+            ),
+            (501, _) => (FailureKind::Unusable, CONDITIONS_CURE),
+            (_, "RequestTimeout" | "OperationAborted" | "KMS.ThrottlingException") => {
+                (FailureKind::Transient, "try again")
+            }
             (_, "AccessDenied") => (
                 FailureKind::Denied,
                 "the credentials need s3:GetObject and s3:PutObject under the prefix, and \
-                 s3:ListBucket",
+                 s3:ListBucket; if the bucket's policy demands encryption, add ?sse=AES256 or \
+                 ?sse_kms_key_id=KEY",
+            ),
+            (_, code) if code.starts_with("KMS.") => (
+                FailureKind::Unusable,
+                "check ?sse_kms_key_id=, and the rights to that key",
             ),
             (401 | 403, _) | (_, "ExpiredToken" | "InvalidToken" | "TokenRefreshRequired") => {
                 (FailureKind::Denied, "check the AWS credentials")
             }
             _ => return reply.failure(code.as_deref()),
         };
-        if kind == FailureKind::Denied {
-            self.keyring.distrust();
-        }
         reply.failure_as(kind, code.as_deref(), cure)
     }
 
     pub async fn get(&self, key: &str) -> Answer<Fetched> {
-        let mut request = request(Method::GET, key);
         // No proxy may answer from its cache.
-        request.headers.insert("cache-control", "no-cache".into());
-        let reply = self.send(request).await?;
+        let uncached = |request: RequestBuilder| request.header("cache-control", "no-cache");
+        let reply = self.send(Method::GET, &path_of(key), uncached).await?;
         let store_time = reply.date();
         let object = match reply.status {
             StatusCode::OK => Some(object_in(reply)?),
@@ -212,15 +213,43 @@ impl Bucket {
 
     /// Only over the object with the ETag `over`. With none, only if there is no object.
     pub async fn put(&self, key: &str, over: Option<&str>, body: &str) -> Answer<Put> {
-        let mut request = request(Method::PUT, key);
-        request.body = body;
-        let (condition, value) = over.map_or(("if-none-match", "*"), |etag| ("if-match", etag));
-        request.headers.insert(condition, value.into());
-        request
-            .headers
-            .insert("content-type", "application/json".into());
-        request.headers.insert("cache-control", "no-store".into());
-        let reply = self.send(request).await?;
+        let mut reply = self.write(key, over, body).await?;
+        if reply.status == StatusCode::TOO_MANY_REQUESTS {
+            tokio::time::sleep(Duration::from_millis(fastrand::u64(WRITE_SPACING_MS))).await;
+            reply = self.write(key, over, body).await?;
+        }
+        self.outcome(reply)
+    }
+
+    /// As [`Self::put`], but a 429 is not waited out.
+    pub async fn put_once(&self, key: &str, over: Option<&str>, body: &str) -> Answer<Put> {
+        self.outcome(self.write(key, over, body).await?)
+    }
+
+    async fn write(&self, key: &str, over: Option<&str>, body: &str) -> Answer<Reply> {
+        let fill = |mut request: RequestBuilder| {
+            request = match (over, self.etag_form.get()) {
+                (None, _) => request.header("if-none-match", "*"),
+                (Some(etag), EtagForm::Quoted) => request.header("if-match", etag),
+                (Some(etag), EtagForm::Bare) => request.header("if-match", etag.trim_matches('"')),
+            };
+            if let Some(sse) = self.address.sse {
+                request = request.header("x-amz-server-side-encryption", sse);
+            }
+            if let Some(id) = &self.address.sse_kms_key_id {
+                request = request.header("x-amz-server-side-encryption-aws-kms-key-id", id);
+            }
+            // Object Lock wants a checksum, and this is the one that every service knows.
+            request
+                .header("content-md5", BASE64_STANDARD.encode(Md5::digest(body)))
+                .header("content-type", "application/json")
+                .header("cache-control", "no-store")
+                .body(body.to_owned())
+        };
+        self.send(Method::PUT, &path_of(key), fill).await
+    }
+
+    fn outcome(&self, reply: Reply) -> Answer<Put> {
         match reply.status {
             StatusCode::OK => etag_of(&reply).map(Put::Written),
             StatusCode::PRECONDITION_FAILED => Ok(Put::ConditionFailed),
@@ -231,18 +260,13 @@ impl Bucket {
     }
 
     pub async fn list(&self, prefix: &str, after: Option<&str>) -> Answer<Listing> {
-        let mut query = vec![
-            ("list-type", "2"),
-            ("prefix", prefix),
-            ("delimiter", "/"),
-            ("max-keys", KEYS_PER_PAGE),
-            // Another program's key may hold what XML cannot.
-            ("encoding-type", "url"),
-        ];
-        query.extend(after.map(|token| ("continuation-token", token)));
-        let mut request = request(Method::GET, "");
-        request.query = query_string(&query);
-        let reply = self.send(request).await?;
+        // Another program's key may hold what XML cannot, so keys come encoded.
+        let mut target = format!(
+            "/?list-type=2&delimiter=%2F&encoding-type=url&max-keys={KEYS_PER_PAGE}&prefix={}",
+            encoded(prefix)
+        );
+        target.extend(after.map(|token| format!("&continuation-token={}", encoded(token))));
+        let reply = self.send(Method::GET, &target, |request| request).await?;
         if reply.status != StatusCode::OK {
             return Err(self.failure(&reply));
         }
@@ -267,17 +291,22 @@ impl Bucket {
     }
 }
 
-fn request<'a>(method: Method, key: &str) -> Request<'a> {
-    let segments = key
-        .split('/')
-        .map(|segment| format!("/{}", encoded(segment)));
-    Request {
-        method,
-        path: segments.collect(),
-        query: String::new(),
-        headers: BTreeMap::new(),
-        body: "",
-    }
+fn encoded(text: &str) -> String {
+    utf8_percent_encode(text, RESERVED).to_string()
+}
+
+fn path_of(key: &str) -> String {
+    let segments = key.split('/');
+    segments
+        .map(|segment| format!("/{}", encoded(segment)))
+        .collect()
+}
+
+/// The region that a refusal names as the bucket's.
+fn region_in(reply: &Reply) -> Option<String> {
+    let in_header = reply.header("x-amz-bucket-region").map(str::to_owned);
+    let region = in_header.or_else(|| Xml::of(reply)?.first("Region"));
+    region.filter(|name| is_dns_label(name))
 }
 
 /// Any other 404, such as a proxy's, says nothing of the object.
@@ -301,21 +330,4 @@ fn object_in(reply: Reply) -> Answer<Object> {
         expires: reply.header("x-amz-expiration").is_some(),
         body: reply.body,
     })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// Only text is compared. Nothing is sent.
-    #[test]
-    fn a_bucket_on_aws_is_in_the_host_name_if_it_can_be() {
-        let place = |bucket, region| {
-            let (base, path) = locate(bucket, region, None).unwrap();
-            format!("{}{path}", base.authority())
-        };
-        assert_eq!(place("ops", "eu-west-1"), "ops.s3.eu-west-1.amazonaws.com");
-        assert_eq!(place("a.b", "us-east-1"), "s3.us-east-1.amazonaws.com/a.b");
-        assert!(place("ops", "cn-north-1").ends_with(".amazonaws.com.cn"));
-    }
 }

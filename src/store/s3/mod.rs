@@ -2,14 +2,13 @@
 
 mod address;
 mod bucket;
+mod credentials;
 mod document;
 mod issuers;
-mod keyring;
-mod profile;
+mod profiles;
 mod proof;
 mod settings;
 mod signature;
-mod source;
 mod xml;
 
 pub use address::S3Address;
@@ -26,12 +25,9 @@ use async_trait::async_trait;
 use bucket::{Bucket, Put};
 use document::{Document, ObjectVersion};
 use futures_util::{StreamExt, TryStreamExt, stream};
-use keyring::Keyring;
-use settings::Settings;
-use source::Source;
+use proof::Proof;
 use std::rc::Rc;
 use std::time::Duration;
-use tokio::sync::OnceCell;
 
 /// Each look is billed.
 const POLL_INTERVAL: Duration = Duration::from_secs(2);
@@ -41,29 +37,16 @@ const READS_AT_ONCE: usize = 16;
 pub struct S3 {
     address: S3Address,
     bucket: Bucket,
-    /// Set once the service has shown that it heeds the conditions of a write.
-    proof: OnceCell<()>,
+    proof: Proof,
 }
 
 impl S3 {
     pub fn new(address: &S3Address, credentials: Credentials) -> Result<Self> {
-        let profile = settings::profile_of(address)?;
-        let settings = Settings::resolve(address, &profile, credentials.tls)?;
-        let source = match credentials.token {
-            Some(token) => Some(Source::Token(token)),
-            None => Source::find(&profile, address.profile.is_some())?,
-        };
-        let keyring = Keyring::new(source, settings.clone());
         Ok(Self {
             address: address.clone(),
-            bucket: Bucket::new(&address.bucket, settings, keyring)?,
-            proof: OnceCell::new(),
+            bucket: Bucket::new(address, credentials)?,
+            proof: Proof::new(address.proof_key()),
         })
-    }
-
-    async fn prove_conditions(&self) -> Answer<()> {
-        let prove = async || proof::prove(&self.bucket, &self.address.proof_key()).await;
-        self.proof.get_or_try_init(prove).await.copied()
     }
 }
 
@@ -97,7 +80,7 @@ impl Store for S3 {
     }
 
     async fn put(&self, key: Key<'_>, expected: Expected<'_>, write: &Write) -> Answer<Written> {
-        self.prove_conditions().await?;
+        self.proof.prove(&self.bucket).await?;
         let over = expected.version::<ObjectVersion>();
         let mut document = over.map(|over| over.document.clone()).unwrap_or_default();
         document.apply(write);
@@ -147,12 +130,12 @@ impl Store for S3 {
 
     /// Even a standby proves it, so that it is refused at once, and takes over quickly.
     async fn require_safe(&self, _part: Part) -> Answer<()> {
-        self.prove_conditions().await
+        self.proof.prove(&self.bucket).await
     }
 
     async fn audit(&self, _room: &str) -> Answer<Vec<String>> {
-        self.prove_conditions().await?;
-        let mut findings = proof::findings(&self.bucket, &self.address.proof_key()).await?;
+        self.proof.prove(&self.bucket).await?;
+        let mut findings = self.proof.findings(&self.bucket).await?;
         let base = self.bucket.base();
         if base.scheme() == "http" && !base.host_str().is_some_and(is_loopback) {
             findings.push(format!(

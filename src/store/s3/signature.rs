@@ -1,155 +1,86 @@
-//! AWS Signature Version 4. It goes into a header, so no URL ever holds a secret.
-//!
-//! A crate that only signs for S3 would not do, since a profile's role needs a signature for STS.
+//! Signs requests by the service's clock, so that the host's may be off.
 
 use crate::core::failure::{Answer, Failure};
-use crate::core::text::hex;
-use crate::core::time::WallTime;
-use crate::net::http::Http;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use reqwest::{Method, RequestBuilder, Url};
-use ring::digest::{SHA256, digest};
-use ring::hmac;
-use std::collections::BTreeMap;
+use crate::core::time::{Moment, WallTime};
+use crate::net::http::Reply;
+use crate::sys::clock;
+use aws_credential_types::Credentials;
+use aws_sigv4::http_request::{
+    self, PayloadChecksumKind, PercentEncodingMode, SignableBody, SignableRequest, SigningSettings,
+    UriPathNormalizationMode,
+};
+use aws_sigv4::sign::v4::SigningParams;
+use aws_smithy_async::time::TimeSource;
+use reqwest::Request;
+use reqwest::header::HeaderValue;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, SystemTime};
 
-const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
-    .remove(b'-')
-    .remove(b'.')
-    .remove(b'_')
-    .remove(b'~');
+/// A refusal may be for our clock if it is further off than this.
+const SUSPECT_SKEW: Duration = Duration::from_secs(60);
 
-/// It has no `Debug`, so that it cannot slip into a message.
-#[derive(Clone)]
-pub struct Keys {
-    pub id: String,
-    pub secret: String,
-    pub session: Option<String>,
-}
+/// The time that the last reply showed, and when it came. Clones share it.
+#[derive(Clone, Debug, Default)]
+pub struct ServiceClock(Arc<Mutex<Option<(WallTime, Moment)>>>);
 
-pub fn encoded(text: &str) -> String {
-    utf8_percent_encode(text, RESERVED).to_string()
-}
-
-/// In the order in which they are signed.
-pub fn query_string(pairs: &[(&str, &str)]) -> String {
-    let mut pairs = pairs.to_vec();
-    pairs.sort_unstable();
-    let spell = |(name, value): &(&str, &str)| format!("{name}={}", encoded(value));
-    pairs.iter().map(spell).collect::<Vec<_>>().join("&")
-}
-
-pub struct Request<'a> {
-    pub method: Method,
-    /// From the base on, and encoded.
-    pub path: String,
-    /// From [`query_string`].
-    pub query: String,
-    /// Names are in lower case.
-    pub headers: BTreeMap<&'static str, String>,
-    pub body: &'a str,
-}
-
-pub struct Signer<'a> {
-    pub keys: &'a Keys,
-    pub region: &'a str,
-    pub service: &'a str,
-    pub at: WallTime,
-}
-
-fn sha256(text: &str) -> String {
-    hex(digest(&SHA256, text.as_bytes()).as_ref())
-}
-
-fn mac(key: &[u8], text: &str) -> Vec<u8> {
-    let key = hmac::Key::new(hmac::HMAC_SHA256, key);
-    hmac::sign(&key, text.as_bytes()).as_ref().to_vec()
-}
-
-impl Signer<'_> {
-    /// All the headers to send.
-    fn headers(&self, base: &Url, request: &Request) -> BTreeMap<&'static str, String> {
-        // 2013-05-24T00:00:00.000Z becomes 20130524T000000Z.
-        let stamp = self.at.to_string()[..19].replace(['-', ':'], "") + "Z";
-        let body_hash = sha256(request.body);
-        let mut headers = request.headers.clone();
-        headers.insert("host", base.authority().to_owned());
-        headers.insert("x-amz-content-sha256", body_hash.clone());
-        headers.insert("x-amz-date", stamp.clone());
-        if let Some(session) = &self.keys.session {
-            headers.insert("x-amz-security-token", session.clone());
-        }
-
-        let names = headers.keys().copied().collect::<Vec<_>>().join(";");
-        let line = |(name, value)| format!("{name}:{value}\n");
-        let lines: String = headers.iter().map(line).collect();
-        let path = format!("{}{}", base.path().trim_end_matches('/'), request.path);
-        let Request { method, query, .. } = request;
-        let canonical = format!("{method}\n{path}\n{query}\n{lines}\n{names}\n{body_hash}");
-
-        let scope = [&stamp[..8], self.region, self.service, "aws4_request"];
-        let mut key = format!("AWS4{}", self.keys.secret).into_bytes();
-        for part in scope {
-            key = mac(&key, part);
-        }
-        let scope = scope.join("/");
-        let text = format!("AWS4-HMAC-SHA256\n{stamp}\n{scope}\n{}", sha256(&canonical));
-        let authorization = format!(
-            "AWS4-HMAC-SHA256 Credential={}/{scope}, SignedHeaders={names}, Signature={}",
-            self.keys.id,
-            hex(&mac(&key, &text))
-        );
-        headers.insert("authorization", authorization);
-        headers
+impl ServiceClock {
+    fn time(&self) -> WallTime {
+        let seen = *self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        seen.map_or_else(clock::wall, |(date, seen_at)| {
+            date + (clock::now() - seen_at)
+        })
     }
 
-    /// `base` is that of `http`.
-    pub fn sign(&self, http: &Http, base: &Url, request: &Request) -> Answer<RequestBuilder> {
-        let mut target = request.path.clone();
-        if !request.query.is_empty() {
-            target = format!("{target}?{}", request.query);
-        }
-        let mut builder = http.request(request.method.clone(), &target, None, None)?;
-        for (name, value) in self.headers(base, request) {
-            if value.contains(char::is_control) {
-                return Err(Failure::denied(
-                    "the AWS credentials cannot be sent in a header; check them",
-                ));
-            }
-            builder = builder.header(name, value);
-        }
-        if request.method != Method::GET {
-            builder = builder.body(request.body.to_owned());
-        }
-        Ok(builder)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// The example of a listing in Amazon's S3 API reference, with its made-up keys.
-    #[test]
-    fn the_signature_is_the_documented_one() {
-        let signer = Signer {
-            keys: &Keys {
-                id: "AKIAIOSFODNN7EXAMPLE".to_owned(),
-                secret: "wJalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY".to_owned(),
-                session: None,
-            },
-            region: "us-east-1",
-            service: "s3",
-            at: WallTime(1_369_353_600_000),
+    /// Whether it was so far off that a request may have been refused for that.
+    pub fn follow(&self, reply: &Reply) -> bool {
+        let Some(date) = reply.date() else {
+            return false;
         };
-        let request = Request {
-            method: Method::GET,
-            path: "/".to_owned(),
-            query: query_string(&[("prefix", "J"), ("max-keys", "2")]),
-            headers: BTreeMap::new(),
-            body: "",
-        };
-        let base = "https://examplebucket.s3.amazonaws.com".parse().unwrap();
-        let signature = "34b48302e7b5fa45bde8084f4b7868a86f0a534bc59db6670ed5711ef69dc6f7";
-        assert!(signer.headers(&base, &request)["authorization"].ends_with(signature));
+        let ours = self.time();
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Some((date, clock::now()));
+        date.since(ours).max(ours.since(date)) > SUSPECT_SKEW
     }
+}
+
+impl TimeSource for ServiceClock {
+    fn now(&self) -> SystemTime {
+        SystemTime::UNIX_EPOCH + Duration::from_millis(self.time().0)
+    }
+}
+
+/// The signature goes into a header, so no URL ever holds a secret.
+pub fn sign(request: &mut Request, keys: &Credentials, region: &str, at: SystemTime) -> Answer<()> {
+    try_sign(request, keys, region, at).ok_or_else(|| {
+        Failure::denied("the AWS credentials cannot be sent in a header; check them")
+    })
+}
+
+fn try_sign(request: &mut Request, keys: &Credentials, region: &str, at: SystemTime) -> Option<()> {
+    let mut settings = SigningSettings::default();
+    settings.payload_checksum_kind = PayloadChecksumKind::XAmzSha256;
+    settings.percent_encoding_mode = PercentEncodingMode::Single;
+    settings.uri_path_normalization_mode = UriPathNormalizationMode::Disabled;
+    let identity = keys.clone().into();
+    let params = SigningParams::builder()
+        .identity(&identity)
+        .region(region)
+        .name("s3")
+        .time(at)
+        .settings(settings);
+    let headers = request.headers().iter();
+    let headers = headers.filter_map(|(name, value)| Some((name.as_str(), value.to_str().ok()?)));
+    let body = request.body().and_then(|body| body.as_bytes());
+    let body = SignableBody::Bytes(body.unwrap_or_default());
+    let signable = SignableRequest::new(
+        request.method().as_str(),
+        request.url().as_str(),
+        headers,
+        body,
+    );
+    let signed = http_request::sign(signable.ok()?, &params.build().ok()?.into()).ok()?;
+    for header in signed.into_parts().0.into_parts().0 {
+        let value = HeaderValue::from_str(header.value()).ok()?;
+        request.headers_mut().insert(header.name(), value);
+    }
+    Some(())
 }

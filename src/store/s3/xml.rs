@@ -25,7 +25,8 @@ impl<'a> Xml<'a> {
 
 /// An error's name. The rest of an error is never shown, since it can quote our credentials.
 pub fn error_code(reply: &Reply) -> Option<String> {
-    let is_name =
-        |code: &String| code.len() < 64 && code.chars().all(|c| c.is_ascii_alphanumeric());
+    let is_name = |code: &String| {
+        code.len() < 64 && code.chars().all(|c| c.is_ascii_alphanumeric() || c == '.')
+    };
     Xml::of(reply)?.first("Code").filter(is_name)
 }

@@ -224,6 +224,30 @@ fn client_certificates_work_as_files_as_data_and_from_a_plugin() {
 }
 
 #[test]
+#[ignore = "needs tests/with-servers.sh"]
+fn a_job_outlives_a_certificate_that_was_replaced_on_disk() {
+    let pki = Pki::new();
+    let trust = format!("--client-ca-file={}", pki.path("ca.crt"));
+    let room = Room::on(Server::start_with(Kind::Kubernetes, &[&trust]));
+    kubectl(
+        &room,
+        "create rolebinding ROOM --role=lead-exec --user=named",
+    );
+    room.server.await_kubernetes_rights("named");
+    let [cert, key] = ["named.crt", "named.key"].map(|name| pki.path(name));
+    save_user(
+        &room,
+        &format!("{{client-certificate: {cert}, client-key: {key}}}"),
+    );
+    let lifetime = Duration::from_secs(10);
+    pki.renew("named", lifetime);
+    let mut leader = room.lead(&mut on_laptop(room.job("a", "", "work")));
+    pki.renew("named", lifetime * 100);
+    room.assert_survives(&mut leader, lifetime + Kind::Kubernetes.ttl());
+    assert_eq!(leader.stderr(), "");
+}
+
+#[test]
 fn a_bad_one_is_named_in_one_line_without_its_secrets() {
     let room = Room::local();
     let refuses = |options: &str, words: &str| {
@@ -243,9 +267,9 @@ users: [{name: u, user: {token: hunter2}}]
     let bomb: String = (1..25).map(doubling).collect();
     for (text, words) in [
         (String::new(), "no current context"),
-        ("hunter2".into(), "no clusters, users or contexts"),
+        ("hunter2".into(), "not what a kubeconfig has"),
         (user("token: 'hunter2"), "not valid YAML"),
-        ("- ".repeat(100_000), "nested over"),
+        (format!("a:\n{}", "- ".repeat(100_000)), "nested too deep"),
         (format!("a0: &a0 x\n{bomb}"), "aliases expand"),
         ("#".repeat(5 << 20), "over 4194304 bytes"),
         (good.replace("name: c", "name: d"), "no cluster 'c'"),

@@ -1,5 +1,6 @@
 //! The Kubernetes Lease's own traps.
 
+mod client_go;
 mod expiry;
 mod kubeconfig;
 mod plugins;

@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
 const ROLE: &str = "arn:aws:iam::123456789012:role/jobs";
+const SESSION_TTL: &str = "x-aws-ec2-metadata-token-ttl-seconds: 21600\r\n";
 
 /// A job that has no credentials yet, and finds the service as the AWS tools do.
 fn job(room: &Room, port: u16, script: &str) -> Command {
@@ -17,6 +18,8 @@ fn job(room: &Room, port: u16, script: &str) -> Command {
         ("LEAD_EXEC_ENDPOINT", "s3://bucket/rooms"),
         ("AWS_ENDPOINT_URL", &format!("http://127.0.0.1:{port}")),
         ("AWS_EC2_METADATA_SERVICE_ENDPOINT", nowhere),
+        // Should a setting be passed over, nothing leaves this host.
+        ("https_proxy", nowhere),
     ]);
     command
 }
@@ -82,7 +85,7 @@ impl Issuer {
     fn json(&self) -> String {
         let [id, secret, session, end] = self.issue();
         let keys = json!({
-            "AccessKeyId": id, "SecretAccessKey": secret, "Token": session, "Expiration": end
+            "Code": "Success", "AccessKeyId": id, "SecretAccessKey": secret, "Token": session, "Expiration": end
         });
         keys.to_string()
     }
@@ -90,9 +93,10 @@ impl Issuer {
     fn xml(&self) -> String {
         let [id, secret, session, end] = self.issue();
         format!(
-            "<R xmlns=\"https://sts.amazonaws.com/doc/2011-06-15/\"><Credentials>\
+            "<AssumeRoleWithWebIdentityResponse><AssumeRoleWithWebIdentityResult><Credentials>\
              <AccessKeyId>{id}</AccessKeyId><SecretAccessKey>{secret}</SecretAccessKey>\
-             <SessionToken>{session}</SessionToken><Expiration>{end}</Expiration></Credentials></R>"
+             <SessionToken>{session}</SessionToken><Expiration>{end}</Expiration></Credentials>\
+             </AssumeRoleWithWebIdentityResult></AssumeRoleWithWebIdentityResponse>"
         )
     }
 
@@ -139,7 +143,7 @@ fn keys_come_from_variables_or_a_profile() {
     with(0).exits(77);
     let with_profile = |name| quick_job(&room).env("AWS_PROFILE", name).run();
     with_profile("ops").exits(0).silently();
-    with_profile("sso").refuses(64, "sso_session, which is not supported");
+    with_profile("sso").refuses(77, "corp");
     // The endpoint's profile comes before the variables.
     let mut chosen = quick_job(&room);
     chosen.env("LEAD_EXEC_ENDPOINT", "s3://bucket/rooms?profile=ops");
@@ -152,8 +156,9 @@ fn a_profile_assumes_its_role_even_on_a_host_whose_clock_is_off() {
     let room = Room::new(Kind::S3);
     let role = |source| format!("role_arn = {ROLE}\nsource_profile = {source}\n");
     let config = format!(
-        "[default]\n{}[profile loop]\n{}",
+        "[default]\n{}[profile loop]\n{}[profile back]\n{}",
         role("base"),
+        role("back"),
         role("loop")
     );
     write_profiles(&room, &config, &format!("[base]\n{}", own_keys()));
@@ -164,7 +169,7 @@ fn a_profile_assumes_its_role_even_on_a_host_whose_clock_is_off() {
     quick_job(&room)
         .env("AWS_PROFILE", "loop")
         .run()
-        .refuses(64, "circle");
+        .refuses(77, "loop");
 }
 
 #[test]
@@ -239,8 +244,10 @@ fn instance_service(issuer: &Issuer, is_down: Arc<AtomicBool>) -> Scripted {
         let path = head.strip_prefix("GET /latest/meta-data/iam/security-credentials/");
         match path.and_then(|path| path.split(' ').next()) {
             _ if is_down.load(Ordering::Relaxed) => respond(out, 500, "", ""),
-            None if head.starts_with("PUT /latest/api/token ") => respond(out, 200, "", "session"),
-            Some("") if has_session => respond(out, 200, "", "jobs\n"),
+            None if head.starts_with("PUT /latest/api/token ") => {
+                respond(out, 200, SESSION_TTL, "session")
+            }
+            Some("") if has_session => respond(out, 200, "", "jobs"),
             Some("jobs") if has_session => respond(out, 200, "", &keys.json()),
             _ => respond(out, 401, "", ""),
         }
@@ -277,4 +284,117 @@ fn keys_that_still_work_outlast_a_failed_refresh() {
     until("a refresh has failed", || service.requests().len() > before);
     room.assert_survives(&mut leader, Kind::S3.ttl());
     assert!(service.requests().len() <= before + 2, "each renewal asks");
+}
+
+#[test]
+#[ignore = "needs tests/with-servers.sh"]
+fn a_passing_failure_of_sts_or_the_instance_service_is_retried() {
+    let room = Room::new(Kind::S3);
+    let (keys, has_failed) = (Issuer::new(&room), AtomicBool::default());
+    let sts = Scripted::new(
+        move |_, out| match has_failed.swap(true, Ordering::Relaxed) {
+            false => respond(out, 400, "", "<E><Code>InvalidIdentityToken</Code></E>"),
+            true => respond(out, 200, "", &keys.xml()),
+        },
+    );
+    room.write("jwt", "jwt");
+    let mut command = quick_job(&room);
+    command.envs([
+        ("AWS_WEB_IDENTITY_TOKEN_FILE", "jwt"),
+        ("AWS_ROLE_ARN", ROLE),
+    ]);
+    command
+        .env("AWS_ENDPOINT_URL_STS", sts.url())
+        .run()
+        .exits(0);
+
+    let is_down = Arc::new(AtomicBool::new(true));
+    let service = instance_service(&Issuer::new(&room), is_down.clone());
+    let mut command = quick_job(&room);
+    command.env("AWS_EC2_METADATA_SERVICE_ENDPOINT", service.url());
+    let waiting = command.env("AWS_EC2_METADATA_DISABLED", "false").start();
+    until("it has asked twice", || service.requests().len() >= 2);
+    is_down.store(false, Ordering::Relaxed);
+    waiting.end().exits(0);
+}
+
+#[test]
+#[ignore = "needs tests/with-servers.sh"]
+fn a_credential_process_runs_again_beside_the_job_and_can_be_a_roles_source() {
+    let room = Room::new(Kind::S3);
+    let keys = Issuer::new(&room);
+    let issuer = keys.clone();
+    let vault = Scripted::new(move |_, out| {
+        respond(
+            out,
+            200,
+            "",
+            &keys.json().replace("\"Token", "\"SessionToken"),
+        );
+    });
+    room.write(
+        "own",
+        &json!({"AccessKeyId": S3_KEY_ID, "SecretAccessKey": S3_SECRET}).to_string(),
+    );
+    let config = format!(
+        "[default]\ncredential_process = curl -s --noproxy '*' {}\n\
+         [profile own]\ncredential_process = cat - own\n\
+         [profile role]\nrole_arn = {ROLE}\nsource_profile = own\n\
+         [profile locked]\ncredential_process = echo s3cret && echo vault is locked >&2\n",
+        vault.url()
+    );
+    write_profiles(&room, &config, "");
+    issuer.assert_refreshes(&room, &[]);
+    let with = |name| quick_job(&room).env("AWS_PROFILE", name).run();
+    with("role").exits(0).silently();
+    assert!(
+        !with("locked")
+            .refuses(77, "vault is locked")
+            .stderr
+            .contains("s3cret")
+    );
+}
+
+#[test]
+#[ignore = "needs tests/with-servers.sh"]
+fn an_sso_login_and_a_services_section_are_used() {
+    let room = Room::new(Kind::S3);
+    let [id, secret, session] = temporary_keys(room.server.port);
+    let portal = Scripted::new(move |Request { head, .. }, out| {
+        let keys = json!({"roleCredentials": {
+            "accessKeyId": id, "secretAccessKey": secret, "sessionToken": session,
+            "expiration": 4_000_000_000_000_u64,
+        }});
+        match head.contains("x-amz-sso_bearer_token: login") {
+            true => respond(out, 200, "", &keys.to_string()),
+            false => respond(out, 401, "", "{}"),
+        }
+    });
+    let config = format!(
+        "[default]\nsso_session = corp\nsso_account_id = 1\nsso_role_name = jobs\nservices = own\n\
+         [sso-session corp]\nsso_region = us-east-1\nsso_start_url = http://127.0.0.1:1\n\
+         [services own]\ns3 =\n  endpoint_url = http://127.0.0.1:{}\n",
+        room.server.port
+    );
+    write_profiles(&room, &config, "");
+    let run = || {
+        let mut command = quick_job(&room);
+        command
+            .env_remove("AWS_ENDPOINT_URL")
+            .env("AWS_ENDPOINT_URL_SSO", portal.url());
+        command.run()
+    };
+    run().refuses(77, "SSO");
+    // The file's name is the SHA-1 of the session's.
+    let name = ring::digest::digest(&ring::digest::SHA1_FOR_LEGACY_USE_ONLY, b"corp");
+    let path = format!(
+        ".aws/sso/cache/{}.json",
+        lead_exec::core::text::hex(name.as_ref())
+    );
+    fs::create_dir_all(room.path(".aws/sso/cache")).unwrap();
+    let log_in = |token| json!({"accessToken": token, "expiresAt": "2100-01-01T00:00:00Z"});
+    room.write(&path, &log_in("revoked").to_string());
+    run().refuses(77, "aws sso login");
+    room.write(&path, &log_in("login").to_string());
+    run().exits(0).silently();
 }

@@ -1,9 +1,10 @@
 //! What is special to S3. The harness switches off the search for an instance's credentials.
 
 mod credentials;
+mod services;
 
 use crate::support::harness::*;
-use crate::support::http::{Request, Scripted, respond};
+use crate::support::http::{Scripted, respond};
 use crate::support::servers::{S3_KEY_ID, S3_SECRET};
 use crate::support::{block_on, fixture};
 use lead_exec::core::lease::Renewal;
@@ -11,7 +12,6 @@ use lead_exec::net::{Credentials, Token};
 use lead_exec::store::Bid;
 use lead_exec::store::endpoint::Endpoint;
 use lead_exec::sys::clock;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 fn run_at(room: &Room, endpoint: &str) -> Command {
     let mut command = room.command("-n -- echo ran");
@@ -54,31 +54,7 @@ fn the_stored_format_opens() {
 }
 
 #[test]
-fn a_service_that_ignores_a_condition_is_refused_before_any_win() {
-    type Heeds = fn(&Request) -> bool;
-    let cases: [(Heeds, &str); 3] = [
-        (|_| false, "ignores If-None-Match"),
-        (
-            |put| put.head.contains("\nif-match"),
-            "ignores If-None-Match",
-        ),
-        (
-            |put| put.head.contains("\nif-none-match"),
-            "ignores If-Match",
-        ),
-    ];
-    for (heeds, words) in cases {
-        let service = Scripted::new(move |request, out| match request.head.split(' ').next() {
-            Some("GET") => respond(out, 404, "", "<Error><Code>NoSuchKey</Code></Error>"),
-            _ if heeds(request) => respond(out, 412, "", ""),
-            _ => respond(out, 200, "ETag: \"1\"\r\n", ""),
-        });
-        run_on(&service).refuses(69, words);
-        let is_harmless = |request: &Request| {
-            request.head.starts_with("GET") || request.head.contains("lxh-conditions")
-        };
-        assert!(service.requests().iter().all(is_harmless));
-    }
+fn a_service_without_conditions_is_refused() {
     let service = Scripted::always(501, "", "<Error><Code>NotImplemented</Code></Error>");
     run_on(&service).refuses(69, "conditional writes");
 }
@@ -111,16 +87,6 @@ fn an_error_that_quotes_the_request_is_not_quoted() {
     for request in service.requests() {
         assert!(!request.head.lines().next().unwrap().contains("s3cret"));
     }
-}
-
-#[test]
-fn a_conflict_in_the_proof_is_tried_again() {
-    let count = AtomicUsize::new(0);
-    let service = Scripted::new(move |_, out| match count.fetch_add(1, Ordering::Relaxed) {
-        0 => respond(out, 409, "", ""),
-        _ => respond(out, 200, "ETag: \"1\"\r\n", ""),
-    });
-    run_on(&service).exits(69).says("ignores If-None-Match");
 }
 
 #[test]
@@ -213,6 +179,11 @@ fn a_bad_endpoint_is_refused() {
         ("bucket/a/../b", "no . or .."),
         ("bucket?region=a.b/c", "region must be"),
         ("bucket?profile=none", "no AWS profile 'none'"),
+        ("bucket?sse=yes", "sse must be"),
+        (
+            "bucket?sse=AES256&sse_kms_key_id=k",
+            "goes with sse=aws:kms",
+        ),
         ("bucket?acl=private", "only parameters"),
         ("bucket?endpoint=127.0.0.1", "bad ?endpoint="),
     ] {

@@ -1,17 +1,17 @@
 //! A context of the kubeconfig, as the way into a cluster.
 
 mod files;
-mod yaml;
+mod format;
 
 use super::access::{Access, Login};
-use super::plugin::Command;
 use crate::net::Token;
+use crate::net::helper::Helper;
 use crate::net::tls::{Check, Pem};
 use crate::store::web_address::web_address;
-use crate::sys::input;
 use anyhow::{Context as _, Result, bail, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
-use files::{Files, Section};
+use files::{File, Files};
+use format::{Cluster, Exec, User};
 use reqwest::Url;
 use serde_json::{Value, json};
 
@@ -34,48 +34,53 @@ impl Context {
         let name = name
             .or(files.current_context())
             .context("the kubeconfig has no current context; give kubernetes://?context=NAME")?;
-        let context = files.find("context", name)?;
+        let (context, _) = files.find("context", name, |config| &config.contexts)?;
         Self::of(&files, name, context).with_context(|| format!("in the context '{name}'"))
     }
 
-    fn of(files: &Files, name: &str, context: Section) -> Result<Self> {
-        let cluster = context.text("cluster").context("no cluster is named")?;
-        let cluster = files.find("cluster", cluster)?;
+    fn of(files: &Files, name: &str, context: &format::Context) -> Result<Self> {
+        let cluster = context.cluster.given().context("no cluster is named")?;
+        let (cluster, file) = files.find("cluster", cluster, |config| &config.clusters)?;
         let server = server_of(cluster)?;
-        let mut access = cluster_access(cluster)?;
+        let mut access = cluster_access(cluster, file)?;
         // As with kubectl, no credentials go out in the clear.
-        if let Some(user) = context.text("user").filter(|_| server.scheme() == "https") {
-            add_user(&mut access, files.find("user", user)?, cluster)?;
+        if let Some(user) = context.user.given().filter(|_| server.scheme() == "https") {
+            let (user, file) = files.find("user", user, |config| &config.users)?;
+            add_user(&mut access, user, file, cluster)?;
         }
         Ok(Self {
             name: name.to_owned(),
             server,
-            namespace: context.text("namespace").map(str::to_owned),
+            namespace: context.namespace.given().map(str::to_owned),
             access,
         })
     }
 }
 
-fn server_of(cluster: Section) -> Result<Url> {
+fn server_of(cluster: &Cluster) -> Result<Url> {
     let server = cluster
-        .text("server")
+        .server
+        .given()
         .context("the cluster has no server")?;
-    let scheme = if server.contains("://") {
-        ""
-    } else {
-        "https://"
+    let address = match server.contains("://") {
+        true => web_address(server),
+        false => web_address(&format!("https://{server}")),
     };
-    web_address(&format!("{scheme}{server}")).context("bad server")
+    address.context("bad server")
 }
 
-fn cluster_access(cluster: Section) -> Result<Access> {
+fn cluster_access(cluster: &Cluster, file: &File) -> Result<Access> {
     let mut access = Access::default();
-    access.tls.ca = cluster.pem("certificate-authority")?;
-    access.tls.server_name = cluster.text("tls-server-name").map(str::to_owned);
-    if cluster.flag("insecure-skip-tls-verify") && access.tls.ca.is_none() {
+    access.tls.ca = file.pem(
+        "certificate-authority",
+        cluster.certificate_authority_data.given(),
+        cluster.certificate_authority.given(),
+    )?;
+    access.tls.server_name = cluster.tls_server_name.given().map(str::to_owned);
+    if cluster.insecure_skip_tls_verify == Some(true) && access.tls.ca.is_none() {
         access.tls.check = Check::Nothing;
     }
-    if let Some(proxy) = cluster.text("proxy-url") {
+    if let Some(proxy) = cluster.proxy_url.given() {
         let is_http = |url: &Url| matches!(url.scheme(), "http" | "https");
         let proxy = Url::parse(proxy).ok().filter(is_http);
         access.proxy = Some(proxy.context("proxy-url must begin with http:// or https://")?);
@@ -83,24 +88,35 @@ fn cluster_access(cluster: Section) -> Result<Access> {
     Ok(access)
 }
 
-fn add_user(access: &mut Access, user: Section, cluster: Section) -> Result<()> {
-    access.certificate = match (user.pem("client-certificate")?, user.pem("client-key")?) {
-        (Some(certificate), Some(key)) => Some((certificate, key)),
+fn add_user(access: &mut Access, user: &User, file: &File, cluster: &Cluster) -> Result<()> {
+    let certificate = file.pem(
+        "client-certificate",
+        user.client_certificate_data.given(),
+        user.client_certificate.given(),
+    )?;
+    let key = file.pem(
+        "client-key",
+        user.client_key_data.given(),
+        user.client_key.given(),
+    )?;
+    access.certificate = match (certificate, key) {
         (Some(_), None) => bail!("the user has a client-certificate but no client-key"),
-        (None, _) => None,
+        (certificate, key) => certificate.zip(key),
     };
     access.impersonation = impersonation(user)?;
-    access.login = if let Some(path) = user.path("tokenFile") {
-        Login::Token(Token::File(path))
-    } else if let Some(token) = user.text("token") {
+    access.login = if let Some(path) = user.token_file.given() {
+        Login::Token(Token::File(file.resolve(path)))
+    } else if let Some(token) = user.token.given() {
         Login::Token(Token::Value(token.to_owned()))
     } else if access.certificate.is_some() {
         Login::Nothing
-    } else if let Some(exec) = user.part("exec") {
-        Login::Plugin(plugin(exec, cluster)?)
-    } else if user.part("auth-provider").is_some() {
+    } else if let Some(exec) = &user.exec {
+        let info = || cluster_info(cluster, &access.tls.ca);
+        let info = (exec.provide_cluster_info == Some(true)).then(info);
+        Login::Plugin(plugin(exec, file, info.transpose()?)?)
+    } else if user.auth_provider.is_some() {
         Login::Unsupported("auth-provider")
-    } else if user.text("username").is_some() {
+    } else if user.username.given().is_some() {
         Login::Unsupported("username and password")
     } else {
         Login::Nothing
@@ -109,82 +125,78 @@ fn add_user(access: &mut Access, user: Section, cluster: Section) -> Result<()> 
 }
 
 /// Ignoring these would act with other rights than the user chose.
-fn impersonation(user: Section) -> Result<Vec<(&'static str, String)>> {
-    let extra = user.fields["as-user-extra"].as_object();
+fn impersonation(user: &User) -> Result<Vec<(&'static str, String)>> {
     ensure!(
-        extra.is_none_or(|extra| extra.is_empty()),
+        user.as_user_extra.iter().all(|extra| extra.is_empty()),
         "as-user-extra is not supported; choose a user without it"
     );
+    let name = user.as_user.given().map(|name| ("Impersonate-User", name));
+    let uid = user.as_uid.given().map(|uid| ("Impersonate-Uid", uid));
+    let groups = user.as_groups.iter().flatten();
+    let groups = groups.map(|group| ("Impersonate-Group", group.as_str()));
     let mut headers = vec![];
-    let mut add = |header, value: &str| headers.push((header, value.to_owned()));
-    user.text("as")
-        .inspect(|name| add("Impersonate-User", name));
-    user.text("as-uid")
-        .inspect(|uid| add("Impersonate-Uid", uid));
-    for group in user.list("as-groups").iter().filter_map(Value::as_str) {
-        add("Impersonate-Group", group);
+    for (header, value) in name.into_iter().chain(uid).chain(groups) {
+        ensure!(
+            !value.contains(char::is_control),
+            "as, as-uid and as-groups must each be one line"
+        );
+        headers.push((header, value.to_owned()));
     }
-    let is_one_line = |(_, value): &(_, String)| !value.contains(char::is_control);
-    ensure!(
-        headers.iter().all(is_one_line),
-        "as, as-uid and as-groups must each be one line"
-    );
     Ok(headers)
 }
 
-fn plugin(exec: Section, cluster: Section) -> Result<Command> {
-    let command = exec.text("command").context("exec has no command")?;
+fn plugin(exec: &Exec, file: &File, cluster_info: Option<Value>) -> Result<Helper> {
+    let command = exec.command.given().context("exec has no command")?;
     // A bare name is looked up in PATH.
-    let path = exec.path("command").filter(|_| command.contains('/'));
+    let path = command.contains('/').then(|| file.resolve(command));
     let mut words = vec![path.unwrap_or(command.into()).into_os_string()];
-    let arguments = exec.list("args").iter();
-    words.extend(arguments.map(|word| word.as_str().unwrap_or_default().into()));
+    words.extend(exec.args.iter().flatten().map(Into::into));
     ensure!(
-        exec.text("interactiveMode") != Some("Always"),
+        exec.interactive_mode.given() != Some("Always"),
         "{command} always asks at a terminal, which lead-exec does not give it; use a token"
     );
-    let version = exec.text("apiVersion");
+    let version = exec.api_version.given();
     let version = version.filter(|version| PLUGIN_VERSIONS.contains(version));
     let version =
         version.with_context(|| format!("exec needs the apiVersion {}", PLUGIN_VERSIONS[0]))?;
     let mut spec = json!({"interactive": false});
-    if exec.flag("provideClusterInfo") {
-        spec["cluster"] = cluster_info(cluster)?;
+    if let Some(info) = cluster_info {
+        spec["cluster"] = info;
     }
     let request = json!({"kind": "ExecCredential", "apiVersion": version, "spec": spec});
     let mut variables = vec![];
-    for variable in exec.list("env") {
-        let name = variable["name"].as_str().context("an env has no name")?;
-        let value = variable["value"].as_str().unwrap_or_default();
-        variables.push((name.to_owned(), value.to_owned()));
+    for variable in exec.env.iter().flatten() {
+        let name = variable.name.given().context("an env has no name")?;
+        variables.push((name.to_owned(), variable.value.clone().unwrap_or_default()));
     }
     variables.push(("KUBERNETES_EXEC_INFO".to_owned(), request.to_string()));
-    Ok(Command {
-        name: command.to_owned(),
+    Ok(Helper {
+        name: format!("the kubeconfig's plug-in {command}"),
         words,
         variables,
-        install_hint: exec.text("installHint").map(str::to_owned),
+        install_hint: exec.install_hint.given().map(str::to_owned),
     })
 }
 
 /// What a plug-in is told of the cluster.
-fn cluster_info(cluster: Section) -> Result<Value> {
-    let mut info = json!({"insecure-skip-tls-verify": cluster.flag("insecure-skip-tls-verify")});
-    for name in ["server", "tls-server-name", "proxy-url"] {
-        if let Some(value) = cluster.text(name) {
+fn cluster_info(cluster: &Cluster, ca: &Option<Pem>) -> Result<Value> {
+    let is_insecure = cluster.insecure_skip_tls_verify == Some(true);
+    let mut info = json!({"insecure-skip-tls-verify": is_insecure});
+    for (name, value) in [
+        ("server", &cluster.server),
+        ("tls-server-name", &cluster.tls_server_name),
+        ("proxy-url", &cluster.proxy_url),
+    ] {
+        if let Some(value) = value.given() {
             info[name] = value.into();
         }
     }
-    if let Some(ca) = cluster.pem("certificate-authority")? {
-        let text = match ca {
-            Pem::File(path) => input::read_file(&path, 64 * 1024)?,
-            Pem::Text { text, .. } => text,
-        };
-        info["certificate-authority-data"] = BASE64_STANDARD.encode(text).into();
+    if let Some(ca) = ca {
+        info["certificate-authority-data"] = BASE64_STANDARD.encode(ca.read()?).into();
     }
-    for extension in cluster.list("extensions") {
-        if extension["name"] == "client.authentication.k8s.io/exec" {
-            info["config"] = extension["extension"].clone();
+    for extension in cluster.extensions.iter().flatten() {
+        if extension.name.given() == Some("client.authentication.k8s.io/exec") {
+            info["config"] = extension.value.clone();
         }
     }
     Ok(info)

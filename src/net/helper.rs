@@ -1,10 +1,10 @@
-//! One run of a credential plug-in.
+//! One run of a program that prints credentials: a kubeconfig's plug-in, or `credential_process`.
 //!
 //! Only its output counts. In a run, the job's driver reaps every child, and so takes its status.
 
+use super::credential_cache::too_slow;
 use crate::core::failure::{Answer, Failure};
 use crate::core::text::excerpt;
-use crate::core::time::brief;
 use crate::sys::descriptors::empty_input;
 use crate::sys::pid::Pid;
 use crate::sys::process::{self, describe};
@@ -14,7 +14,7 @@ use serde_json::Value;
 use std::ffi::OsString;
 use std::io;
 use std::os::fd::AsFd;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 use tokio::net::unix::pipe::Receiver;
 use tokio::time::{sleep, timeout};
 
@@ -26,8 +26,8 @@ const LARGEST_OUTPUT: usize = 1024 * 1024;
 const TAIL_SIZE: usize = 4096;
 
 #[derive(Clone)]
-pub struct Command {
-    /// As the kubeconfig spells it.
+pub struct Helper {
+    /// Names it in messages.
     pub name: String,
     /// Never empty.
     pub words: Vec<OsString>,
@@ -43,7 +43,7 @@ struct Process {
     errors: Receiver,
 }
 
-impl Command {
+impl Helper {
     /// The JSON that it prints.
     pub async fn run(&self) -> Answer<Value> {
         let process = self.start().map_err(|error| self.cannot_start(&error))?;
@@ -54,29 +54,15 @@ impl Command {
         match answer {
             Ok(Some(answer)) => Ok(answer),
             Ok(None) => Err(Failure::denied(format!(
-                "the kubeconfig's plug-in {name} gave no credentials{}; log in again, and check \
-                 that kubectl works",
+                "{name} gave no credentials{}; log in again, and check that it works by hand",
                 last_line(&said)
             ))),
-            Err(_) => Err(self.too_slow(TIME_LIMIT)),
+            Err(_) => Err(too_slow(name, TIME_LIMIT)),
         }
     }
 
-    pub fn too_slow(&self, limit: Duration) -> Failure {
-        Failure::passing(format!(
-            "the kubeconfig's plug-in {} did not answer within {}; if it waits for a login, run \
-             kubectl first",
-            self.name,
-            brief(limit)
-        ))
-    }
-
     fn cannot_start(&self, error: &io::Error) -> Failure {
-        let cause = format!(
-            "cannot run the kubeconfig's plug-in {}: {}",
-            self.name,
-            describe(error)
-        );
+        let cause = format!("cannot run {}: {}", self.name, describe(error));
         match error.kind() {
             io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied => {
                 let hint = self.install_hint.as_deref();
@@ -165,6 +151,13 @@ impl Process {
             process::reap_if_ended(self.pid);
         }
     }
+}
+
+/// A time in a helper's answer: RFC 3339, with any offset.
+pub fn parse_time(text: &str) -> Option<SystemTime> {
+    let time: jiff::Timestamp = text.parse().ok()?;
+    let since_1970 = time.as_millisecond().try_into().unwrap_or(0);
+    Some(SystemTime::UNIX_EPOCH + Duration::from_millis(since_1970))
 }
 
 /// Says whether the pipe is still open.
