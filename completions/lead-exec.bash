@@ -56,7 +56,7 @@ _lead__exec() {
 
     case "${cmd}" in
         lead__exec)
-            opts="-r -n -w -E -e -q -v -h -V --room --id --ttl --no-wait --wait --busy-code --rejoin --on-finish --once-per --force --retries --share-status --slots --campaign-delay --only-if --health-cmd --health-interval --health-retries --health-start-period --grace --stop-signal --timeout --linger --on-stop --endpoint --config --token-file --ca-file --cert-file --key-file --quiet --verbose --log-format --log-file --state-file --help --version status list history forget pause resume step-down doctor new-room check fence"
+            opts="-r -c -n -w -E -e -q -v -h -V --room --command --id --ttl --no-wait --wait --busy-code --rejoin --on-finish --once-per --late --force --retries --retry-delay --share-status --slots --campaign-delay --only-if --health-cmd --health-interval --health-retries --health-start-period --grace --stop-signal --timeout --linger --on-stop --endpoint --config --token-file --ca-file --cert-file --key-file --quiet --verbose --log-format --log-file --state-file --help --version status list history forget pause resume step-down doctor new-room check fence"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 1 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -67,6 +67,14 @@ _lead__exec() {
                     return 0
                     ;;
                 -r)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --command)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -c)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -102,7 +110,19 @@ _lead__exec() {
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
+                --late)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
                 --retries)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --retry-delay)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --share-status)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;

@@ -1,6 +1,6 @@
 # Print an optspec for argparse to handle cmd's options that are independent of any subcommand.
 function __fish_lead_exec_global_optspecs
-    string join \n r/room= id= ttl= n/no-wait w/wait= E/busy-code= rejoin on-finish= once-per= force retries= share-status slots= campaign-delay= only-if= health-cmd= health-interval= health-retries= health-start-period= grace= stop-signal= timeout= linger= on-stop= e/endpoint= config= token-file= ca-file= cert-file= key-file= q/quiet v/verbose log-format= log-file= state-file= h/help V/version
+    string join \n r/room= c/command= id= ttl= n/no-wait w/wait= E/busy-code= rejoin on-finish= once-per= late= force retries= retry-delay= share-status= slots= campaign-delay= only-if= health-cmd= health-interval= health-retries= health-start-period= grace= stop-signal= timeout= linger= on-stop= e/endpoint= config= token-file= ca-file= cert-file= key-file= q/quiet v/verbose log-format= log-file= state-file= h/help V/version
 end
 
 function __fish_lead_exec_needs_command
@@ -25,13 +25,17 @@ function __fish_lead_exec_using_subcommand
 end
 
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -s r -l room -d 'The name that the candidates share [env: LEAD_EXEC_ROOM]' -r
+complete -c lead-exec -n "__fish_lead_exec_needs_command" -s c -l command -d 'Run LINE with /bin/sh -c, so that its pipes, && and > happen only on the winner' -r
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -l id -d 'A label for people [default: HOST:PID] [env: LEAD_EXEC_ID]' -r
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -l ttl -d 'The length of the lease [default: 30s; on D1, 60s] [env: LEAD_EXEC_TTL]' -r
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -s w -l wait -d 'Give up if not leader after this long [default: wait for ever]' -r
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -s E -l busy-code -d 'The exit status for giving up because another leads' -r
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -l on-finish -d 'A shell command to run after each run on this host; it sees LEASE_STATUS and LEASE_OUTCOME' -r
-complete -c lead-exec -n "__fish_lead_exec_needs_command" -l once-per -d 'Share one run for each firing: a cron schedule, or the shortest interval of one' -r
+complete -c lead-exec -n "__fish_lead_exec_needs_command" -l once-per -d 'Share one run for each firing: a cron schedule, or the shortest interval of one. Repeat it for a job with several schedules' -r
+complete -c lead-exec -n "__fish_lead_exec_needs_command" -l late -d 'How long after a firing its start is still on time [default: 5m, or half the interval]' -r
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -l retries -d 'After a run that fails or times out, keep the round open for N more' -r
+complete -c lead-exec -n "__fish_lead_exec_needs_command" -l retry-delay -d 'Wait this long before each retry, on whichever host' -r
+complete -c lead-exec -n "__fish_lead_exec_needs_command" -l share-status -d 'If another host ran the round, exit with its status [default: true]' -r
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -l slots -d 'Run up to N jobs at once; each sees LEASE_SLOT and LEASE_SLOTS' -r
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -l campaign-delay -d 'Leave a vacant room to other hosts for this long' -r
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -l only-if -d 'Lead only while this shell command succeeds' -r
@@ -57,7 +61,6 @@ complete -c lead-exec -n "__fish_lead_exec_needs_command" -l state-file -d 'Keep
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -s n -l no-wait -d 'Give up at once if another leads'
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -l rejoin -d 'After a lost lease, campaign again instead of exiting'
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -l force -d 'Wait for the room, then run even if this round is done'
-complete -c lead-exec -n "__fish_lead_exec_needs_command" -l share-status -d 'If another host ran the round, exit with its status'
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -s q -l quiet -d 'Print only errors'
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -s v -l verbose -d 'Print every event'
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -s h -l help -d 'Print help'

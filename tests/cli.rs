@@ -18,6 +18,7 @@ mod cli {
     mod hosts;
     mod kubernetes;
     mod logs;
+    mod lost_firings;
     #[cfg(feature = "mysql")]
     mod mysql;
     mod network;
@@ -36,6 +37,7 @@ mod cli {
     mod scale;
     mod schedules;
     mod settings;
+    mod shell_lines;
     mod slots;
     mod soak;
     mod step_down;

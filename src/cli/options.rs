@@ -13,6 +13,7 @@ use std::time::Duration;
 
 const USAGE: &str = "\
 lead-exec [OPTIONS] --room ROOM -- COMMAND [ARG]...
+       lead-exec [OPTIONS] --room ROOM -c LINE
        lead-exec status --room ROOM [--json] [--watch] [--max-age DURATION]
        lead-exec list [--json | --prometheus] [--check]
        lead-exec history --room ROOM [--json]
@@ -110,6 +111,9 @@ pub struct Connection {
 pub struct Run {
     #[command(flatten)]
     pub room: Room,
+    /// Run LINE with /bin/sh -c, so that its pipes, && and > happen only on the winner
+    #[arg(short = 'c', long = "command", value_name = "LINE", conflicts_with = "command", value_parser = values::scripts())]
+    pub line: Option<OsString>,
     /// A label for people [default: HOST:PID] [env: LEAD_EXEC_ID]
     #[arg(long)]
     pub id: Option<String>,

@@ -3,35 +3,66 @@
 use super::values;
 use crate::core::rounds::{Cadence, Rounds};
 use crate::core::time::WallTime;
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::Args;
+use std::time::Duration;
 
 #[derive(Args)]
 #[command(next_help_heading = "Scheduled jobs")]
 pub struct RoundOptions {
-    /// Share one run for each firing: a cron schedule, or the shortest interval of one
+    /// Share one run for each firing: a cron schedule, or the shortest interval of one.
+    /// Repeat it for a job with several schedules
     #[arg(long, value_name = "SCHEDULE", value_parser = values::cadence, allow_hyphen_values = true)]
-    once_per: Option<Cadence>,
+    once_per: Vec<Cadence>,
+    /// How long after a firing its start is still on time [default: 5m, or half the interval]
+    #[arg(long, value_name = "DURATION", requires = "once_per", value_parser = values::late, allow_hyphen_values = true)]
+    late: Option<Duration>,
     /// Wait for the room, then run even if this round is done
     #[arg(long, requires = "once_per")]
     force: bool,
     /// After a run that fails or times out, keep the round open for N more
     #[arg(long, value_name = "N", requires = "once_per", value_parser = values::count::<0, 100>, allow_negative_numbers = true)]
     retries: Option<u8>,
-    /// If another host ran the round, exit with its status
-    #[arg(long, requires = "once_per")]
-    share_status: bool,
+    /// Wait this long before each retry, on whichever host
+    #[arg(long, value_name = "DURATION", requires = "retries", value_parser = values::duration, allow_hyphen_values = true)]
+    retry_delay: Option<Duration>,
+    /// If another host ran the round, exit with its status [default: true]
+    #[arg(long, value_name = "BOOL", requires = "once_per", value_parser = values::boolean)]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    share_status: Option<bool>,
 }
 
 impl RoundOptions {
-    pub fn rounds(&self, tick: WallTime) -> Result<Option<Rounds>> {
-        let Some(cadence) = self.once_per.clone() else {
+    /// `host` is the `--id`, or the host in a default id.
+    pub fn rounds(&self, tick: WallTime, host: String) -> Result<Option<Rounds>> {
+        let Some(cadence) = self.cadence()? else {
             return Ok(None);
         };
         let mut rounds = Rounds::new(cadence, tick)?;
+        rounds.host = host;
+        rounds.late = self.late;
         rounds.forced = self.force;
         rounds.retries = self.retries.unwrap_or(0).into();
-        rounds.shares_status = self.share_status;
+        rounds.retry_delay = self.retry_delay;
+        rounds.shares_status = self.share_status.unwrap_or(true);
         Ok(Some(rounds))
+    }
+
+    /// All the values of `--once-per` as one.
+    fn cadence(&self) -> Result<Option<Cadence>> {
+        let Some((first, others)) = self.once_per.split_first() else {
+            return Ok(None);
+        };
+        let mut all = first.clone();
+        for other in others {
+            match (&mut all, other) {
+                (Cadence::Scheduled(all), Cadence::Scheduled(other)) => all.merge(other)?,
+                (Cadence::Every(one), Cadence::Every(other)) if one == other => {}
+                _ => bail!(
+                    "--once-per can be repeated only with schedules; write the duration as one, like '*/5 * * * *'"
+                ),
+            }
+        }
+        Ok(Some(all))
     }
 }

@@ -16,6 +16,7 @@ use crate::run::Driver;
 use crate::store::Room;
 use crate::sys::{clock, input, tree};
 use anyhow::{Context, Result};
+use std::ffi::OsString;
 use std::time::Duration;
 
 /// As long as `--no-wait` tries a store.
@@ -58,19 +59,21 @@ fn check(
     tick: WallTime,
 ) -> Result<Settings> {
     options.job.check()?;
-    let candidate = or_variable(options.id.clone(), "LEAD_EXEC_ID")?.unwrap_or_else(default_id);
+    let id = or_variable(options.id.clone(), "LEAD_EXEC_ID")?;
+    let candidate = values::name("--id", &id.clone().unwrap_or_else(default_id))?;
+    let host = id.map_or_else(input::host_name, |_| candidate.clone());
     let ttl = or_parsed(options.ttl, "LEAD_EXEC_TTL", values::duration)?;
     let settings = Unchecked {
         room: settings::room(&options.room)?,
-        candidate: values::name("--id", &candidate)?,
-        command: options.words.command.clone(),
+        candidate,
+        command: command(options),
         store,
         is_password_withheld: config.is_password_withheld,
         timing: Timing::new(ttl.unwrap_or(store.default_ttl), options.job.grace)?,
         wait: wait(options),
         busy_code: options.busy_code,
         rejoin: options.rejoin,
-        rounds: options.rounds.rounds(tick)?,
+        rounds: options.rounds.rounds(tick, host)?,
         slots: options.steering.slots,
         campaign_delay: options.steering.campaign_delay.unwrap_or_default(),
         checks: options.steering.checks()?,
@@ -78,6 +81,13 @@ fn check(
         output: output(options)?,
     };
     settings.check()
+}
+
+fn command(options: &Run) -> Vec<OsString> {
+    match &options.line {
+        Some(line) => vec!["/bin/sh".into(), "-c".into(), line.clone()],
+        None => options.words.command.clone(),
+    }
 }
 
 fn wait(options: &Run) -> Option<Duration> {
@@ -114,7 +124,7 @@ fn program(settings: &Settings) -> Result<Program> {
     ];
     environment.extend(settings::withhold_password()?);
     Program::new(settings.command.clone(), environment)
-        .context("no command is given; write 'lead-exec --room NAME -- COMMAND'")
+        .context("no command is given; write 'lead-exec --room NAME -- COMMAND', or -c 'LINE' for a shell line")
 }
 
 pub fn warnings(store: &StoreConfig, room: &str) -> Vec<Report> {

@@ -17,6 +17,7 @@ Run a program only while it is the elected leader.
 
   -r, --room ROOM          the name that the candidates share
   -e, --endpoint URL       the store: local, postgres://, redis://, etcd://, ...
+  -c, --command LINE       run a shell line, with its pipes, && and >
   -n, --no-wait            exit 75 at once if another leads
   -w, --wait DURATION      or after this long
       --once-per SCHEDULE  share one run for each firing of a cron schedule
@@ -117,10 +118,8 @@ fn explain(error: &clap::Error, ours: &[String]) -> String {
         ErrorKind::UnknownArgument | ErrorKind::InvalidSubcommand | ErrorKind::ArgumentConflict
     );
     match stray.filter(|_| is_stray).map(ToString::to_string) {
-        Some(word) if word == "-c" || word == "--command" => {
-            format!(
-                "there is no {word}; to run a shell line, write: lead-exec --room NAME -- sh -c 'a && b'"
-            )
+        Some(word) if !word.starts_with('-') && ours.iter().any(|ours| ours == "-c" || ours == "--command") => {
+            "-c takes the whole shell line in one pair of quotes, as in -c 'a && b', and no other command".to_owned()
         }
         Some(word) if !word.starts_with('-') => {
             explain_word(&redacted(&word), ours.first() == Some(&word))

@@ -2,13 +2,14 @@
 
 use crate::core::lease::Term;
 use crate::core::rounds::Cadence;
-use crate::core::rounds::schedule::{self, Schedule};
+use crate::core::schedule::{self, Schedule};
 use crate::core::settings::Format;
 use crate::core::signal::Signal;
 use crate::core::text::{excerpt, tidy};
-use crate::sys::clock;
-use anyhow::{Context, Result, bail, ensure};
+use crate::sys::{clock, input};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::builder::{OsStringValueParser, PossibleValuesParser, TypedValueParser};
+use jiff::tz::TimeZone;
 use std::ffi::OsString;
 use std::time::Duration;
 
@@ -70,9 +71,28 @@ pub fn positive_duration(text: &str) -> Result<Duration> {
         .context("it must be above zero; leave the option out for no limit")
 }
 
+pub fn late(text: &str) -> Result<Duration> {
+    Some(duration(text)?)
+        .filter(|late| late.as_secs() >= 1)
+        .context("it must be 1s or more")
+}
+
+pub fn boolean(text: &str) -> Result<bool> {
+    match tidy(text).to_lowercase().as_str() {
+        "true" | "yes" | "on" | "1" => Ok(true),
+        "false" | "no" | "off" | "0" => Ok(false),
+        _ => bail!("it must be true or false"),
+    }
+}
+
 /// A duration, or a schedule with an optional `CRON_TZ=ZONE ` before it.
 pub fn cadence(text: &str) -> Result<Cadence> {
     let text = tidy(text);
+    ensure!(
+        !is_systemd_calendar(text),
+        "write systemd's OnCalendar= as a cron schedule: 'Mon..Fri *-*-* 09:30' is '30 9 * * 1-5', \
+         '*:0/15' is '*/15 * * * *', and 'quarterly' is '0 0 1 */3 *'"
+    );
     let could_be_schedule = text.contains(['*', '@', '='])
         || text.split_whitespace().count() >= 4
         || schedule::nickname(text).is_some();
@@ -84,9 +104,29 @@ pub fn cadence(text: &str) -> Result<Cadence> {
     }
 }
 
+/// Whether `text` has a time of day, a date or a word that only `OnCalendar=` takes.
+fn is_systemd_calendar(text: &str) -> bool {
+    const WORDS: [&str; 4] = ["minutely", "quarterly", "semiannually", "oncalendar="];
+    let text = text.to_lowercase();
+    // A zone in POSIX form may hold a colon.
+    let mut fields = text
+        .split_whitespace()
+        .filter(|field| !field.contains("tz="));
+    WORDS.iter().any(|word| text.starts_with(word))
+        || fields.any(|field| [":", "..", "*-*"].iter().any(|mark| field.contains(mark)))
+}
+
+/// cronie fires by `CRON_TZ`, and exports it to the job.
+fn default_zone() -> Result<TimeZone> {
+    match input::environment_variable("CRON_TZ")? {
+        Some(name) => clock::zone(&name).map_err(|error| anyhow!("in CRON_TZ, {error}")),
+        None => clock::host_zone(),
+    }
+}
+
 fn zoned_schedule(text: &str) -> Result<Schedule> {
     let Some((name, rest)) = text.split_once('=') else {
-        return Schedule::parse(text, clock::host_zone()?);
+        return Schedule::parse(text, default_zone()?);
     };
     let is_zone = ["CRON_TZ", "TZ"].contains(&name.trim().to_uppercase().as_str());
     let parts = rest

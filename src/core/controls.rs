@@ -9,6 +9,7 @@ use super::time::WallTime;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use std::fmt;
+use std::time::Duration;
 
 const VERSION: u32 = 1;
 pub const MOST_SLOTS: u8 = 64;
@@ -75,6 +76,9 @@ pub struct StepDown {
 struct Attempts {
     tick: WallTime,
     terms: Vec<Term>,
+    /// When the last of them failed, by the store's clock.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    failed_at: Option<WallTime>,
     #[serde(flatten)]
     unknown: Unknown,
 }
@@ -139,10 +143,12 @@ impl Controls {
                 let attempts = self.attempts.get_or_insert(Attempts {
                     tick: rounds.tick,
                     terms: vec![],
+                    failed_at: None,
                     unknown: Unknown::new(),
                 });
                 if !attempts.terms.contains(term) {
                     attempts.terms.push(*term);
+                    attempts.failed_at = Some(self.now);
                 }
             }
         }
@@ -188,7 +194,16 @@ impl Controls {
             .retain(|old| old.slot != slot || old.term != term);
     }
 
-    /// Of the round that was amended last.
+    /// How many runs of this round have failed, and how long ago the last one did.
+    pub fn last_failure_in(&self, rounds: &Rounds) -> Option<(usize, Duration)> {
+        let attempts = self.attempts.as_ref()?;
+        let ago = self.now.since(attempts.failed_at?);
+        rounds
+            .includes(attempts.tick)
+            .then_some((attempts.terms.len(), ago))
+    }
+
+    /// How many runs have failed in the round that had the last failure.
     pub fn failed_attempts(&self) -> usize {
         self.attempts
             .as_ref()

@@ -4,12 +4,12 @@
 
 use super::lease::Term;
 use super::receipts::Receipt;
-use super::rounds::schedule::Schedule;
-use super::time::WallTime;
+use super::rounds::Rounds;
+use super::schedule::StoredSchedule;
+use super::time::{WallTime, millis};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use std::fmt;
 use std::time::Duration;
 
 const VERSION: u32 = 1;
@@ -21,33 +21,37 @@ pub struct Ledger {
     version: u32,
     /// As the user gave it, which the store's name for it may not tell.
     pub room: Option<String>,
-    pub schedule: Option<StoredSchedule>,
+    pub schedule: Option<WatchedSchedule>,
     /// Oldest first.
     #[serde(default)]
     pub runs: Vec<Run>,
     pub forgotten: Option<Forgotten>,
 }
 
+/// The schedule by which a firing counts as missed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct StoredSchedule {
-    pub expression: String,
-    /// `None` if the host knew no name for its zone.
-    pub zone: Option<String>,
+pub struct WatchedSchedule {
+    #[serde(flatten)]
+    pub stored: StoredSchedule,
+    /// The value of `--late`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub late_ms: Option<u64>,
+    /// The tick of the first run under these expressions. No earlier firing can have been missed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub since: Option<WallTime>,
 }
 
-impl StoredSchedule {
-    pub fn of(schedule: &Schedule) -> Self {
-        Self {
-            expression: schedule.expression().to_owned(),
-            zone: schedule.zone_name(),
-        }
+impl WatchedSchedule {
+    pub fn of(rounds: &Rounds) -> Option<Self> {
+        Some(Self {
+            stored: rounds.schedule()?.to_stored(),
+            late_ms: rounds.late.map(millis),
+            since: Some(rounds.tick),
+        })
     }
-}
 
-impl fmt::Display for StoredSchedule {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let zone = self.zone.as_deref().unwrap_or("its host's zone");
-        write!(out, "'{}' in {zone}", self.expression)
+    pub fn late(&self) -> Option<Duration> {
+        self.late_ms.map(Duration::from_millis)
     }
 }
 
@@ -63,6 +67,9 @@ pub struct Run {
     pub term: Term,
     #[serde(default, skip_serializing_if = "is_default")]
     pub slot: u8,
+    /// How many slots its candidate had, if that is known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub slots: Option<u8>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tick: Option<WallTime>,
     pub started: WallTime,
@@ -81,6 +88,9 @@ pub struct Run {
     pub by_check: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub leftovers_killed: bool,
+    /// Its candidate had been standing by for another run of the same work.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub took_over: bool,
 }
 
 pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -126,6 +136,7 @@ impl Run {
             candidate: candidate.to_owned(),
             term,
             slot: 0,
+            slots: None,
             tick: None,
             started,
             outcome: Outcome::Running,
@@ -135,6 +146,7 @@ impl Run {
             forced: false,
             by_check: false,
             leftovers_killed: false,
+            took_over: false,
         }
     }
 
@@ -199,6 +211,12 @@ impl Ledger {
         );
         Ok(ledger)
     }
+
+    /// The number of slots of the newest run, unless `run` is written down already.
+    pub fn slots_before(&self, run: &Run) -> Option<u8> {
+        let is_new = !self.runs.iter().any(|old| old.is_same_run(run));
+        self.runs.last().filter(|_| is_new)?.slots
+    }
 }
 
 /// A ledger that is being changed. It keeps the fields that this release does not know.
@@ -219,7 +237,7 @@ impl Draft {
     }
 
     /// Adds `run`, or brings it up to date. Doing it twice changes nothing.
-    pub fn with_run(mut self, run: &Run, schedule: Option<&StoredSchedule>) -> String {
+    pub fn with_run(mut self, run: &Run, schedule: Option<WatchedSchedule>) -> String {
         let mut runs = self.json["runs"].as_array().cloned().unwrap_or_default();
         match self.before.runs.iter().position(|old| old.is_same_run(run)) {
             Some(_) if run.outcome == Outcome::Running => {}
@@ -230,6 +248,13 @@ impl Draft {
         self.json["forgotten"] = Value::Null;
         // A run without --once-per says nothing of the schedule.
         if run.tick.is_some() {
+            let schedule = schedule.map(|new| match &self.before.schedule {
+                Some(old) if old.stored.has_same_expressions(&new.stored) => WatchedSchedule {
+                    since: old.since,
+                    ..new
+                },
+                _ => new,
+            });
             self.json["schedule"] = json!(schedule);
         }
         self.into_text()

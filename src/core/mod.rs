@@ -4,6 +4,7 @@
 //! simulation runs this very code.
 
 pub mod controls;
+pub mod doubt;
 pub mod election;
 pub mod entry;
 pub mod exit;
@@ -18,9 +19,11 @@ pub mod receipts;
 pub mod report;
 pub mod rollback;
 pub mod rounds;
+pub mod schedule;
 pub mod settings;
 pub mod sightings;
 pub mod signal;
+pub mod skip;
 pub mod text;
 pub mod time;
 pub mod warden;

@@ -4,7 +4,7 @@ use super::controls::{Controls, Pause};
 use super::lease::Leader;
 use super::ledger::{self, Ledger, Outcome, Run};
 use super::receipts::Receipt;
-use super::rounds::schedule::Schedule;
+use super::schedule::Schedule;
 use super::time::WallTime;
 use std::time::Duration;
 

@@ -24,6 +24,8 @@ pub enum Reason {
         attempt: usize,
         of: usize,
     },
+    /// Another host's run of this round has failed, and `--retry-delay` has not passed.
+    RetryDelay,
     /// `--on-stop` failed, so work of our last job may go on.
     Unreached,
 }
@@ -38,7 +40,7 @@ impl Reason {
             Self::Unhealthy(_) => "unhealthy",
             Self::Unfit(_) => "unfit",
             Self::CampaignDelay => "campaign_delay",
-            Self::Retry { .. } => "retry",
+            Self::Retry { .. } | Self::RetryDelay => "retry",
             Self::Unreached => "on_stop_failed",
         }
     }
@@ -56,6 +58,9 @@ impl fmt::Display for Reason {
             Self::Unfit(cause) => write!(out, "--only-if {cause}"),
             Self::CampaignDelay => out.write_str("--campaign-delay leaves the vacancy to others"),
             Self::Retry { attempt, of } => write!(out, "attempt {attempt} of {of} has failed"),
+            Self::RetryDelay => {
+                out.write_str("an attempt has failed, and --retry-delay has not passed")
+            }
             Self::Unreached => out.write_str("work of the last job may go on"),
         }
     }

@@ -5,7 +5,7 @@ use super::failure::{Failure, FailureKind};
 use super::job::StopReason;
 use super::lease::{Leader, Term};
 use super::reason::Reason;
-use super::receipts::Receipt;
+use super::skip::Skip;
 use super::time::{brief, millis};
 use serde_json::{Value, json};
 use std::time::Duration;
@@ -55,24 +55,8 @@ pub enum Report {
     Failed(String),
 }
 
-#[derive(Clone, Debug)]
-pub enum Skip {
-    Busy(Leader),
-    /// A run of another round is still alive.
-    Overrun(Leader),
-    /// Our own round's run has outlasted the period.
-    Running(Leader),
-    /// We were still holding back when our time was up.
-    HeldBack(Reason),
-    /// `is_news` if it may not be the run that the user has in mind, or if we pass on its failure.
-    Done {
-        receipt: Receipt,
-        is_news: bool,
-    },
-}
-
 /// The least verbosity at which an event reaches standard error.
-#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Verbosity {
     Quiet,
     #[default]
@@ -118,7 +102,7 @@ impl Report {
                 Verbosity::Verbose
             }
             Self::HoldingBack {
-                reason: Reason::CampaignDelay,
+                reason: Reason::CampaignDelay | Reason::RetryDelay,
                 ..
             } => Verbosity::Verbose,
             Self::Failed(_)
@@ -127,6 +111,7 @@ impl Report {
             | Self::OnStopFailed(_)
             | Self::WriteFailed(_)
             | Self::ReceiptFailed(_)
+            | Self::Skipped(Skip::Doubtful { .. })
             | Self::SteppingDown(_)
             | Self::Stopping(StopReason::Timeout | StopReason::WardenDied) => Verbosity::Quiet,
             Self::Waiting { .. }
@@ -172,10 +157,7 @@ impl Report {
             Self::HoldingBack { reason, span: None } => format!("holding back from room {room}: {reason}"),
             Self::Reachable => "the store answers again".to_owned(),
             Self::WatchFailing(failure) => format!("polling, as the watch failed: {}", failure.message),
-            Self::Skipped(Skip::Busy(leader) | Skip::Running(leader)) => format!("not running: {leader} leads room {room}"),
-            Self::Skipped(Skip::Overrun(leader)) => format!("not running: {leader} is still at work on another run in room {room}"),
-            Self::Skipped(Skip::Done { receipt, .. }) => format!("not running: this round of room {room} was run by {receipt}; --force runs it again"),
-            Self::Skipped(Skip::HeldBack(reason)) => format!("not running in room {room}: {reason}"),
+            Self::Skipped(skip) => skip.message(room),
             Self::Elected(term) => format!("elected in room {room} with term {term}"),
             Self::RenewalFailing(cause) => format!("retrying a renewal: {cause}"),
             Self::RenewalRecovered => "the lease is renewed again".to_owned(),
@@ -211,7 +193,6 @@ impl Report {
 
     /// The JSON fields that only this event has.
     pub fn details(&self) -> Value {
-        let skipped = |reason, id: &str, term: Option<Term>| json!({"reason": reason, "leader": id, "leader_term": term});
         match self {
             Self::Waiting { leader, retry_in } => json!({
                 "leader": leader.id,
@@ -219,17 +200,9 @@ impl Report {
                 "expires_in_ms": millis(leader.remaining),
                 "retry_in_ms": millis(*retry_in),
             }),
-            Self::Skipped(Skip::Busy(leader)) => skipped("busy", &leader.id, leader.term),
-            Self::Skipped(Skip::Running(leader)) => skipped("running", &leader.id, leader.term),
-            Self::Skipped(Skip::Overrun(leader)) => skipped("overrun", &leader.id, leader.term),
-            Self::Skipped(Skip::Done { receipt, .. }) => {
-                skipped("done", &receipt.candidate, Some(receipt.term))
-            }
+            Self::Skipped(skip) => skip.details(),
             Self::HoldingBack { reason, span } => {
                 json!({"reason": reason.name(), "for_ms": span.map(millis)})
-            }
-            Self::Skipped(Skip::HeldBack(reason)) => {
-                json!({"reason": reason.name(), "leader": null, "leader_term": null})
             }
             Self::Draining(reason) | Self::SteppingDown(reason) => json!({"reason": reason.name()}),
             Self::Stopping(reason) => json!({"reason": reason}),

@@ -2,7 +2,7 @@
 
 use super::election::timing::Timing;
 use super::lease::Capabilities;
-use super::report::Verbosity;
+use super::report::{Report, Verbosity};
 use super::rounds::Rounds;
 use super::time::brief;
 use anyhow::{Result, ensure};
@@ -93,6 +93,18 @@ impl Unchecked {
 impl Settings {
     pub fn slot_count(&self) -> u8 {
         self.slots.unwrap_or(1)
+    }
+
+    /// The warning for a room whose last run had `theirs` slots, if we have another number.
+    pub fn other_slot_count(&self, theirs: u8) -> Option<Report> {
+        let ours = self.slot_count();
+        (ours != theirs).then(|| {
+            Report::Warning(format!(
+                "this host has --slots {ours}, but room {} was last run with {theirs}; \
+                 give all hosts the same number",
+                self.room
+            ))
+        })
     }
 
     /// How long the candidate will wait for the room, if not for ever.

@@ -99,3 +99,7 @@ pub fn brief(span: Duration) -> String {
         ms => humantime::format_duration(Duration::from_secs(ms / 1000)).to_string(),
     }
 }
+
+pub fn earliest<const N: usize>(moments: [Option<Moment>; N]) -> Option<Moment> {
+    moments.into_iter().flatten().min()
+}

@@ -4,8 +4,9 @@ use super::outbox::Outbox;
 use super::trouble::Troubles;
 use crate::core::lease::Term;
 use crate::core::reason::Reason;
-use crate::core::report::{Report, Skip, Verbosity};
+use crate::core::report::{Report, Verbosity};
 use crate::core::settings::{Format, Settings};
+use crate::core::skip::Skip;
 use crate::core::text::{json_line, printable};
 use crate::core::time::brief;
 use crate::sys::clock;
@@ -103,7 +104,7 @@ impl Log {
     fn verbosity_of(&mut self, report: &Report) -> Verbosity {
         // Someone who typed the line must not take silence for a run.
         if matches!(report, Report::Skipped(_)) && stderr().is_terminal() {
-            return Verbosity::Normal;
+            return report.verbosity().min(Verbosity::Normal);
         }
         let hushed = match report {
             Report::Waiting { .. } => {

@@ -2,15 +2,12 @@
 
 use crate::core::election::timing::backoff;
 use crate::core::failure::{Answer, Failure, FailureKind};
-use crate::core::ledger::{self, Draft, Ledger, Outcome, Run, StoredSchedule};
+use crate::core::ledger::{self, Draft, Outcome, Run, WatchedSchedule};
 use crate::core::report::Report;
-use crate::core::rounds::Rounds;
 use crate::core::settings::Settings;
 use crate::net::within;
 use crate::store::Room;
 use crate::store::names::Part;
-use crate::store::overview::load_schedule;
-use crate::sys::clock;
 use futures_util::future::LocalBoxFuture;
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -29,11 +26,10 @@ pub struct HistoryWriter<'a> {
     settings: &'a Settings,
     /// Oldest first. `writing` is about the first.
     unwritten: VecDeque<Run>,
-    writing: Option<LocalBoxFuture<'a, Answer<Ledger>>>,
+    writing: Option<LocalBoxFuture<'a, Answer<Option<u8>>>>,
     failures: u32,
     last_failure: Option<Failure>,
     has_warned: bool,
-    has_compared_schedules: bool,
 }
 
 /// One try at writing a run down.
@@ -52,7 +48,6 @@ impl<'a> HistoryWriter<'a> {
             failures: 0,
             last_failure: None,
             has_warned: false,
-            has_compared_schedules: false,
         }
     }
 
@@ -95,9 +90,9 @@ impl<'a> HistoryWriter<'a> {
         let written = writing.await;
         self.writing = None;
         match written {
-            Ok(before) => {
+            Ok(slots_before) => {
                 self.move_on();
-                self.compare_schedules(&before)
+                self.settings.other_slot_count(slots_before?)
             }
             Err(failure) if failure.kind == FailureKind::Transient => {
                 self.failures = self.failures.saturating_add(1);
@@ -115,22 +110,12 @@ impl<'a> HistoryWriter<'a> {
         }
     }
 
-    /// Before we exit. A host that ran nothing has yet to compare its schedule.
+    /// Writes what is left, before we exit.
     pub async fn finish(&mut self, limit: Duration) -> Vec<Report> {
         let mut reports = vec![];
         let the_rest = async {
             while !self.unwritten.is_empty() {
                 reports.extend(self.work().await);
-            }
-            let has_schedule = self
-                .settings
-                .rounds
-                .as_ref()
-                .and_then(Rounds::schedule)
-                .is_some();
-            if has_schedule && self.settings.store.keeps_data() && !self.has_compared_schedules {
-                let text = self.room.read(Part::Ledger).await.unwrap_or_default().text;
-                reports.extend(self.compare_schedules(&Ledger::parse(&text).unwrap_or_default()));
             }
         };
         let _ = timeout(limit, the_rest).await;
@@ -154,47 +139,21 @@ impl<'a> HistoryWriter<'a> {
         let has_warned = std::mem::replace(&mut self.has_warned, true);
         (!has_warned).then_some(Report::HistoryFailed(failure))
     }
-
-    fn compare_schedules(&mut self, ledger: &Ledger) -> Option<Report> {
-        if std::mem::replace(&mut self.has_compared_schedules, true) {
-            return None;
-        }
-        let theirs = ledger.schedule.as_ref()?;
-        let ours = self.settings.rounds.as_ref()?.schedule();
-        let agrees = match (ours, load_schedule(theirs)) {
-            (Some(ours), Ok(theirs)) => ours.agrees_with(&theirs, clock::wall()),
-            _ => false,
-        };
-        let ours = ours.map_or("a duration".to_owned(), |ours| {
-            StoredSchedule::of(ours).to_string()
-        });
-        (!agrees).then(|| {
-            Report::Warning(format!(
-                "this host's --once-per is {ours}, but room {} was last run with {theirs}; \
-                 give all hosts the same schedule and zone, or a firing may run twice or not at all",
-                self.settings.room
-            ))
-        })
-    }
 }
 
 impl Entry {
-    /// Gives the ledger as it was before.
-    async fn write(self, room: &Room, settings: &Settings) -> Answer<Ledger> {
+    /// Gives the number of slots of the room's last run, if this run is new to the ledger.
+    async fn write(self, room: &Room, settings: &Settings) -> Answer<Option<u8>> {
         if !self.pause.is_zero() {
             sleep(self.pause).await;
         }
-        let schedule = settings
-            .rounds
-            .as_ref()
-            .and_then(Rounds::schedule)
-            .map(StoredSchedule::of);
+        let schedule = settings.rounds.as_ref().and_then(WatchedSchedule::of);
         let editing = room.edit(Part::Ledger, async |found| {
             let draft = Draft::open(&found.text, &room.name).map_err(|error| {
                 Failure::unusable(format!("{error:#}; 'lead-exec forget' clears it"))
             })?;
-            let before = draft.before.clone();
-            Ok((draft.with_run(&self.run, schedule.as_ref()), before))
+            let before = draft.before.slots_before(&self.run);
+            Ok((draft.with_run(&self.run, schedule.clone()), before))
         });
         within(LONGEST_REQUEST, editing).await
     }

@@ -7,13 +7,12 @@ use super::traits::{Bid, Item, Lease, Reading, Store};
 use crate::core::controls::{Controls, MOST_SLOTS};
 use crate::core::failure::{Answer, FailureKind};
 use crate::core::lease::Leader;
-use crate::core::ledger::{Ledger, StoredSchedule};
+use crate::core::ledger::Ledger;
 use crate::core::overview::{Contents, Overview};
 use crate::core::receipts;
-use crate::core::rounds::schedule::Schedule;
+use crate::core::schedule::Schedule;
 use crate::net::within;
 use crate::sys::clock;
-use anyhow::Result;
 use std::collections::HashMap;
 use std::rc::Rc;
 use std::time::Duration;
@@ -160,13 +159,16 @@ impl Pieces {
             damage.push(failure.message);
             Controls::empty(clock::wall())
         });
-        let schedule = ledger.schedule.as_ref().and_then(|stored| {
+        let schedule = ledger.schedule.as_ref().and_then(|watched| {
             let explain = |error: &anyhow::Error| {
                 damage.push(format!(
                     "its schedule cannot be watched from here: {error:#}"
                 ))
             };
-            load_schedule(stored).inspect_err(explain).ok()
+            let zone = |name: Option<&str>| name.map_or_else(clock::host_zone, clock::zone);
+            Schedule::load(&watched.stored, zone)
+                .inspect_err(explain)
+                .ok()
         });
         let is_true = |name: &&String| names::hashed(name) == hashed;
         let name = [&self.plain_name, &ledger.room, &controls.room]
@@ -188,12 +190,4 @@ impl Pieces {
             damage,
         })
     }
-}
-
-pub fn load_schedule(stored: &StoredSchedule) -> Result<Schedule> {
-    let zone = match &stored.zone {
-        Some(name) => clock::zone(name)?,
-        None => clock::host_zone()?,
-    };
-    Schedule::parse(&stored.expression, zone)
 }

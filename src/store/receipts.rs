@@ -39,7 +39,7 @@ impl Room {
                 return Ok(());
             }
             let key = self.key(Part::Receipt(round.bucket()));
-            let text = Write::Text(serde_json::json!(receipt).to_string());
+            let text = Write::Text(receipts::single(receipt));
             // One that is there already is of the same round, and so as good.
             self.backend.put(key, Expected::Absent, &text).await?;
             return Ok(());

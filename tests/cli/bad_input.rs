@@ -14,7 +14,21 @@ fn bad_usage() {
         ("--bogus -- echo", "--bogus"),
         ("stauts", "did you mean 'status'"),
         ("Stepdown -r x", "did you mean 'step-down'"),
-        ("-r x -c date", "sh -c 'a && b'"),
+        ("-r x -c echo ran", "one pair of quotes"),
+        ("-r x -c date -- echo ran", "-c"),
+        (
+            "-r x --once-per 1h --once-per @daily -- echo ran",
+            "repeated only with schedules",
+        ),
+        ("-r x --once-per 1h --late 0 -- echo ran", "1s or more"),
+        (
+            "-r x --once-per 1h --retry-delay 1 -- echo ran",
+            "--retries",
+        ),
+        (
+            "-r x --once-per 1h --share-status=maybe -- echo ran",
+            "true or false",
+        ),
         ("--room --rejoin -- echo", "is a variable unset"),
         ("-nr --ttl 5 -- echo", "no value before '--ttl'"),
         ("-r -nq -- echo", "no value before '-nq'"),

@@ -186,21 +186,6 @@ fn check_names_a_missed_firing_of_a_weekday_schedule() {
 }
 
 #[test]
-fn a_host_with_another_schedule_or_zone_warns() {
-    let room = Room::local();
-    let host = |schedule| {
-        fire(&room, schedule, "2027-01-10T00:00:00Z", "", "true")
-            .run()
-            .exits(0)
-    };
-    host("@daily").silently();
-    host("CRON_TZ=Etc/UTC 0 0 * * *").silently();
-    // The same in winter, but not in summer.
-    host("CRON_TZ=Europe/London 0 0 * * *").says("last run with '0 0 * * *' in UTC");
-    host("0 0,12 * * *").says("this host's --once-per is '0 0,12 * * *'");
-}
-
-#[test]
 fn a_listing_has_every_room_of_several_pages() {
     let room = Room::local();
     room.run("-- true").exits(0);

@@ -23,12 +23,14 @@ fn a_fleet_shares_each_round(kind: Kind) {
     host("late", 1_200_000, "beat")
         .end()
         .refuses(0, "was run by first");
-    // A failure is reported once, where it ran.
+    // No host reports success for a round that failed.
     host("second", HOUR_MS, "beat; exit 3")
         .end()
         .exits(3)
         .silently();
-    host("late", HOUR_MS, "beat").end().exits(0).silently();
+    host("late", HOUR_MS, "beat")
+        .end()
+        .refuses(3, "exit status 3");
     host("very-late", 0, "beat").end().exits(0).silently();
     assert_eq!(room.history(), ["first", "second"]);
 }
@@ -79,7 +81,7 @@ fn only_a_run_that_came_to_its_own_end_earns_a_receipt() {
     let is_done_after = |run: &dyn Fn(&Room)| {
         let room = Room::local();
         run(&room);
-        room.run("--once-per 1h -- echo ran")
+        room.run("--once-per 1h --share-status=false -- echo ran")
             .exits(0)
             .stdout
             .is_empty()

@@ -1,5 +1,6 @@
 //! The recipes of the README, `docs/operating.md` and `docs/cron.md`, run as they are printed.
 
+use super::schedules::offset_to;
 use super::slots::holders;
 use crate::support::harness::*;
 use crate::support::http::{Scripted, respond};
@@ -13,6 +14,11 @@ pub fn recipe(page: &str, heading: &str) -> String {
     let section = page.split_once(&format!("## {heading}\n")).unwrap().1;
     let block = section.split_once("```sh\n").unwrap().1;
     block.split_once("```").unwrap().0.to_owned()
+}
+
+/// What cron gives the shell for a crontab's line.
+fn command_of(line: &str) -> String {
+    line.splitn(6, ' ').last().unwrap().replace("\\%", "%")
 }
 
 /// Puts a program of the user's on the recipes' `PATH`.
@@ -41,7 +47,7 @@ fn room_with_worker(name: &str, worker: &str) -> Room {
 /// The recipe, on the host `id`.
 fn on_host(room: &Room, id: &str, heading: &str) -> Command {
     let mut command = room.shell(&format!(
-        "PATH=$PATH:$PWD/bin\n{}",
+        "PATH=$PWD/bin:$PATH\n{}",
         recipe("docs/operating.md", heading)
     ));
     command.env("LEAD_EXEC_ID", id);
@@ -210,15 +216,17 @@ fn every_line_of_the_example_crontab_and_the_ping() {
     for (name, script) in [
         ("refresh-cache", "true"),
         ("send-report", "true"),
+        ("pg_dump", "echo data"),
         ("backup", "exit 3"),
     ] {
         install(&room, name, script);
     }
     let run = |line: &str| {
-        let mut command = room.shell(&format!("PATH=$PATH:$PWD/bin\n{line}"));
+        let mut command = room.shell(&format!("PATH=$PWD/bin:$PATH\n{line}"));
         command
             .env("PING_URL", monitor.url())
             .env("METRICS", "metrics")
+            .env("SHARED", ".")
             .run()
             .status
             .code()
@@ -226,10 +234,8 @@ fn every_line_of_the_example_crontab_and_the_ping() {
     };
     let crontab = fs::read_to_string(repository("examples/crontab")).unwrap();
     let entries = crontab.lines().filter(|line| line.starts_with(['*', '0']));
-    let exits: Vec<_> = entries
-        .map(|line| run(line.splitn(6, ' ').last().unwrap()))
-        .collect();
-    assert_eq!(exits, [0, 0, 3, 1, 0]);
+    let exits: Vec<_> = entries.map(|line| run(&command_of(line))).collect();
+    assert_eq!(exits, [0, 0, 0, 3, 1, 0]);
     assert!(
         room.read("metrics")
             .contains(r#"lead_exec_needs_attention{room="backup"} 1"#)
@@ -238,6 +244,58 @@ fn every_line_of_the_example_crontab_and_the_ping() {
     assert_eq!(run(&ping.replace("--room backup", "--room other")), 3);
     let pings = monitor.requests();
     assert!(pings.len() == 2 && pings.iter().all(|ping| ping.head.starts_with("GET /3 ")));
+}
+
+/// Starts each line of the recipe on each of two hosts.
+fn fire_on_two_hosts(room: &Room, heading: &str) -> Vec<Running> {
+    let crontab = recipe("docs/cron.md", heading);
+    let start = |line: &str, id: &str| {
+        let mut shell = room.shell(&format!("PATH=$PWD/bin:$PATH\n{}", command_of(line)));
+        shell.envs([("LEAD_EXEC_ID", id), ("SHARED", "."), ("TZ", "UTC")]);
+        shell
+            .clock_off_by(offset_to("2027-01-09T12:00:00Z"))
+            .start()
+    };
+    let starts = crontab
+        .lines()
+        .flat_map(|line| ["a", "b"].map(|id| start(line, id)));
+    starts.collect()
+}
+
+#[track_caller]
+fn assert_all_succeed(starts: Vec<Running>) {
+    starts
+        .into_iter()
+        .for_each(|start| _ = start.end().exits(0));
+}
+
+#[test]
+fn a_dump_through_a_pipe() {
+    let room = Room::local();
+    install(&room, "pg_dump", "echo data");
+    assert_all_succeed(fire_on_two_hosts(
+        &room,
+        "Run a line with a pipe, `&&` or `>`",
+    ));
+    assert_eq!(room.shell("zcat app-2027-01-09.gz").run().stdout, "data\n");
+}
+
+#[test]
+fn a_job_with_two_schedules() {
+    let room = Room::local();
+    install(&room, "send-report", "beat");
+    assert_all_succeed(fire_on_two_hosts(&room, "Give a job several schedules"));
+    assert_eq!(room.beats().len(), 1);
+}
+
+#[test]
+fn two_jobs_that_shared_a_flock_file() {
+    let room = Room::local();
+    install(&room, "backup", "work 5; echo backup >>done");
+    install(&room, "vacuum", "work 5; echo vacuum >>done");
+    assert_all_succeed(fire_on_two_hosts(&room, "Keep two jobs apart"));
+    assert_eq!(room.history().len(), 2);
+    assert!(["backup\nvacuum\n", "vacuum\nbackup\n"].contains(&&*room.read("done")));
 }
 
 #[test]
@@ -260,7 +318,7 @@ fn the_readmes_crontab() {
     install(&room, "backup", "exit 3");
     let run = |line: &str| {
         let command = line.splitn(6, ' ').last().unwrap();
-        room.shell(&format!("PATH=$PATH:$PWD/bin\n{command}")).run()
+        room.shell(&format!("PATH=$PWD/bin:$PATH\n{command}")).run()
     };
     let crontab = recipe("README.md", "In a crontab");
     let (backup, check) = crontab.split_once('\n').unwrap();
@@ -292,7 +350,7 @@ fn the_readmes_translations() {
         .collect();
     assert_eq!(lines.len(), 6);
     for line in lines {
-        let mut command = room.shell(&format!("PATH=$PATH:$PWD/bin\nlead-exec{line}"));
+        let mut command = room.shell(&format!("PATH=$PWD/bin:$PATH\nlead-exec{line}"));
         assert!(command.run().exits(0).stdout.starts_with("ran\n"));
     }
 }

@@ -4,7 +4,10 @@ use crate::support::harness::*;
 
 const TWO_RETRIES: &str = "--once-per 1h --retries 2";
 
-on_every_store!(a_fleet_shares_a_rounds_attempts);
+on_every_store!(
+    a_fleet_shares_a_rounds_attempts,
+    each_retry_waits_for_the_delay_on_whichever_host
+);
 
 fn a_fleet_shares_a_rounds_attempts(kind: Kind) {
     let room = Room::new(kind);
@@ -15,10 +18,7 @@ fn a_fleet_shares_a_rounds_attempts(kind: Kind) {
         return;
     }
     let hosts = ["a", "b", "c", "d"].map(|id| room.job(id, TWO_RETRIES, "beat; exit 3").start());
-    let mut exits = hosts.map(|host| host.end().status.code().unwrap());
-    exits.sort();
-    // Hosts that ran pass the failure on. Which ran is up to the race.
-    assert!(exits[0] == 0 && exits[3] == 3, "{exits:?}");
+    hosts.into_iter().for_each(|host| _ = host.end().exits(3));
     let runs = room.history();
     assert_eq!(runs.len(), 3);
     let last_run = &room.status()["last_run"];
@@ -70,11 +70,52 @@ fn a_sole_host_retries_after_a_ttl_and_also_after_a_timeout() {
     room.job("a", options, "beat; nap 100").run().exits(124);
     let beats = room.beats();
     assert!(beats.len() == 2 && beats[1].at - beats[0].at >= Kind::Local.ttl().as_secs_f64());
-    room.job("a", options, "beat").run().exits(0).silently();
+    room.job("b", options, "beat")
+        .run()
+        .refuses(124, "was run by a");
     room.job("a", &format!("{options} --force"), "beat; exit 3")
         .run()
         .exits(3);
     assert_eq!(room.history().len(), 4);
+}
+
+fn each_retry_waits_for_the_delay_on_whichever_host(kind: Kind) {
+    let room = Room::new(kind);
+    let options = format!("{TWO_RETRIES} --retry-delay 2 --ttl 30");
+    if kind == Kind::OctoStore {
+        room.job("a", &options, "beat").run().exits(64);
+        return;
+    }
+    let hosts = ["a", "b", "c"].map(|id| room.job(id, &options, "beat; exit 3").start());
+    hosts.into_iter().for_each(|host| _ = host.end().exits(3));
+    let beats = room.beats();
+    let gaps: Vec<_> = beats
+        .windows(2)
+        .map(|pair| pair[1].at - pair[0].at)
+        .collect();
+    assert!(
+        gaps.len() == 2 && gaps.iter().all(|gap| *gap >= 2.0),
+        "{gaps:?}"
+    );
+}
+
+#[test]
+fn a_sole_host_waits_for_the_delay_in_place_of_a_ttl_and_never_beyond_its_round() {
+    let room = Room::local();
+    let run = |options: &str| {
+        let options = format!("--once-per 1h --retries 1 --ttl 300 {options}");
+        room.job("a", &options, "beat; exit 3").run().exits(3)
+    };
+    run("--retry-delay 1");
+    let beats = room.beats();
+    assert!(beats.len() == 2 && beats[1].at - beats[0].at >= 1.0);
+    run("-r other --retry-delay 1h").says("gets no retry");
+    assert_eq!(room.beats().len(), 3);
+    assert!(
+        room.run("status -r other --json")
+            .stdout
+            .contains(r#""status":3"#)
+    );
 }
 
 #[test]
@@ -114,7 +155,7 @@ fn on_finish_follows_each_run_and_changes_no_status() {
         .run()
         .exits(1);
     // A host that does not run says nothing.
-    finishing(&room, "--once-per 1h", "true")
+    finishing(&room, "--once-per 1h --share-status=false", "false")
         .run()
         .exits(0)
         .silently();

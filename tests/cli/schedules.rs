@@ -22,15 +22,21 @@ pub fn fire(room: &Room, schedule: &str, time: &str, options: &str, script: &str
     command
 }
 
-/// Which of the starts at `times` run the job.
+/// Which of the starts at `times` run the job, when any start in a round is on time.
 fn runs(room: &Room, schedule: &str, times: &[&str]) -> Vec<bool> {
     let runs_at = |time: &&str| {
-        !fire(room, schedule, time, PATIENT, "echo ran")
-            .run()
-            .exits(0)
-            .silently()
-            .stdout
-            .is_empty()
+        !fire(
+            room,
+            schedule,
+            time,
+            &format!("{PATIENT} --late 1w"),
+            "echo ran",
+        )
+        .run()
+        .exits(0)
+        .silently()
+        .stdout
+        .is_empty()
     };
     times.iter().map(runs_at).collect()
 }
@@ -138,6 +144,71 @@ fn the_hosts_zone_is_the_default() {
 }
 
 #[test]
+fn cron_tz_comes_after_the_schedules_own_zone_and_before_the_hosts() {
+    for (schedule, cron_tz, zone) in [
+        (NIGHTLY, "Europe/London", "Europe/London"),
+        (NIGHTLY, "", "UTC"),
+        (
+            "CRON_TZ=Asia/Tokyo 0 3 * * *",
+            "Europe/London",
+            "Asia/Tokyo",
+        ),
+    ] {
+        let room = Room::local();
+        let mut start = fire(&room, schedule, "2027-01-10T03:00:00Z", "", "true");
+        start.env("CRON_TZ", cron_tz).run().exits(0);
+        assert_eq!(room.status()["zone"], zone);
+    }
+}
+
+#[test]
+fn a_bare_weekly_is_monday_and_crons_is_sunday() {
+    let times = [
+        "2027-01-09T12:00:00Z",
+        "2027-01-10T00:00:00Z",
+        "2027-01-11T00:00:00Z",
+    ];
+    assert_eq!(runs(&Room::local(), "weekly", &times), [true, false, true]);
+    assert_eq!(runs(&Room::local(), "@weekly", &times), [true, true, false]);
+}
+
+#[test]
+fn a_job_with_several_schedules_runs_once_for_each_firing_of_any() {
+    let room = Room::local();
+    let runs_at = |time, [first, second]: [&str; 2]| {
+        let mut start = room.command("");
+        start.args([
+            "--once-per",
+            first,
+            "--once-per",
+            second,
+            "--",
+            "echo",
+            "ran",
+        ]);
+        let ended = start.env("TZ", "UTC").clock_off_by(offset_to(time)).run();
+        !ended.exits(0).silently().stdout.is_empty()
+    };
+    let [weekdays, daily] = ["30 9 * * 1-5", "CRON_TZ=Asia/Tokyo 0 12 * * *"];
+    assert!(runs_at("2027-01-08T03:00:00Z", [weekdays, daily]));
+    assert!(runs_at("2027-01-08T09:30:00Z", [weekdays, daily]));
+    assert!(!runs_at("2027-01-08T09:30:20Z", [daily, weekdays]));
+    assert!(runs_at("2027-01-09T03:00:00Z", [daily, weekdays]));
+    let missed_at = |time| {
+        let listed = room
+            .command("list --json")
+            .clock_off_by(offset_to(time))
+            .run();
+        listed.stdout.parse::<Value>().unwrap()["missed_firing"].clone()
+    };
+    assert_eq!(missed_at("2027-01-09T10:00:00Z"), Value::Null);
+    assert_eq!(
+        missed_at("2027-01-11T10:00:00Z"),
+        "2027-01-11T09:30:00.000Z"
+    );
+}
+
+#[test]
 fn a_schedule_that_cannot_work_is_bad_usage() {
     let room = Room::local();
     let run = |schedule: &str| fire(&room, schedule, "2027-01-10T03:00:00Z", "", "echo ran");
@@ -145,6 +216,10 @@ fn a_schedule_that_cannot_work_is_bad_usage() {
         ("0 3 * *", "five fields"),
         ("0 0 3 * * * 2027", "five fields"),
         ("@reboot", "@hourly"),
+        ("*-*-* 03:00:00", "OnCalendar"),
+        ("Mon..Fri 9:30", "'30 9 * * 1-5'"),
+        ("*:0/15", "OnCalendar"),
+        ("Quarterly", "OnCalendar"),
         ("nightly", "or a schedule like"),
         ("61 3 * * *", "minute, hour"),
         ("*/0 * * * *", "minute, hour"),
@@ -162,6 +237,12 @@ fn a_schedule_that_cannot_work_is_bad_usage() {
         .env("TZ", "Nowhere/Land")
         .run()
         .refuses(64, "TZ names");
+    run(NIGHTLY)
+        .env("CRON_TZ", "Nowhere/Land")
+        .run()
+        .refuses(64, "in CRON_TZ");
+    room.run(&format!("{} -- echo ran", "--once-per @daily ".repeat(33)))
+        .refuses(64, "at most 32 schedules");
     room.run("--force -- echo ran").refuses(64, "--once-per");
 }
 
@@ -202,7 +283,10 @@ fn a_forced_run_waits_for_any_leader_and_completes_a_scheduled_round() {
     room.write("go", "");
     leader.end().exits(0);
     forced.end().exits(0);
-    assert_eq!(runs(&room, NIGHTLY, &["2027-01-10T10:00:00Z"]), [false]);
+    fire(&room, NIGHTLY, "2027-01-10T09:01:00Z", "", "beat")
+        .run()
+        .exits(0)
+        .silently();
     assert_eq!(room.history(), ["a", "b"]);
 }
 
@@ -216,10 +300,8 @@ fn a_shared_status_reaches_the_hosts_that_did_not_run() {
     room.write("go", "");
     leader.end().exits(3);
     standby.end().exits(3);
-    host("--share-status", "beat")
-        .run()
-        .refuses(3, "exit status 3");
-    host("", "beat").run().exits(0).silently();
+    host("", "beat").run().refuses(3, "exit status 3");
+    host("--share-status=No", "beat").run().exits(0).silently();
     host("--id b --force", "beat").run().exits(0);
     host("--share-status", "beat").run().exits(0).silently();
     assert_eq!(room.history(), ["a", "b"]);
@@ -233,7 +315,7 @@ fn a_standby_is_gone_before_the_next_firing() {
             &room,
             "* * * * *",
             time,
-            "--log-format json --log-file log",
+            "--late 1m --log-format json --log-file log",
             "work",
         )
     };

@@ -70,6 +70,15 @@ fn three_of_eight_run_and_each_vacancy_is_filled(kind: Kind) {
 }
 
 #[test]
+fn a_skip_says_so_if_the_leader_has_more_slots() {
+    let room = Room::local();
+    let _leader = room.leader("--slots 2", "work");
+    room.run("-n -E 0 -- echo ran")
+        .refuses(0, "was last run with 2");
+    room.run("-n --slots 2 -- true").exits(0).silently();
+}
+
+#[test]
 fn candidates_that_disagree_run_each_slot_once() {
     let room = Room::local();
     let _plain = room.leader("", "[ -z \"$LEASE_SLOT$LEASE_SLOTS\" ] && work");
@@ -79,9 +88,13 @@ fn candidates_that_disagree_run_each_slot_once() {
     });
     room.run("--slots 2 -n -- echo ran")
         .refuses(75, "leads room");
+    until("both runs are written down", || {
+        room.run("history --json").stdout.lines().count() == 2
+    });
     assert_eq!(
         room.run("--slots 64 -- printenv LEASE_SLOT")
             .exits(0)
+            .says("this host has --slots 64, but")
             .stdout,
         "2\n"
     );

@@ -307,6 +307,7 @@ fn receipts_outlive_their_lease(kind: Kind) {
         status: 3,
         started: WallTime(tick),
         duration_ms: 5,
+        job: None,
     };
     block_on(async {
         assert_eq!(

@@ -7,8 +7,8 @@ use std::time::SystemTime;
 const HOUR_MS: i64 = 3_600_000;
 const HOSTS: [(Version, &str); 3] = [
     (Released, "--once-per 1h"),
-    (Today, "--once-per 1h"),
-    (Today, "--once-per @hourly"),
+    (Today, "--once-per 1h --share-status=false"),
+    (Today, "--once-per @hourly --share-status=false"),
 ];
 
 on_stores!([Local, OctoStore, Etcd, Kubernetes, D1, Postgres]:
@@ -37,14 +37,14 @@ fn whoever_runs_a_round_the_others_skip_it(kind: Kind) {
         let offset_ms = first_firing_ms + round as i64 * HOUR_MS;
         let script = format!("hold go{round}; exit {round}");
         let leader = room.lead(&mut host(&room, round, offset_ms, &script));
-        let others = [1, 2].map(|step| host(&room, round + step, offset_ms, "beat").waiting());
+        let others = [1, 2].map(|step| host(&room, round + step, offset_ms, &script).waiting());
         room.write(&format!("go{round}"), "");
         leader.end().exits(round as i32);
         for other in others {
             other.end().exits(0);
         }
         for late in 0..HOSTS.len() {
-            host(&room, late, offset_ms, "beat").run().exits(0);
+            host(&room, late, offset_ms, &script).run().exits(0);
         }
     }
     assert_eq!(room.history(), ["h0", "h1", "h2"]);

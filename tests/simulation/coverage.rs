@@ -3,7 +3,8 @@
 use crate::faults::Fault;
 use lead_exec::core::job::StopReason;
 use lead_exec::core::reason::Reason;
-use lead_exec::core::report::{Report, Skip};
+use lead_exec::core::report::Report;
+use lead_exec::core::skip::Skip;
 
 macro_rules! features {
     ($($name:ident,)*) => {

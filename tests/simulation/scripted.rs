@@ -157,6 +157,7 @@ fn a_receipt_that_arrives_under_the_next_leader_is_not_missed_after_a_rejoin() {
         status: 0,
         started: EPOCH,
         duration_ms: 1,
+        job: None,
     };
     let mut found = Script::rejoin_after(TTL, vec![late]);
     found.tell(Event::Resigned(Ok(())));

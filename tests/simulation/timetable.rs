@@ -2,8 +2,8 @@
 
 use fastrand::Rng;
 use jiff::tz::TimeZone;
-use lead_exec::core::rounds::schedule::Schedule;
 use lead_exec::core::rounds::{Cadence, Rounds};
+use lead_exec::core::schedule::Schedule;
 use lead_exec::core::time::{WallTime, millis};
 use std::cell::RefCell;
 use std::collections::BTreeMap;

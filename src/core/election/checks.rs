@@ -34,7 +34,7 @@ impl Pace {
 }
 
 #[derive(Clone, PartialEq)]
-pub enum Verdict {
+pub enum CheckResult {
     Unknown,
     Passed,
     Failed(String),
@@ -43,7 +43,7 @@ pub enum Verdict {
 /// `--only-if`, which runs in every state.
 pub struct OnlyIf {
     pace: Pace,
-    pub verdict: Verdict,
+    pub result: CheckResult,
 }
 
 impl OnlyIf {
@@ -51,11 +51,11 @@ impl OnlyIf {
         match checks.only_if {
             Some(_) => Self {
                 pace: Pace::Waiting { until: now },
-                verdict: Verdict::Unknown,
+                result: CheckResult::Unknown,
             },
             None => Self {
                 pace: Pace::Off,
-                verdict: Verdict::Passed,
+                result: CheckResult::Passed,
             },
         }
     }
@@ -73,9 +73,9 @@ impl OnlyIf {
 
     pub fn on_answer(&mut self, answer: &Result<(), String>) {
         self.pace.on_answer();
-        self.verdict = match answer {
-            Ok(()) => Verdict::Passed,
-            Err(cause) => Verdict::Failed(cause.clone()),
+        self.result = match answer {
+            Ok(()) => CheckResult::Passed,
+            Err(cause) => CheckResult::Failed(cause.clone()),
         };
     }
 }

@@ -1,8 +1,8 @@
 //! A lease that we have won, and its renewals.
 
-use super::Turn;
 use super::protocol::{Event, Request, Role};
-use super::timing::{Schedule, backoff};
+use super::timing::{Timeline, backoff};
+use super::turn::Turn;
 use crate::core::failure::Failure;
 use crate::core::lease::{Grant, Renewal, Term};
 use crate::core::report::Report;
@@ -28,15 +28,15 @@ pub enum Change {
 pub struct HeldLease {
     pub term: Term,
     pub slot: u8,
-    pub timeline: Schedule,
+    pub timeline: Timeline,
     hold: Hold,
     failures: u32,
     last_failure: Option<String>,
 }
 
 impl HeldLease {
-    pub(super) fn begin(turn: &Turn, grant: Grant, slot: u8) -> Self {
-        let timeline = turn.settings.timing.schedule(grant);
+    pub fn begin(turn: &Turn, grant: Grant, slot: u8) -> Self {
+        let timeline = turn.settings.timing.timeline(grant);
         Self {
             term: grant.term,
             slot,
@@ -80,7 +80,7 @@ impl HeldLease {
     }
 
     /// Its owner shows it every event. A lease that is gone never comes back.
-    pub(super) fn handle(&mut self, turn: &mut Turn, event: &Event) -> Option<Change> {
+    pub fn handle(&mut self, turn: &mut Turn, event: &Event) -> Option<Change> {
         let Hold::Renewing { at } = self.hold else {
             return None;
         };

@@ -1,7 +1,7 @@
 //! Everything that keeps a standby out of the election.
 
-use super::Turn;
-use super::checks::Verdict;
+use super::checks::CheckResult;
+use super::turn::Turn;
 use crate::core::controls::Controls;
 use crate::core::lease::Term;
 use crate::core::reason::Reason;
@@ -26,12 +26,15 @@ pub struct HoldBack {
     is_delay_served: bool,
     /// We give way only once to the step-down of this slot and term.
     gave_way_to: Option<(u8, Term)>,
+    /// We wait out `--retry-delay` only once for this many failed attempts, whatever the store's
+    /// clock does.
+    delayed_for: usize,
     /// What onlookers have been told.
     pub shown: Option<Reason>,
 }
 
 impl HoldBack {
-    pub(super) fn for_span(&mut self, turn: &mut Turn, reason: Reason, span: Duration) {
+    pub fn for_span(&mut self, turn: &mut Turn, reason: Reason, span: Duration) {
         turn.report(Report::HoldingBack {
             reason: reason.clone(),
             span: Some(span),
@@ -45,24 +48,24 @@ impl HoldBack {
     }
 
     /// `None` if we may campaign.
-    pub(super) fn obstacle(&mut self, turn: &Turn) -> Option<Obstacle> {
+    pub fn obstacle(&mut self, turn: &Turn) -> Option<Obstacle> {
         self.timed.take_if(|(_, until)| turn.now >= *until);
         // Notifications can be lost, and a round's receipt brings none.
         let poll_at = turn.now + turn.settings.timing.ttl / 3;
-        let (reason, look_at) = match (&self.pause, &turn.only_if.verdict, &self.timed) {
+        let (reason, look_at) = match (&self.pause, &turn.only_if.result, &self.timed) {
             (Some((reason, until)), ..) => (
                 Some(reason.clone()),
                 until.map_or(poll_at, |until| until.min(poll_at)),
             ),
-            (_, Verdict::Failed(cause), _) => (Some(Reason::Unfit(cause.clone())), poll_at),
-            (_, Verdict::Unknown, _) => (None, poll_at),
+            (_, CheckResult::Failed(cause), _) => (Some(Reason::Unfit(cause.clone())), poll_at),
+            (_, CheckResult::Unknown, _) => (None, poll_at),
             (.., Some((reason, until))) => {
                 return Some(Obstacle {
                     reason: Some(reason.clone()),
                     look_at: *until,
                 });
             }
-            (None, Verdict::Passed, None) => {
+            (None, CheckResult::Passed, None) => {
                 self.shown = None;
                 return None;
             }
@@ -72,7 +75,7 @@ impl HoldBack {
     }
 
     /// Says it once for as long as it lasts.
-    pub(super) fn announce(&mut self, turn: &mut Turn, reason: Reason) {
+    pub fn announce(&mut self, turn: &mut Turn, reason: Reason) {
         let is_news = match (&self.shown, &reason) {
             (Some(Reason::Unfit(_)), Reason::Unfit(_)) => false,
             (shown, _) => shown.as_ref() != Some(&reason),
@@ -86,7 +89,7 @@ impl HoldBack {
         self.shown = Some(reason);
     }
 
-    pub(super) fn on_controls(&mut self, turn: &Turn, controls: &Controls) {
+    pub fn on_controls(&mut self, turn: &Turn, controls: &Controls) {
         self.pause = controls.pause().map(|pause| {
             let left = pause.until.map(|until| until.since(controls.now));
             let until = left.map(|left| turn.now + left.max(turn.settings.store.poll_interval));
@@ -104,7 +107,7 @@ impl HoldBack {
     }
 
     /// Whether a winner of `slot` must leave it to the candidate that a step-down names.
-    pub(super) fn gives_way(&mut self, turn: &mut Turn, controls: &Controls, slot: u8) -> bool {
+    pub fn gives_way(&mut self, turn: &mut Turn, controls: &Controls, slot: u8) -> bool {
         let Some(request) = controls.step_downs().find(|request| request.slot == slot) else {
             return false;
         };
@@ -125,12 +128,34 @@ impl HoldBack {
         true
     }
 
+    /// Whether a winner must give the room back, because `--retry-delay` has not passed.
+    pub fn awaits_retry(&mut self, turn: &mut Turn, controls: &Controls) -> bool {
+        let rounds = turn
+            .settings
+            .rounds
+            .as_ref()
+            .filter(|rounds| !rounds.forced);
+        let Some((rounds, delay)) = rounds.and_then(|rounds| Some((rounds, rounds.retry_delay?)))
+        else {
+            return false;
+        };
+        let Some((attempt, ago)) = controls.last_failure_in(rounds) else {
+            return false;
+        };
+        let left = (delay + turn.settings.store.clock_step).saturating_sub(ago);
+        if left.is_zero() || std::mem::replace(&mut self.delayed_for, attempt) == attempt {
+            return false;
+        }
+        self.for_span(turn, Reason::RetryDelay, left);
+        true
+    }
+
     /// Whether we must see a vacancy, and wait, before we campaign.
-    pub(super) fn owes_delay(&self, turn: &Turn) -> bool {
+    pub fn owes_delay(&self, turn: &Turn) -> bool {
         !turn.settings.campaign_delay.is_zero() && !self.is_delay_served
     }
 
-    pub(super) fn on_vacancy(&mut self, turn: &mut Turn) {
+    pub fn on_vacancy(&mut self, turn: &mut Turn) {
         self.is_delay_served = true;
         self.for_span(turn, Reason::CampaignDelay, turn.settings.campaign_delay);
     }

@@ -1,9 +1,10 @@
 //! No job is running: give back whatever we hold or queue for, briefly, since it expires anyway.
 
+use super::State;
 use super::protocol::{Action, Event, Request};
-use super::retry_policy::{RetryPolicy, Verdict};
+use super::retry_policy::{NextLook, RetryPolicy};
 use super::standby::Standby;
-use super::{State, Turn};
+use super::turn::Turn;
 use crate::core::exit::Exit;
 use crate::core::failure::Answer;
 use crate::core::report::Report;
@@ -37,8 +38,8 @@ pub enum Then {
 }
 
 impl Then {
-    pub fn after(verdict: Verdict, policy: RetryPolicy) -> Self {
-        match verdict {
+    pub fn after(next_look: NextLook, policy: RetryPolicy) -> Self {
+        match next_look {
             Continue(look_at) => Self::StandBy {
                 policy: Box::new(policy),
                 look_at,

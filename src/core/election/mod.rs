@@ -19,30 +19,32 @@ mod held_lease;
 mod hold_back;
 mod leaving;
 mod operator;
+mod outage;
 mod pre_start;
 pub mod protocol;
 mod recording;
 mod retry_policy;
+mod round_check;
 mod running;
 mod standby;
 mod stop_triggers;
 pub mod timing;
+mod turn;
 
 use crate::core::job::Hook;
 use crate::core::ledger::Run;
 use crate::core::reason::Reason;
-use crate::core::report::Report;
 use crate::core::settings::Settings;
-use crate::core::time::{Moment, WallTime};
+use crate::core::time::{Moment, WallTime, earliest};
 use checks::OnlyIf;
 use leaving::Leaving;
 use pre_start::PreStart;
-use protocol::{Action, Event, Request, Role};
+use protocol::{Action, Event, Role};
 use recording::Recording;
 use retry_policy::RetryPolicy;
 use running::Running;
 use standby::Standby;
-use std::time::Duration;
+use turn::Turn;
 
 enum State {
     Standby(Box<Standby>),
@@ -65,43 +67,6 @@ impl State {
             State::Leaving(leaving) => leaving.wake_at(),
             State::Done => None,
         }
-    }
-}
-
-/// What a state needs in order to handle one event.
-struct Turn<'a> {
-    now: Moment,
-    /// Only for records and messages.
-    wall: WallTime,
-    /// When lead-exec was started: the round's tick, on the boot clock.
-    born: Moment,
-    settings: &'a Settings,
-    random: &'a mut fastrand::Rng,
-    only_if: &'a mut OnlyIf,
-    /// A run that has ended is told of only after the resign, to keep that quick.
-    ended: &'a mut Option<Box<Run>>,
-    actions: Vec<Action>,
-}
-
-impl Turn<'_> {
-    fn act(&mut self, action: Action) {
-        self.actions.push(action);
-    }
-
-    fn ask(&mut self, request: Request, give_up_at: Option<Moment>) {
-        self.act(Action::Ask {
-            request,
-            give_up_at,
-        });
-    }
-
-    fn report(&mut self, report: Report) {
-        self.act(Action::Report(report));
-    }
-
-    /// Up to `most`, so that a fleet does not move in step.
-    fn jitter(&mut self, most: Duration) -> Duration {
-        most * self.random.u32(0..=1000) / 1000
     }
 }
 
@@ -190,8 +155,4 @@ impl Election {
             State::Leaving(_) | State::Done => Role::Leaving,
         }
     }
-}
-
-pub fn earliest<const N: usize>(moments: [Option<Moment>; N]) -> Option<Moment> {
-    moments.into_iter().flatten().min()
 }

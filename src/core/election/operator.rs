@@ -1,7 +1,7 @@
 //! What the operator has asked of a leader by signals.
 
-use super::Turn;
 use super::protocol::Event;
+use super::turn::Turn;
 use crate::core::exit::Exit;
 use crate::core::signal::{Signal, SignalSet};
 use crate::core::time::Moment;
@@ -16,7 +16,7 @@ pub struct Operator {
 
 impl Operator {
     /// Its owner shows it every event.
-    pub(super) fn handle(&mut self, turn: &Turn, event: &Event) {
+    pub fn handle(&mut self, turn: &Turn, event: &Event) {
         match *event {
             Event::Quit(signal) => {
                 // A job that outlives QUIT took it as a request for a thread dump.
@@ -31,12 +31,12 @@ impl Operator {
         }
     }
 
-    pub(super) fn wants_to_quit(&self, turn: &Turn) -> bool {
+    pub fn wants_to_quit(&self, turn: &Turn) -> bool {
         self.quitting_until.is_some_and(|until| turn.now < until)
     }
 
     /// Whether a job that ended like this was cut short by the operator.
-    pub(super) fn has_stopped(&self, turn: &Turn, status: Exit) -> bool {
+    pub fn has_stopped(&self, turn: &Turn, status: Exit) -> bool {
         match status {
             Exit::SUCCESS => false,
             Exit::Signal(signal) if self.relayed.contains(signal) => true,

@@ -3,14 +3,15 @@
 //! Whatever a standby read before its campaign may have changed before its win, so only what is
 //! read here counts.
 
+use super::State;
 use super::held_lease::HeldLease;
 use super::leaving::{Leaving, Release, Then};
 use super::protocol::{AsOf, Event, Request, Role};
-use super::retry_policy::{RetryPolicy, Verdict};
+use super::retry_policy::{NextLook, RetryPolicy};
 use super::running::Running;
-use super::{State, Turn};
+use super::turn::Turn;
 use crate::core::controls::{Amendment, Controls};
-use crate::core::exit::Exit;
+use crate::core::exit::{Exit, Fatal};
 use crate::core::failure::Failure;
 use crate::core::job::Hook;
 use crate::core::lease::Grant;
@@ -72,10 +73,20 @@ impl PreStart {
                 )
             }
             (Event::ReceiptsRead(Ok(receipts)), Step::Receipts { sent_at }) => {
-                match self.policy.on_receipts(turn, receipts, sent_at) {
+                match self.policy.on_receipts(turn, &receipts, sent_at) {
                     Continue(()) => self.read_controls(turn),
                     Break(exit) => self.give_back(turn, Break(exit)),
                 }
+            }
+            // A forced run reads the receipts only to compare its schedule.
+            (Event::ReceiptsRead(Err(_)), Step::Receipts { .. })
+                if turn
+                    .settings
+                    .rounds
+                    .as_ref()
+                    .is_some_and(|rounds| rounds.forced) =>
+            {
+                self.read_controls(turn)
             }
             (Event::Checked(Hook::OnlyIf, Ok(())), Step::OnlyIf) => self.read_receipts(turn),
             (Event::Checked(Hook::OnlyIf, Err(_)), _) => self.give_back(turn, Continue(turn.now)),
@@ -94,7 +105,7 @@ impl PreStart {
 
     /// The last leader may have written its receipt between our last look and our win.
     fn read_receipts(self: Box<Self>, turn: &mut Turn) -> State {
-        let Some(round) = turn.settings.rounds.as_ref().and_then(Rounds::to_look_for) else {
+        let Some(round) = turn.settings.rounds.as_ref().map(Rounds::round) else {
             return self.read_controls(turn);
         };
         let step = Step::Receipts { sent_at: turn.now };
@@ -115,8 +126,11 @@ impl PreStart {
     fn on_controls(mut self: Box<Self>, turn: &mut Turn, controls: &Controls) -> State {
         let hold_back = &mut self.policy.hold_back;
         hold_back.on_controls(turn, controls);
-        if hold_back.is_paused() || hold_back.gives_way(turn, controls, self.lease.slot) {
-            self.policy.on_answer(turn);
+        if hold_back.is_paused()
+            || hold_back.gives_way(turn, controls, self.lease.slot)
+            || hold_back.awaits_retry(turn, controls)
+        {
+            self.policy.store.on_answer(turn);
             return self.give_back(turn, Continue(turn.now));
         }
         self.start(turn)
@@ -134,7 +148,7 @@ impl PreStart {
             let message = "the lease was won after its round had ended; not running";
             let exit = self
                 .policy
-                .fail(turn, Exit::UNAVAILABLE, message.to_owned());
+                .fail(turn, Fatal::new(Exit::UNAVAILABLE, message));
             return self.give_back(turn, Break(exit));
         }
         if turn.now >= self.lease.timeline.start_by {
@@ -145,16 +159,17 @@ impl PreStart {
             );
             return self.fail(turn, Failure::passing(message));
         }
-        self.policy.on_answer(turn);
+        self.policy.store.on_answer(turn);
+        self.policy.round.warn_of_mismatch(turn);
         Running::begin(turn, self.policy, self.lease)
     }
 
     fn fail(mut self: Box<Self>, turn: &mut Turn, failure: Failure) -> State {
-        let verdict = self.policy.on_failure(turn, failure);
-        self.give_back(turn, verdict)
+        let next_look = self.policy.on_failure(turn, failure);
+        self.give_back(turn, next_look)
     }
 
-    fn give_back(self: Box<Self>, turn: &mut Turn, verdict: Verdict) -> State {
-        Leaving::begin(turn, Release::Withdraw, Then::after(verdict, self.policy))
+    fn give_back(self: Box<Self>, turn: &mut Turn, next_look: NextLook) -> State {
+        Leaving::begin(turn, Release::Withdraw, Then::after(next_look, self.policy))
     }
 }

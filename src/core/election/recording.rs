@@ -3,12 +3,13 @@
 //! With `--retries` a failure is first counted in the controls. Only the last attempt gets a
 //! receipt.
 
+use super::State;
 use super::held_lease::HeldLease;
 use super::leaving::{Leaving, Release, Then};
 use super::operator::Operator;
 use super::protocol::{Event, Request, Role};
 use super::retry_policy::RetryPolicy;
-use super::{State, Turn, earliest};
+use super::turn::Turn;
 use crate::core::controls::Amendment;
 use crate::core::exit::Exit;
 use crate::core::failure::{Failure, FailureKind};
@@ -16,8 +17,9 @@ use crate::core::reason::Reason;
 use crate::core::receipts::Receipt;
 use crate::core::report::Report;
 use crate::core::rounds::Rounds;
-use crate::core::time::Moment;
+use crate::core::time::{Moment, earliest};
 use std::ops::ControlFlow::Continue;
+use std::time::Duration;
 
 /// How a run has ended.
 pub struct End {
@@ -60,7 +62,13 @@ impl Recording {
         operator: Operator,
         end: End,
     ) -> State {
-        let may_retry = end.has_failed && rounds.may_retry_after(turn.now - turn.born);
+        let elapsed = turn.now - turn.born;
+        let delay = rounds.retry_delay.unwrap_or_default();
+        let may_retry = end.has_failed && rounds.may_retry_after(elapsed + delay);
+        if end.has_failed && !may_retry && rounds.may_retry_after(elapsed) {
+            let warning = "this run gets no retry, as its round ends before --retry-delay does";
+            turn.report(Report::Warning(warning.to_owned()));
+        }
         let mut recording = Box::new(Self {
             rounds: rounds.clone(),
             policy,
@@ -74,7 +82,7 @@ impl Recording {
         if !may_retry {
             return recording.take_on(turn, Task::StoreReceipt);
         }
-        recording.policy.failed_attempts += 1;
+        recording.policy.round.failed_attempts += 1;
         if rounds.forced {
             // No standby takes up a forced run, so our own count is the whole of it.
             return recording.on_counted(turn, 0);
@@ -129,16 +137,18 @@ impl Recording {
 
     /// `stored` counts the failed attempts of all hosts.
     fn on_counted(mut self: Box<Self>, turn: &mut Turn, stored: usize) -> State {
-        let attempt = stored.max(self.policy.failed_attempts);
+        let attempt = stored.max(self.policy.round.failed_attempts);
         let of = self.rounds.retries + 1;
         if attempt >= of {
             return self.take_on(turn, Task::StoreReceipt);
         }
+        let span = self.own_retry_delay(turn);
         if self.operator.wants_to_quit(turn) {
             return self.exit(turn);
         }
+        self.policy.keep_exit(self.end.exit);
         self.policy
-            .hold_back_for_retry(turn, Reason::Retry { attempt, of }, self.end.exit);
+            .hold_back(turn, Reason::Retry { attempt, of }, span);
         if let Release::Expire = self.end.release {
             self.policy.abandon(turn, self.lease.timeline.expires_at);
         }
@@ -147,6 +157,15 @@ impl Recording {
             self.end.release,
             Then::after(Continue(turn.now), self.policy),
         )
+    }
+
+    /// How long we hold back after our failed run, so that another host gets the next try.
+    fn own_retry_delay(&self, turn: &Turn) -> Duration {
+        let head_start = turn.settings.store.clock_step + turn.settings.store.poll_interval * 2;
+        match self.rounds.retry_delay {
+            Some(delay) => delay + head_start,
+            None => turn.settings.timing.ttl,
+        }
     }
 
     fn on_failure(mut self: Box<Self>, turn: &mut Turn, failure: Failure) -> State {

@@ -2,6 +2,7 @@
 //!
 //! Stopping the job in time is the warden's work. Each renewal only sends it a later deadline.
 
+use super::State;
 use super::held_lease::{Change, HeldLease};
 use super::leaving::{Leaving, Release, Then};
 use super::operator::Operator;
@@ -9,7 +10,8 @@ use super::protocol::{Action, Event, Request, Role};
 use super::recording::{End, Recording};
 use super::retry_policy::RetryPolicy;
 use super::stop_triggers::StopTriggers;
-use super::{State, Turn, earliest};
+use super::turn::Turn;
+use crate::core::doubt;
 use crate::core::exit::Exit;
 use crate::core::job::{Outcome, Progress, StopReason};
 use crate::core::ledger::Outcome::{Failed, Lost, NotStarted, Stopped, Succeeded, TimedOut};
@@ -18,7 +20,7 @@ use crate::core::reason::Reason;
 use crate::core::receipts::Receipt;
 use crate::core::report::Report;
 use crate::core::text::excerpt;
-use crate::core::time::{Moment, millis};
+use crate::core::time::{Moment, earliest, millis};
 use std::ops::ControlFlow::Continue;
 
 #[derive(Clone, PartialEq)]
@@ -56,6 +58,8 @@ impl Running {
             slot: lease.slot,
             tick: rounds.map(|rounds| rounds.tick),
             forced: rounds.is_some_and(|rounds| rounds.forced),
+            slots: Some(turn.settings.slot_count()),
+            took_over: policy.has_stood_by,
             ..Run::running(&turn.settings.candidate, lease.term, turn.wall)
         };
         turn.act(Action::Began(run.clone().into()));
@@ -281,6 +285,12 @@ impl Running {
         let Some(rounds) = &turn.settings.rounds else {
             return self.exit(turn, exit);
         };
+        let job = doubt::stamp(
+            rounds,
+            &turn.settings.command,
+            self.lease.term,
+            self.run.started,
+        );
         let receipt = Receipt {
             tick: rounds.stored_tick(),
             term: self.lease.term,
@@ -288,6 +298,7 @@ impl Running {
             status: exit.code(),
             started: self.run.started,
             duration_ms: millis(turn.now - self.started_at),
+            job: Some(job.into()),
         };
         let end = End {
             receipt,

@@ -3,11 +3,12 @@
 //! One look goes through the controls if the room was paused, the receipts if there is a round,
 //! whatever holds us back, and then the campaign.
 
+use super::State;
 use super::leaving::{Leaving, Release, Then};
 use super::pre_start::PreStart;
 use super::protocol::{Action, AsOf, Event, Request, Role};
-use super::retry_policy::{RetryPolicy, Verdict};
-use super::{State, Turn};
+use super::retry_policy::{NextLook, RetryPolicy};
+use super::turn::Turn;
 use crate::core::exit::Exit;
 use crate::core::failure::Failure;
 use crate::core::job::Hook;
@@ -73,11 +74,11 @@ impl Standby {
         match (event, self.step) {
             (Event::Timer | Event::Watched(Ok(None)), _) => self.look(turn),
             (Event::Watched(Ok(Some(leader))), _) => {
-                self.policy.on_watch_working();
+                self.policy.store.on_watch_working();
                 self.on_leader(turn, leader)
             }
             (Event::Watched(Err(failure)), Step::Resting { until }) => {
-                let poll_at = self.policy.on_watch_failure(turn, failure);
+                let poll_at = self.policy.store.on_watch_failure(turn, failure);
                 self.rest(turn, Continue(until.min(poll_at)))
             }
             (Event::Checked(Hook::OnlyIf, Ok(())), Step::StayingOut { .. }) => self.look(turn),
@@ -90,7 +91,7 @@ impl Standby {
                 self.ask(turn, Request::Controls(AsOf::Now), Step::ReadingControls)
             }
             (Event::ControlsRead(Ok(controls)), Step::ReadingControls) => {
-                self.policy.on_answer(turn);
+                self.policy.store.on_answer(turn);
                 self.policy.hold_back.on_controls(turn, &controls);
                 self.read_receipts(turn)
             }
@@ -100,14 +101,14 @@ impl Standby {
                 self.proceed(turn)
             }
             (Event::ReceiptsRead(Ok(receipts)), Step::ReadingReceipts { sent_at }) => {
-                match self.policy.on_receipts(turn, receipts, sent_at) {
+                match self.policy.on_receipts(turn, &receipts, sent_at) {
                     Continue(()) => self.proceed(turn),
                     Break(exit) => self.rest(turn, Break(exit)),
                 }
             }
             (Event::Looked(Ok(Some(leader))), _) => self.on_leader(turn, leader),
             (Event::Looked(Ok(None)), _) => {
-                self.policy.on_answer(turn);
+                self.policy.store.on_answer(turn);
                 self.policy.hold_back.on_vacancy(turn);
                 self.proceed(turn)
             }
@@ -141,7 +142,8 @@ impl Standby {
     }
 
     fn read_receipts(self: Box<Self>, turn: &mut Turn) -> State {
-        let Some(round) = turn.settings.rounds.as_ref().and_then(Rounds::to_look_for) else {
+        let rounds = turn.settings.rounds.as_ref();
+        let Some(round) = rounds.filter(|rounds| !rounds.forced).map(Rounds::round) else {
             return self.proceed(turn);
         };
         let step = Step::ReadingReceipts { sent_at: turn.now };
@@ -209,9 +211,9 @@ impl Standby {
     }
 
     fn on_leader(mut self: Box<Self>, turn: &mut Turn, leader: Leader) -> State {
-        let verdict = self.policy.on_leader(turn, leader);
-        if verdict.is_break() {
-            return self.rest(turn, verdict);
+        let next_look = self.policy.on_leader(turn, leader);
+        if next_look.is_break() {
+            return self.rest(turn, next_look);
         }
         if self.may_be_queued && self.policy.hold_back.owes_delay(turn) {
             return self.leave_queue(turn);
@@ -221,16 +223,16 @@ impl Standby {
             turn.ask(Request::Controls(AsOf::Defeat), None);
         }
         turn.ask(Request::Watch, None);
-        self.rest(turn, verdict)
+        self.rest(turn, next_look)
     }
 
     fn on_failure(mut self: Box<Self>, turn: &mut Turn, failure: Failure) -> State {
-        let verdict = self.policy.on_failure(turn, failure);
-        self.rest(turn, verdict)
+        let next_look = self.policy.on_failure(turn, failure);
+        self.rest(turn, next_look)
     }
 
-    fn rest(mut self: Box<Self>, turn: &mut Turn, verdict: Verdict) -> State {
-        match verdict {
+    fn rest(mut self: Box<Self>, turn: &mut Turn, next_look: NextLook) -> State {
+        match next_look {
             Continue(until) => self.step = Step::Resting { until },
             Break(exit) => return Leaving::begin(turn, self.release(turn), Then::Exit(exit)),
         }

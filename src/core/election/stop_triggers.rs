@@ -1,9 +1,9 @@
 //! What makes a leader give up a job that it could keep: an operator's word, or a failed check.
 
-use super::Turn;
 use super::checks::Health;
 use super::held_lease::HeldLease;
 use super::protocol::{AsOf, Event, Request};
+use super::turn::Turn;
 use crate::core::controls::Controls;
 use crate::core::job::Hook;
 use crate::core::reason::Reason;
@@ -20,7 +20,7 @@ pub struct StopTriggers {
 }
 
 impl StopTriggers {
-    pub(super) fn begin(turn: &mut Turn) -> Self {
+    pub fn begin(turn: &mut Turn) -> Self {
         turn.ask(Request::WatchControls, None);
         Self {
             health: Health::new(&turn.settings.checks, turn.now),
@@ -34,7 +34,7 @@ impl StopTriggers {
     }
 
     /// After a renewal, which has cancelled the open requests.
-    pub(super) fn on_renewed(&self, turn: &mut Turn, lease: &HeldLease) {
+    pub fn on_renewed(&self, turn: &mut Turn, lease: &HeldLease) {
         let as_of = if self.has_unread_change {
             AsOf::Now
         } else {
@@ -45,12 +45,7 @@ impl StopTriggers {
     }
 
     /// Gives the reason to stop the job, if `event` is one. Controls that cannot be read are none.
-    pub(super) fn handle(
-        &mut self,
-        turn: &mut Turn,
-        lease: &HeldLease,
-        event: &Event,
-    ) -> Option<Reason> {
+    pub fn handle(&mut self, turn: &mut Turn, lease: &HeldLease, event: &Event) -> Option<Reason> {
         let checks = &turn.settings.checks;
         match event {
             Event::Timer if self.wake_at().is_some_and(|at| turn.now >= at) => {
@@ -102,7 +97,7 @@ impl StopTriggers {
     }
 
     /// A job that is on its way out need not be healthy.
-    pub(super) fn stop_health_check(&mut self, turn: &mut Turn) {
+    pub fn stop_health_check(&mut self, turn: &mut Turn) {
         turn.actions.extend(self.health.stop());
     }
 }

@@ -68,7 +68,7 @@ impl Timing {
     }
 
     /// The store's word on the TTL counts, not what we asked for.
-    pub fn schedule(self, grant: Grant) -> Schedule {
+    pub fn timeline(self, grant: Grant) -> Timeline {
         let granted = Self {
             ttl: grant.ttl,
             ..self
@@ -76,7 +76,7 @@ impl Timing {
         let expires_at = grant.counted_from + grant.ttl;
         let kill_at = expires_at - granted.margin();
         let stop_at = kill_at - self.grace;
-        Schedule {
+        Timeline {
             expires_at,
             renew_at: grant.counted_from + grant.ttl / 3,
             start_by: stop_at.min(grant.counted_from + granted.useful_for()),
@@ -90,7 +90,7 @@ impl Timing {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Schedule {
+pub struct Timeline {
     pub expires_at: Moment,
     pub renew_at: Moment,
     pub start_by: Moment,
@@ -111,7 +111,7 @@ mod tests {
     fn the_default_timeline_is_the_documented_one() {
         let at = |ms| Moment::after_boot(Duration::from_millis(ms));
         let ttl = Duration::from_secs(30);
-        let plan = Timing::new(ttl, None).unwrap().schedule(Grant {
+        let plan = Timing::new(ttl, None).unwrap().timeline(Grant {
             term: Term(1),
             ttl,
             counted_from: at(0),
@@ -131,7 +131,7 @@ mod tests {
     fn a_shorter_grant_shortens_the_deadline() {
         let timing = Timing::new(Duration::from_secs(30), None).unwrap();
         let sent = Moment::after_boot(Duration::from_secs(100));
-        let plan = timing.schedule(Grant {
+        let plan = timing.timeline(Grant {
             term: Term(1),
             ttl: Duration::from_secs(2),
             counted_from: sent,

@@ -28,7 +28,11 @@ pub fn room(room: &Overview) -> Value {
             "until": time(pause.until),
         })
     });
-    let stored_schedule = contents.ledger.schedule.as_ref();
+    let stored_schedule = contents
+        .ledger
+        .schedule
+        .as_ref()
+        .map(|schedule| &schedule.stored.first);
     let mut object = lease(room.leader(), contents.at);
     let fields = [
         ("schema_version", json!(SCHEMA_VERSION)),

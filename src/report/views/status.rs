@@ -58,7 +58,7 @@ pub fn table(room: &Overview) -> String {
     if let (Some(schedule), Some(next)) = (&contents.ledger.schedule, room.next_firing()) {
         rows.push(row(
             "schedule",
-            format!("{schedule}; next in {}", roughly(next.since(now))),
+            format!("{}; next in {}", schedule.stored, roughly(next.since(now))),
         ));
     }
     if let Some(firing) = room.missed {

@@ -169,6 +169,7 @@ fn receipts_are_bounded_and_keep_the_last_success() {
                 status,
                 started: WallTime(run),
                 duration_ms: 1,
+                job: None,
             };
             stored = receipts::appended(receipts::parse(&stored).unwrap(), &receipt);
             if status == 0 {

@@ -2,13 +2,11 @@
 //!
 //! A candidate's *tick* is the wall-clock time at which it started. Durations here count from it.
 
-pub mod schedule;
-
 use super::lease::Leader;
 use super::receipts::{Receipt, Round};
+use super::schedule::{Firing, Schedule, lead_time};
 use super::time::WallTime;
 use anyhow::{Context, Result};
-use schedule::{Firing, Schedule, lead_time};
 use std::cell::OnceCell;
 use std::time::Duration;
 
@@ -28,10 +26,15 @@ pub enum Cadence {
 pub struct Rounds {
     pub tick: WallTime,
     span: Span,
+    /// The `--id`, or the host in a default id.
+    pub host: String,
+    /// The value of `--late`.
+    pub late: Option<Duration>,
     /// Run even if the round is done.
     pub forced: bool,
     /// How many more runs a round gets after one that fails.
     pub retries: usize,
+    pub retry_delay: Option<Duration>,
     /// A host that did not run exits with the round's status.
     pub shares_status: bool,
 }
@@ -39,9 +42,9 @@ pub struct Rounds {
 /// Which ticks are of our round.
 #[derive(Clone, Debug)]
 enum Span {
-    /// Those less than half a period from ours.
+    /// The ticks that are less than half a period from ours.
     Near { period: Duration },
-    /// Those of our firing.
+    /// The ticks that belong to our firing.
     Firing {
         schedule: Box<Schedule>,
         firing: Firing,
@@ -79,9 +82,12 @@ impl Rounds {
         Ok(Self {
             tick,
             span,
+            host: String::new(),
+            late: None,
             forced: false,
             retries: 0,
-            shares_status: false,
+            retry_delay: None,
+            shares_status: true,
         })
     }
 
@@ -92,7 +98,15 @@ impl Rounds {
         }
     }
 
-    /// Where our round's receipt is filed: as by an older release that was fired on time.
+    /// The firing that our start belongs to. A duration knows none.
+    pub fn firing(&self) -> Option<Firing> {
+        match self.span {
+            Span::Near { .. } => None,
+            Span::Firing { firing, .. } => Some(firing),
+        }
+    }
+
+    /// Where our round's receipt is filed. A host with the matching duration looks there too.
     pub fn round(&self) -> Round {
         match &self.span {
             Span::Near { period } => Round {
@@ -113,7 +127,7 @@ impl Rounds {
     pub fn includes(&self, tick: WallTime) -> bool {
         match &self.span {
             Span::Near { .. } => self.round().includes(tick),
-            Span::Firing { firing, .. } => (firing.opens..firing.closes).contains(&tick),
+            Span::Firing { firing, .. } => firing.includes(tick),
         }
     }
 
@@ -131,16 +145,9 @@ impl Rounds {
         !self.forced && !leader.tick.is_some_and(|tick| self.includes(tick))
     }
 
-    /// The round whose receipts a candidate must look for.
-    pub fn to_look_for(&self) -> Option<Round> {
-        (!self.forced).then(|| self.round())
-    }
-
     /// The receipt that says that there is nothing left to do. Of several, the last is final.
-    pub fn find_receipt(&self, receipts: Vec<Receipt>) -> Option<Receipt> {
-        receipts
-            .into_iter()
-            .rfind(|receipt| self.includes(receipt.tick))
+    pub fn find_receipt<'a>(&self, receipts: &'a [Receipt]) -> Option<&'a Receipt> {
+        receipts.iter().rfind(|receipt| self.includes(receipt.tick))
     }
 
     /// Whether `receipt` is probably that of another firing or of a run by hand, which only a
@@ -150,11 +157,11 @@ impl Rounds {
             return false;
         };
         let distance = Duration::from_millis(self.tick.0.abs_diff(receipt.tick.0));
-        distance > USUAL_SPREAD.max(period / 10)
+        distance > self.late.unwrap_or(USUAL_SPREAD.max(period / 10))
     }
 
     /// How long before our start the round may have been run already.
-    pub fn lateness(&self) -> Duration {
+    pub fn open_for(&self) -> Duration {
         match &self.span {
             Span::Firing { firing, .. } if !self.forced => self.tick.since(firing.opens),
             Span::Near { .. } | Span::Firing { .. } => Duration::ZERO,
@@ -167,7 +174,7 @@ impl Rounds {
             _ if self.forced => None,
             Span::Near { period } => Some(*period - leaving_time(*period)),
             Span::Firing { firing, .. } => {
-                let leaves_at = firing.next - leaving_time(firing.next.since(firing.at));
+                let leaves_at = firing.next - leaving_time(firing.interval());
                 Some(leaves_at.since(self.tick))
             }
         }
@@ -182,22 +189,22 @@ impl Rounds {
         }
     }
 
-    /// Whether a run that fails this long after the tick can have a successor.
+    /// Whether a standby is still there to start a retry this long after the tick.
     pub fn may_retry_after(&self, elapsed: Duration) -> bool {
         self.retries > 0 && self.stay().is_none_or(|stay| elapsed < stay)
     }
 
     /// How long a store that has never answered is tried.
-    pub fn outage_patience(&self) -> Option<Duration> {
+    pub fn outage_timeout(&self) -> Option<Duration> {
         self.interval().map(|interval| interval / 2)
     }
 
-    /// From our firing to the next. A forced run has neither.
+    /// The time from our firing to the next. A forced run has no firing.
     pub fn interval(&self) -> Option<Duration> {
         match &self.span {
             _ if self.forced => None,
             Span::Near { period } => Some(*period),
-            Span::Firing { firing, .. } => Some(firing.next.since(firing.at)),
+            Span::Firing { firing, .. } => Some(firing.interval()),
         }
     }
 }
