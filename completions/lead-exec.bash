@@ -408,12 +408,16 @@ _lead__exec() {
             return 0
             ;;
         lead__subcmd__exec__subcmd__list)
-            opts="-e -h --json --prometheus --check --endpoint --config --token-file --ca-file --cert-file --key-file --help"
+            opts="-e -h --json --prometheus --check --since --endpoint --config --token-file --ca-file --cert-file --key-file --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
             fi
             case "${prev}" in
+                --since)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
                 --endpoint)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0

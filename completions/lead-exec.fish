@@ -87,6 +87,7 @@ complete -c lead-exec -n "__fish_lead_exec_using_subcommand status" -l key-file 
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand status" -l json -d 'Print JSON'
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand status" -l watch -d 'Go on, with a line for each change'
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand status" -s h -l help -d 'Print help'
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand list" -l since -d 'With --check, also report each round that failed or was missed in this time' -r
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand list" -s e -l endpoint -d 'local, sqlite:PATH, postgres://URL, mysql://URL, redis://URL, redis+sentinel://HOST,HOST/NAME, s3://BUCKET/PREFIX, etcd://HOST:PORT, etcds://HOST:PORT, kubernetes://[NAMESPACE], https://HOST (OctoStore) or d1://ACCOUNT/DATABASE [env: LEAD_EXEC_ENDPOINT]' -r
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand list" -l config -d 'Read LEAD_EXEC_ settings from this file [default: /etc/lead-exec/config] [env: LEAD_EXEC_CONFIG]' -r -F
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand list" -l token-file -d 'A bearer token or password [env: LEAD_EXEC_TOKEN_FILE, or the token in LEAD_EXEC_TOKEN]' -r -F

@@ -19,6 +19,7 @@ mod cli {
     mod kubernetes;
     mod logs;
     mod lost_firings;
+    mod monitor;
     #[cfg(feature = "mysql")]
     mod mysql;
     mod network;

@@ -15,7 +15,7 @@ const USAGE: &str = "\
 lead-exec [OPTIONS] --room ROOM -- COMMAND [ARG]...
        lead-exec [OPTIONS] --room ROOM -c LINE
        lead-exec status --room ROOM [--json] [--watch] [--max-age DURATION]
-       lead-exec list [--json | --prometheus] [--check]
+       lead-exec list [--json | --prometheus] [--check [--since DURATION]]
        lead-exec history --room ROOM [--json]
        lead-exec forget --room ROOM
        lead-exec pause --room ROOM [--for DURATION] [--reason TEXT] [--drain] [--wait DURATION]
@@ -208,6 +208,9 @@ pub struct List {
     /// Print only the rooms that need attention; exit 1 if there are any, or no rooms at all
     #[arg(long)]
     pub check: bool,
+    /// With --check, also report each round that failed or was missed in this time
+    #[arg(long, value_name = "DURATION", requires = "check", value_parser = values::a_second_or_more, allow_hyphen_values = true)]
+    pub since: Option<Duration>,
     #[command(flatten)]
     pub connection: Connection,
 }

@@ -8,10 +8,13 @@ use crate::core::failure::Failure;
 use crate::core::ledger::{Draft, Ledger};
 use crate::core::overview::Overview;
 use crate::core::text::{json_line, printable};
+use crate::core::time::brief;
 use crate::net::within;
 use crate::report::views::{Style, history, json, list, prometheus};
 use crate::store::names::Part;
 use crate::store::{Room, overview};
+use crate::sys::input;
+use std::time::Duration;
 
 pub fn list(options: &List) -> Result<Exit, Fatal> {
     let session = Session::open_for("list", &options.connection)?;
@@ -20,20 +23,9 @@ pub fn list(options: &List) -> Result<Exit, Fatal> {
         let mut rooms = overview::list(&*session.backend, TIMEOUT * 4).await?;
         let is_empty = rooms.is_empty();
         if options.check {
-            rooms.retain(Overview::needs_attention);
+            keep_troubled(&mut rooms, options.since)?;
         }
-        if options.prometheus {
-            print(&prometheus::metrics(&rooms))?;
-        } else if options.json {
-            print(
-                &rooms
-                    .iter()
-                    .map(|room| json_line(&json::room(room)))
-                    .collect::<String>(),
-            )?;
-        } else if !rooms.is_empty() {
-            print(&list::table(&rooms, Style::of_stdout()))?;
-        }
+        print(&render(&rooms, options))?;
         if is_empty && (options.check || !(options.json || options.prometheus)) {
             complain(&format!(
                 "{} has no rooms; check the endpoint",
@@ -43,6 +35,50 @@ pub fn list(options: &List) -> Result<Exit, Fatal> {
         let has_trouble = options.check && (is_empty || !rooms.is_empty());
         Ok(if has_trouble { Exit::NO } else { Exit::SUCCESS })
     })
+}
+
+/// Leaves only the rooms that `--check` reports.
+fn keep_troubled(rooms: &mut Vec<Overview>, since: Option<Duration>) -> Result<(), Fatal> {
+    // As a job, the check fails with each alarm, and would then report itself for ever.
+    let own = input::environment_variable("LEASE_ROOM").map_err(Fatal::usage)?;
+    rooms.retain(|room| Some(room.name()) != own.as_deref());
+    for room in &*rooms {
+        if let Some(reach) = room.reach().filter(|reach| Some(*reach) < since) {
+            complain(&format!(
+                "room {} keeps only the runs of the last {}, which is less than --since",
+                room.name(),
+                brief(reach)
+            ));
+        }
+    }
+    let has_incidents =
+        |room: &Overview| since.is_some_and(|span| !room.incidents(span).is_empty());
+    rooms.retain(|room| room.needs_attention() || has_incidents(room));
+    Ok(())
+}
+
+fn render(rooms: &[Overview], options: &List) -> String {
+    if options.prometheus {
+        return prometheus::metrics(rooms);
+    }
+    if options.json {
+        let line = |room| {
+            let mut object = json::room(room);
+            if let Some(span) = options.since {
+                object["incidents"] = json::incidents(room, span);
+            }
+            json_line(&object)
+        };
+        return rooms.iter().map(line).collect();
+    }
+    if rooms.is_empty() {
+        return String::new();
+    }
+    let style = Style::of_stdout();
+    let incidents = options
+        .since
+        .map(|span| list::incidents(rooms, span, style));
+    list::table(rooms, style) + &incidents.unwrap_or_default()
 }
 
 pub fn history(options: &History) -> Result<Exit, Fatal> {

@@ -15,7 +15,7 @@ pub struct RoundOptions {
     #[arg(long, value_name = "SCHEDULE", value_parser = values::cadence, allow_hyphen_values = true)]
     once_per: Vec<Cadence>,
     /// How long after a firing its start is still on time [default: 5m, or half the interval]
-    #[arg(long, value_name = "DURATION", requires = "once_per", value_parser = values::late, allow_hyphen_values = true)]
+    #[arg(long, value_name = "DURATION", requires = "once_per", value_parser = values::a_second_or_more, allow_hyphen_values = true)]
     late: Option<Duration>,
     /// Wait for the room, then run even if this round is done
     #[arg(long, requires = "once_per")]

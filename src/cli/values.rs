@@ -71,9 +71,9 @@ pub fn positive_duration(text: &str) -> Result<Duration> {
         .context("it must be above zero; leave the option out for no limit")
 }
 
-pub fn late(text: &str) -> Result<Duration> {
+pub fn a_second_or_more(text: &str) -> Result<Duration> {
     Some(duration(text)?)
-        .filter(|late| late.as_secs() >= 1)
+        .filter(|duration| duration.as_secs() >= 1)
         .context("it must be 1s or more")
 }
 

@@ -10,11 +10,15 @@ use super::time::{WallTime, millis};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 const VERSION: u32 = 1;
 /// How many of the newest runs it keeps.
 pub const KEPT: usize = 50;
+
+/// Counts of runs, by the name of their outcome.
+type Totals = BTreeMap<String, u64>;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 pub struct Ledger {
@@ -26,6 +30,8 @@ pub struct Ledger {
     #[serde(default)]
     pub runs: Vec<Run>,
     pub forgotten: Option<Forgotten>,
+    /// See [`Ledger::totals`].
+    totals: Option<Totals>,
 }
 
 /// The schedule by which a firing counts as missed.
@@ -91,6 +97,12 @@ pub struct Run {
     /// Its candidate had been standing by for another run of the same work.
     #[serde(default, skip_serializing_if = "is_default")]
     pub took_over: bool,
+    /// It failed and left its round open. If no other attempt has begun by then, none will.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retry_by: Option<WallTime>,
+    /// Its TTL, if its room is meant to have a leader at all times.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub daemon_ttl_ms: Option<u64>,
 }
 
 pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -116,6 +128,16 @@ pub enum Outcome {
 }
 
 impl Outcome {
+    pub const ENDS: [Self; 7] = [
+        Self::Succeeded,
+        Self::Failed,
+        Self::TimedOut,
+        Self::Stopped,
+        Self::Lost,
+        Self::Vanished,
+        Self::NotStarted,
+    ];
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Running => "running",
@@ -147,6 +169,8 @@ impl Run {
             by_check: false,
             leftovers_killed: false,
             took_over: false,
+            retry_by: None,
+            daemon_ttl_ms: None,
         }
     }
 
@@ -212,11 +236,49 @@ impl Ledger {
         Ok(ledger)
     }
 
+    /// How many runs have ever reported each end. Counting begins with the runs that are kept.
+    pub fn totals(&self) -> Totals {
+        self.totals.clone().unwrap_or_else(|| {
+            let mut totals = Totals::new();
+            let ended = self
+                .runs
+                .iter()
+                .filter(|run| run.outcome != Outcome::Running);
+            ended.for_each(|run| count(&mut totals, run.outcome));
+            totals
+        })
+    }
+
+    /// The totals once `run` has been written down.
+    fn totals_with(&self, run: &Run) -> Totals {
+        let mut totals = self.totals();
+        let old = self.runs.iter().find(|old| old.is_same_run(run));
+        let has_ended = |run: &Run| run.outcome != Outcome::Running;
+        if has_ended(run) && !old.is_some_and(has_ended) {
+            count(&mut totals, run.outcome);
+        }
+        // The oldest is dropped. If its slot has moved on, it will never report its end.
+        if let [oldest, later @ ..] = &self.runs[..]
+            && old.is_none()
+            && self.runs.len() >= KEPT
+            && !has_ended(oldest)
+            && later.iter().any(|run| run.slot == oldest.slot)
+        {
+            count(&mut totals, Outcome::Vanished);
+        }
+        totals
+    }
+
     /// The number of slots of the newest run, unless `run` is written down already.
     pub fn slots_before(&self, run: &Run) -> Option<u8> {
         let is_new = !self.runs.iter().any(|old| old.is_same_run(run));
         self.runs.last().filter(|_| is_new)?.slots
     }
+}
+
+fn count(totals: &mut Totals, outcome: Outcome) {
+    let total = totals.entry(outcome.name().to_owned()).or_default();
+    *total = total.saturating_add(1);
 }
 
 /// A ledger that is being changed. It keeps the fields that this release does not know.
@@ -245,6 +307,7 @@ impl Draft {
             None => runs.insert(run.place_among(&self.before.runs), json!(run)),
         }
         self.json["runs"] = json!(runs[runs.len().saturating_sub(KEPT)..]);
+        self.json["totals"] = json!(self.before.totals_with(run));
         self.json["forgotten"] = Value::Null;
         // A run without --once-per says nothing of the schedule.
         if run.tick.is_some() {

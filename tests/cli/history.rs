@@ -87,7 +87,10 @@ fn a_lost_lease_and_leftovers_are_noted() {
     let room = Room::local();
     room.job("a", "-q", "sleep 100 &").run().exits(0);
     let leader = room.leader("", "work");
-    execute(&room, "UPDATE lead_exec_leases SET expires_ms = 0");
+    execute(
+        &room,
+        "UPDATE lead_exec_leases SET expires_ms = 0, token = 'another'",
+    );
     leader.end().exits(122);
     assert_eq!(of_runs(&room, "outcome"), ["lost", "succeeded"]);
     assert_eq!(of_runs(&room, "leftovers_killed"), [false, true]);
@@ -272,6 +275,8 @@ fn promtool_accepts_the_metrics_and_the_alert_rules() {
     let room = Room::local();
     room.run(&format!("-r {ODD_NAME} --once-per @yearly -- false"))
         .exits(1);
+    room.run("-r held -- true").exits(0);
+    room.run("pause -r held").exits(0);
     let metrics = room.run("list --prometheus").exits(0).stdout;
     let label = r#"room="夜間\"\\{a}\\u202e""#;
     assert!(

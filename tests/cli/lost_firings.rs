@@ -108,10 +108,8 @@ on_every_store!(a_line_that_was_copied_with_its_room_says_so);
 fn a_line_that_was_copied_with_its_room_says_so(kind: Kind) {
     for (schedule, id) in [(NIGHTLY, ""), ("1d", "--id web:1")] {
         let room = Room::new(kind);
-        let line = |options: &str, script| {
-            let options = format!("--ttl 30 {options}");
-            fire(&room, schedule, "2027-01-10T03:00:00Z", &options, script)
-        };
+        let line =
+            |options: &str, script| fire(&room, schedule, "2027-01-10T03:00:00Z", options, script);
         let backup = room.lead(&mut line(id, "hold go"));
         let invoices = line(&format!("-v {id}"), "echo ran").waiting();
         room.write("go", "");

@@ -143,6 +143,13 @@ impl Recording {
             return self.take_on(turn, Task::StoreReceipt);
         }
         let span = self.own_retry_delay(turn);
+        let latest_retry = turn.now + span + turn.settings.timing.ttl;
+        let latest_retry = turn
+            .round_ends_at()
+            .map_or(latest_retry, |end| end.min(latest_retry));
+        if let Some(run) = turn.ended {
+            run.retry_by = Some(turn.wall + (latest_retry - turn.now));
+        }
         if self.operator.wants_to_quit(turn) {
             return self.exit(turn);
         }

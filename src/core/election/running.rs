@@ -54,12 +54,14 @@ impl Running {
         });
         turn.ask(Request::WatchOwnLease, None);
         let rounds = turn.settings.rounds.as_ref();
+        let is_daemon = turn.settings.rejoin && rounds.is_none();
         let run = Run {
             slot: lease.slot,
             tick: rounds.map(|rounds| rounds.tick),
             forced: rounds.is_some_and(|rounds| rounds.forced),
             slots: Some(turn.settings.slot_count()),
             took_over: policy.has_stood_by,
+            daemon_ttl_ms: is_daemon.then_some(millis(turn.settings.timing.ttl)),
             ..Run::running(&turn.settings.candidate, lease.term, turn.wall)
         };
         turn.act(Action::Began(run.clone().into()));

@@ -1,10 +1,10 @@
 //! The table of `history`.
 
 use super::table::{Style, Table, Tone};
-use super::{ago, outcome_words, remarks};
+use super::words::{ago, outcome_words, remarks, to_the_second};
 use crate::core::ledger::{Outcome, Run};
 use crate::core::overview::Overview;
-use crate::core::time::{WallTime, brief};
+use crate::core::time::brief;
 
 pub fn table(room: &Overview, style: Style) -> String {
     let now = room.contents.at;
@@ -56,10 +56,4 @@ fn tone(run: &Run) -> Tone {
         Outcome::Stopped => Tone::Notable,
         _ => Tone::Plain,
     }
-}
-
-fn to_the_second(time: WallTime) -> String {
-    WallTime(time.0 / 1000 * 1000)
-        .to_string()
-        .replace(".000Z", "Z")
 }

@@ -2,10 +2,11 @@
 
 use crate::core::lease::Leader;
 use crate::core::ledger::Run;
-use crate::core::overview::Overview;
+use crate::core::overview::{Incident, Overview};
 use crate::core::receipts::Receipt;
 use crate::core::time::{WallTime, millis};
 use serde_json::{Value, json};
+use std::time::Duration;
 
 const SCHEMA_VERSION: u32 = 1;
 
@@ -28,11 +29,12 @@ pub fn room(room: &Overview) -> Value {
             "until": time(pause.until),
         })
     });
-    let stored_schedule = contents
-        .ledger
-        .schedule
-        .as_ref()
-        .map(|schedule| &schedule.stored.first);
+    let watched = contents.ledger.schedule.as_ref();
+    let stored_schedule = watched.map(|schedule| &schedule.stored.first);
+    let schedules: Vec<_> = watched
+        .iter()
+        .flat_map(|schedule| schedule.stored.expressions())
+        .collect();
     let mut object = lease(room.leader(), contents.at);
     let fields = [
         ("schema_version", json!(SCHEMA_VERSION)),
@@ -60,14 +62,33 @@ pub fn room(room: &Overview) -> Value {
             "zone",
             json!(stored_schedule.map(|schedule| &schedule.zone)),
         ),
+        ("schedules", json!(schedules)),
+        (
+            "late_ms",
+            json!(watched.and_then(|schedule| schedule.late_ms)),
+        ),
         ("next_firing", json!(time(room.next_firing()))),
         ("missed_firing", json!(time(room.missed))),
+        ("needs_attention", json!(room.needs_attention())),
+        ("failure", json!(room.failure().map(run))),
         ("damage", json!(contents.damage)),
     ];
     for (name, value) in fields {
         object[name] = value;
     }
     object
+}
+
+/// The field that `list --check --since` adds to a room.
+pub fn incidents(room: &Overview, span: Duration) -> Value {
+    let describe = |incident: Incident| {
+        let (kind, failed) = match incident {
+            Incident::Failed(failed) => ("failed", Some(run(failed))),
+            Incident::Missed(_) => ("missed", None),
+        };
+        json!({"kind": kind, "time": incident.time().to_string(), "run": failed})
+    };
+    room.incidents(span).into_iter().map(describe).collect()
 }
 
 fn lease(leader: Option<&Leader>, now: WallTime) -> Value {

@@ -1,11 +1,12 @@
 //! The table of `list`.
 
 use super::table::{Style, Table, Tone};
-use super::{ago, outcome_words, remarks, roughly};
+use super::words::{ago, notes, roughly, to_the_second, what_failed};
 use crate::core::lease::Leader;
 use crate::core::ledger::{Outcome, Run};
-use crate::core::overview::{Overview, RoomState};
+use crate::core::overview::{Incident, Overview, RoomState};
 use crate::core::time::WallTime;
+use std::time::Duration;
 
 const RECENT_RUNS: usize = 10;
 const LEGEND: &str = "\nRecent, oldest first:  . succeeded  F failed  T timed out  N not started\n\
@@ -34,6 +35,31 @@ pub fn table(rooms: &[Overview], style: Style) -> String {
         }
 }
 
+/// What `--since` adds below the table: a line for each round that went wrong.
+pub fn incidents(rooms: &[Overview], span: Duration, style: Style) -> String {
+    let mut table = Table::new(&["ROOM", "ROUND", "AGE", "WHAT WENT WRONG"]);
+    let mut is_empty = true;
+    for room in rooms {
+        for incident in room.incidents(span) {
+            let what = match incident {
+                Incident::Failed(run) => what_failed(run),
+                Incident::Missed(_) => "the firing had no run".to_owned(),
+            };
+            let time = incident.time();
+            let age = ago(time, room.contents.at);
+            table.add(
+                Tone::Bad,
+                &[room.name().to_owned(), to_the_second(time), age, what],
+            );
+            is_empty = false;
+        }
+    }
+    if is_empty {
+        return String::new();
+    }
+    format!("\nIn the last {}:\n{}", roughly(span), table.render(style))
+}
+
 fn add_room(table: &mut Table, room: &Overview) {
     let now = room.contents.at;
     let leaders = &room.contents.leaders;
@@ -59,7 +85,7 @@ fn add_room(table: &mut Table, room: &Overview) {
             run_cell(room.last_success().as_ref(), now),
             next.unwrap_or("-".to_owned()),
             strip(room.runs.iter()),
-            note(room),
+            notes(room).join("; "),
         ],
     );
     for (slot, leader) in leaders.iter().enumerate().filter(|_| leaders.len() > 1) {
@@ -105,28 +131,4 @@ fn strip<'a>(runs: impl Iterator<Item = &'a Run>) -> String {
     };
     let marks: String = runs.map(mark).collect();
     marks[marks.len().saturating_sub(RECENT_RUNS)..].to_owned()
-}
-
-/// Why a room is in its state.
-pub fn note(room: &Overview) -> String {
-    let now = room.contents.at;
-    let mut notes = room.contents.damage.clone();
-    notes.extend(room.pause().map(ToString::to_string));
-    if let Some(firing) = room.missed {
-        let cause = match (room.pause(), room.leader()) {
-            (Some(_), _) => "was skipped",
-            (None, Some(_)) => "had no run, and an earlier run is still at work",
-            (None, None) => "had no run",
-        };
-        notes.push(format!("the firing {} {cause}", ago(firing, now)));
-    }
-    if let Some(run) = room.last_run().filter(|run| run.is_failure()) {
-        let what = match (run.outcome, run.status) {
-            (Outcome::Failed, Some(status)) => format!("exit {status}"),
-            _ => outcome_words(run),
-        };
-        let told = format!("{what} on {}", run.candidate);
-        notes.push([&[told.as_str()], &remarks(run)[..]].concat().join(": "));
-    }
-    notes.join("; ")
 }

@@ -11,11 +11,16 @@ struct Gauge {
     value: fn(&Overview) -> Option<f64>,
 }
 
-const GAUGES: [Gauge; 10] = [
+const GAUGES: [Gauge; 11] = [
     Gauge {
         name: "needs_attention",
         help: "1 if list --check would report the room.",
         value: |room| flag(room.needs_attention()),
+    },
+    Gauge {
+        name: "failing",
+        help: "1 from a failure until a later run has made up for it.",
+        value: |room| flag(room.failure().is_some()),
     },
     Gauge {
         name: "damaged",
@@ -83,7 +88,7 @@ fn last_ended(room: &Overview) -> Option<&Run> {
 
 pub fn metrics(rooms: &[Overview]) -> String {
     let labels: Vec<_> = rooms.iter().map(|room| label(room.name())).collect();
-    let mut text = heading("state", "1 for the state that the room is in.");
+    let mut text = heading("state", "gauge", "1 for the state that the room is in.");
     for (room, label) in rooms.iter().zip(&labels) {
         for state in RoomState::ALL {
             let value = u8::from(state == room.state());
@@ -94,18 +99,30 @@ pub fn metrics(rooms: &[Overview]) -> String {
         }
     }
     for Gauge { name, help, value } in GAUGES {
-        text += &heading(name, help);
+        text += &heading(name, "gauge", help);
         for (room, label) in rooms.iter().zip(&labels) {
             if let Some(value) = value(room) {
                 text += &format!("lead_exec_{name}{{{label}}} {value}\n");
             }
         }
     }
+    text += &heading(
+        "runs_total",
+        "counter",
+        "How many runs have ended, by outcome.",
+    );
+    for (room, label) in rooms.iter().zip(&labels) {
+        // A series that began only with its first run would hide that run from `increase()`.
+        for outcome in Outcome::ENDS {
+            let (name, total) = (outcome.name(), room.total(outcome));
+            text += &format!("lead_exec_runs_total{{{label},outcome=\"{name}\"}} {total}\n");
+        }
+    }
     text
 }
 
-fn heading(name: &str, help: &str) -> String {
-    format!("# HELP lead_exec_{name} {help}\n# TYPE lead_exec_{name} gauge\n")
+fn heading(name: &str, kind: &str, help: &str) -> String {
+    format!("# HELP lead_exec_{name} {help}\n# TYPE lead_exec_{name} {kind}\n")
 }
 
 fn label(room: &str) -> String {

@@ -1,6 +1,6 @@
 //! The text of `status`.
 
-use super::{ago, outcome_words, remarks, roughly};
+use super::words::{self, ago, outcome_words, remarks, roughly};
 use crate::core::lease::Leader;
 use crate::core::ledger::{Outcome, Run};
 use crate::core::overview::Overview;
@@ -67,6 +67,17 @@ pub fn table(room: &Overview) -> String {
             format!("the firing of {firing} ({})", ago(firing, now)),
         ));
     }
+    let troubles = [
+        words::advice_on_lateness(room),
+        words::vacancy(room),
+        words::failure(room),
+    ];
+    rows.extend(
+        troubles
+            .into_iter()
+            .flatten()
+            .map(|trouble| row("attention", trouble)),
+    );
     rows.extend(run_rows(room));
     rows.extend(contents.damage.iter().map(|damage| row("damaged", damage)));
     let line = |(label, value): &Row| format!("{label:<13}{}\n", printable(value));
