@@ -1,4 +1,4 @@
-//! The file that gives a whole host its settings, since a shell, cron and systemd share no variables.
+//! The file that gives a whole host its settings, as a shell, cron and systemd share no variables.
 
 use crate::core::text::excerpt;
 use crate::sys::input;
@@ -98,7 +98,7 @@ impl ConfigFile {
     }
 }
 
-/// A file that is there but cannot be read is an error, as going on without it would split the fleet.
+/// A file that exists but cannot be read is an error, as going on without it would split the fleet.
 fn is_absent(path: &Path) -> bool {
     path.symlink_metadata()
         .is_err_and(|error| error.kind() == ErrorKind::NotFound)

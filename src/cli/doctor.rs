@@ -2,13 +2,14 @@
 
 use super::config_file::{PREFIX, VARIABLES};
 use super::options;
-use super::session::Session;
+use super::output::print;
 use super::settings::{self, Origin, or_parsed, or_variable};
-use super::{block_on, print, run, session, values};
-use crate::core::election::timing::Timing;
+use super::store_client::{self, StoreClient, block_on};
+use super::{run, values};
 use crate::core::exit::{Exit, Fatal};
 use crate::core::text::{excerpt, printable};
 use crate::core::time::brief;
+use crate::core::timing::Timing;
 use crate::run::doctor::{Doctor, Finding};
 use crate::sys::files::open_for_appending;
 use crate::sys::input::{environment_variable, variable};
@@ -20,13 +21,13 @@ use std::path::PathBuf;
 const ANY_ROOM: &str = "lead-exec-doctor";
 
 pub fn run(options: &options::Doctor) -> Result<Exit, Fatal> {
-    let session = Session::open(&options.target.connection)?;
-    let (room, timing) = check(options, &session).map_err(Fatal::usage)?;
-    print(&settings_table(options, &session, timing).map_err(Fatal::usage)?)?;
+    let client = StoreClient::open(&options.target.connection)?;
+    let (room, timing) = check(options, &client).map_err(Fatal::usage)?;
+    print(&settings_table(options, &client, timing).map_err(Fatal::usage)?)?;
 
     let name = room.as_deref().unwrap_or(ANY_ROOM);
     let mut findings = vec![];
-    let of_settings = run::warnings(&session.config, name)
+    let of_settings = run::warnings(&client.config, name)
         .into_iter()
         .map(|report| report.message(name));
     let warnings = of_settings
@@ -36,24 +37,24 @@ pub fn run(options: &options::Doctor) -> Result<Exit, Fatal> {
         warnings.map(|text| Finding::Warning(text.trim_start_matches("warning: ").to_owned())),
     );
     block_on(async {
-        let mut doctor = Doctor::new(session.room(name), timing, findings);
-        let verdict = doctor.run(room.is_some()).await;
-        session::close(&*session.backend).await;
+        let mut doctor = Doctor::new(client.room(name), timing, findings);
+        let result = doctor.run(room.is_some()).await;
+        store_client::close(&*client.backend).await;
         print(&doctor.findings.iter().map(line).collect::<String>())?;
-        verdict.map_err(|refusal| session.config.explain(refusal.into()))?;
+        result.map_err(|refusal| client.config.explain(refusal.into()))?;
         mechanisms::require().map_err(Fatal::internal)?;
         print("\nA job can run here.\n")?;
         Ok(Exit::SUCCESS)
     })
 }
 
-/// What a run would refuse before it asks the store.
-fn check(options: &options::Doctor, session: &Session) -> Result<(Option<String>, Timing)> {
+/// Refuses the settings that a run would refuse before it asks the store.
+fn check(options: &options::Doctor, client: &StoreClient) -> Result<(Option<String>, Timing)> {
     let is_named = or_variable(options.target.room.room.clone(), "LEAD_EXEC_ROOM")?.is_some();
     let room = is_named
         .then(|| settings::room(&options.target.room))
         .transpose()?;
-    let store = session.backend.capabilities();
+    let store = client.backend.capabilities();
     let ttl = or_parsed(options.ttl, "LEAD_EXEC_TTL", values::duration)?;
     let timing = Timing::new(ttl.unwrap_or(store.default_ttl), None)?;
     store.require_ttl(timing.ttl)?;
@@ -70,8 +71,12 @@ fn check(options: &options::Doctor, session: &Session) -> Result<(Option<String>
     Ok((room, timing))
 }
 
-fn settings_table(options: &options::Doctor, session: &Session, timing: Timing) -> Result<String> {
-    let config = &session.config;
+fn settings_table(
+    options: &options::Doctor,
+    client: &StoreClient,
+    timing: Timing,
+) -> Result<String> {
+    let config = &client.config;
     let connection = &options.target.connection;
     let file = config
         .file

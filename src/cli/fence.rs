@@ -62,7 +62,7 @@ enum Admission {
     Stale(Term),
 }
 
-/// An empty file is corrupt too: ours never appear without their contents.
+/// Reads a fence file. An empty one is corrupt too, as we never create one without its contents.
 pub fn read_term(file: impl Read) -> Result<Term> {
     input::read(file, 128)
         .and_then(|text| values::term(&text))
@@ -110,12 +110,12 @@ fn admit(path: &Path, term: Term) -> Result<Admission> {
             Ordering::Greater => break draft()?.replace(path)?,
         }
     };
-    // Also for an equal term, whose first writer may have died just before this step.
+    // The folder is synced for an equal term too, whose first writer may have died just here.
     File::open(files::folder_of(path))?.sync_all()?;
     Ok(Admission::Granted(lock))
 }
 
-/// Becomes the command, which so gets its signals as without us, and inherits the lock.
+/// Replaces our process with the command, so that it gets its signals directly and keeps the lock.
 fn exec_holding(lock: &File, program: Program, term: Term) -> Fatal {
     match fork::keep_locked_until_we_end(lock) {
         Ok(()) => {

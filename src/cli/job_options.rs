@@ -39,7 +39,7 @@ impl JobOptions {
         Ok(())
     }
 
-    /// `grace` is the checked one, with its default filled in.
+    /// The warden's plan for `program`. `grace` is `--grace` once checked, or its default.
     pub fn plan(self, program: Program, grace: Duration) -> Plan {
         let limits = Limits {
             grace,

@@ -4,27 +4,26 @@ pub mod config_file;
 mod doctor;
 pub mod fence;
 mod job_options;
+mod leader_options;
 pub mod options;
+mod output;
 mod rooms;
 mod round_options;
 mod run;
-mod session;
 mod settings;
 mod status;
 mod steer;
-mod steering_options;
+mod store_client;
 mod usage;
 pub mod values;
 
 use crate::core::exit::{Exit, Fatal};
-use crate::core::signal::Signal;
-use crate::core::text::printable;
 use crate::net::within;
 use crate::report::state_file;
 use crate::sys::signals;
 use options::{Check, Command, Connection};
-use session::{Session, TIMEOUT};
-use std::io::Write;
+use output::{complain, print};
+use store_client::{StoreClient, TIMEOUT};
 use usage::Parsed;
 
 /// Runs the command line, and ends the process.
@@ -57,41 +56,10 @@ fn dispatch() -> Result<Exit, Fatal> {
     }
 }
 
-fn complain(message: &str) {
-    let _ = std::io::stderr().write_all(format!("lead-exec: {}\n", printable(message)).as_bytes());
-}
-
-fn print(text: &str) -> Result<(), Fatal> {
-    let mut stdout = std::io::stdout();
-    match stdout
-        .write_all(text.as_bytes())
-        .and_then(|()| stdout.flush())
-    {
-        // As any filter does when its reader has had enough.
-        Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => {
-            signals::exit(Exit::Signal(Signal::PIPE))
-        }
-        written => {
-            written.map_err(|error| Fatal::internal(format!("cannot write the output: {error}")))
-        }
-    }
-}
-
-fn block_on(command: impl Future<Output = Result<Exit, Fatal>>) -> Result<Exit, Fatal> {
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()
-        .map_err(Fatal::internal)?;
-    let result = runtime.block_on(command);
-    // A name look-up that hangs must not hold up the exit.
-    runtime.shutdown_background();
-    result
-}
-
 fn new_room(options: &Connection) -> Result<Exit, Fatal> {
-    let session = Session::open(options)?;
-    session.run(async {
-        let name = within(TIMEOUT, session.backend.new_room()).await?;
+    let client = StoreClient::open(options)?;
+    client.run(async {
+        let name = within(TIMEOUT, client.backend.new_room()).await?;
         print(&format!("{name}\n"))?;
         Ok(Exit::SUCCESS)
     })

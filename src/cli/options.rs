@@ -1,9 +1,10 @@
 //! The command line. Its names are a public contract.
 
 use super::job_options::JobOptions;
+use super::leader_options::LeaderOptions;
 use super::round_options::RoundOptions;
-use super::steering_options::SteeringOptions;
-use super::{steer, values};
+use super::values;
+use crate::core::controls::MOST_SLOTS;
 use crate::core::lease::Term;
 use crate::core::settings::Format;
 use clap::{Args, Parser, Subcommand, ValueHint};
@@ -47,7 +48,7 @@ pub struct Cli {
     pub run: Run,
 }
 
-// Deferred, so that a plain run does not build the options of every subcommand.
+// The subcommands are deferred, so that a plain run does not build all their options.
 #[derive(Subcommand)]
 #[command(defer = true)]
 pub enum Command {
@@ -60,11 +61,11 @@ pub enum Command {
     /// Take a room off the list until it runs again, or clear its damaged history
     Forget(OneRoom),
     /// Stop a room's job, and start none until 'resume'
-    Pause(steer::Pause),
+    Pause(Pause),
     /// End a pause
     Resume(OneRoom),
     /// Have a room's leader hand over to another candidate
-    StepDown(steer::StepDown),
+    StepDown(StepDown),
     /// Show the settings, try the store, and name what would weaken the promise
     Doctor(Doctor),
     /// Print a fresh, unguessable room name
@@ -140,7 +141,7 @@ pub struct Run {
     pub rounds: RoundOptions,
 
     #[command(flatten)]
-    pub steering: SteeringOptions,
+    pub leader: LeaderOptions,
 
     #[command(flatten)]
     pub job: JobOptions,
@@ -228,6 +229,39 @@ pub struct History {
     /// Print one JSON object for each run
     #[arg(long)]
     pub json: bool,
+    #[command(flatten)]
+    pub target: OneRoom,
+}
+
+#[derive(Args)]
+pub struct Pause {
+    /// End the pause by itself after this long, by the store's clock
+    #[arg(long = "for", value_name = "DURATION", value_parser = values::positive_duration, allow_hyphen_values = true)]
+    pub span: Option<Duration>,
+    /// Tell others why
+    #[arg(long, value_name = "TEXT", value_parser = values::reason)]
+    pub reason: Option<String>,
+    /// Let a running job end by itself
+    #[arg(long)]
+    pub drain: bool,
+    /// Exit 75 if a job still runs after this long [default: two TTLs; with --drain, no limit]
+    #[arg(short, long, value_name = "DURATION", value_parser = values::duration, allow_hyphen_values = true)]
+    pub wait: Option<Duration>,
+    #[command(flatten)]
+    pub target: OneRoom,
+}
+
+#[derive(Args)]
+pub struct StepDown {
+    /// Hand over to this candidate: an id, or the host in a default id
+    #[arg(long, value_name = "ID", value_parser = |text: &str| values::name("--to", text))]
+    pub to: Option<String>,
+    /// Which of the room's --slots
+    #[arg(long, value_name = "N", default_value = "0", value_parser = values::count::<0, { MOST_SLOTS - 1 }>, allow_negative_numbers = true)]
+    pub slot: u8,
+    /// Exit 75 if the leader has not gone after this long [default: two TTLs]
+    #[arg(short, long, value_name = "DURATION", value_parser = values::duration, allow_hyphen_values = true)]
+    pub wait: Option<Duration>,
     #[command(flatten)]
     pub target: OneRoom,
 }

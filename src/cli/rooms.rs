@@ -1,8 +1,9 @@
 //! `lead-exec list`, `history` and `forget`.
 
 use super::options::{History, List, OneRoom};
-use super::session::{Session, TIMEOUT};
-use super::{complain, print, settings};
+use super::output::{complain, print};
+use super::settings;
+use super::store_client::{StoreClient, TIMEOUT};
 use crate::core::exit::{Exit, Fatal};
 use crate::core::failure::Failure;
 use crate::core::ledger::{Draft, Ledger};
@@ -17,10 +18,10 @@ use crate::sys::input;
 use std::time::Duration;
 
 pub fn list(options: &List) -> Result<Exit, Fatal> {
-    let session = Session::open_for("list", &options.connection)?;
-    session.run(async {
-        // A page can be megabytes long.
-        let mut rooms = overview::list(&*session.backend, TIMEOUT * 4).await?;
+    let client = StoreClient::open_for("list", &options.connection)?;
+    client.run(async {
+        // A page of the listing can be megabytes long.
+        let mut rooms = overview::list(&*client.backend, TIMEOUT * 4).await?;
         let is_empty = rooms.is_empty();
         if options.check {
             keep_troubled(&mut rooms, options.since)?;
@@ -29,7 +30,7 @@ pub fn list(options: &List) -> Result<Exit, Fatal> {
         if is_empty && (options.check || !(options.json || options.prometheus)) {
             complain(&format!(
                 "{} has no rooms; check the endpoint",
-                session.config.label
+                client.config.label
             ));
         }
         let has_trouble = options.check && (is_empty || !rooms.is_empty());
@@ -82,9 +83,9 @@ fn render(rooms: &[Overview], options: &List) -> String {
 }
 
 pub fn history(options: &History) -> Result<Exit, Fatal> {
-    let session = Session::open_for("history", &options.target.connection)?;
-    let room = session.room(&settings::room(&options.target.room).map_err(Fatal::usage)?);
-    session.run(async {
+    let client = StoreClient::open_for("history", &options.target.connection)?;
+    let room = client.room(&settings::room(&options.target.room).map_err(Fatal::usage)?);
+    client.run(async {
         let overview = room.overview(TIMEOUT).await?;
         if options.json {
             let newest_first = overview.runs.iter().rev();
@@ -102,7 +103,7 @@ pub fn history(options: &History) -> Result<Exit, Fatal> {
         if overview.is_unused() {
             complain(&format!(
                 "room {} has never been used on {}; check its name",
-                room.name, session.config.label
+                room.name, client.config.label
             ));
         }
         Ok(Exit::SUCCESS)
@@ -110,10 +111,10 @@ pub fn history(options: &History) -> Result<Exit, Fatal> {
 }
 
 pub fn forget(options: &OneRoom) -> Result<Exit, Fatal> {
-    let session = Session::open_for("forget", &options.connection)?;
-    let room = session.room(&settings::room(&options.room).map_err(Fatal::usage)?);
-    let subject = format!("room {} on {}", room.name, session.config.label);
-    session.run(async {
+    let client = StoreClient::open_for("forget", &options.connection)?;
+    let room = client.room(&settings::room(&options.room).map_err(Fatal::usage)?);
+    let subject = format!("room {} on {}", room.name, client.config.label);
+    client.run(async {
         let overview = room.overview(TIMEOUT).await?;
         let obstacle = match (overview.leader(), overview.pause()) {
             (_, Some(pause)) => Some(format!("it is {pause}; resume it first")),
@@ -145,7 +146,7 @@ pub fn forget(options: &OneRoom) -> Result<Exit, Fatal> {
     })
 }
 
-/// Clears a damaged ledger in any case, and says whether it was.
+/// Marks the ledger as forgotten, if asked to. Clears it if it is damaged, and says whether it was.
 async fn mark(room: &Room, overview: &Overview, as_forgotten: bool) -> Result<bool, Failure> {
     let last_receipt = overview.last_receipt().map(|receipt| receipt.term);
     room.edit(Part::Ledger, async |found| {

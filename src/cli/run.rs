@@ -2,13 +2,14 @@
 
 use super::options::Run;
 use super::settings::{self, StoreConfig, or_parsed, or_variable};
-use super::{block_on, session, values};
-use crate::core::election::timing::Timing;
+use super::store_client::{self, block_on};
+use super::values;
 use crate::core::exit::{Exit, Fatal};
 use crate::core::lease::Capabilities;
 use crate::core::report::{Report, Verbosity};
 use crate::core::settings::{Output, Settings, Unchecked};
 use crate::core::time::WallTime;
+use crate::core::timing::Timing;
 use crate::job::Job;
 use crate::job::program::Program;
 use crate::report::Reporter;
@@ -19,7 +20,7 @@ use anyhow::{Context, Result};
 use std::ffi::OsString;
 use std::time::Duration;
 
-/// As long as `--no-wait` tries a store.
+/// With `--no-wait`, a pipe gets as long to deliver a setting as the store gets to answer.
 const NO_WAIT_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub fn run(options: Run) -> Result<Exit, Fatal> {
@@ -45,7 +46,7 @@ pub fn run(options: Run) -> Result<Exit, Fatal> {
         let exit = Driver::new(&settings, born, &room, &mut job, &mut reporter)
             .run()
             .await;
-        session::close(&*room.backend).await;
+        store_client::close(&*room.backend).await;
         reporter.close();
         job.close();
         Ok(exit)
@@ -74,9 +75,9 @@ fn check(
         busy_code: options.busy_code,
         rejoin: options.rejoin,
         rounds: options.rounds.rounds(tick, host)?,
-        slots: options.steering.slots,
-        campaign_delay: options.steering.campaign_delay.unwrap_or_default(),
-        checks: options.steering.checks()?,
+        slots: options.leader.slots,
+        campaign_delay: options.leader.campaign_delay.unwrap_or_default(),
+        checks: options.leader.checks()?,
         on_finish: options.on_finish.clone(),
         output: output(options)?,
     };

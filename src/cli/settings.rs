@@ -2,7 +2,8 @@
 
 use super::config_file::{CONFIG_FILE, ConfigFile};
 use super::options::{Connection, Room};
-use super::{complain, values};
+use super::output::complain;
+use super::values;
 use crate::core::exit::{Exit, Fatal};
 use crate::core::report::{PASSWORD_WITHHELD, Report};
 use crate::core::text::{excerpt, tidy};
@@ -35,7 +36,7 @@ pub fn or_variable<T: From<String>>(option: Option<T>, name: &str) -> Result<Opt
     }
 }
 
-/// As [`or_variable`], for a value that must be parsed.
+/// The option's value, else that of the variable `name`, which `parse` reads.
 pub fn or_parsed<T>(
     option: Option<T>,
     name: &str,
@@ -166,7 +167,8 @@ fn refuse_unnamed_store(file: Option<&ConfigFile>) -> Fatal {
     ))
 }
 
-/// `kubernetes://` alone would hide which cluster a kubeconfig has chosen.
+/// The endpoint as messages show it. `kubernetes://` alone would hide which cluster a kubeconfig
+/// has chosen.
 fn label(endpoint: &Endpoint, text: &str) -> String {
     match endpoint {
         Endpoint::Kubernetes(address) if let Some(context) = &address.context => {

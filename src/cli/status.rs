@@ -1,8 +1,9 @@
 //! `lead-exec status`: reads a room, and never campaigns.
 
 use super::options::Status;
-use super::session::{Session, TIMEOUT};
-use super::{complain, print, settings};
+use super::output::{complain, print};
+use super::settings;
+use super::store_client::{StoreClient, TIMEOUT};
 use crate::core::exit::{Exit, Fatal};
 use crate::core::overview::Overview;
 use crate::core::report::Report;
@@ -12,17 +13,17 @@ use crate::report::views::{json, status};
 use crate::store::Room;
 use std::time::Duration;
 
-/// How often `--watch` looks at least, for what brings no notification.
+/// `--watch` looks at least this often, as some changes bring no notification.
 const SLOWEST_POLL: Duration = Duration::from_secs(15);
 const AFTER_FAILURE: Duration = Duration::from_secs(1);
 
 pub fn run(options: Status) -> Result<Exit, Fatal> {
-    let session = match options.max_age {
-        Some(_) => Session::open_for("--max-age", &options.connection)?,
-        None => Session::open(&options.connection)?,
+    let client = match options.max_age {
+        Some(_) => StoreClient::open_for("--max-age", &options.connection)?,
+        None => StoreClient::open(&options.connection)?,
     };
-    let room = session.room(&settings::room(&options.room).map_err(Fatal::usage)?);
-    session.run(async {
+    let room = client.room(&settings::room(&options.room).map_err(Fatal::usage)?);
+    client.run(async {
         let overview = room.overview(TIMEOUT).await?;
         if options.watch {
             return follow(&room, overview, options.json).await;
@@ -66,20 +67,20 @@ fn judge_age(room: &Overview, max_age: Duration) -> Result<Exit, Fatal> {
     ))
 }
 
-/// Outlasts outages, with one line for each.
+/// Prints each change of the room, for `--watch`. It outlasts outages, with one line for each.
 async fn follow(room: &Room, mut overview: Overview, as_json: bool) -> Result<Exit, Fatal> {
     let mut shown = None;
     let mut is_failing = false;
     loop {
-        let gist = status::gist(&overview);
-        if shown.as_ref() != Some(&gist) {
-            let line = printable(&format!("{} {gist}", overview.contents.at)) + "\n";
+        let summary = status::summary(&overview);
+        if shown.as_ref() != Some(&summary) {
+            let line = printable(&format!("{} {summary}", overview.contents.at)) + "\n";
             print(&if as_json {
                 json_line(&json::room(&overview))
             } else {
                 line
             })?;
-            shown = Some(gist);
+            shown = Some(summary);
         }
         await_change(room, &overview).await;
         let next = room.overview(TIMEOUT).await;
@@ -102,7 +103,7 @@ async fn await_change(room: &Room, overview: &Overview) {
     let look_in = match &overview.contents.leaders[..] {
         [Some(leader)] => leader.retry_after.max(Duration::from_millis(50)),
         [None] => SLOWEST_POLL,
-        // Only slot 0 is watched.
+        // Only slot 0 is watched, so the other slots need a faster poll.
         _ => (capabilities.poll_interval * 8).min(SLOWEST_POLL),
     };
     let has_failed = tokio::select! {

@@ -1,49 +1,14 @@
 //! `lead-exec pause`, `resume` and `step-down`.
 
-use super::options::OneRoom;
-use super::session::Session;
-use super::{print, settings, values};
-use crate::core::controls::MOST_SLOTS;
+use super::options::{OneRoom, Pause, StepDown};
+use super::output::print;
+use super::settings;
+use super::store_client::StoreClient;
 use crate::core::exit::{Exit, Fatal};
 use crate::core::text::printable;
-use crate::run::steering::{self, PauseRequest, StepDownRequest, Told};
+use crate::run::steering::{self, PauseRequest, StepDownRequest, Summary};
 use crate::store::Room;
 use crate::sys::input;
-use clap::Args;
-use std::time::Duration;
-
-#[derive(Args)]
-pub struct Pause {
-    /// End the pause by itself after this long, by the store's clock
-    #[arg(long = "for", value_name = "DURATION", value_parser = values::positive_duration, allow_hyphen_values = true)]
-    span: Option<Duration>,
-    /// Tell others why
-    #[arg(long, value_name = "TEXT", value_parser = values::reason)]
-    reason: Option<String>,
-    /// Let a running job end by itself
-    #[arg(long)]
-    drain: bool,
-    /// Exit 75 if a job still runs after this long [default: two TTLs; with --drain, no limit]
-    #[arg(short, long, value_name = "DURATION", value_parser = values::duration, allow_hyphen_values = true)]
-    wait: Option<Duration>,
-    #[command(flatten)]
-    target: OneRoom,
-}
-
-#[derive(Args)]
-pub struct StepDown {
-    /// Hand over to this candidate: an id, or the host in a default id
-    #[arg(long, value_name = "ID", value_parser = |text: &str| values::name("--to", text))]
-    to: Option<String>,
-    /// Which of the room's --slots
-    #[arg(long, value_name = "N", default_value = "0", value_parser = values::count::<0, { MOST_SLOTS - 1 }>, allow_negative_numbers = true)]
-    slot: u8,
-    /// Exit 75 if the leader has not gone after this long [default: two TTLs]
-    #[arg(short, long, value_name = "DURATION", value_parser = values::duration, allow_hyphen_values = true)]
-    wait: Option<Duration>,
-    #[command(flatten)]
-    target: OneRoom,
-}
 
 pub fn pause(options: Pause) -> Result<Exit, Fatal> {
     let request = PauseRequest {
@@ -78,19 +43,19 @@ fn steer(
     name: &str,
     target: &OneRoom,
     slot: u8,
-    command: impl AsyncFn(&Room) -> Told,
+    command: impl AsyncFn(&Room) -> Summary,
 ) -> Result<Exit, Fatal> {
-    let session = Session::open_for(name, &target.connection)?;
-    let room = session.room(&settings::room(&target.room).map_err(Fatal::usage)?);
+    let client = StoreClient::open_for(name, &target.connection)?;
+    let room = client.room(&settings::room(&target.room).map_err(Fatal::usage)?);
     let slot = if slot > 0 {
         format!("slot {slot} of ")
     } else {
         String::new()
     };
-    let subject = format!("{slot}room {} on {}", room.name, session.config.label);
-    session.run(async {
+    let subject = format!("{slot}room {} on {}", room.name, client.config.label);
+    client.run(async {
         match command(&room).await {
-            Ok(told) => print(&(printable(&format!("{subject}: {told}")) + "\n"))?,
+            Ok(summary) => print(&(printable(&format!("{subject}: {summary}")) + "\n"))?,
             Err(fatal) => {
                 return Err(Fatal::new(
                     fatal.exit,
@@ -102,7 +67,7 @@ fn steer(
     })
 }
 
-/// `USER@HOST`, with the person behind `sudo`.
+/// Who gives the command, as `USER@HOST`. Under `sudo` that is the person who called it.
 fn operator() -> String {
     let behind_sudo = input::variable("SUDO_USER").ok().flatten();
     match behind_sudo.or_else(input::user_name) {

@@ -65,7 +65,7 @@ pub fn parse(mut words: Vec<OsString>) -> Result<Parsed, String> {
     }
 }
 
-/// A room's name may begin with `-`. So `--room $UNSET --rejoin` would lead a room called `--rejoin`.
+/// A room's name may begin with `-`, so `--room $UNSET --rejoin` would lead the room `--rejoin`.
 fn require_room_value(words: &[OsString]) -> Result<(), String> {
     let words: Vec<_> = words.iter().map(|word| word.to_string_lossy()).collect();
     let ours = words.windows(2).take_while(|pair| pair[0] != "--");
@@ -98,7 +98,7 @@ fn is_option(word: &str) -> bool {
         let name = long.split('=').next();
         return options.iter().any(|option| option.get_long() == name);
     }
-    // Such as `-nq` or `-w30`, but not a random name that happens to begin like one.
+    // `-nq` and `-w30` are options, but a random name that happens to begin like one is not.
     let letters = word[1..].trim_end_matches(|c: char| c.is_ascii_digit());
     !letters.is_empty()
         && letters.chars().all(|letter| {
@@ -156,7 +156,7 @@ fn explain_word(word: &str, is_first: bool) -> String {
     }
 }
 
-/// Whether they differ in at most two letters that stand together, as in a swap or a slip.
+/// Whether the two words differ in at most two letters that stand together, as in a swap or a slip.
 fn is_typo_of(word: &str, name: &str) -> bool {
     let same = |(one, other): &(u8, u8)| one == other;
     let prefix = word.bytes().zip(name.bytes()).take_while(same).count();

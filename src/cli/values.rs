@@ -164,7 +164,7 @@ pub fn stop_signal(text: &str) -> Result<Signal> {
     Ok(signal)
 }
 
-/// A room or a candidate's id. Stray spaces around it must not make a second room.
+/// Reads a room's name or a candidate's id. Stray spaces around it must not make a second room.
 pub fn name(option: &str, text: &str) -> Result<String> {
     let name = tidy(text);
     ensure!(
@@ -188,12 +188,12 @@ pub fn log_format(text: &str) -> Result<Format> {
     }
 }
 
-/// As [`log_format`], with the choices for `--help` and the completions.
+/// The parser for `--log-format`, which also tells `--help` and the completions its choices.
 pub fn log_formats() -> impl TypedValueParser<Value = Format> {
     PossibleValuesParser::new(["text", "json"]).try_map(|name| log_format(&name))
 }
 
-/// A command for `sh -c`. An empty one is most likely a variable that is not set.
+/// The parser for a shell command. An empty one is most likely a variable that is not set.
 pub fn scripts() -> impl TypedValueParser<Value = OsString> {
     OsStringValueParser::new().try_map(|script| {
         ensure!(
@@ -212,7 +212,7 @@ pub fn count<const LEAST: u8, const MOST: u8>(text: &str) -> Result<u8> {
     number.with_context(|| format!("write a number from {LEAST} to {MOST}"))
 }
 
-/// Free text, which is stored as it is and escaped when it is shown.
+/// Reads a pause's reason, which is stored as it is and escaped when it is shown.
 pub fn reason(text: &str) -> Result<String> {
     let reason = tidy(text);
     ensure!(

@@ -14,24 +14,24 @@ use std::time::Duration;
 const VERSION: u32 = 1;
 pub const MOST_SLOTS: u8 = 64;
 
-/// What a later release has stored, and we must write back.
+/// The fields that a later release has stored, and that we must write back.
 pub type Unknown = Map<String, Value>;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Controls {
     version: u32,
-    /// As the user gave it, for a room that has no ledger yet.
+    /// The room's name as the user gave it, for a room that has no ledger yet.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub room: Option<String>,
-    /// The store's clock when they were read.
+    /// The store's clock when the controls were read.
     #[serde(skip)]
     pub now: WallTime,
     #[serde(skip_serializing_if = "Option::is_none")]
     pause: Option<Pause>,
-    /// At most one for each slot.
+    /// The requests to step down, at most one for each slot.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     step_downs: Vec<StepDown>,
-    /// No job has run in a slot beyond these. It never falls, since `pause` relies on that.
+    /// No job has run in a slot beyond this many. The number never falls, as `pause` relies on it.
     #[serde(default)]
     slots: u8,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -40,7 +40,7 @@ pub struct Controls {
     unknown: Unknown,
 }
 
-/// Its times are the store's.
+/// An operator's pause. Its times are by the store's clock.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Pause {
     pub by: String,
@@ -50,8 +50,8 @@ pub struct Pause {
     /// A job that is running may go on to its end.
     #[serde(default)]
     pub drain: bool,
-    /// How often it was given again. So each `pause` is a write, and a `resume` that is still on
-    /// its way cannot land after it.
+    /// How often `pause` was repeated. The count makes each `pause` a write, so that a `resume`
+    /// that is still on its way cannot land after it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub repeats: u32,
     #[serde(flatten)]
@@ -65,7 +65,8 @@ pub struct StepDown {
     pub term: Term,
     pub by: String,
     pub to: Option<String>,
-    /// By the store's clock. After it anyone may succeed, even if the command was interrupted.
+    /// When the request runs out, by the store's clock. Anyone may then succeed, even if the
+    /// command was interrupted.
     pub until: WallTime,
     #[serde(flatten)]
     pub unknown: Unknown,
@@ -158,7 +159,7 @@ impl Controls {
         self.slots.clamp(1, MOST_SLOTS)
     }
 
-    /// `None` once its time is up.
+    /// The pause that is in force, if any.
     pub fn pause(&self) -> Option<&Pause> {
         let pause = self.pause.as_ref()?;
         pause

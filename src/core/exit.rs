@@ -15,7 +15,7 @@ impl Exit {
     pub const NO: Self = Self::Code(1);
     pub const USAGE: Self = Self::Code(64);
     pub const UNAVAILABLE: Self = Self::Code(69);
-    /// From a command that steers: the room is not as it was asked to be.
+    /// A steering command could not get the room into the state that was asked for.
     pub const BUSY: Self = Self::Code(75);
     pub const DENIED: Self = Self::Code(77);
     pub const LOST: Self = Self::Code(122);

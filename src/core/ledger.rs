@@ -1,6 +1,6 @@
 //! A room's ledger: its name, its schedule and its newest runs. A stored format.
 //!
-//! It is only for people. Nothing that decides whether a job runs may depend on it.
+//! The ledger is only for people. Nothing that decides whether a job runs may depend on it.
 
 use super::lease::Term;
 use super::receipts::Receipt;
@@ -23,10 +23,10 @@ type Totals = BTreeMap<String, u64>;
 #[derive(Clone, Debug, Default, Deserialize)]
 pub struct Ledger {
     version: u32,
-    /// As the user gave it, which the store's name for it may not tell.
+    /// The room's name as the user gave it. The store may know the room only by a hash.
     pub room: Option<String>,
     pub schedule: Option<WatchedSchedule>,
-    /// Oldest first.
+    /// The newest runs, oldest first.
     #[serde(default)]
     pub runs: Vec<Run>,
     pub forgotten: Option<Forgotten>,
@@ -63,7 +63,8 @@ impl WatchedSchedule {
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Forgotten {
-    /// An older release writes no ledger, so its next run shows only as a later receipt.
+    /// The newest receipt at that time. A run whose host cannot write the ledger shows only as a
+    /// later receipt.
     pub last_receipt: Option<Term>,
 }
 
@@ -73,7 +74,7 @@ pub struct Run {
     pub term: Term,
     #[serde(default, skip_serializing_if = "is_default")]
     pub slot: u8,
-    /// How many slots its candidate had, if that is known.
+    /// How many slots the run's candidate had, if that is known.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub slots: Option<u8>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -89,18 +90,18 @@ pub struct Run {
     pub cause: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub forced: bool,
-    /// It was a check that stopped it, and no operator.
+    /// A check stopped the run, and no operator.
     #[serde(default, skip_serializing_if = "is_default")]
     pub by_check: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub leftovers_killed: bool,
-    /// Its candidate had been standing by for another run of the same work.
+    /// The run's candidate had been standing by for another run of the same work.
     #[serde(default, skip_serializing_if = "is_default")]
     pub took_over: bool,
-    /// It failed and left its round open. If no other attempt has begun by then, none will.
+    /// The run failed and left its round open. If no other attempt has begun by then, none will.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retry_by: Option<WallTime>,
-    /// Its TTL, if its room is meant to have a leader at all times.
+    /// The run's TTL, if its room is meant to have a leader at all times.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub daemon_ttl_ms: Option<u64>,
 }
@@ -115,14 +116,14 @@ pub enum Outcome {
     Running,
     Succeeded,
     TimedOut,
-    /// By an operator or a check.
+    /// An operator or a check stopped the run.
     Stopped,
-    /// It was stopped for want of a lease.
+    /// The run was stopped for want of a lease.
     Lost,
-    /// It never reported an end. Readers conclude this; nobody stores it.
+    /// The run never reported an end. Readers conclude this; nobody stores it.
     Vanished,
     NotStarted,
-    /// Also whatever a later release may add.
+    /// The job failed. An outcome that a later release adds is read as this too.
     #[serde(other)]
     Failed,
 }
@@ -200,7 +201,7 @@ impl Run {
         self.duration_ms.map(Duration::from_millis)
     }
 
-    /// It has ended without success, and no operator stopped it.
+    /// Whether the run has ended without success, and no operator stopped it.
     pub fn is_failure(&self) -> bool {
         match self.outcome {
             Outcome::Running | Outcome::Succeeded => false,
@@ -213,7 +214,7 @@ impl Run {
         }
     }
 
-    /// Where it belongs among `runs`. A short run may be written down after its successor.
+    /// The run's index among `runs`. A short run may be written down after its successor.
     pub fn place_among(&self, runs: &[Self]) -> usize {
         let is_later = |other: &Self| other.slot == self.slot && other.term > self.term;
         runs.iter().position(is_later).unwrap_or(runs.len())

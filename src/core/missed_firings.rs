@@ -8,10 +8,11 @@ use std::time::Duration;
 /// Of this many of the newest rounds, two that began late make a habit.
 const RECENT_ROUNDS: usize = 5;
 
+/// A room's schedule beside the runs that it has had.
 pub struct Timetable<'a> {
     pub schedule: &'a Schedule,
     pub watched: &'a WatchedSchedule,
-    /// Oldest first.
+    /// The room's runs, oldest first.
     pub runs: &'a [Run],
     pub now: WallTime,
 }

@@ -28,4 +28,5 @@ pub mod signal;
 pub mod skip;
 pub mod text;
 pub mod time;
+pub mod timing;
 pub mod warden;

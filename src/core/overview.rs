@@ -66,11 +66,11 @@ pub struct Contents {
 
 pub struct Overview {
     pub contents: Contents,
-    /// Oldest first.
+    /// The room's newest runs, oldest first.
     pub runs: Vec<Run>,
     /// `runs`, and one more for each leader that is not written down yet.
     runs_and_leaders: Vec<Run>,
-    /// Oldest first.
+    /// The runs that count as failures, oldest first.
     failed_runs: Vec<FailedRun>,
     /// The newest firing that should have had a run by now, if it has none.
     pub missed: Option<WallTime>,
@@ -136,7 +136,7 @@ impl Overview {
             .rfind(|receipt| receipt.status == 0)
     }
 
-    /// The newest success, with or without `--once-per`. The receipts keep one that the ledger has dropped.
+    /// The newest success of any run. The receipts keep one that the ledger has dropped.
     pub fn last_success(&self) -> Option<Run> {
         let known = self
             .runs
@@ -157,7 +157,7 @@ impl Overview {
         open.map(|failed| &failed.run)
     }
 
-    /// The newest run has failed, and its round can still get another attempt.
+    /// Whether the newest run has failed, and its round can still get another attempt.
     pub fn awaits_retry(&self) -> bool {
         let retry_by = self.last_run().and_then(|run| run.retry_by);
         retry_by.is_some_and(|by| self.contents.at < by) && self.leader().is_none()
@@ -242,7 +242,7 @@ impl Overview {
         counted.unwrap_or(0).saturating_add(uncounted as u64)
     }
 
-    /// Nothing shows that a job has ever run here, so the name is likely a typing error.
+    /// Whether no job is known to have run here, so that the name is likely a typing error.
     pub fn is_unused(&self) -> bool {
         let is_blank = self.runs.is_empty() && self.contents.damage.is_empty();
         self.contents.keeps_runs && is_blank && self.leader().is_none()

@@ -14,9 +14,9 @@ pub enum Reason {
     HandOver {
         to: String,
     },
-    /// `--health-cmd` keeps failing, like this.
+    /// `--health-cmd` keeps failing. The text says how.
     Unhealthy(String),
-    /// `--only-if` fails, like this.
+    /// `--only-if` fails. The text says how.
     Unfit(String),
     CampaignDelay,
     /// Our run of this round failed, and another host should get the next try.
@@ -27,11 +27,11 @@ pub enum Reason {
     /// Another host's run of this round has failed, and `--retry-delay` has not passed.
     RetryDelay,
     /// `--on-stop` failed, so work of our last job may go on.
-    Unreached,
+    OnStopFailed,
 }
 
 impl Reason {
-    /// For JSON.
+    /// The `reason` in JSON.
     pub fn name(&self) -> &'static str {
         match self {
             Self::Paused(_) => "paused",
@@ -41,7 +41,7 @@ impl Reason {
             Self::Unfit(_) => "unfit",
             Self::CampaignDelay => "campaign_delay",
             Self::Retry { .. } | Self::RetryDelay => "retry",
-            Self::Unreached => "on_stop_failed",
+            Self::OnStopFailed => "on_stop_failed",
         }
     }
 }
@@ -61,7 +61,7 @@ impl fmt::Display for Reason {
             Self::RetryDelay => {
                 out.write_str("an attempt has failed, and --retry-delay has not passed")
             }
-            Self::Unreached => out.write_str("work of the last job may go on"),
+            Self::OnStopFailed => out.write_str("work of the last job may go on"),
         }
     }
 }

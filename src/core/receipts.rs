@@ -43,7 +43,7 @@ pub struct Receipt {
     pub status: u8,
     pub started: WallTime,
     pub duration_ms: u64,
-    /// A receipt without it counts for every start in its round.
+    /// A receipt without this stamp counts for every start in its round.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub job: Option<Box<JobStamp>>,
 }
@@ -121,7 +121,7 @@ impl fmt::Display for Receipt {
     }
 }
 
-/// Reads a JSON list, oldest first. An unreadable one is an error: it may hold our round's receipt.
+/// Reads the receipts, oldest first. An unreadable list is an error, as it may hold our round's.
 pub fn parse(json: &str) -> Answer<Vec<Receipt>> {
     if json.is_empty() {
         return Ok(vec![]);

@@ -23,7 +23,7 @@ pub enum Report {
     Unreachable(String),
     Reachable,
     WatchFailing(Failure),
-    /// For this long, or until the reason has gone.
+    /// We stay out of the election for `span`, or without one until the reason has gone.
     HoldingBack {
         reason: Reason,
         span: Option<Duration>,
@@ -32,7 +32,7 @@ pub enum Report {
     Elected(Term),
     RenewalFailing(String),
     RenewalRecovered,
-    /// `--health-cmd` has failed once, like this.
+    /// `--health-cmd` has failed once. The text says how.
     CheckFailed(String),
     /// The room is paused, but the job may run to its end.
     Draining(Reason),
@@ -47,7 +47,7 @@ pub enum Report {
     },
     ReceiptFailed(String),
     HistoryFailed(Failure),
-    /// The state file or the log file.
+    /// The state file or the log file cannot be written.
     WriteFailed(String),
     Resigned,
     ResignFailed(String),
@@ -94,10 +94,10 @@ impl Report {
         }
     }
 
-    /// Cron mails every line, so what is routine or passing is verbose.
+    /// Cron mails every line, so an event that is routine or transient needs `--verbose`.
     pub fn verbosity(&self) -> Verbosity {
         match self {
-            // A right that an older release did without is no news on every run.
+            // A role may lack the right to write history on purpose, which is no news on every run.
             Self::HistoryFailed(failure) if failure.kind == FailureKind::Denied => {
                 Verbosity::Verbose
             }

@@ -131,8 +131,8 @@ impl Rounds {
         }
     }
 
-    /// The tick of our note and our receipt. With a duration a forced run is of no round, so that it
-    /// cannot use up the next.
+    /// The tick that our lease and our receipt carry. With a duration, a forced run belongs to no
+    /// round, so that it cannot use up the next.
     pub fn stored_tick(&self) -> WallTime {
         match self.span {
             Span::Near { .. } if self.forced => Receipt::NO_ROUND,
@@ -160,7 +160,7 @@ impl Rounds {
         distance > self.late.unwrap_or(USUAL_SPREAD.max(period / 10))
     }
 
-    /// How long before our start the round may have been run already.
+    /// How long our round had been open when we started, and so may have been run already.
     pub fn open_for(&self) -> Duration {
         match &self.span {
             Span::Firing { firing, .. } if !self.forced => self.tick.since(firing.opens),
@@ -180,7 +180,7 @@ impl Rounds {
         }
     }
 
-    /// Nothing starts later than this: the next firing's candidates have the job by then.
+    /// How long after the tick we may still start. Later, the job is the next firing's.
     pub fn latest_start(&self) -> Option<Duration> {
         match &self.span {
             _ if self.forced => None,

@@ -1,10 +1,10 @@
-//! Everything that a run was told, checked once. All parts of the program go by this.
+//! The settings of a run, checked once. All parts of the program go by them.
 
-use super::election::timing::Timing;
-use super::lease::Capabilities;
+use super::lease::{Capabilities, Term};
 use super::report::{Report, Verbosity};
 use super::rounds::Rounds;
 use super::time::brief;
+use super::timing::Timing;
 use anyhow::{Result, ensure};
 use std::ffi::OsString;
 use std::ops::Deref;
@@ -26,12 +26,12 @@ pub struct Unchecked {
     /// We run inside a job that was not given the store's password.
     pub is_password_withheld: bool,
     pub timing: Timing,
-    /// `None` waits for ever, and zero is `--no-wait`.
+    /// The value of `--wait`. `None` waits for ever, and zero is `--no-wait`.
     pub wait: Option<Duration>,
     pub busy_code: u8,
     pub rejoin: bool,
     pub rounds: Option<Rounds>,
-    /// `None` without `--slots`, which is as good as one.
+    /// The value of `--slots`. Without it there is one slot, and the job is not told of it.
     pub slots: Option<u8>,
     pub campaign_delay: Duration,
     pub checks: Checks,
@@ -43,7 +43,7 @@ pub struct Unchecked {
 pub struct Checks {
     pub only_if: Option<OsString>,
     pub health: Option<OsString>,
-    /// Also their time limit.
+    /// The time between two runs of a check, which is also its time limit.
     pub interval: Duration,
     /// This many failures of the health check in a row end a run.
     pub retries: u8,
@@ -93,6 +93,15 @@ impl Unchecked {
 impl Settings {
     pub fn slot_count(&self) -> u8 {
         self.slots.unwrap_or(1)
+    }
+
+    /// What a user's command learns of the lease that it runs for.
+    pub fn lease_variables(&self, term: Term, slot: u8) -> Vec<(&'static str, String)> {
+        let mut variables = vec![("LEASE_TERM", term.to_string())];
+        if self.slots.is_some() {
+            variables.push(("LEASE_SLOT", slot.to_string()));
+        }
+        variables
     }
 
     /// The warning for a room whose last run had `theirs` slots, if we have another number.

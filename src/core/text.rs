@@ -31,7 +31,8 @@ pub fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
-/// JSON allows some control characters unescaped. The escapes of `printable` are JSON's too.
+/// One line of JSON that is safe on a terminal. JSON allows some control characters unescaped, and
+/// the escapes of `printable` are valid in it.
 pub fn json_line(value: &impl serde::Serialize) -> String {
     printable(&serde_json::to_string(value).expect("our own types are plain data")) + "\n"
 }

@@ -33,7 +33,7 @@ impl Sub<Duration> for Moment {
     }
 }
 
-/// Zero if `earlier` is in fact later.
+/// The time between two moments, or zero if `earlier` is in fact later.
 impl Sub for Moment {
     type Output = Duration;
     fn sub(self, earlier: Self) -> Duration {

@@ -1,7 +1,6 @@
 //! Events as lines, on standard error and in `--log-file`.
 
-use super::outbox::Outbox;
-use super::trouble::Troubles;
+use super::outbox::{Outbox, WriteErrors};
 use crate::core::lease::Term;
 use crate::core::reason::Reason;
 use crate::core::report::{Report, Verbosity};
@@ -26,13 +25,13 @@ pub struct Log {
     file: Option<Outbox>,
     told_waiting: bool,
     told_outage: bool,
-    /// Where a waiter's live line goes, if anywhere.
+    /// The terminal on which a standby keeps one line up to date, if there is one.
     tty: Option<Tty>,
     live_line_shown: bool,
 }
 
 impl Log {
-    pub(super) fn open(settings: Settings, mut troubles: Troubles) -> Result<Self> {
+    pub(super) fn open(settings: Settings, mut write_errors: WriteErrors) -> Result<Self> {
         let file = match settings.output.log_file.clone() {
             Some(path) => {
                 open_for_appending(&path).with_context(|| {
@@ -41,11 +40,11 @@ impl Log {
                         path.display()
                     )
                 })?;
-                // Opened for each line, which follows a rotation. One append keeps the line whole.
+                // Opening for each line follows a rotation, and one append keeps a line whole.
                 Some(Outbox::new(move |line| {
                     let written = open_for_appending(&path)
                         .and_then(|mut file| file.write_all(line.as_bytes()));
-                    troubles.note("--log-file", &path, written);
+                    write_errors.note("--log-file", &path, written);
                 }))
             }
             None => None,
@@ -100,13 +99,14 @@ impl Log {
         }
     }
 
-    /// A waiter says once whom it waits for, and once that the store is down.
+    /// The least verbosity at which `report` is printed. A standby says only once whom it waits
+    /// for, and once that the store is down.
     fn verbosity_of(&mut self, report: &Report) -> Verbosity {
         // Someone who typed the line must not take silence for a run.
         if matches!(report, Report::Skipped(_)) && stderr().is_terminal() {
             return report.verbosity().min(Verbosity::Normal);
         }
-        let hushed = match report {
+        let is_routine = match report {
             Report::Waiting { .. } => {
                 std::mem::replace(&mut self.told_waiting, true)
                     || self.settings.rounds.is_some()
@@ -137,7 +137,7 @@ impl Log {
             }
             _ => false,
         };
-        if hushed {
+        if is_routine {
             Verbosity::Verbose
         } else {
             report.verbosity()
@@ -159,7 +159,7 @@ impl Log {
         self.tty.is_some()
     }
 
-    /// A waiter in the background must not scribble over the prompt.
+    /// A standby in the background must not scribble over the prompt.
     fn has_live_line(&self) -> bool {
         self.tty.as_ref().is_some_and(Tty::is_ours)
     }
@@ -173,7 +173,7 @@ impl Log {
             "lead-exec: waiting {waited}: {leader} leads room {}",
             self.settings.room
         ));
-        // A line that wrapped could not be redrawn. Any character beyond ASCII may be two cells wide.
+        // A wrapped line could not be redrawn, and any non-ASCII character may be two cells wide.
         let mut room_left = tty.columns().unwrap_or(80);
         let fits = |c: &char| {
             room_left = room_left.saturating_sub(if c.is_ascii() { 1 } else { 2 });

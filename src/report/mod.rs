@@ -4,7 +4,6 @@ pub mod log;
 mod outbox;
 pub mod state_file;
 mod systemd;
-mod trouble;
 pub mod views;
 
 use crate::core::election::protocol::Role;
@@ -15,6 +14,7 @@ use crate::core::time::Moment;
 use crate::sys::clock;
 use anyhow::{Context, Result};
 use log::Log;
+use outbox::WriteErrors;
 use state_file::StateFile;
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
@@ -22,7 +22,7 @@ use systemd::Systemd;
 
 pub struct Reporter {
     log: Log,
-    troubles: Receiver<String>,
+    write_errors: Receiver<String>,
     state_file: Option<StateFile>,
     systemd: Option<Systemd>,
     ttl: Duration,
@@ -34,8 +34,8 @@ pub struct Reporter {
 impl Reporter {
     /// Fails if a file cannot be written, so that a bad path stops us before any campaign.
     pub fn open(settings: &Settings) -> Result<Self> {
-        let (troubles, troubles_seen) = trouble::channel();
-        let log = Log::open(settings.clone(), troubles.clone())?;
+        let (write_errors, errors_seen) = WriteErrors::channel();
+        let log = Log::open(settings.clone(), write_errors.clone())?;
         let ttl = settings.timing.ttl;
         let state_file = settings.output.state_file.as_ref().map(|path| {
             StateFile::create(
@@ -43,7 +43,7 @@ impl Reporter {
                 &settings.room,
                 &settings.candidate,
                 ttl,
-                troubles,
+                write_errors,
             )
             .with_context(|| {
                 format!(
@@ -54,7 +54,7 @@ impl Reporter {
         });
         Ok(Self {
             log,
-            troubles: troubles_seen,
+            write_errors: errors_seen,
             state_file: state_file.transpose()?,
             systemd: Systemd::from_environment(),
             ttl,
@@ -71,9 +71,10 @@ impl Reporter {
         self.log.write(report);
     }
 
-    /// Does nothing unless something has changed or `refresh_at` has come.
+    /// Shows our role in the state file, to systemd and on the terminal, if it has changed or
+    /// `refresh_at` has come.
     pub fn show(&mut self, role: Role, reason: Option<Reason>) {
-        self.report_troubles();
+        self.report_write_errors();
         let now = clock::now();
         let is_shown = self
             .shown
@@ -123,12 +124,12 @@ impl Reporter {
             state_file.write(None, None, clock::now());
         }
         self.flush(Duration::from_secs(2));
-        self.report_troubles();
+        self.report_write_errors();
         self.flush(Duration::from_secs(1));
     }
 
-    fn report_troubles(&mut self) {
-        while let Ok(cause) = self.troubles.try_recv() {
+    fn report_write_errors(&mut self) {
+        while let Ok(cause) = self.write_errors.try_recv() {
             self.log.write(&Report::WriteFailed(cause));
         }
     }

@@ -1,5 +1,6 @@
 //! Writes on a thread of their own, so that a full pipe or a hung disk never delays a renewal.
 
+use std::path::Path;
 use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::time::Instant;
 
@@ -10,7 +11,7 @@ type Writer = Box<dyn FnMut(&str) + Send>;
 
 enum Message {
     Text(String),
-    /// Dropped when everything before it is written.
+    /// The writer drops this when it has written everything before it.
     Marker(#[expect(dead_code, reason = "only its drop matters")] mpsc::Sender<()>),
 }
 
@@ -37,7 +38,7 @@ impl Outbox {
         self.start();
     }
 
-    /// At the process limit this fails, and the messages wait for the next try.
+    /// Starts the thread. At the process limit that fails, and the messages wait for the next try.
     fn start(&mut self) {
         if let Some(work) = self.unstarted.take() {
             let (hand_over, take_over) = mpsc::channel::<(Receiver<Message>, Writer)>();
@@ -70,7 +71,7 @@ impl Outbox {
     }
 }
 
-/// If no thread could be had, the words that say why must still come out.
+/// If no thread could be started, the messages are written here, as they may say why.
 impl Drop for Outbox {
     fn drop(&mut self) {
         if let Some((messages, write)) = &mut self.unstarted {
@@ -84,5 +85,32 @@ impl Drop for Outbox {
 fn deliver(message: Message, write: &mut Writer) {
     if let Message::Text(text) = message {
         write(&text);
+    }
+}
+
+/// Lets a writer's thread tell the reporter that its file can no longer be written.
+#[derive(Clone)]
+pub struct WriteErrors {
+    sender: mpsc::Sender<String>,
+    is_failing: bool,
+}
+
+impl WriteErrors {
+    pub fn channel() -> (Self, Receiver<String>) {
+        let (sender, receiver) = mpsc::channel();
+        let is_failing = false;
+        (Self { sender, is_failing }, receiver)
+    }
+
+    /// Reports a failed write, unless the one before it failed too.
+    pub fn note<T>(&mut self, option: &str, path: &Path, written: std::io::Result<T>) -> Option<T> {
+        let was_failing = std::mem::replace(&mut self.is_failing, written.is_err());
+        if let (Err(error), false) = (&written, was_failing) {
+            let path = path.display();
+            let _ = self.sender.send(format!(
+                "cannot write {option} {path} any more: {error}; check its folder and its disk"
+            ));
+        }
+        written.ok()
     }
 }

@@ -2,8 +2,7 @@
 //!
 //! The candidate holds a lock on the file, which tells that it lives even across containers.
 
-use super::outbox::Outbox;
-use super::trouble::Troubles;
+use super::outbox::{Outbox, WriteErrors};
 use crate::core::election::protocol::Role;
 use crate::core::lease::Term;
 use crate::core::reason::Reason;
@@ -28,10 +27,10 @@ pub struct State {
     room: String,
     candidate: String,
     pid: u32,
-    /// The leader's term, whoever that is.
+    /// The term of whoever leads.
     term: Option<Term>,
     leader: Option<String>,
-    /// Ours, while we lead.
+    /// Our slot, while we lead.
     slot: Option<u8>,
     reason: Option<String>,
     /// The reason, for people.
@@ -83,7 +82,7 @@ impl StateFile {
         room: &str,
         candidate: &str,
         fresh_for: Duration,
-        mut troubles: Troubles,
+        mut write_errors: WriteErrors,
     ) -> Result<Self> {
         if let Ok(old) = path.metadata() {
             let is_ours = || {
@@ -122,7 +121,7 @@ impl StateFile {
         let mut locked = publish(&path, &json_line(&state))?;
         // A failed write leaves the old file, which goes stale and so fails the check.
         let outbox = Outbox::new(move |json| {
-            if let Some(file) = troubles.note("--state-file", &path, publish(&path, json)) {
+            if let Some(file) = write_errors.note("--state-file", &path, publish(&path, json)) {
                 drop(std::mem::replace(&mut locked, file));
             }
         });
@@ -134,7 +133,7 @@ impl StateFile {
         })
     }
 
-    /// No `role` means that we are exiting.
+    /// Replaces the file. Without a `role` it says that we have stopped.
     pub fn write(&mut self, role: Option<&Role>, reason: Option<&Reason>, now: Moment) {
         let state = &mut self.state;
         let (name, leader, lease_until) = match role {
@@ -168,7 +167,7 @@ impl StateFile {
     }
 }
 
-/// An error says why the candidate behind `path` is not well.
+/// Tests the state file at `path`. An error says why its candidate is not well.
 pub fn check(path: &Path, must_lead: bool) -> Result<()> {
     ensure!(path.metadata()?.is_file(), "it is not a file");
     loop {

@@ -1,9 +1,9 @@
 //! What `doctor` tries on the store. It takes a lease of its own, and never the room's.
 
-use crate::core::election::timing::Timing;
 use crate::core::failure::{Answer, Failure, FailureKind};
 use crate::core::lease::{Campaign, Grant, Renewal};
 use crate::core::time::brief;
+use crate::core::timing::Timing;
 use crate::net::within;
 use crate::store::names::Part;
 use crate::store::{Bid, Lease, Room};

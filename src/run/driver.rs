@@ -1,7 +1,6 @@
 //! Performs the election's actions, and brings it the next event. It decides nothing.
 
 use super::history_writer::HistoryWriter;
-use super::lease_variables;
 use super::on_finish::OnFinish;
 use super::requests::perform;
 use crate::core::election::Election;
@@ -200,7 +199,7 @@ impl<'a> Driver<'a> {
             Hook::Health => &checks.health,
             _ => &checks.only_if,
         };
-        let variables = held.map(|(term, slot)| lease_variables(self.settings, term, slot));
+        let variables = held.map(|(term, slot)| self.settings.lease_variables(term, slot));
         if let Some(script) = script {
             self.job
                 .run_hook(hook, script, variables.unwrap_or_default(), checks.interval);

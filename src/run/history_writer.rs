@@ -1,10 +1,10 @@
 //! Writes runs into the room's ledger, beside the election and never in its way.
 
-use crate::core::election::timing::backoff;
 use crate::core::failure::{Answer, Failure, FailureKind};
 use crate::core::ledger::{self, Draft, Outcome, Run, WatchedSchedule};
 use crate::core::report::Report;
 use crate::core::settings::Settings;
+use crate::core::timing::backoff;
 use crate::net::within;
 use crate::store::Room;
 use crate::store::names::Part;

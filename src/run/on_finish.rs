@@ -1,6 +1,5 @@
 //! Runs `--on-finish` for each run that ends, one after another.
 
-use super::lease_variables;
 use crate::core::job::Hook;
 use crate::core::ledger::Run;
 use crate::core::report::Report;
@@ -15,7 +14,7 @@ const BACKLOG: usize = 16;
 
 pub struct OnFinish<'a> {
     settings: &'a Settings,
-    /// The command is running for the first.
+    /// The runs that have ended. The command is running for the first of them.
     runs: VecDeque<Run>,
 }
 
@@ -53,7 +52,7 @@ impl<'a> OnFinish<'a> {
         let (Some(script), Some(run)) = (&self.settings.on_finish, self.runs.front()) else {
             return;
         };
-        let mut variables = lease_variables(self.settings, run.term, run.slot);
+        let mut variables = self.settings.lease_variables(run.term, run.slot);
         variables.push(("LEASE_STATUS", run.status.unwrap_or_default().to_string()));
         variables.push(("LEASE_OUTCOME", run.outcome.name().to_owned()));
         job.run_hook(Hook::OnFinish, script, variables, TIME_LIMIT);

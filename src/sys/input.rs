@@ -46,7 +46,7 @@ pub fn read_file(path: &Path, limit: u64) -> Result<String> {
     Ok(tidy(&read_lines(path, limit)?).to_owned())
 }
 
-/// As [`read_file`], but with its blank lines, so that lines can be counted.
+/// Reads a file without tidying it, so that its lines keep their numbers.
 pub fn read_lines(path: &Path, limit: u64) -> Result<String> {
     read_any_file(path, limit).with_context(|| format!("cannot read {}", path.display()))
 }
@@ -74,9 +74,9 @@ fn read_any_file(path: &Path, limit: u64) -> Result<String> {
     Ok(text)
 }
 
-/// From now on, no pipe or terminal is waited for beyond `patience` from now.
-pub fn give_up_on_files_after(patience: Duration) {
-    FILES_DEADLINE.get_or_init(|| Instant::now() + patience);
+/// From now on, no pipe or terminal is waited for beyond `timeout` from now.
+pub fn give_up_on_files_after(timeout: Duration) {
+    FILES_DEADLINE.get_or_init(|| Instant::now() + timeout);
 }
 
 struct Pipe {
@@ -107,13 +107,14 @@ pub fn environment_variable(name: &str) -> Result<Option<String>> {
     Ok((!value.is_empty()).then(|| value.to_owned()))
 }
 
-/// As [`environment_variable`], else what the config file gives.
+/// A setting from the environment, else from the config file.
 pub fn variable(name: &str) -> Result<Option<String>> {
     let configured = || CONFIGURED.get()?.get(name).cloned();
     Ok(environment_variable(name)?.or_else(configured))
 }
 
-/// The config file's values. They stay out of the environment, which the job inherits.
+/// Makes the config file's values known to [`variable`]. They stay out of the environment,
+/// which the job inherits.
 pub fn configure(values: BTreeMap<String, String>) {
     CONFIGURED.get_or_init(|| values);
 }
@@ -123,7 +124,7 @@ pub fn host_name() -> String {
     name.to_string_lossy().into_owned()
 }
 
-/// `HOME`, else the folder in the user's account.
+/// The user's home folder: `HOME`, else the one in their account.
 pub fn home() -> Option<PathBuf> {
     let from_variable = std::env::var_os("HOME").map(PathBuf::from);
     from_variable
@@ -139,7 +140,7 @@ pub fn expand_home(path: &str) -> Option<PathBuf> {
     }
 }
 
-/// `None` for a UID that has no account, as in many containers.
+/// Our user's name, or `None` for a UID that has no account, as in many containers.
 pub fn user_name() -> Option<String> {
     Some(account()?.name)
 }

@@ -63,7 +63,7 @@ impl Coverage {
                 Reason::CampaignDelay => Feature::CampaignDelayed,
                 Reason::Unfit(_) => Feature::StayedOutAsUnfit,
                 Reason::Unhealthy(_) => Feature::HeldBackAsUnhealthy,
-                Reason::Unreached => Feature::HeldBackAfterOnStop,
+                Reason::OnStopFailed => Feature::HeldBackAfterOnStop,
                 _ => return,
             },
             _ => return,

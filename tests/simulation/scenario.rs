@@ -3,9 +3,9 @@
 use crate::time::one_in;
 use crate::timetable::Timetable;
 use fastrand::Rng;
-use lead_exec::core::election::timing::Timing;
 use lead_exec::core::lease::Capabilities;
 use lead_exec::core::settings::Checks;
+use lead_exec::core::timing::Timing;
 use lead_exec::core::warden::{DEFAULT_LINGER, Limits};
 use std::time::Duration;
 

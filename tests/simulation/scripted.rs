@@ -3,7 +3,6 @@
 use crate::time::EPOCH;
 use lead_exec::core::election::Election;
 use lead_exec::core::election::protocol::{Action, Event, Request};
-use lead_exec::core::election::timing::Timing;
 use lead_exec::core::exit::Exit;
 use lead_exec::core::failure::{Failure, FailureKind};
 use lead_exec::core::job::{Outcome, Progress, StopReason};
@@ -13,6 +12,7 @@ use lead_exec::core::rounds::{Cadence, Rounds};
 use lead_exec::core::settings::{Checks, Output, Unchecked};
 use lead_exec::core::signal::Signal;
 use lead_exec::core::time::Moment;
+use lead_exec::core::timing::Timing;
 use std::time::Duration;
 
 const TTL: Duration = Duration::from_secs(30);

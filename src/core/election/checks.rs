@@ -7,18 +7,18 @@ use crate::core::settings::Checks;
 use crate::core::time::Moment;
 
 #[derive(Clone, Copy)]
-enum Pace {
+enum CheckState {
     Off,
     Waiting {
         until: Moment,
     },
-    /// The next is due then, or when this one has answered.
+    /// A check is running. The next is due at `next_at`, or when this one answers if that is later.
     Running {
         next_at: Moment,
     },
 }
 
-impl Pace {
+impl CheckState {
     fn wake_at(self) -> Option<Moment> {
         match self {
             Self::Waiting { until } => Some(until),
@@ -42,7 +42,7 @@ pub enum CheckResult {
 
 /// `--only-if`, which runs in every state.
 pub struct OnlyIf {
-    pace: Pace,
+    state: CheckState,
     pub result: CheckResult,
 }
 
@@ -50,29 +50,29 @@ impl OnlyIf {
     pub fn new(checks: &Checks, now: Moment) -> Self {
         match checks.only_if {
             Some(_) => Self {
-                pace: Pace::Waiting { until: now },
+                state: CheckState::Waiting { until: now },
                 result: CheckResult::Unknown,
             },
             None => Self {
-                pace: Pace::Off,
+                state: CheckState::Off,
                 result: CheckResult::Passed,
             },
         }
     }
 
     pub fn wake_at(&self) -> Option<Moment> {
-        self.pace.wake_at()
+        self.state.wake_at()
     }
 
     pub fn run(&mut self, checks: &Checks, now: Moment, held: Option<(Term, u8)>) -> Action {
-        self.pace = Pace::Running {
+        self.state = CheckState::Running {
             next_at: now + checks.interval,
         };
         Action::Check(Hook::OnlyIf, held)
     }
 
     pub fn on_answer(&mut self, answer: &Result<(), String>) {
-        self.pace.on_answer();
+        self.state.on_answer();
         self.result = match answer {
             Ok(()) => CheckResult::Passed,
             Err(cause) => CheckResult::Failed(cause.clone()),
@@ -82,41 +82,41 @@ impl OnlyIf {
 
 /// `--health-cmd`, for one run of the job.
 pub struct Health {
-    pace: Pace,
+    state: CheckState,
     failures: u8,
-    /// Failures before this time do not count. The first success ends it.
+    /// Failures before this time do not count, unless a check has passed already.
     starting_until: Option<Moment>,
 }
 
 impl Health {
     pub fn new(checks: &Checks, now: Moment) -> Self {
-        let pace = match checks.health {
-            Some(_) => Pace::Waiting {
+        let state = match checks.health {
+            Some(_) => CheckState::Waiting {
                 until: now + checks.interval,
             },
-            None => Pace::Off,
+            None => CheckState::Off,
         };
         Self {
-            pace,
+            state,
             failures: 0,
             starting_until: Some(now + checks.start_period),
         }
     }
 
     pub fn wake_at(&self) -> Option<Moment> {
-        self.pace.wake_at()
+        self.state.wake_at()
     }
 
     pub fn run(&mut self, checks: &Checks, now: Moment, held: (Term, u8)) -> Action {
-        self.pace = Pace::Running {
+        self.state = CheckState::Running {
             next_at: now + checks.interval,
         };
         Action::Check(Hook::Health, Some(held))
     }
 
-    /// Says whether the job is now to be given up.
+    /// Counts a check's result, and says whether the job is now to be given up.
     pub fn on_answer(&mut self, checks: &Checks, now: Moment, has_passed: bool) -> bool {
-        self.pace.on_answer();
+        self.state.on_answer();
         if has_passed {
             self.failures = 0;
             self.starting_until = None;
@@ -127,7 +127,7 @@ impl Health {
     }
 
     pub fn stop(&mut self) -> Option<Action> {
-        let was = std::mem::replace(&mut self.pace, Pace::Off);
-        matches!(was, Pace::Running { .. }).then_some(Action::CancelCheck(Hook::Health))
+        let was = std::mem::replace(&mut self.state, CheckState::Off);
+        matches!(was, CheckState::Running { .. }).then_some(Action::CancelCheck(Hook::Health))
     }
 }

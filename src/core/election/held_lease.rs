@@ -1,20 +1,20 @@
 //! A lease that we have won, and its renewals.
 
 use super::protocol::{Event, Request, Role};
-use super::timing::{Timeline, backoff};
 use super::turn::Turn;
 use crate::core::failure::Failure;
 use crate::core::lease::{Grant, Renewal, Term};
 use crate::core::report::Report;
 use crate::core::time::Moment;
+use crate::core::timing::{Timeline, backoff};
 use std::time::Duration;
 
 #[derive(Clone, Copy, PartialEq)]
-enum Hold {
+enum LeaseState {
     Renewing {
         at: Moment,
     },
-    /// The store says that it is no longer ours.
+    /// The store says that the lease is no longer ours.
     Deposed,
     Expired,
 }
@@ -29,7 +29,7 @@ pub struct HeldLease {
     pub term: Term,
     pub slot: u8,
     pub timeline: Timeline,
-    hold: Hold,
+    state: LeaseState,
     failures: u32,
     last_failure: Option<String>,
 }
@@ -41,7 +41,7 @@ impl HeldLease {
             term: grant.term,
             slot,
             timeline,
-            hold: Hold::Renewing {
+            state: LeaseState::Renewing {
                 at: timeline.renew_at,
             },
             failures: 0,
@@ -50,54 +50,54 @@ impl HeldLease {
     }
 
     pub fn is_held(&self) -> bool {
-        matches!(self.hold, Hold::Renewing { .. })
+        matches!(self.state, LeaseState::Renewing { .. })
     }
 
     pub fn wake_at(&self) -> Option<Moment> {
-        match self.hold {
-            Hold::Renewing { at } => Some(at),
-            Hold::Deposed | Hold::Expired => None,
+        match self.state {
+            LeaseState::Renewing { at } => Some(at),
+            LeaseState::Deposed | LeaseState::Expired => None,
         }
     }
 
     pub fn role(&self) -> Role {
-        match self.hold {
-            Hold::Renewing { .. } => Role::Leader {
+        match self.state {
+            LeaseState::Renewing { .. } => Role::Leader {
                 term: self.term,
                 slot: self.slot,
                 until: self.timeline.deadline.kill_at,
             },
-            Hold::Deposed | Hold::Expired => Role::Leaving,
+            LeaseState::Deposed | LeaseState::Expired => Role::Leaving,
         }
     }
 
     pub fn cause_of_loss(&self) -> String {
-        match (self.hold, &self.last_failure) {
-            (Hold::Deposed, _) => "the store says that it is no longer ours".to_owned(),
+        match (self.state, &self.last_failure) {
+            (LeaseState::Deposed, _) => "the store says that it is no longer ours".to_owned(),
             (_, Some(failure)) => format!("it could not be renewed in time: {failure}"),
             (_, None) => "no renewal was answered in time".to_owned(),
         }
     }
 
-    /// Its owner shows it every event. A lease that is gone never comes back.
+    /// The state that holds the lease passes it every event. A lease that is gone never comes back.
     pub fn handle(&mut self, turn: &mut Turn, event: &Event) -> Option<Change> {
-        let Hold::Renewing { at } = self.hold else {
+        let LeaseState::Renewing { at } = self.state else {
             return None;
         };
         let has_expired = turn.now >= self.timeline.expires_at;
         match event {
-            Event::Timer if has_expired => self.hold = Hold::Expired,
+            Event::Timer if has_expired => self.state = LeaseState::Expired,
             Event::Timer if turn.now >= at => self.renew(turn),
-            Event::RenewalNeeded => self.hold = Hold::Renewing { at: turn.now },
+            Event::RenewalNeeded => self.state = LeaseState::Renewing { at: turn.now },
             Event::Renewed(Ok(Renewal::Renewed(grant))) if grant.term == self.term => {
                 self.on_renewed(turn, *grant);
                 return Some(Change::Extended);
             }
             Event::Renewed(Ok(Renewal::Renewed(_) | Renewal::Lost)) => {
-                self.hold = if has_expired {
-                    Hold::Expired
+                self.state = if has_expired {
+                    LeaseState::Expired
                 } else {
-                    Hold::Deposed
+                    LeaseState::Deposed
                 };
                 return Some(Change::Deposed);
             }
@@ -109,8 +109,8 @@ impl HeldLease {
 
     /// A request that is slow stays open while the next one tries a fresh connection.
     fn renew(&mut self, turn: &mut Turn) {
-        self.hold = Hold::Renewing {
-            at: turn.now + patience(turn),
+        self.state = LeaseState::Renewing {
+            at: turn.now + renewal_timeout(turn),
         };
         turn.ask(Request::Renew, Some(self.timeline.expires_at));
     }
@@ -124,18 +124,18 @@ impl HeldLease {
 
     fn on_failure(&mut self, turn: &mut Turn, failure: &Failure, planned: Moment) {
         self.failures = self.failures.saturating_add(1);
-        let patience = patience(turn);
+        let timeout = renewal_timeout(turn);
         let at = match failure.retry_after {
             // We wait as told, but not so long as to miss the last chance.
             Some(pause) => {
-                let last_chance = self.timeline.deadline.stop_at - patience / 2;
+                let last_chance = self.timeline.deadline.stop_at - timeout / 2;
                 (turn.now + pause)
                     .min(last_chance)
-                    .max(turn.now + patience / 2)
+                    .max(turn.now + timeout / 2)
             }
-            None => planned.min(turn.now + backoff(self.failures, patience / 3)),
+            None => planned.min(turn.now + backoff(self.failures, timeout / 3)),
         };
-        self.hold = Hold::Renewing { at };
+        self.state = LeaseState::Renewing { at };
         if self.last_failure.replace(failure.message.clone()).is_none() {
             turn.report(Report::RenewalFailing(failure.message.clone()));
         }
@@ -143,6 +143,6 @@ impl HeldLease {
 }
 
 /// How long one renewal may stay unanswered before another is sent.
-fn patience(turn: &Turn) -> Duration {
+fn renewal_timeout(turn: &Turn) -> Duration {
     turn.settings.timing.window() / 4
 }

@@ -11,16 +11,16 @@ use std::time::Duration;
 
 /// Why we stay out, and when to think again.
 pub struct Obstacle {
-    /// `None` while the first `--only-if` runs.
+    /// There is no reason to show yet while the first `--only-if` runs.
     pub reason: Option<Reason>,
     pub look_at: Moment,
 }
 
 #[derive(Default)]
 pub struct HoldBack {
-    /// With its end, if it has one.
+    /// The room's pause, with its end if it has one.
     pause: Option<(Reason, Option<Moment>)>,
-    /// "Do not campaign before…", whatever the reason.
+    /// Any other reason to stay out, and when it ends.
     timed: Option<(Reason, Moment)>,
     /// The present vacancy has been left to others, or need not be.
     is_delay_served: bool,
@@ -29,7 +29,7 @@ pub struct HoldBack {
     /// We wait out `--retry-delay` only once for this many failed attempts, whatever the store's
     /// clock does.
     delayed_for: usize,
-    /// What onlookers have been told.
+    /// The reason that the log and the state file were given last.
     pub shown: Option<Reason>,
 }
 
@@ -47,7 +47,7 @@ impl HoldBack {
         self.pause.is_some()
     }
 
-    /// `None` if we may campaign.
+    /// What keeps us out now, or `None` if we may campaign.
     pub fn obstacle(&mut self, turn: &Turn) -> Option<Obstacle> {
         self.timed.take_if(|(_, until)| turn.now >= *until);
         // Notifications can be lost, and a round's receipt brings none.
@@ -74,7 +74,7 @@ impl HoldBack {
         Some(Obstacle { reason, look_at })
     }
 
-    /// Says it once for as long as it lasts.
+    /// Reports `reason`, but only once for as long as it lasts.
     pub fn announce(&mut self, turn: &mut Turn, reason: Reason) {
         let is_news = match (&self.shown, &reason) {
             (Some(Reason::Unfit(_)), Reason::Unfit(_)) => false,

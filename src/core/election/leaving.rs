@@ -12,10 +12,10 @@ use crate::core::time::Moment;
 use std::ops::ControlFlow::{Break, Continue};
 use std::time::Duration;
 
-/// For a request that may have nothing to give back.
+/// The time limit of a resign that may have nothing to give back.
 const ONE_TRY: Duration = Duration::from_secs(1);
 const SHORTEST_TIMEOUT: Duration = Duration::from_secs(2);
-/// It must fit into the 10 s that a container has to stop.
+/// A resign must fit into the 10 s that a container has to stop.
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(6);
 const PAUSE: Duration = Duration::from_millis(200);
 
@@ -23,7 +23,7 @@ const PAUSE: Duration = Duration::from_millis(200);
 pub enum Release {
     /// We hold the lease, and say so if it cannot be given back.
     Resign,
-    /// One try, as there may be nothing to give back.
+    /// We try only once, as there may be nothing to give back.
     Withdraw,
     /// Work may go on, so the room must stay taken for as long as it can.
     Expire,
@@ -80,10 +80,10 @@ impl Leaving {
             Release::Resign => {
                 // The longer the lease, the longer a failed resign leaves the room vacant.
                 let ttl = turn.settings.timing.ttl;
-                let patience = (ttl / 5).clamp(SHORTEST_TIMEOUT, LONGEST_TIMEOUT);
-                let until = turn.now + patience;
+                let timeout = (ttl / 5).clamp(SHORTEST_TIMEOUT, LONGEST_TIMEOUT);
+                let until = turn.now + timeout;
                 // After a silent first try, the second gets a fresh connection.
-                leaving.send(turn, Step::Resigning { until }, turn.now + patience / 2)
+                leaving.send(turn, Step::Resigning { until }, turn.now + timeout / 2)
             }
             Release::Withdraw => leaving.send(turn, Step::Withdrawing, turn.now + ONE_TRY),
             Release::Expire => {

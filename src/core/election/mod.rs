@@ -10,9 +10,9 @@
 //!  '-- standing by again -------------------------------------------------------------'
 //! ```
 //!
-//! The three states in the middle hold a [`held_lease::HeldLease`], which renews the lease. Only `Running`
-//! starts a job, and only `Leaving` resigns. Entering `Leaving` cancels the open requests, so no
-//! answer about one lease is ever taken for news of the next.
+//! The three states in the middle hold a [`held_lease::HeldLease`], which renews the lease. Only
+//! `Running` starts a job, and only `Leaving` resigns. Entering `Leaving` cancels the open requests,
+//! so no answer about one lease is ever taken for news of the next.
 
 mod checks;
 mod held_lease;
@@ -28,7 +28,6 @@ mod round_check;
 mod running;
 mod standby;
 mod stop_triggers;
-pub mod timing;
 mod turn;
 
 use crate::core::job::Hook;
@@ -50,7 +49,7 @@ enum State {
     Standby(Box<Standby>),
     PreStart(Box<PreStart>),
     Running(Box<Running>),
-    /// As `Running`, but a process of the job outlives SIGKILL.
+    /// The job is being stopped, but one of its processes outlives SIGKILL.
     Stuck(Box<Running>),
     Recording(Box<Recording>),
     Leaving(Box<Leaving>),
@@ -80,7 +79,7 @@ pub struct Election {
 }
 
 impl Election {
-    /// Its first wake-up is due at once.
+    /// The election's first wake-up is due at once.
     pub fn new(settings: Settings, born: Moment, seed: u64) -> Self {
         let state = Standby::resting(RetryPolicy::first(born + settings.campaign_delay), born);
         Self {
@@ -137,7 +136,7 @@ impl Election {
         }
     }
 
-    /// Why it stays out, or is giving up its job.
+    /// Why the candidate stays out, or is giving up its job.
     pub fn reason(&self) -> Option<Reason> {
         match &self.state {
             State::Standby(standby) => standby.reason(),

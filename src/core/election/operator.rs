@@ -9,13 +9,13 @@ use std::time::Duration;
 
 #[derive(Default)]
 pub struct Operator {
-    /// A request to quit counts until then.
+    /// A request to quit counts until this time.
     quitting_until: Option<Moment>,
     relayed: SignalSet,
 }
 
 impl Operator {
-    /// Its owner shows it every event.
+    /// The leader's state passes every event here.
     pub fn handle(&mut self, turn: &Turn, event: &Event) {
         match *event {
             Event::Quit(signal) => {
@@ -35,7 +35,7 @@ impl Operator {
         self.quitting_until.is_some_and(|until| turn.now < until)
     }
 
-    /// Whether a job that ended like this was cut short by the operator.
+    /// Whether a job that ended with `status` was cut short by the operator.
     pub fn has_stopped(&self, turn: &Turn, status: Exit) -> bool {
         match status {
             Exit::SUCCESS => false,

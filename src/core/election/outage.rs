@@ -1,12 +1,12 @@
 //! How long a standby tries a store that does not answer, and how often.
 
-use super::timing::backoff;
 use super::turn::Turn;
 use crate::core::exit::Fatal;
 use crate::core::failure::{Failure, FailureKind};
 use crate::core::report::{PASSWORD_WITHHELD, Report};
 use crate::core::rounds::Rounds;
 use crate::core::time::{Moment, brief, earliest};
+use crate::core::timing::backoff;
 use std::time::Duration;
 
 /// A wrong address must not wait for ever in silence.

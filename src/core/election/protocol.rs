@@ -30,9 +30,9 @@ pub enum Request {
     Record(Round, Receipt),
     /// Read the room's controls.
     Controls(AsOf),
-    /// Wait until they may have changed.
+    /// Wait until the controls may have changed.
     WatchControls,
-    /// Change them.
+    /// Change the controls.
     Amend(Amendment),
     /// Give up whatever we hold or queue for.
     Resign,

@@ -26,7 +26,7 @@ pub struct End {
     pub receipt: Receipt,
     pub exit: Exit,
     pub release: Release,
-    /// It failed or timed out, so it is worth another try.
+    /// The run failed or timed out, so it is worth another try.
     pub has_failed: bool,
 }
 
@@ -135,7 +135,7 @@ impl Recording {
         State::Recording(self)
     }
 
-    /// `stored` counts the failed attempts of all hosts.
+    /// Decides between a retry and the receipt. `stored` counts the failed attempts of all hosts.
     fn on_counted(mut self: Box<Self>, turn: &mut Turn, stored: usize) -> State {
         let attempt = stored.max(self.policy.round.failed_attempts);
         let of = self.rounds.retries + 1;

@@ -59,7 +59,8 @@ impl RetryPolicy {
         }
     }
 
-    /// Having held the lease says nothing of receipts: an earlier leader's may have arrived late.
+    /// A fresh policy for standing by again. It keeps the time of our last look at the receipts, as
+    /// an earlier leader's receipt may have arrived while we led.
     pub fn after_run(&self, turn: &Turn) -> Self {
         Self {
             exit_after_run: Some(Exit::LOST),
@@ -87,7 +88,7 @@ impl RetryPolicy {
         self.abandoned_until = Some(turn.now + span);
         // This replaces a hold-back for a retry, which may be the longer one.
         let span = span.max(self.began - turn.now);
-        self.hold_back(turn, Reason::Unreached, span);
+        self.hold_back(turn, Reason::OnStopFailed, span);
     }
 
     /// The room counts as busy while we stay out.

@@ -27,7 +27,7 @@ use std::ops::ControlFlow::Continue;
 enum Phase {
     Leading,
     /// We have ordered the job to be stopped.
-    Dismissed(Reason),
+    SteppingDown(Reason),
     /// The job is being stopped for want of a lease.
     Lost,
 }
@@ -83,14 +83,14 @@ impl Running {
 
     pub fn reason(&self) -> Option<Reason> {
         match &self.phase {
-            Phase::Dismissed(reason) => Some(reason.clone()),
+            Phase::SteppingDown(reason) => Some(reason.clone()),
             Phase::Leading | Phase::Lost => self.stop_triggers.draining.clone(),
         }
     }
 
     pub fn role(&self) -> Role {
         match self.phase {
-            Phase::Leading | Phase::Dismissed(_) => self.lease.role(),
+            Phase::Leading | Phase::SteppingDown(_) => self.lease.role(),
             Phase::Lost => Role::Leaving,
         }
     }
@@ -103,7 +103,7 @@ impl Running {
             None => {}
         }
         if let Some(reason) = self.stop_triggers.handle(turn, &self.lease, &event) {
-            self.dismiss(turn, reason);
+            self.step_down(turn, reason);
         }
         match event {
             Event::Job(Progress::Stopping(reason)) => self.on_stopping(turn, reason),
@@ -146,7 +146,7 @@ impl Running {
         self.stop_triggers.on_renewed(turn, &self.lease);
     }
 
-    fn dismiss(&mut self, turn: &mut Turn, reason: Reason) {
+    fn step_down(&mut self, turn: &mut Turn, reason: Reason) {
         let stop = match reason {
             _ if self.phase != Phase::Leading => return,
             Reason::Paused(_) => StopReason::Paused,
@@ -158,7 +158,7 @@ impl Running {
         };
         turn.act(Action::Stop(stop));
         turn.report(Report::SteppingDown(reason.clone()));
-        self.phase = Phase::Dismissed(reason);
+        self.phase = Phase::SteppingDown(reason);
     }
 
     fn on_stopping(&mut self, turn: &mut Turn, reason: StopReason) {
@@ -167,7 +167,7 @@ impl Running {
         self.run.leftovers_killed |= reason == StopReason::Leftovers;
         let is_loss = match reason {
             StopReason::LeaseExpiring | StopReason::LeaseLost => true,
-            // That late, it was the warden's own timer, as after a suspend.
+            // A warden that dies this late was killed by its own timer, as after a suspend.
             StopReason::WardenDied => turn.now >= self.lease.timeline.deadline.backstop_at,
             _ => false,
         };
@@ -220,8 +220,8 @@ impl Running {
                 | StopReason::SteppedDown
                 | StopReason::Unhealthy
                 | StopReason::Unfit,
-            ) if let Phase::Dismissed(reason) = self.phase.clone() => {
-                self.on_dismissed(turn, reason)
+            ) if let Phase::SteppingDown(reason) = self.phase.clone() => {
+                self.on_stepped_down(turn, reason)
             }
             Some(_) => {
                 self.end(turn, Lost, Exit::LOST, Some(self.lease.cause_of_loss()));
@@ -250,15 +250,15 @@ impl Running {
         self.complete_round(turn, status)
     }
 
-    fn on_dismissed(mut self: Box<Self>, turn: &mut Turn, reason: Reason) -> State {
+    fn on_stepped_down(mut self: Box<Self>, turn: &mut Turn, reason: Reason) -> State {
         self.run.by_check = matches!(reason, Reason::Unhealthy(_) | Reason::Unfit(_));
         self.end(turn, Stopped, Exit::LOST, Some(reason.to_string()));
         let hold_back = match reason {
-            // That is how a run is cancelled.
+            // A pause is how an operator cancels a round's run, so the round is done.
             Reason::Paused(_) if turn.settings.rounds.is_some() => {
                 return self.complete_round(turn, Exit::LOST);
             }
-            // These keep us out for as long as they last.
+            // These reasons need no timer, as they keep us out for as long as they last.
             Reason::Paused(_) | Reason::Unfit(_) => None,
             _ => Some(reason),
         };

@@ -20,7 +20,7 @@ use std::ops::ControlFlow::{Break, Continue};
 
 #[derive(Clone, Copy)]
 enum Step {
-    /// Perhaps with a watch open.
+    /// We wait for the next look, perhaps with a watch open.
     Resting {
         until: Moment,
     },
@@ -31,7 +31,7 @@ enum Step {
     ReadingReceipts {
         sent_at: Moment,
     },
-    /// For a vacancy, from which `--campaign-delay` counts.
+    /// We look for a vacancy, from which `--campaign-delay` counts.
     Looking,
     Campaigning,
 }
@@ -182,7 +182,7 @@ impl Standby {
         if reason == Some(Reason::CampaignDelay) {
             turn.ask(Request::Watch, None);
         }
-        // An operator can end these.
+        // An operator can end these hold-backs by changing the controls.
         if let Some(
             Reason::Paused(_)
             | Reason::SteppedDown { .. }

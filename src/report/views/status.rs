@@ -134,8 +134,8 @@ fn sentence(run: &Run) -> String {
     [&[text.as_str()], &remarks(run)[..]].concat().join("; ")
 }
 
-/// All that a renewal does not change, for `--watch`.
-pub fn gist(room: &Overview) -> String {
+/// The room in one line for `--watch`, without what each renewal changes.
+pub fn summary(room: &Overview) -> String {
     let leaders: Vec<_> = room
         .contents
         .leaders

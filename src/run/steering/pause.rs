@@ -4,7 +4,10 @@
 //! the controls after its win, and so finds the pause. A slot that the controls did not know when
 //! the pause was stored is entered in them before its first job, which finds the pause too.
 
-use super::{TIMEOUT, Told, UNUSED, busy, is_unused, persist, rest, still_leads, ttl_of};
+use super::waiting::{
+    Summary, TIMEOUT, UNUSED, busy, is_unused, sleep_until_next_look, still_leads, ttl_of,
+    with_retries,
+};
 use crate::core::controls::{Amendment, Controls, MOST_SLOTS, Pause};
 use crate::core::exit::Fatal;
 use crate::core::failure::Answer;
@@ -26,7 +29,7 @@ pub struct PauseRequest {
     pub wait: Option<Duration>,
 }
 
-pub async fn pause(room: &Room, request: &PauseRequest) -> Told {
+pub async fn pause(room: &Room, request: &PauseRequest) -> Summary {
     let set_pause =
         |controls: &mut Controls| controls.set_pause(Some(request.apply(room, controls)));
     // The damaged text may have held a pause, so there must be no moment without one.
@@ -44,7 +47,7 @@ pub async fn pause(room: &Room, request: &PauseRequest) -> Told {
     Ok(format!("{found}; it is now {pause}, and no job runs"))
 }
 
-pub async fn resume(room: &Room) -> Told {
+pub async fn resume(room: &Room) -> Summary {
     if repair(room, |_| {}).await? {
         return Ok("had damaged controls; they are repaired, and it is not paused".to_owned());
     }
@@ -56,7 +59,7 @@ pub async fn resume(room: &Room) -> Told {
     })
 }
 
-/// Gives the pause that there was at first, and the controls as changed.
+/// Changes the controls. Gives the pause that they held before, and the controls as changed.
 async fn change(room: &Room, change: impl Fn(&mut Controls)) -> Answer<(Option<Pause>, Controls)> {
     let earlier = RefCell::new(None);
     let note_and_change = |controls: &mut Controls| {
@@ -65,7 +68,7 @@ async fn change(room: &Room, change: impl Fn(&mut Controls)) -> Answer<(Option<P
             .get_or_insert(controls.pause().cloned());
         change(controls);
     };
-    let controls = persist(async || room.change_controls(note_and_change).await).await?;
+    let controls = with_retries(async || room.change_controls(note_and_change).await).await?;
     Ok((earlier.into_inner().flatten(), controls))
 }
 
@@ -103,18 +106,18 @@ impl PauseRequest {
     }
 }
 
-/// Replaces damaged controls, and says whether they were.
+/// Replaces the controls if they are damaged, and says whether they were.
 ///
 /// No job can start while they are damaged, so the slots that are held are all that are in use.
 async fn repair(room: &Room, change: impl Fn(&mut Controls)) -> Answer<bool> {
-    let found = persist(async || room.read(Part::Controls).await).await?;
+    let found = with_retries(async || room.read(Part::Controls).await).await?;
     if !Controls::is_damaged(&found.text) {
         return Ok(false);
     }
     let mut repaired = Controls::empty(found.at.unwrap_or_else(clock::wall));
     change(&mut repaired);
     for slot in 1..MOST_SLOTS {
-        if persist(async || room.onlooker(slot).leader().await)
+        if with_retries(async || room.onlooker(slot).leader().await)
             .await?
             .is_some()
         {
@@ -129,7 +132,7 @@ async fn repair(room: &Room, change: impl Fn(&mut Controls)) -> Answer<bool> {
         };
         Ok((text, ()))
     };
-    persist(async || room.edit(Part::Controls, &replace).await).await?;
+    with_retries(async || room.edit(Part::Controls, &replace).await).await?;
     Ok(true)
 }
 
@@ -163,7 +166,7 @@ impl<'a> Watch<'a> {
                 self.until_slot_is_vacant(&*self.room.onlooker(slot), pause)
                     .await?;
             }
-            let now = persist(async || self.room.controls().await)
+            let now = with_retries(async || self.room.controls().await)
                 .await
                 .map_err(|failure| stays_paused(failure.into()))?;
             match now.pause() {
@@ -180,7 +183,7 @@ impl<'a> Watch<'a> {
     ) -> Result<(), Fatal> {
         let mut was_held = false;
         loop {
-            let leader = persist(async || lease.leader().await)
+            let leader = with_retries(async || lease.leader().await)
                 .await
                 .map_err(|failure| stays_paused(failure.into()))?;
             let Some(leader) = leader else {
@@ -202,7 +205,7 @@ impl<'a> Watch<'a> {
                     "is {pause}, but after {waited} {who}; the pause stays"
                 )));
             }
-            rest(self.room, self.began, deadline).await;
+            sleep_until_next_look(self.room, self.began, deadline).await;
             let now = within(TIMEOUT, self.room.controls()).await;
             if now.is_ok_and(|now| now.pause().is_none()) {
                 return Err(ended_early());

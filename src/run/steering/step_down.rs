@@ -1,6 +1,9 @@
 //! Asking a leader to step down, and waiting for its successor.
 
-use super::{TIMEOUT, Told, UNUSED, busy, is_unused, persist, rest, still_leads, ttl_of};
+use super::waiting::{
+    Summary, TIMEOUT, UNUSED, busy, is_unused, sleep_until_next_look, still_leads, ttl_of,
+    with_retries,
+};
 use crate::core::controls::{Controls, StepDown, Unknown};
 use crate::core::failure::Answer;
 use crate::core::lease::{Leader, Term};
@@ -23,10 +26,10 @@ pub struct StepDownRequest {
     pub wait: Option<Duration>,
 }
 
-pub async fn step_down(room: &Room, request: &StepDownRequest) -> Told {
+pub async fn step_down(room: &Room, request: &StepDownRequest) -> Summary {
     let began = clock::now();
     let lease = room.onlooker(request.slot);
-    let Some(leader) = persist(async || lease.leader().await).await? else {
+    let Some(leader) = with_retries(async || lease.leader().await).await? else {
         let found = if is_unused(room).await {
             UNUSED
         } else {
@@ -52,14 +55,14 @@ pub async fn step_down(room: &Room, request: &StepDownRequest) -> Told {
     } else {
         ttl + ttl / 2
     };
-    // One TTL for the leader to hear and obey, and then its successor's turn.
+    // The request lasts one TTL for the leader to obey, and then for its successor's turn.
     let add = |controls: &mut Controls| {
         controls.add_step_down(StepDown {
             until: controls.now + ttl + turn,
             ..stored.clone()
         })
     };
-    persist(async || room.change_controls(add).await).await?;
+    with_retries(async || room.change_controls(add).await).await?;
 
     let hand_over = HandOver {
         room,
@@ -86,7 +89,7 @@ pub async fn step_down(room: &Room, request: &StepDownRequest) -> Told {
             "was led by {leader}, who has stepped down; nobody has taken over yet"
         )));
     }
-    // It would run out by itself, so this only ends the others' holding back sooner.
+    // The request would run out by itself. Removing it only lets the others campaign sooner.
     let remove = |controls: &mut Controls| controls.remove_step_down(stored.slot, stored.term);
     let _ = within(TIMEOUT, room.change_controls(remove)).await;
     match successor {
@@ -116,10 +119,10 @@ struct HandOver<'a> {
 
 impl HandOver<'_> {
     async fn look(&self) -> Answer<Option<Leader>> {
-        persist(async || self.lease.leader().await).await
+        with_retries(async || self.lease.leader().await).await
     }
 
-    /// `false` if the deadline comes first.
+    /// Waits for the old leader to go. Gives `false` if the deadline comes first.
     async fn until_gone(&self, deadline: Moment) -> Answer<bool> {
         while self
             .look()
@@ -129,12 +132,12 @@ impl HandOver<'_> {
             if clock::now() >= deadline {
                 return Ok(false);
             }
-            rest(self.room, self.began, Some(deadline)).await;
+            sleep_until_next_look(self.room, self.began, Some(deadline)).await;
         }
         Ok(true)
     }
 
-    /// Gives the successor's id and term.
+    /// Waits for a successor, and gives its id and term.
     async fn until_succeeded(&self, deadline: Moment) -> Answer<Option<String>> {
         let mut seen: Option<(Leader, Moment)> = None;
         loop {
@@ -157,7 +160,7 @@ impl HandOver<'_> {
             if clock::now() >= deadline {
                 return Ok(None);
             }
-            rest(self.room, self.began, Some(deadline)).await;
+            sleep_until_next_look(self.room, self.began, Some(deadline)).await;
         }
     }
 
@@ -166,7 +169,7 @@ impl HandOver<'_> {
         Ledger::parse(&reading.unwrap_or_default().text).unwrap_or_default()
     }
 
-    /// This also finds one whose job has ended already.
+    /// The successor by the history, which also shows one whose job has ended already.
     fn successor_in(&self, ledger: &Ledger) -> Option<String> {
         let after = self.leader.term?;
         let mut later = ledger

@@ -1,8 +1,8 @@
-//! What the commands that talk to a store, but never campaign, have in common.
+//! Opens the store for a command, runs the command, and closes the store.
 
 use super::options::Connection;
+use super::output::complain;
 use super::settings::StoreConfig;
-use super::{block_on, complain};
 use crate::core::exit::{Exit, Fatal};
 use crate::core::report::Report;
 use crate::store::{Bid, Room, Store};
@@ -12,27 +12,27 @@ use std::time::Duration;
 /// How long a command waits for one answer.
 pub const TIMEOUT: Duration = Duration::from_secs(5);
 
-pub struct Session {
+pub struct StoreClient {
     pub config: StoreConfig,
     pub backend: Rc<dyn Store>,
 }
 
-impl Session {
+impl StoreClient {
     pub fn open(connection: &Connection) -> Result<Self, Fatal> {
         let config = StoreConfig::resolve(connection)?;
         let backend = config.open()?;
         Ok(Self { config, backend })
     }
 
-    /// `what` needs a store that keeps data.
+    /// Opens the store for `what`, a command or option that needs a store that keeps data.
     pub fn open_for(what: &str, connection: &Connection) -> Result<Self, Fatal> {
-        let session = Self::open(connection)?;
-        session
+        let client = Self::open(connection)?;
+        client
             .backend
             .capabilities()
             .require_data(what)
             .map_err(Fatal::usage)?;
-        Ok(session)
+        Ok(client)
     }
 
     pub fn room(&self, name: &str) -> Room {
@@ -59,4 +59,15 @@ impl Session {
 
 pub async fn close(backend: &dyn Store) {
     let _ = tokio::time::timeout(Duration::from_secs(1), backend.close()).await;
+}
+
+pub fn block_on(command: impl Future<Output = Result<Exit, Fatal>>) -> Result<Exit, Fatal> {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .map_err(Fatal::internal)?;
+    let result = runtime.block_on(command);
+    // A name look-up that hangs must not hold up the exit.
+    runtime.shutdown_background();
+    result
 }

@@ -5,9 +5,9 @@
 //!  |-- TTL/3 --|---- window ----|--- grace ----|- margin -|
 //! ```
 
-use crate::core::job::Deadline;
-use crate::core::lease::Grant;
-use crate::core::time::{Moment, brief};
+use super::job::Deadline;
+use super::lease::Grant;
+use super::time::{Moment, brief};
 use anyhow::{Result, ensure};
 use std::time::Duration;
 
@@ -52,7 +52,7 @@ impl Timing {
         Ok(timing)
     }
 
-    /// Covers the time that killing takes, and clocks that run at different rates.
+    /// The time from SIGKILL to the expiry. It covers the killing, and clocks that differ in rate.
     fn margin(self) -> Duration {
         Duration::from_millis(250) + self.ttl / 100
     }
@@ -67,7 +67,7 @@ impl Timing {
         self.ttl / 3 + self.window() / 2
     }
 
-    /// The store's word on the TTL counts, not what we asked for.
+    /// The timeline of a grant. It goes by the granted TTL, not the one that we asked for.
     pub fn timeline(self, grant: Grant) -> Timeline {
         let granted = Self {
             ttl: grant.ttl,
@@ -97,7 +97,7 @@ pub struct Timeline {
     pub deadline: Deadline,
 }
 
-/// Doubles from 50 ms with each failure in a row, up to `cap`.
+/// The pause before a retry. It doubles from 50 ms with each failure in a row, up to `cap`.
 pub fn backoff(failures: u32, cap: Duration) -> Duration {
     (Duration::from_millis(50) * (1 << failures.saturating_sub(1).min(16))).min(cap)
 }

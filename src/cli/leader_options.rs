@@ -9,14 +9,14 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 const INTERVAL: Duration = Duration::from_secs(10);
-/// Any shorter, and a shell may not even have started.
+/// Within a shorter interval, a check's shell may not even have started.
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
 const RETRIES: u8 = 3;
 const START_PERIOD: Duration = Duration::from_secs(60);
 
 #[derive(Args)]
 #[command(next_help_heading = "Who leads")]
-pub struct SteeringOptions {
+pub struct LeaderOptions {
     /// Run up to N jobs at once; each sees LEASE_SLOT and LEASE_SLOTS
     #[arg(long, value_name = "N", value_parser = values::count::<1, MOST_SLOTS>, allow_negative_numbers = true)]
     pub slots: Option<u8>,
@@ -40,7 +40,7 @@ pub struct SteeringOptions {
     health_start_period: Option<Duration>,
 }
 
-impl SteeringOptions {
+impl LeaderOptions {
     pub fn checks(&self) -> Result<Checks> {
         let has_check = self.only_if.is_some() || self.health_cmd.is_some();
         ensure!(
