@@ -4,6 +4,15 @@ use crate::support::harness::*;
 use crate::support::http::{Scripted, respond};
 use crate::support::servers::d1_query;
 
+/// It says that `left` requests are left for the next 200 s.
+fn api_with(room: &Room, left: u32) -> Scripted {
+    let port = room.server.port;
+    Scripted::new(move |request, out| {
+        let header = format!("Ratelimit: \"default\";r={left};t=200\r\n");
+        respond(out, 200, &header, &request.forward(port).1.to_string());
+    })
+}
+
 #[test]
 #[ignore = "needs tests/with-servers.sh"]
 fn refusals_name_their_cause() {
@@ -37,15 +46,7 @@ fn a_standby_polls_by_the_lease_and_yields_when_the_budget_is_low() {
     let room = Room::new(Kind::D1);
     let _leader = room.lead(room.job("a", "", "work").env_remove("LEAD_EXEC_TTL"));
     let first_retry = |left: u32| {
-        let port = room.server.port;
-        let api = Scripted::new(move |request, out| {
-            respond(
-                out,
-                200,
-                &format!("Ratelimit: \"default\";r={left};t=200\r\n"),
-                &request.forward(port).1.to_string(),
-            )
-        });
+        let api = api_with(&room, left);
         let said = room
             .job("b", "--log-format json", "work")
             .env("LEAD_EXEC_D1_API", api.url())
@@ -66,14 +67,36 @@ fn a_standby_polls_by_the_lease_and_yields_when_the_budget_is_low() {
 fn doctor_warns_when_the_budget_is_low() {
     let room = Room::new(Kind::D1);
     let warns = |left: u32| {
-        let port = room.server.port;
-        let api = Scripted::new(move |request, out| {
-            let header = format!("Ratelimit: \"default\";r={left};t=200\r\n");
-            respond(out, 200, &header, &request.forward(port).1.to_string());
-        });
+        let api = api_with(&room, left);
         let mut doctor = room.command("doctor");
         let said = doctor.env("LEAD_EXEC_D1_API", api.url()).run().exits(0);
         said.stdout.contains("account-owned token")
     };
     assert_eq!([900, 50].map(warns), [false, true]);
+}
+
+#[test]
+#[ignore = "needs tests/with-servers.sh"]
+fn a_start_leaves_the_reserve_to_the_leaders_but_a_pause_does_not_wait() {
+    let room = Room::new(Kind::D1);
+    room.run("-- true").exits(0);
+    let run = |left, options: &str| {
+        let api = api_with(&room, left);
+        let ended = room
+            .command(options)
+            .env("LEAD_EXEC_D1_API", api.url())
+            .run();
+        (ended, api.requests().len())
+    };
+    for options in ["--wait 1 -- echo ran", "--wait 1 --once-per 1h -- echo ran"] {
+        let (ended, requests) = run(50, options);
+        assert_eq!(ended.exits(69).says("no job starts for").stdout, "");
+        assert!(requests <= 2, "{requests}");
+    }
+    // The costs that the docs give.
+    let (ended, requests) = run(900, "--once-per 1h -- echo ran");
+    assert_eq!(ended.exits(0).stdout, "ran\n");
+    assert!(requests <= 12, "{requests}");
+    assert_eq!(run(900, "--once-per 1h -- echo ran").1, 1);
+    run(50, "pause").0.exits(0);
 }

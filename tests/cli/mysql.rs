@@ -20,6 +20,7 @@ on_both!(
     tls_is_checked_as_the_mode_says,
     certificates_from_plain_openssl_commands_are_good,
     a_failed_handshake_is_named,
+    a_dump_that_locks_our_table_is_told_the_cure,
     a_user_needs_its_password_and_three_rights,
     a_job_outlives_odd_defaults_and_a_locked_row,
     a_dropped_table_is_waited_out,
@@ -194,6 +195,50 @@ fn certificates_from_plain_openssl_commands_are_good(kind: Kind) {
     };
     run("root.crt").exits(0).silently();
     run("ca.crt").refuses(69, "cannot trust");
+}
+
+fn a_dump_that_locks_our_table_is_told_the_cure(kind: Kind) {
+    let room = Room::on(Server::start(kind));
+    assert!(!room.server.audit().contains("--single-transaction"));
+    // More than a pipe holds, so that the dump lasts until it is read.
+    room.server
+        .sql("CREATE TABLE notes AS SELECT REPEAT('n', 3000000) AS body");
+    assert!(room.server.audit().contains("--single-transaction"));
+    let dump = |option: &str| {
+        let program = crate::support::servers::cache().join("mysql/bin/mysqldump");
+        format!(
+            "{} --no-defaults --column-statistics=0 -h 127.0.0.1 -P {} -u admin {option} app | \
+             (head -c 100000 >/dev/null; work)",
+            program.display(),
+            room.server.port
+        )
+    };
+    let mut leader = room.leader("", &dump("--single-transaction"));
+    room.assert_survives(&mut leader, kind.ttl());
+    leader.terminate();
+    let ended = room.job("b", "--ttl 9", &dump("")).run();
+    ended.exits(122).says("--single-transaction");
+}
+
+#[test]
+#[ignore = "needs tests/with-servers.sh"]
+fn perconas_cluster_is_seen_as_galera() {
+    let room = Room::new(Kind::MariaDb);
+    // There, only a session has `wsrep_on`.
+    let port = crate::support::link::rewriting(room.server.port, |packet| {
+        let text = String::from_utf8_lossy(packet);
+        if !text.contains("wsrep_on") || text.contains("GLOBAL") {
+            return packet.to_vec();
+        }
+        let query = b"\x03SELECT 'wsrep_on', 'ON'";
+        [&[query.len() as u8, 0, 0, 0], &query[..]].concat()
+    });
+    let endpoint = format!("mysql://admin@127.0.0.1:{port}/app?ssl-mode=DISABLED");
+    assert!(
+        audit(&endpoint, &room.name)
+            .concat()
+            .contains("each member of this cluster")
+    );
 }
 
 fn a_failed_handshake_is_named(kind: Kind) {

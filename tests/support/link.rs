@@ -181,3 +181,27 @@ impl Pump {
         }
     }
 }
+
+/// The port of a proxy that changes what clients send to `target`, so that a real server can stand in
+/// for one that we cannot run.
+pub fn rewriting(target: u16, rewrite: fn(&[u8]) -> Vec<u8>) -> u16 {
+    let (listener, port) = super::listen();
+    let pump = |from: &TcpStream, to: &TcpStream, change: fn(&[u8]) -> Vec<u8>| {
+        let (mut from, mut to) = (from.try_clone().unwrap(), to.try_clone().unwrap());
+        thread::spawn(move || {
+            let mut bytes = vec![0; 1 << 16];
+            while let Ok(length @ 1..) = from.read(&mut bytes) {
+                let _ = to.write_all(&change(&bytes[..length]));
+            }
+            let _ = to.shutdown(Shutdown::Both);
+        });
+    };
+    thread::spawn(move || {
+        for client in listener.incoming().flatten() {
+            let server = TcpStream::connect(("127.0.0.1", target)).unwrap();
+            pump(&client, &server, rewrite);
+            pump(&server, &client, <[u8]>::to_vec);
+        }
+    });
+    port
+}

@@ -181,6 +181,11 @@ fn refusal(server: &str, code: &str, words: &str) -> Failure {
         _ if code == "NOPERM" || lacks_right.iter().any(|sign| words.contains(sign)) => {
             Failure::denied(format!("{said}; the user needs {RIGHTS}"))
         }
+        // Our script's own code. INFO from outside the script would be a proxy's, of any server.
+        "NOINFO" => Failure::unusable(format!(
+            "{server} forbids INFO in scripts, as Redis Cloud, Redis Software and Azure Managed \
+             Redis do, so a failover that forgets a lease could not be seen; use another store"
+        )),
         "READONLY" | "MASTERDOWN" => Failure::passing(format!(
             "{server} is a replica; name the primary, or use redis+sentinel://"
         )),

@@ -27,6 +27,10 @@ impl Info {
             format!("is part of a cluster, and {NO_CLUSTER}")
         } else if mode == Some("sentinel") {
             "is a Sentinel; write the endpoint as redis+sentinel://HOST,HOST,HOST/NAME".to_owned()
+        } else if self.field("upstash_version").is_some() {
+            "is Upstash, where both sides of a partition take writes, so two jobs could run; use \
+             another store"
+                .to_owned()
         } else if major < Some(7_u32) {
             format!("has version {}; use 7.0 or later", excerpt(version))
         } else if self.field("run_id").is_none() {

@@ -9,7 +9,10 @@ local request = cjson.decode(ARGV[1])
 
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
-local info = redis.call('INFO', 'server', 'replication')
+local info = redis.pcall('INFO', 'server', 'replication')
+if type(info) == 'table' then
+  return redis.error_reply('NOINFO ' .. info.err)
+end
 
 local function field(name)
   local _, last = string.find(info, '\n' .. name .. ':', 1, true)

@@ -5,9 +5,10 @@ use super::table::{Database, Row};
 use crate::core::entry::{Expected, Read, Write, Written};
 use crate::core::failure::{Answer, Failure, FailureKind};
 use crate::core::lease::Capabilities;
-use crate::core::time::Moment;
+use crate::core::time::{Moment, brief};
 use crate::net::http::{Http, LONGEST_RETRY_AFTER, Reply};
 use crate::net::{Credentials, Token};
+use crate::store::names::Part;
 use crate::store::traits::{Key, Page, Store};
 use crate::sys::clock;
 use anyhow::{Context, Result};
@@ -19,7 +20,7 @@ use std::cell::Cell;
 use std::time::Duration;
 
 const DIALECT: Dialect = Dialect::by_clock("CAST(unixepoch('subsec') * 1000 AS INTEGER)");
-/// Of the API's 1200 requests in 5 minutes, standbys leave this many to the leaders.
+/// Of the API's 1200 requests in 5 minutes, those who do not lead leave this many to those who do.
 const RESERVE: u64 = 300;
 
 pub struct D1 {
@@ -53,6 +54,22 @@ impl D1 {
         })
     }
 
+    /// A run costs about ten requests, so none begins while they are scarce. An operator's commands do.
+    fn keep_reserve(&self, part: Part) -> Answer<()> {
+        let pause = self.rate_limit_pause();
+        if pause.is_zero() || !matches!(part, Part::Slot(_)) {
+            return Ok(());
+        }
+        Err(Failure {
+            retry_after: Some(pause),
+            ..Failure::passing(format!(
+                "no job starts for {}, as {}",
+                brief(pause),
+                shortage_finding()
+            ))
+        })
+    }
+
     /// Parameters go as strings, since the API binds a JSON number as a REAL.
     async fn send(&self, purpose: Purpose, sql: &str, parameters: &[String]) -> Answer<Reply> {
         let body = json!({"sql": sql, "params": parameters});
@@ -72,6 +89,14 @@ impl D1 {
         );
         Ok(reply)
     }
+}
+
+fn shortage_finding() -> String {
+    format!(
+        "fewer than {RESERVE} requests are left of Cloudflare's rate limit, beyond which every \
+         leader loses its lease; use an account-owned token for lead-exec alone, run fewer \
+         candidates, or raise --ttl"
+    )
 }
 
 /// From `"default";r=50;t=30`: the time until the budget is reset, if little of it is left.
@@ -183,6 +208,9 @@ impl Store for D1 {
     }
 
     async fn put(&self, key: Key<'_>, expected: Expected<'_>, write: &Write) -> Answer<Written> {
+        if let Write::Win { .. } = write {
+            self.keep_reserve(key.part)?;
+        }
         self.put_row(key, expected, write).await
     }
 
@@ -195,11 +223,11 @@ impl Store for D1 {
         if self.rate_limit_pause().is_zero() {
             return Ok(vec![]);
         }
-        Ok(vec![format!(
-            "fewer than {RESERVE} requests are left of Cloudflare's rate limit, beyond which every \
-             leader loses its lease; use an account-owned token for lead-exec alone, run fewer \
-             candidates, or raise --ttl"
-        )])
+        Ok(vec![shortage_finding()])
+    }
+
+    async fn require_safe(&self, part: Part) -> Answer<()> {
+        self.keep_reserve(part)
     }
 
     fn rate_limit_pause(&self) -> Duration {

@@ -277,6 +277,22 @@ fn a_bad_url_is_refused_without_its_password() {
 }
 
 #[test]
+#[ignore = "needs tests/with-servers.sh"]
+fn a_server_that_forbids_info_in_scripts_is_refused_by_name() {
+    let room = Room::new(Kind::Redis);
+    // Redis keeps SAVE from scripts, as Redis Cloud does INFO.
+    let port = crate::support::link::rewriting(room.server.port, |request| {
+        let call = "('INFO', 'server', 'replication')";
+        let forbidden = format!("{:1$}", "('SAVE')", call.len());
+        String::from_utf8_lossy(request)
+            .replace(call, &forbidden)
+            .into()
+    });
+    let ended = run_at(&room, &format!("redis://127.0.0.1:{port}")).run();
+    ended.refuses(69, "forbids INFO in scripts, as Redis Cloud");
+}
+
+#[test]
 fn an_endless_reply_is_cut_off() {
     let (listener, port) = crate::support::listen();
     std::thread::spawn(move || {
@@ -295,6 +311,7 @@ fn what_is_not_a_recent_redis_is_refused() {
     for (reply, words) in [
         ("HTTP/1.1 400 Bad Request\r\n\r\n", "does not speak Redis"),
         ("$19\r\nredis_version:6.2.1\r\n", "use 7.0 or later"),
+        ("$19\r\nupstash_version:1.1\r\n", "is Upstash"),
         ("$19\r\nredis_version:7.2.1\r\n", "when it has restarted"),
     ] {
         let (listener, port) = crate::support::listen();

@@ -1,6 +1,6 @@
 //! The settings of a server that weaken the promise.
 
-use super::connection::{Error, Reply};
+use super::connection::{DUMP_CURE, Error, Reply};
 use super::server::Server;
 use super::url::TlsMode;
 use crate::core::failure::Answer;
@@ -13,6 +13,9 @@ const NEVER_MS: u64 = 24 * 3600 * 1000;
 const ENGINE: &str = "\
 SELECT engine FROM information_schema.tables \
 WHERE table_schema = DATABASE() AND table_name = 'lead_exec_leases'";
+const OTHER_TABLES: &str = "\
+SELECT 1 FROM information_schema.tables \
+WHERE table_schema = DATABASE() AND table_name <> 'lead_exec_leases' LIMIT 1";
 const REPLICAS: &str = "\
 SELECT id FROM information_schema.processlist WHERE command LIKE 'Binlog Dump%'";
 /// No one spelling works on all versions.
@@ -29,6 +32,9 @@ async fn ask(server: &Server, sql: &str) -> Answer<Reply> {
 
 pub async fn findings(server: &Server) -> Answer<Vec<String>> {
     let settings = ask(server, SETTINGS).await?.settings();
+    let of_dumps = format!(
+        "this database has other tables, and a lock on them all stops every leader. {DUMP_CURE}"
+    );
     let mut findings = vec![];
 
     let flushing = settings.get("innodb_flush_log_at_trx_commit");
@@ -49,6 +55,9 @@ pub async fn findings(server: &Server) -> Answer<Vec<String>> {
             "the table is not InnoDB, so a crash can forget leases; run ALTER TABLE \
              lead_exec_leases ENGINE=InnoDB",
         );
+    }
+    if !ask(server, OTHER_TABLES).await?.rows.is_empty() {
+        findings.push(&of_dumps);
     }
     let waits_for_replica = ["master", "source"].iter().any(|role| {
         let timeout = settings.get(&format!("rpl_semi_sync_{role}_timeout"));

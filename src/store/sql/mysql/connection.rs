@@ -22,6 +22,9 @@ pub const DUPLICATE_KEY: u16 = 1062;
 pub const NO_SUCH_TABLE: u16 = 1146;
 pub const DEADLOCK: u16 = 1213;
 
+pub const DUMP_CURE: &str = "If a dump does that, give mysqldump --single-transaction, or name a \
+                             database of its own for lead-exec";
+
 pub enum Error {
     /// The server's own answer. The connection is still in order.
     Refused {
@@ -62,6 +65,7 @@ impl Error {
             1054 | 1064 | 1286 | 1364 | 1366 | 1406 => Failure::unusable(format!(
                 "{said}; check the server's version and the table lead_exec_leases"
             )),
+            1205 => Failure::passing(format!("{said}; lead_exec_leases is locked. {DUMP_CURE}")),
             1290 | 1792 | 1836 => Failure::passing(format!("{said}; name the primary")),
             _ => Failure::passing(said),
         }

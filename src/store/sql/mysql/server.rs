@@ -6,12 +6,14 @@ use crate::core::failure::Failure;
 use crate::store::warnings::Warnings;
 use std::cell::Cell;
 
-/// The short waits keep a statement that we have given up on from lingering behind a lock.
+/// The short waits keep a statement that we have given up on from lingering behind a lock. One
+/// for a table's lock must end while its error can still say why the lease is lost.
 const SET_UP: &str = "\
 SET SESSION autocommit = 1, sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', \
-  innodb_lock_wait_timeout = 2, lock_wait_timeout = 2";
+  innodb_lock_wait_timeout = 2, lock_wait_timeout = 1";
+/// The session's, since Percona's cluster has no global `wsrep_on`.
 const REPLICATION_SETTINGS: &str = "\
-SHOW GLOBAL VARIABLES WHERE Variable_name IN ('log_bin', 'binlog_format', 'wsrep_on', \
+SHOW VARIABLES WHERE Variable_name IN ('log_bin', 'binlog_format', 'wsrep_on', \
   'group_replication_single_primary_mode')";
 const GALERA_FRESH_READS: &str = "SET SESSION wsrep_sync_wait = 3";
 const GROUP_FRESH_READS: &str = "SET SESSION group_replication_consistency = 'BEFORE'";
