@@ -10,7 +10,7 @@ use std::time::Duration;
 
 /// A request waits this long, so that it fails with the true cause. The fetch runs on.
 const TIMEOUT: Duration = Duration::from_secs(4);
-/// While the old credential works, a fetch that failed is repeated after this.
+/// While the old credential works, a fetch that failed is repeated after at most this.
 const RETRY_AFTER: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
@@ -69,7 +69,8 @@ impl<T: Clone + PartialEq + Send + 'static> CredentialCache<T> {
             && cached.ends_at.is_none_or(|end| now < end)
         {
             if cached.replace_at.is_some_and(|due| now >= due) {
-                cached.replace_at = Some(now + RETRY_AFTER);
+                let left = cached.ends_at.map_or(Duration::MAX, |end| end - now);
+                cached.replace_at = Some(now + RETRY_AFTER.min(left / 3));
                 drop(self.start());
             }
             return Ok(cached.credential.clone());

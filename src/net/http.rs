@@ -20,7 +20,7 @@ pub const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(300);
 pub struct Http {
     /// Keeps one connection, so that a second try never draws a second one that has gone silent.
     calls: Client,
-    /// Leaves that connection free, and so warm for the hand-over.
+    /// Carries watches, which leaves the connection of `calls` free, and warm for the hand-over.
     streams: Client,
     route: Route,
     alias: Option<Alias>,

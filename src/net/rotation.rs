@@ -11,7 +11,7 @@ pub const TIMEOUT: Duration = Duration::from_millis(1500);
 pub struct Rotation<Server> {
     /// Never empty.
     servers: Vec<Server>,
-    /// It moves on before each try, and back after an answer, so a renewal that overlaps a silent
+    /// The server to try first. It moves on before each try, and back after an answer, so a renewal that overlaps a silent
     /// one goes elsewhere.
     next: Cell<usize>,
 }
@@ -38,12 +38,12 @@ impl<Server> Rotation<Server> {
             let index = (first + tried) % count;
             tried += 1;
             self.next.set((index + 1) % count);
-            let patience = if tried < count {
+            let timeout = if tried < count {
                 TIMEOUT
             } else {
                 Duration::MAX
             };
-            match within(patience, attempt(&self.servers[index])).await {
+            match within(timeout, attempt(&self.servers[index])).await {
                 Err(failure) if failure.kind != FailureKind::Denied && tried < count => {}
                 answer => return answer.inspect(|_| self.next.set(index)),
             }

@@ -17,8 +17,8 @@ pub async fn connect(host: &str, port: u16) -> io::Result<TcpStream> {
     loop {
         attempts.extend(untried.next().map(TcpStream::connect));
         let is_last = untried.as_slice().is_empty();
-        let patience = if is_last { Duration::MAX } else { HEAD_START };
-        match tokio::time::timeout(patience, attempts.next()).await {
+        let timeout = if is_last { Duration::MAX } else { HEAD_START };
+        match tokio::time::timeout(timeout, attempts.next()).await {
             Ok(Some(Ok(stream))) => {
                 stream.set_nodelay(true)?;
                 return Ok(stream);

@@ -4,6 +4,7 @@ use super::Store;
 use super::etcd::Etcd;
 use super::kubernetes::{self, Kubernetes};
 use super::octostore::OctoStore;
+use super::redaction::parts::decoded;
 use super::redaction::{parameter_behind_second_mark, redacted};
 #[cfg(feature = "redis")]
 use super::redis::{Redis, RedisUrl};
@@ -18,9 +19,8 @@ use super::sql::sqlite::Sqlite;
 use super::web_address::{address_from, web_address};
 use crate::core::text::tidy;
 use crate::net::{Credentials, is_loopback};
-use crate::sys::input::{self};
+use crate::sys::input;
 use anyhow::{Context, Result, bail, ensure};
-use percent_encoding::percent_decode_str;
 use reqwest::Url;
 use std::path::PathBuf;
 use std::rc::Rc;
@@ -66,9 +66,8 @@ impl Endpoint {
             "it must be one line of at most {LONGEST} bytes"
         );
         if text.eq_ignore_ascii_case("local") {
-            return Ok(Self::Sqlite(
-                home()?.join(".local/state/lead-exec/leases.db"),
-            ));
+            // Not `XDG_STATE_HOME`, which cron and systemd do not share with a login shell.
+            return sqlite("~/.local/state/lead-exec/leases.db");
         }
         if let Some(name) = parameter_behind_second_mark(text) {
             bail!("a second ? hides the parameter {name}; write &{name}=, or %3F for a real ?");
@@ -187,21 +186,14 @@ fn left_out(store: &str) -> anyhow::Error {
     anyhow::anyhow!("this build has no {store}; install one with the default features")
 }
 
-/// Not `XDG_STATE_HOME`, which cron and systemd do not share with a login shell.
-fn home() -> Result<PathBuf> {
-    input::home().context("this user has no home folder; set HOME, or use sqlite:PATH")
-}
-
 fn sqlite(path: &str) -> Result<Endpoint> {
     ensure!(
         !path.is_empty() && !path.ends_with('/') && path != ":memory:",
         "name a file, as in sqlite:/var/lib/lead-exec/leases.db"
     );
-    // No shell expands a tilde in the middle of a word.
-    Ok(Endpoint::Sqlite(match path.strip_prefix("~/") {
-        Some(rest) => home()?.join(rest),
-        None => path.into(),
-    }))
+    let path = input::expand_home(path);
+    path.map(Endpoint::Sqlite)
+        .context("this user has no home folder; set HOME, or use sqlite:PATH")
 }
 
 fn d1(ids: &str) -> Result<Endpoint> {
@@ -254,9 +246,7 @@ fn etcd(scheme: &str, rest: &str) -> Result<Endpoint> {
             if scheme == "etcds" { "https" } else { "http" }
         ))
     };
-    let user = user
-        .filter(|user| !user.is_empty())
-        .map(|user| percent_decode_str(user).decode_utf8_lossy().into_owned());
+    let user = user.filter(|user| !user.is_empty()).map(decoded);
     Ok(Endpoint::Etcd {
         members: hosts
             .trim_end_matches(',')

@@ -1,10 +1,9 @@
 //! The parts of `USER:PASSWORD@HOST:PORT,HOST:PORT/PATH?NAME=VALUE`, as applications write them.
 
-use super::redaction::parts::{Parts, is_plain, normal_name, split_port};
+use super::redaction::parts::{Parts, decoded, is_plain, normal_name, split_port};
 use super::socket::Address;
 use crate::net::Token;
 use anyhow::{Context, Result, bail, ensure};
-use percent_encoding::percent_decode_str;
 use std::fmt;
 
 const ESCAPING: &str = "write @, /, # and ? in a password as %40, %2F, %23 and %3F";
@@ -36,21 +35,19 @@ impl ServerUrl {
     /// `rest` is what follows `://`.
     pub fn parse(rest: &str, default_port: u16) -> Result<Self> {
         let parts = Parts::of(rest);
-        let login = parts.login.unwrap_or_default();
-        let (user, password) = login.split_once(':').unwrap_or((login, ""));
-        let path = parts.path.strip_prefix('/').unwrap_or_default();
+        let (user, password) = parts.user_and_password();
         let hosts = parts.hosts.split(',').map(str::trim);
         let hosts = hosts.filter(|host| !host.is_empty());
         let mut url = Self {
             login: Login {
-                user: given(decoded(user)),
-                password: given(decoded(password)).map(Token::Value),
+                user: given(user),
+                password: given(password).map(Token::Value),
             },
-            is_user_bare: !login.contains(':'),
+            is_user_bare: parts.login.is_some_and(|login| !login.contains(':')),
             hosts: hosts
                 .map(|host| tcp_address(host, default_port))
                 .collect::<Result<_>>()?,
-            path: decoded(path.trim_end_matches('/')),
+            path: parts.decoded_path(),
             parameters: vec![],
         };
         for pair in parts.pairs() {
@@ -82,10 +79,6 @@ fn given(text: String) -> Option<String> {
     (!text.is_empty()).then_some(text)
 }
 
-fn decoded(text: &str) -> String {
-    percent_decode_str(text).decode_utf8_lossy().into_owned()
-}
-
 fn parameter(pair: &str) -> Result<(String, String)> {
     let (name, value) = pair
         .split_once('=')
@@ -95,10 +88,6 @@ fn parameter(pair: &str) -> Result<(String, String)> {
 }
 
 fn tcp_address(text: &str, default_port: u16) -> Result<Address> {
-    // Go's MySQL driver has it so.
-    let text = text
-        .strip_prefix("tcp(")
-        .map_or(text, |inner| inner.trim_end_matches(')'));
     let (host, port) = match split_port(text) {
         (host, "") => (host, Some(default_port)),
         (host, port) => (host, port.parse().ok()),

@@ -5,10 +5,10 @@ use super::kubeconfig;
 use crate::net::Token;
 use crate::net::tls::Pem;
 use crate::store::names;
+use crate::store::redaction::parts::decoded;
 use crate::store::web_address::{address_from, web_address};
 use crate::sys::input::{self, variable};
 use anyhow::{Context, Result, ensure};
-use percent_encoding::percent_decode_str;
 use reqwest::Url;
 use std::path::Path;
 
@@ -101,6 +101,5 @@ fn context_in(query: &str) -> Result<Option<String>> {
     let name = query.strip_prefix("context=");
     // An empty one, as from an unset variable, must not mean the current context.
     let name = name.filter(|name| !name.is_empty() && !name.contains('&'));
-    let name = percent_decode_str(name.context(FORM)?).decode_utf8_lossy();
-    Ok(Some(name.into_owned()))
+    Ok(Some(decoded(name.context(FORM)?)))
 }

@@ -30,7 +30,7 @@ pub struct Api {
 /// The server keeps one time stamp for each writer's name, and those of the spec date a renewal.
 #[derive(Clone, Copy)]
 pub enum Writer {
-    /// Goes by our user agent.
+    /// The server names this writer after our user agent.
     Candidate,
     /// Leaves the spec alone, and so must not move the holder's stamp.
     Onlooker,

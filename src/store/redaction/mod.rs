@@ -8,7 +8,7 @@ pub mod parts;
 
 use crate::core::text::{excerpt, tidy};
 use key_values::{is_key_values, split_key_values};
-use parts::{Parts, is_plain, normal_name};
+use parts::{Parts, decoded, is_plain, normal_name};
 
 /// Stands for what was not understood.
 const HIDDEN: &str = "...";
@@ -49,8 +49,10 @@ fn hides_setting(text: &str, separators: &[char]) -> bool {
 
 /// `typed` is how the setting was written. `None` if its name is not known.
 fn shown_setting(name: &str, value: &str, typed: &str) -> Option<String> {
-    let value = percent_encoding::percent_decode_str(value).decode_utf8_lossy();
-    let holds_login = value.contains('@') && value.contains(':');
+    let value = decoded(value);
+    let holds_login = value
+        .rsplit_once('@')
+        .is_some_and(|(login, _)| login.contains(':'));
     // libpq reads `user= password=x` as one setting.
     let holds_setting = match OPTIONS.iter().any(|start| value.starts_with(start)) {
         true if name == "options" => hides_setting(&value, &[';', '&', '?']),

@@ -1,5 +1,6 @@
 //! The parts of a URL, as typed. The stores and the redaction split it in the same places.
 
+use percent_encoding::percent_decode_str;
 use std::net::Ipv6Addr;
 
 /// `LOGIN@HOST:PORT,HOST:PORT/PATH?QUERY`, where any part may be missing.
@@ -47,6 +48,22 @@ impl<'a> Parts<'a> {
         }
     }
 
+    pub fn user_and_password(&self) -> (String, String) {
+        let login = self.login.unwrap_or_default();
+        let (user, password) = login.split_once(':').unwrap_or((login, ""));
+        (decoded(user), decoded(password))
+    }
+
+    /// Without the slashes around it.
+    pub fn decoded_path(&self) -> String {
+        decoded(
+            self.path
+                .strip_prefix('/')
+                .unwrap_or_default()
+                .trim_end_matches('/'),
+        )
+    }
+
     /// Each `NAME=VALUE` of the query.
     pub fn pairs(&self) -> impl Iterator<Item = &'a str> + use<'a> {
         self.query.split('&').filter(|pair| !pair.is_empty())
@@ -68,10 +85,6 @@ fn starts_query(address: &str, query: &str) -> bool {
 }
 
 fn is_host(server: &str) -> bool {
-    // Go's MySQL driver writes `tcp(HOST:PORT)`.
-    let server = server
-        .strip_prefix("tcp(")
-        .map_or(server, |inner| inner.trim_end_matches(')'));
     let (host, port) = split_port(server);
     let is_valid = match host.strip_prefix('[') {
         Some(address) => address.trim_end_matches(']').parse::<Ipv6Addr>().is_ok(),
@@ -82,9 +95,17 @@ fn is_host(server: &str) -> bool {
 
 /// The host, with the brackets of an IPv6 address, and the port, which may be empty.
 pub fn split_port(server: &str) -> (&str, &str) {
+    // Go's MySQL driver writes `tcp(HOST:PORT)`.
+    let server = server
+        .strip_prefix("tcp(")
+        .map_or(server, |inner| inner.trim_end_matches(')'));
     let split = server.rsplit_once(':');
     let split = split.filter(|(_, port)| !port.ends_with(']'));
     split.unwrap_or((server, ""))
+}
+
+pub fn decoded(text: &str) -> String {
+    percent_decode_str(text).decode_utf8_lossy().into_owned()
 }
 
 pub fn is_plain(text: &str, punctuation: &str) -> bool {

@@ -37,9 +37,9 @@ struct Vote {
 struct Tally {
     /// The primary that each voter names.
     votes: HashMap<String, Address>,
-    /// The most that any of them knows of.
+    /// The most Sentinels that any voter knows of.
     voters: usize,
-    /// Where any of them knows a Sentinel to be.
+    /// The addresses of Sentinels that the voters told of.
     peers: Vec<Address>,
 }
 
@@ -70,9 +70,9 @@ pub struct Sentinels {
     name: String,
     /// First those of the endpoint, then those that the last count told us of.
     members: RefCell<Vec<Rc<Member>>>,
-    /// How many the endpoint names.
+    /// How many Sentinels the endpoint names.
     listed: usize,
-    /// How many there were at the last count, in case those that answer now know of fewer.
+    /// How many Sentinels there were at the last count, in case those that answer now know of fewer.
     voters: Cell<usize>,
 }
 
@@ -95,7 +95,7 @@ impl Sentinels {
         sentinels
     }
 
-    /// `None` if it is known already.
+    /// `None` if the address is known already.
     fn admit(&self, address: Address) -> Option<Rc<Member>> {
         let mut members = self.members.borrow_mut();
         let is_known = members.iter().any(|member| member.address == address);
@@ -141,7 +141,7 @@ impl Sentinels {
                 }
                 Err(failure) => failures.push(failure),
             }
-            // One that has just started knows of no others, so those that we name count too,
+            // A Sentinel that has just started knows of no others, so those that we name count too,
             // unless their answers show two of them to be the same.
             let distinct = tally.votes.len() + failures.len() + pending.len();
             let known = tally.voters.max(self.voters.get());

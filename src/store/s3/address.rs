@@ -1,9 +1,9 @@
 //! The endpoint `s3://BUCKET/PREFIX`, and the keys under it, which are a stored format.
 
 use crate::store::names::{self, Part, RoomName};
+use crate::store::redaction::parts::{Parts, decoded};
 use crate::store::web_address::web_address;
 use anyhow::{Context, Result, bail, ensure};
-use percent_encoding::percent_decode_str;
 use reqwest::Url;
 
 /// It keeps our objects apart from whatever else is under the prefix.
@@ -32,21 +32,17 @@ fn is_plain(name: &str) -> bool {
     name.bytes().all(is_allowed) && name.starts_with(|c: char| c.is_ascii_alphanumeric())
 }
 
-fn decoded(text: &str) -> String {
-    percent_decode_str(text).decode_utf8_lossy().into_owned()
-}
-
 impl S3Address {
     /// `rest` is what follows `s3://`.
     pub fn parse(rest: &str) -> Result<Self> {
-        let (place, query) = rest.split_once('?').unwrap_or((rest, ""));
-        let (bucket, prefix) = place.split_once('/').unwrap_or((place, ""));
-        ensure!(
-            is_plain(bucket) && bucket.len() <= 255,
-            "write it as s3://BUCKET/PREFIX, with no login; name another service than AWS with \
-             ?endpoint=URL"
-        );
-        let prefix = decoded(prefix);
+        let parts = Parts::without_login(rest);
+        let parts = parts
+            .filter(|parts| is_plain(parts.hosts) && parts.hosts.len() <= 255)
+            .context(
+                "write it as s3://BUCKET/PREFIX, with no login; name another service than AWS with \
+             ?endpoint=URL",
+            )?;
+        let prefix = parts.decoded_path();
         let folders: Vec<_> = prefix.split('/').filter(|name| !name.is_empty()).collect();
         let is_odd = |name: &&str| matches!(*name, "." | "..") || name.contains(char::is_control);
         ensure!(
@@ -54,7 +50,7 @@ impl S3Address {
             "the prefix must be at most {LONGEST_PREFIX} bytes, with no . or .. between slashes"
         );
         let mut address = Self {
-            bucket: bucket.to_owned(),
+            bucket: parts.hosts.to_owned(),
             prefix: folders.iter().map(|name| format!("{name}/")).collect(),
             service: None,
             region: None,
@@ -62,7 +58,7 @@ impl S3Address {
             sse: None,
             sse_kms_key_id: None,
         };
-        for pair in query.split('&').filter(|pair| !pair.is_empty()) {
+        for pair in parts.pairs() {
             let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
             let value = decoded(value);
             match name.to_lowercase().as_str() {

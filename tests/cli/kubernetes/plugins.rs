@@ -34,7 +34,7 @@ fn a_slow_or_failing_refresh_delays_no_renewal() {
     // The second run fails, and the third takes longer than the lease can wait.
     let script = r#"
 case $(wc -l <runs) in 2) exit 9 ;; 3) sleep 3 ;; esac
-answer "\"token\": \"t\", \"expirationTimestamp\": \"$(TZ=UTC-2 date -Is -d '56 seconds')\"""#;
+answer "\"token\": \"t\", \"expirationTimestamp\": \"$(TZ=UTC-2 date -Is -d '48 seconds')\"""#;
     save_plugin(&room, script, "");
     let mut leader = room.lead(&mut on_laptop(room.job("a", "", "work")));
     until("it has run three times", || runs(&room) == 3);

@@ -271,7 +271,7 @@ fn an_instances_keys_are_refreshed_unless_that_is_switched_off() {
 fn keys_that_still_work_outlast_a_failed_refresh() {
     let room = Room::new(Kind::S3);
     let issuer = Issuer {
-        lifetime: Duration::from_secs(24),
+        lifetime: Duration::from_secs(64),
         ..Issuer::new(&room)
     };
     let is_down = Arc::<AtomicBool>::default();

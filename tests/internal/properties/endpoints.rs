@@ -130,6 +130,10 @@ fn what_a_job_is_given_names_the_same_election() {
         "rediss+sentinel://u:@a,b/main/2?max_ttl=9&replicas=2&sentinel_user=s&ssl_ca_certs=c",
         #[cfg(feature = "s3")]
         "s3://b/env=prod/12:00/me@corp?endpoint=http://h:1&region=r&profile=p",
+        #[cfg(feature = "s3")]
+        "s3://b?sse=aws:kms:dsse&sse_kms_key_id=arn:aws:kms:r:1:alias/k",
+        #[cfg(feature = "redis")]
+        "rediss://h?ssl_cert_reqs=none&virtual_host=3&family=0",
     ] {
         let parsed = |text: &str| format!("{:?}", Endpoint::parse(text).unwrap());
         assert_eq!(parsed(&without_password(text)), parsed(text));

@@ -49,9 +49,10 @@ pub struct PostgresUrl {
 impl PostgresUrl {
     /// `None` if `endpoint` names another kind of store.
     pub fn recognize(endpoint: &str) -> Result<Option<Self>> {
-        let Some((syntax, pairs)) = syntax::recognize(endpoint)? else {
+        let Some((syntax, mut pairs, query)) = syntax::recognize(endpoint)? else {
             return Ok(None);
         };
+        pairs.extend(drivers::translate(syntax, query)?);
         let mut given = Parameters::new(pairs)?;
         let difference = difference_from_psql(&given);
         // With a URL, fleets already run like this.

@@ -46,7 +46,7 @@ const USE_TLS: &str = "use sslmode=verify-full";
 const USE_PASSWORD: &str = "use a password or a client certificate";
 const NO_REVOCATION: &str = "leave it out if revoked certificates need not be refused";
 
-/// Those that have not been taken yet. None is empty.
+/// The parameters that have not been taken yet. No value is empty.
 pub struct Parameters(BTreeMap<String, String>);
 
 impl Parameters {
@@ -96,7 +96,7 @@ impl Parameters {
         text.map(|text| choose(name, &text, choices)).transpose()
     }
 
-    /// Judges those that nobody took.
+    /// Refuses the parameters that nobody took, unless they are harmless.
     pub fn finish(self) -> Result<()> {
         for (name, value) in &self.0 {
             match UNSUPPORTED.iter().find(|(listed, ..)| listed == name) {

@@ -1,10 +1,8 @@
-//! The ways to write a PostgreSQL endpoint, each turned into settings under libpq's names.
+//! The ways to write a PostgreSQL endpoint.
 
-use super::drivers;
 use crate::store::redaction::key_values::{is_key_values, split_key_values};
-use crate::store::redaction::parts::{Parts, split_port};
+use crate::store::redaction::parts::{Parts, decoded, split_port};
 use anyhow::{Context, Result};
-use percent_encoding::percent_decode_str;
 
 /// A later one overrides an earlier one.
 pub type Pairs = Vec<(String, String)>;
@@ -19,10 +17,11 @@ pub enum Syntax {
     KeyValues,
 }
 
-/// `None` if `text` names another kind of store.
-pub fn recognize(text: &str) -> Result<Option<(Syntax, Pairs)>> {
+/// The settings under libpq's names, and a URL's parameters, which may be a driver's. `None` if
+/// `text` names another kind of store.
+pub fn recognize(text: &str) -> Result<Option<(Syntax, Pairs, Pairs)>> {
     if is_key_values(text) && text.starts_with(|c: char| c.is_ascii_lowercase()) {
-        return Ok(Some((Syntax::KeyValues, key_values(text)?)));
+        return Ok(Some((Syntax::KeyValues, key_values(text)?, vec![])));
     }
     let Some((scheme, rest)) = text.split_once("://") else {
         return Ok(None);
@@ -35,9 +34,11 @@ pub fn recognize(text: &str) -> Result<Option<(Syntax, Pairs)>> {
         _ => return Ok(None),
     };
     let parts = Parts::of(rest);
-    let mut pairs = address_of(&parts);
-    pairs.extend(drivers::translate(syntax, parameters(syntax, &parts)?)?);
-    Ok(Some((syntax, pairs)))
+    Ok(Some((
+        syntax,
+        address_of(&parts),
+        parameters(syntax, &parts)?,
+    )))
 }
 
 fn key_values(text: &str) -> Result<Pairs> {
@@ -49,23 +50,17 @@ fn key_values(text: &str) -> Result<Pairs> {
     Ok(pairs.collect())
 }
 
-fn decode(text: &str) -> String {
-    percent_decode_str(text).decode_utf8_lossy().into_owned()
-}
-
 fn address_of(parts: &Parts) -> Pairs {
-    let login = parts.login.unwrap_or_default();
-    let (user, password) = login.split_once(':').unwrap_or((login, ""));
-    let database = parts.path.strip_prefix('/').unwrap_or_default();
+    let (user, password) = parts.user_and_password();
     let (hosts, ports) = split_ports(parts.hosts.split(','));
-    let parts = [
+    let pairs = [
         ("user", user),
         ("password", password),
-        ("host", &hosts),
-        ("port", &ports),
-        ("dbname", database.trim_end_matches('/')),
+        ("host", decoded(&hosts)),
+        ("port", decoded(&ports)),
+        ("dbname", parts.decoded_path()),
     ];
-    Vec::from(parts.map(|(name, value)| (name.to_owned(), decode(value))))
+    Vec::from(pairs.map(|(name, value)| (name.to_owned(), value)))
 }
 
 /// From `HOST:PORT` items to a list of hosts and a list of ports.
@@ -93,8 +88,8 @@ fn parameters(syntax: Syntax, parts: &Parts) -> Result<Pairs> {
             _ => anyhow::bail!("each parameter must be name=value"),
         };
         let value = match syntax {
-            Syntax::Jdbc | Syntax::SqlAlchemy => decode(&value.replace('+', " ")),
-            Syntax::Url | Syntax::KeyValues => decode(value),
+            Syntax::Jdbc | Syntax::SqlAlchemy => decoded(&value.replace('+', " ")),
+            Syntax::Url | Syntax::KeyValues => decoded(value),
         };
         pairs.push((name.to_owned(), value));
     }
