@@ -14,8 +14,8 @@ const FORM: &str = "write it as mysql://USER@HOST:PORT/DATABASE";
 
 /// A parameter that we do not know tunes an application's driver, unless its name begins with one
 /// of these. It may then ask for a protection or a server, so it is refused.
-const WEIGHTY: &str = "ssl tls verify require usessl cert clientcert trust keystore pinned \
-    serverpub serverrsa host port dbname database sock unix cloudsql";
+const WEIGHTY: &str = "ssl tls usessl usetls enablessl require verify cert clientcert trust \
+    keystore host port dbname database sock unix";
 /// These begin so too, and only tune a driver.
 const TUNING: [&str; 3] = ["sockettimeout", "socketkeepalive", "databaseterm"];
 
