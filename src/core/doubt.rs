@@ -88,7 +88,7 @@ impl Doubt {
         };
         let schedule = rounds.schedule().filter(|_| firing.includes(rounds.tick))?;
         let ours = schedule.to_stored();
-        let fires_otherwise = schedule.firing_of(newest.tick) != Some(*firing);
+        let fires_otherwise = rounds.firing_of(newest.tick) != Some(*firing);
         let theirs = theirs.clone();
         (fires_otherwise && ours.has_same_expressions(&theirs))
             .then_some((Self::OtherZone { ours, theirs }, newest))
@@ -150,7 +150,7 @@ fn cadence_at(rounds: &Rounds, tick: WallTime) -> StoredCadence {
     match rounds.schedule().zip(rounds.firing()) {
         Some((schedule, ours)) => StoredCadence::Scheduled {
             schedule: schedule.to_stored(),
-            firing: schedule.firing_of(tick).unwrap_or(ours),
+            firing: rounds.firing_of(tick).unwrap_or(ours),
             in_other_season: schedule.after(tick + HALF_A_YEAR),
         },
         None => StoredCadence::Every {

@@ -106,6 +106,12 @@ impl Rounds {
         }
     }
 
+    /// The firing that a start at `tick` would belong to on this host.
+    pub fn firing_of(&self, tick: WallTime) -> Option<Firing> {
+        let ours = self.firing().filter(|firing| firing.includes(tick));
+        ours.or_else(|| self.schedule()?.firing_of(tick))
+    }
+
     /// Where our round's receipt is filed. A host with the matching duration looks there too.
     pub fn round(&self) -> Round {
         match &self.span {

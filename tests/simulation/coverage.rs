@@ -1,6 +1,7 @@
 //! What has really happened in a run, so that nothing drops out of the simulation unnoticed.
 
 use crate::faults::Fault;
+use lead_exec::core::doubt::Doubt;
 use lead_exec::core::job::StopReason;
 use lead_exec::core::reason::Reason;
 use lead_exec::core::report::Report;
@@ -19,6 +20,7 @@ features! {
     LeaseRanOut, LiveJobDeposed, StuckReported, TimedOut, LeftoversStopped, ExitForCredentials,
     OncePerDuration, EvenSchedule, UnevenSchedule, RoundFoundDone, RoundOverrun, ReceiptFailed,
     ForcedRun, Retry, RetryAfterAnothersAttempt, FailureShared,
+    RetryDelayed, SkippedAsLate, SkippedForOtherCommand, SkippedForOtherZone,
     Pause, PauseFor, PauseWithDrain, Resume, StoppedByPause, Drained, RoundSkippedForPause,
     StepDown, StepDownTo, SteppedDown, GaveWay, SlotThatOthersLack, CampaignDelayed,
     StayedOutAsUnfit, StoppedAsUnfit, HeldBackAsUnhealthy, HeldBackAfterOnStop,
@@ -55,10 +57,16 @@ impl Coverage {
             Report::Draining(_) => Feature::Drained,
             Report::ReceiptFailed(_) => Feature::ReceiptFailed,
             Report::Skipped(Skip::Done { .. }) => Feature::RoundFoundDone,
+            Report::Skipped(Skip::Doubtful { doubt, .. }) => match doubt {
+                Doubt::Late { .. } => Feature::SkippedAsLate,
+                Doubt::OtherCommand => Feature::SkippedForOtherCommand,
+                Doubt::OtherZone { .. } => Feature::SkippedForOtherZone,
+            },
             Report::Skipped(Skip::Overrun(_)) => Feature::RoundOverrun,
             Report::Skipped(Skip::HeldBack(Reason::Paused(_))) => Feature::RoundSkippedForPause,
             Report::HoldingBack { reason, .. } => match reason {
                 Reason::Retry { .. } => Feature::Retry,
+                Reason::RetryDelay => Feature::RetryDelayed,
                 Reason::HandOver { .. } => Feature::GaveWay,
                 Reason::CampaignDelay => Feature::CampaignDelayed,
                 Reason::Unfit(_) => Feature::StayedOutAsUnfit,

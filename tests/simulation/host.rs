@@ -3,7 +3,7 @@
 use crate::coverage::Feature;
 use crate::process::Process;
 use crate::sabotage::Sabotage;
-use crate::scenario::Scenario;
+use crate::scenario::{Disagreement, Scenario};
 use crate::time::{Clock, MS, up_to};
 use crate::timetable::Form;
 use crate::world::{Checked, World, note};
@@ -36,7 +36,11 @@ pub struct Host {
 pub enum Origin {
     Systemd,
     Cron,
-    Hand { forced: bool },
+    /// Cron too, but for a line with another command.
+    CopiedLine,
+    Hand {
+        forced: bool,
+    },
 }
 
 impl Host {
@@ -61,7 +65,7 @@ impl World {
     pub fn step_host(&mut self, index: usize) -> Checked {
         let ttl = self.scenario.ttl;
         let host = &mut self.hosts[index];
-        let Some(timetable) = self.scenario.timetable else {
+        let Some(timetable) = self.scenario.timetable_on(index) else {
             host.next_launch = self.now + ttl / 2 + up_to(&mut self.random, ttl / 20);
             let is_up = |process: &Process| process.host == index && process.election.is_some();
             if !self.processes.iter().any(is_up) {
@@ -80,12 +84,18 @@ impl World {
         });
         self.check_standbys_have_left(index)?;
         self.launch(index, Origin::Cron);
+        if index == 0 && self.scenario.disagreement == Some(Disagreement::CopiedLine) {
+            self.launch(index, Origin::CopiedLine);
+        }
         Ok(())
     }
 
     pub fn launch(&mut self, index: usize, origin: Origin) {
         let id = self.next_serial();
         let settings = self.settings(index, id, origin).check().unwrap();
+        self.history
+            .launches
+            .insert(settings.candidate.clone(), (index, origin));
         note!(
             self,
             "p{id} is started on host {index} by {origin:?}: wait {:?}, tick {:?}",
@@ -108,16 +118,25 @@ impl World {
         let wait = waits[self.random.usize(..waits.len())];
         let with_options = |mut rounds: Rounds| {
             rounds.forced = origin == Origin::Hand { forced: true };
+            rounds.host = format!("h{index}");
             rounds.retries = scenario.retries;
+            rounds.retry_delay = scenario.retry_delay;
             rounds.shares_status = scenario.shares_status;
             rounds
         };
         let tick = host.clock.wall(self.now);
-        let rounds = scenario.timetable.map(|timetable| timetable.rounds(tick));
+        let rounds = scenario
+            .timetable_on(index)
+            .map(|timetable| timetable.rounds(tick));
+        let program = if origin == Origin::CopiedLine {
+            "other"
+        } else {
+            "job"
+        };
         Unchecked {
             room: String::new(),
             candidate: format!("h{index}:{id}"),
-            command: vec![],
+            command: vec![program.into(), format!("h{index}").into()],
             store: scenario.store,
             is_password_withheld: false,
             timing: scenario.timing,

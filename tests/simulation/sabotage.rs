@@ -1,12 +1,13 @@
 //! Mistakes that are made on purpose, in the wiring around the cores, to show that the rules bite.
 
-use crate::scenario::Scenario;
+use crate::scenario::{Disagreement, Scenario};
 use crate::world::World;
 use lead_exec::core::controls::Controls;
 use lead_exec::core::election::protocol::{Action, Event, Request};
 use lead_exec::core::failure::FailureKind;
 use lead_exec::core::job::{Deadline, Hook, Outcome, Progress, StopReason};
 use lead_exec::core::lease::{Campaign, Renewal, Term};
+use std::time::Duration;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Sabotage {
@@ -22,6 +23,11 @@ pub enum Sabotage {
     LetForcedRunUseUpRound,
     HideFailure,
     OutstayRound,
+    IgnoreLateness,
+    IgnoreCommand,
+    IgnoreZone,
+    CompareOtherHostsCommands,
+    IgnoreRetryDelay,
     ReadPauseBeforeWin,
     PauseWithoutWaiting,
     TrustStoredPause,
@@ -37,7 +43,7 @@ pub enum Sabotage {
 }
 
 /// Each with words from the rule that must catch it.
-pub const MISTAKES: [(Sabotage, &str); 24] = [
+pub const MISTAKES: [(Sabotage, &str); 29] = [
     (Sabotage::CountFromReply, "two jobs"),
     (Sabotage::DropMargin, "two jobs"),
     (Sabotage::ResignEarly, "resigned before"),
@@ -50,6 +56,11 @@ pub const MISTAKES: [(Sabotage, &str); 24] = [
     (Sabotage::LetForcedRunUseUpRound, "uses up a round"),
     (Sabotage::HideFailure, "exits 0"),
     (Sabotage::OutstayRound, "at the next firing"),
+    (Sabotage::IgnoreLateness, "late start for a repeat"),
+    (Sabotage::IgnoreCommand, "another line's run"),
+    (Sabotage::IgnoreZone, "done in another zone"),
+    (Sabotage::CompareOtherHostsCommands, "false alarm"),
+    (Sabotage::IgnoreRetryDelay, "before the delay"),
     (Sabotage::ReadPauseBeforeWin, "during a pause"),
     (Sabotage::PauseWithoutWaiting, "during a pause"),
     (Sabotage::TrustStoredPause, "during a pause"),
@@ -72,6 +83,10 @@ impl Sabotage {
             Self::SkipSecondReceiptCheck | Self::LetForcedRunUseUpRound => has_rounds,
             Self::ForgetOthersAttempts => has_rounds && scenario.retries > 0,
             Self::HideFailure => has_rounds && scenario.shares_status,
+            Self::IgnoreLateness | Self::CompareOtherHostsCommands => has_rounds,
+            Self::IgnoreCommand => scenario.disagreement == Some(Disagreement::CopiedLine),
+            Self::IgnoreZone => scenario.disagreement == Some(Disagreement::Zones),
+            Self::IgnoreRetryDelay => has_rounds && scenario.retry_delay.is_some(),
             Self::OutstayRound => has_rounds && scenario.is_gentle,
             Self::ReadPauseBeforeWin | Self::TrustStoredPause => {
                 scenario.is_steered && !scenario.is_gentle
@@ -125,6 +140,20 @@ impl World {
             (Sabotage::HideFailure, Event::ReceiptsRead(Ok(receipts))) => {
                 receipts.iter_mut().for_each(|receipt| receipt.status = 0);
             }
+            (
+                Sabotage::IgnoreLateness | Sabotage::IgnoreCommand | Sabotage::IgnoreZone,
+                Event::ReceiptsRead(Ok(receipts)),
+            ) => {
+                receipts.iter_mut().for_each(|receipt| receipt.job = None);
+            }
+            (Sabotage::CompareOtherHostsCommands, Event::ReceiptsRead(Ok(receipts))) => {
+                for job in receipts
+                    .iter_mut()
+                    .filter_map(|receipt| receipt.job.as_mut())
+                {
+                    job.host = format!("h{}", self.processes[index].host);
+                }
+            }
             (Sabotage::IgnoreOnlyIf, Event::Checked(Hook::OnlyIf, result)) => *result = Ok(()),
             (
                 Sabotage::RejoinWhenUnhealthy,
@@ -168,6 +197,7 @@ fn tamper_with_controls(sabotage: Sabotage, controls: &mut Controls) {
         Sabotage::ForgetOthersAttempts if controls.failed_attempts() > 0 => {
             *controls = Controls::empty(controls.now);
         }
+        Sabotage::IgnoreRetryDelay => controls.now = controls.now + Duration::from_secs(3600),
         Sabotage::IgnoreDrain => {
             let mut pause = controls.pause().cloned();
             pause.iter_mut().for_each(|pause| pause.drain = false);

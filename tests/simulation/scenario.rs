@@ -1,7 +1,7 @@
 //! What a seed fixes for a whole run: the store's nature, the fleet's options, and the weather.
 
 use crate::time::one_in;
-use crate::timetable::Timetable;
+use crate::timetable::{Form, Timetable};
 use fastrand::Rng;
 use lead_exec::core::lease::Capabilities;
 use lead_exec::core::settings::Checks;
@@ -26,12 +26,23 @@ pub struct Scenario {
     pub rejoin: bool,
     /// `None` for a service.
     pub timetable: Option<Timetable>,
+    pub disagreement: Option<Disagreement>,
     pub retries: usize,
+    pub retry_delay: Option<Duration>,
     pub shares_status: bool,
     pub has_slots: bool,
     pub has_campaign_delay: bool,
     pub has_on_stop: bool,
     pub checks: Checks,
+}
+
+/// How the hosts' crontabs fail to mean one job.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Disagreement {
+    /// Every other host is in a second time zone.
+    Zones,
+    /// The first host has a second line, with the same room and another command.
+    CopiedLine,
 }
 
 impl Scenario {
@@ -45,6 +56,17 @@ impl Scenario {
             ..Capabilities::usual("the model")
         };
         let timetable = random.bool().then(|| Timetable::draw(random, ttl));
+        let retries = match store.keeps_data() {
+            true => [0, 0, 1, 2][random.usize(..4)],
+            false => 0,
+        };
+        let disagreement = timetable.and_then(|timetable| match random.u8(..4) {
+            0 => Some(Disagreement::CopiedLine),
+            1 if timetable.form != Form::Duration && retries == 0 && store.keeps_data() => {
+                Some(Disagreement::Zones)
+            }
+            _ => None,
+        });
         let is_gentle = one_in(random, 4);
         Self {
             ttl,
@@ -61,10 +83,9 @@ impl Scenario {
             is_steered: store.keeps_data() && random.bool(),
             rejoin: random.bool(),
             timetable,
-            retries: match store.keeps_data() {
-                true => [0, 0, 1, 2][random.usize(..4)],
-                false => 0,
-            },
+            disagreement,
+            retries,
+            retry_delay: (retries > 0 && random.bool()).then_some(ttl * 3 / 4),
             shares_status: one_in(random, 3),
             has_slots: timetable.is_none() && one_in(random, 3),
             has_campaign_delay: one_in(random, 4),
@@ -76,6 +97,16 @@ impl Scenario {
                 retries: 2,
                 start_period: ttl / 2,
             },
+        }
+    }
+
+    /// The timetable in the zone of that host.
+    pub fn timetable_on(&self, host: usize) -> Option<Timetable> {
+        match self.disagreement {
+            Some(Disagreement::Zones) if host % 2 == 1 => {
+                self.timetable.map(Timetable::in_other_zone)
+            }
+            _ => self.timetable,
         }
     }
 

@@ -188,10 +188,10 @@ impl Store {
                 Event::ControlsChanged(Ok(()))
             }
             Request::Amend(amendment) => {
-                let mut amended = self.controls.clone();
+                let mut amended = self.controls(now);
                 amended.amend(amendment);
-                if amended != self.controls {
-                    self.set_controls(amended);
+                if amended != self.controls(now) {
+                    self.set_controls(*amended);
                 }
                 Event::Amended(Ok(self.controls(now)))
             }

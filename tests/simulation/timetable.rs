@@ -1,7 +1,7 @@
 //! When cron fires, and which ticks are of one round. The rules go by this, and not by the core.
 
 use fastrand::Rng;
-use jiff::tz::TimeZone;
+use jiff::tz::{Offset, TimeZone};
 use lead_exec::core::rounds::{Cadence, Rounds};
 use lead_exec::core::schedule::Schedule;
 use lead_exec::core::time::{WallTime, millis};
@@ -24,6 +24,8 @@ pub struct Timetable {
     unit: Duration,
     /// From each firing to the next, in units, over and over. Their sum divides 60.
     gaps: &'static [u32],
+    /// How far the host's time zone is behind UTC.
+    pub zone: Duration,
 }
 
 thread_local! {
@@ -48,7 +50,20 @@ impl Timetable {
                 Form::Duration | Form::EvenSchedule => even,
                 Form::UnevenSchedule => uneven,
             },
+            zone: Duration::ZERO,
         }
+    }
+
+    /// The same expression in a zone where no firing falls on one of ours.
+    pub fn in_other_zone(self) -> Self {
+        let zone = Duration::from_secs(self.longest_gap().as_secs() * 35 / 100);
+        Self { zone, ..self }
+    }
+
+    /// The default of `--late` for a start at `tick`.
+    pub fn late(self, tick: WallTime) -> Duration {
+        let (firing, next) = self.around(tick);
+        Duration::from_secs(300).min(next.since(firing) / 2)
     }
 
     pub fn longest_gap(self) -> Duration {
@@ -58,7 +73,7 @@ impl Timetable {
     /// The firing that a start at `tick` belongs to, and the next.
     pub fn around(self, tick: WallTime) -> (WallTime, WallTime) {
         let cycle = millis(self.unit * self.gaps.iter().sum());
-        let mut firing = WallTime(tick.0 - tick.0 % cycle);
+        let mut firing = WallTime(tick.0 - (tick - self.zone).0 % cycle);
         let mut gaps = self.gaps.iter().cycle();
         loop {
             let gap = self.unit * *gaps.next().unwrap();
@@ -92,7 +107,8 @@ impl Timetable {
     }
 
     fn search(self, firing: WallTime) -> Rounds {
-        let schedule = Schedule::parse(&self.expression(), TimeZone::UTC).unwrap();
+        let offset = Offset::from_seconds(-(self.zone.as_secs() as i32)).unwrap();
+        let schedule = Schedule::parse(&self.expression(), TimeZone::fixed(offset)).unwrap();
         let rounds = Rounds::new(Cadence::Scheduled(schedule.into()), firing).unwrap();
         assert_eq!(rounds.round().tick, firing, "{}", self.expression());
         rounds

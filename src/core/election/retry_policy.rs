@@ -239,7 +239,10 @@ impl RetryPolicy {
             .tick
             .and_then(|began| Doubt::of_lateness(rounds, began))
         {
-            Some(doubt) => Some(self.round.doubtful(doubt, OtherRun::AtWork(leader.clone()))),
+            Some(doubt) => Some(
+                self.round
+                    .doubtful(turn, doubt, OtherRun::AtWork(leader.clone())),
+            ),
             None if turn.has_come(turn.round_ends_at()) => Some(Skip::Running(leader.clone())),
             None => busy,
         }

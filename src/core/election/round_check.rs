@@ -15,9 +15,9 @@ pub struct RoundCheck {
     pub failed_attempts: usize,
     /// As of this time, we know that our round had no receipt.
     open_at: Option<Moment>,
-    /// How our `--once-per` differs from the newest receipt's. It is told only when we run or
-    /// skip, so that a standby which then sees a receipt like its own stays silent.
-    mismatch: Option<String>,
+    /// The newest receipt. We compare our `--once-per` with it only when we run or skip, so that a
+    /// standby which then sees a receipt like its own stays silent.
+    newest: Option<Receipt>,
 }
 
 impl RoundCheck {
@@ -29,16 +29,7 @@ impl RoundCheck {
         receipts: &[Receipt],
         sent_at: Moment,
     ) -> Result<Option<(Skip, Exit)>, Fatal> {
-        let cadences = receipts
-            .last()
-            .and_then(|last| doubt::other_cadence(rounds, last));
-        self.mismatch = cadences.map(|[ours, theirs]| {
-            format!(
-                "this host's --once-per is {ours}, but room {} was last run with {theirs}; give all \
-                 hosts the same schedule and zone, or a firing may run twice or not at all",
-                turn.settings.room
-            )
-        });
+        self.newest = receipts.last().cloned();
         if rounds.forced {
             return Ok(None);
         }
@@ -86,11 +77,11 @@ impl RoundCheck {
                 busy_code => busy_code,
             };
             let run = OtherRun::Ended(receipt.clone());
-            return Some((self.doubtful(doubt, run), Exit::Code(status)));
+            return Some((self.doubtful(turn, doubt, run), Exit::Code(status)));
         }
         let receipt = done?.clone();
         let status = status_of(&receipt);
-        let mismatch = self.mismatch.take();
+        let mismatch = self.take_mismatch(turn);
         let is_news = status != 0 || mismatch.is_some() || rounds.is_distant(&receipt);
         let skip = Skip::Done {
             receipt,
@@ -101,9 +92,9 @@ impl RoundCheck {
     }
 
     /// The skip for a doubt, with all that we have to say in one line.
-    pub fn doubtful(&mut self, doubt: Doubt, run: OtherRun) -> Skip {
+    pub fn doubtful(&mut self, turn: &Turn, doubt: Doubt, run: OtherRun) -> Skip {
         let names_both_schedules = matches!(doubt, Doubt::OtherZone { .. });
-        let mismatch = self.mismatch.take().filter(|_| !names_both_schedules);
+        let mismatch = self.take_mismatch(turn).filter(|_| !names_both_schedules);
         Skip::Doubtful {
             doubt,
             run,
@@ -112,9 +103,20 @@ impl RoundCheck {
     }
 
     pub fn warn_of_mismatch(&mut self, turn: &mut Turn) {
-        if let Some(mismatch) = self.mismatch.take() {
+        if let Some(mismatch) = self.take_mismatch(turn) {
             turn.report(Report::Warning(mismatch));
         }
+    }
+
+    /// Says how our `--once-per` differs from that of the newest receipt, once.
+    fn take_mismatch(&mut self, turn: &Turn) -> Option<String> {
+        let rounds = turn.settings.rounds.as_ref()?;
+        let [ours, theirs] = doubt::other_cadence(rounds, &self.newest.take()?)?;
+        Some(format!(
+            "this host's --once-per is {ours}, but room {} was last run with {theirs}; give all \
+             hosts the same schedule and zone, or a firing may run twice or not at all",
+            turn.settings.room
+        ))
     }
 
     /// When to look again at the latest, so as not to miss a receipt that expires.

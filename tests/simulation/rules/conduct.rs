@@ -39,6 +39,7 @@ impl World {
                 reason: Reason::Retry { .. },
                 span: Some(_),
             }) => self.check_retry(index),
+            Action::Report(Report::Skipped(skip)) => self.check_skip(index, skip),
             Action::Exit(exit) => self.check_exit(index, *exit),
             _ => Ok(()),
         }
@@ -170,6 +171,7 @@ impl World {
             let refusal = &self.hosts[process.host].refusal;
             require!(refusal.is_some(), "p{} was never refused", process.id);
         }
+        self.check_doubt_status(index, exit)?;
         self.check_round_status(index, exit)
     }
 }

@@ -2,6 +2,7 @@
 
 mod conduct;
 mod exclusion;
+mod firings;
 mod liveness;
 mod rounds;
 mod steering;
@@ -9,9 +10,11 @@ mod witness;
 
 pub use witness::Conduct;
 
+use crate::host::Origin;
 use crate::store::SLOTS;
 use lead_exec::core::lease::Term;
 use lead_exec::core::time::WallTime;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 /// What the rules remember of the whole fleet.
@@ -24,6 +27,10 @@ pub struct History {
     paused_until: Duration,
     /// The failed attempts that the store has counted, of the round that had the last.
     attempts: Vec<(WallTime, Term)>,
+    /// When the last of those attempts was counted.
+    attempt_counted_at: Duration,
+    /// The host and the origin of each candidate, by its id.
+    pub launches: BTreeMap<String, (usize, Origin)>,
 }
 
 /// Breaks off with a broken rule, unless the condition holds.

@@ -5,7 +5,7 @@ use crate::coverage::Feature;
 use crate::host::Origin;
 use crate::process::Process;
 use crate::store::Store;
-use crate::time::NEVER;
+use crate::time::{NEVER, at_least};
 use crate::timetable::{Form, Timetable};
 use crate::world::{Checked, World};
 use lead_exec::core::controls::Amendment;
@@ -29,9 +29,12 @@ fn receipts_of<'a>(
 impl World {
     pub(super) fn check_round_is_open(&self, index: usize, won_at: Duration) -> Checked {
         let process = &self.processes[index];
-        let Some(timetable) = self.scenario.timetable.filter(|_| !process.is_forced()) else {
+        let timetable = self.scenario.timetable_on(process.host);
+        let Some(timetable) = timetable.filter(|_| !process.is_forced()) else {
             return Ok(());
         };
+        self.check_zones_run_once(process, won_at)?;
+        self.check_retry_delay(process, won_at)?;
         let tick = process.settings.rounds.as_ref().unwrap().tick;
         let lateness = tick.since(timetable.around(tick).0);
         let retention = self.scenario.store.retention.unwrap_or(NEVER);
@@ -78,7 +81,27 @@ impl World {
         }
         if attempts.iter().all(|(_, counted)| counted != term) {
             attempts.push((rounds.tick, *term));
+            self.history.attempt_counted_at = self.now;
         }
+    }
+
+    /// The process starts its job, with a lease that it won at `won_at`.
+    fn check_retry_delay(&self, process: &Process, won_at: Duration) -> Checked {
+        let (Some(delay), Some((failed, _))) =
+            (self.scenario.retry_delay, self.history.attempts.first())
+        else {
+            return Ok(());
+        };
+        let tick = process.settings.rounds.as_ref().unwrap().tick;
+        let counted_at = self.history.attempt_counted_at;
+        let is_retry =
+            self.scenario.timetable.unwrap().is_one_round(*failed, tick) && counted_at < won_at;
+        require!(
+            !is_retry || self.now >= counted_at + at_least(delay),
+            "p{} retries before the delay has passed",
+            process.id
+        );
+        Ok(())
     }
 
     /// The process's run has failed, and it leaves the round open.
@@ -103,7 +126,7 @@ impl World {
     /// Only a success, or a receipt that allows it, may look like one.
     pub(super) fn check_round_status(&mut self, index: usize, exit: Exit) -> Checked {
         let process = &self.processes[index];
-        let Some(timetable) = self.scenario.timetable else {
+        let Some(timetable) = self.scenario.timetable_on(process.host) else {
             return Ok(());
         };
         let shares_status = self.scenario.shares_status;
@@ -126,7 +149,7 @@ impl World {
 
     /// As cron fires on this host.
     pub fn check_standbys_have_left(&self, host: usize) -> Checked {
-        let timetable = self.scenario.timetable.unwrap();
+        let timetable = self.scenario.timetable_on(host).unwrap();
         let clock = self.hosts[host].clock;
         let holder = self.store.current(0, self.now).map(|lease| lease.process);
         for process in &self.processes {

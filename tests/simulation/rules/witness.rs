@@ -43,6 +43,8 @@ pub struct Conduct {
     pub(super) last_status: Option<Exit>,
     /// Its job has ended, and it has yet to hear what became of its round.
     pub(super) awaits_receipts: bool,
+    /// It has skipped with a doubt.
+    pub(super) has_doubted: bool,
     /// How often it has left its round open.
     pub(super) retries: usize,
     /// Its last run, if it knows that the store has counted it.
