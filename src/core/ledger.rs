@@ -315,6 +315,8 @@ impl Draft {
             let schedule = schedule.map(|new| match &self.before.schedule {
                 Some(old) if old.stored.has_same_expressions(&new.stored) => WatchedSchedule {
                     since: old.since,
+                    // A run by hand says nothing of how late cron starts the job.
+                    late_ms: new.late_ms.or(old.late_ms.filter(|_| run.forced)),
                     ..new
                 },
                 _ => new,

@@ -249,6 +249,7 @@ fn late_sets_when_a_firing_is_missed_and_is_advised_for_a_job_that_is_always_lat
     );
 
     run_at(&room, "@daily", "07T06:25", "--late 8h", "true");
+    run_at(&room, "@daily", "07T12:00", "--force", "true");
     assert_quiet(check_at(&room, "08T07:59", "--since 1w"));
     assert!(
         !check_at(&room, "08T08:01", "")

@@ -1,8 +1,11 @@
-//! Ledgers, controls and slots. Every later version must open them, so never change `fixtures/v2`.
+//! Ledgers, controls and slots. Every later version must open them, so never change
+//! `fixtures/v2` or `fixtures/v3`.
 
 use crate::support::harness::*;
 use crate::support::servers::d1_query;
 use lead_exec::core::controls::Controls;
+use lead_exec::core::ledger::Ledger;
+use lead_exec::core::receipts;
 use lead_exec::core::time::WallTime;
 use lead_exec::store::names::{self, Part};
 
@@ -51,6 +54,32 @@ fn the_controls_mean_what_they_did_and_are_written_back_whole() {
     assert_eq!(controls.failed_attempts(), 1);
     assert!(controls.step_downs().next().unwrap().names("web-1:42"));
     assert_eq!(controls.to_json(), text);
+}
+
+#[test]
+fn stamps_schedules_and_totals_mean_what_they_did() {
+    let read = |name| {
+        let path = repository(&format!("tests/fixtures/v3/{name}.json"));
+        fs::read_to_string(path).unwrap().trim().to_owned()
+    };
+    let all = receipts::parse(&read("receipts")).unwrap();
+    let newest = all.last().unwrap();
+    let hash = receipts::command_hash(&["true".into(), "plum".into()], newest.term, newest.started);
+    assert_eq!(newest.job.as_ref().unwrap().command, hash);
+    assert_eq!(receipts::appended(all.clone(), newest), read("receipts"));
+
+    let ledger = Ledger::parse(&read("ledger")).unwrap();
+    assert_eq!(ledger.totals()["failed"], 2);
+    assert_eq!(ledger.runs[0].retry_by, Some(WallTime(1_798_549_358_612)));
+    let schedule = ledger.schedule.unwrap();
+    assert_eq!(schedule.late(), Some(Duration::from_secs(2 * 86_400)));
+    assert_eq!(
+        schedule.stored.to_string(),
+        "'0 3 * * *' in UTC and '0 3 1 1 *' in UTC"
+    );
+
+    let controls = Controls::parse(&read("controls"), WallTime(0)).unwrap();
+    assert_eq!(json!(controls), read("controls").parse::<Value>().unwrap());
 }
 
 /// With the records put in place by other hands than ours.
