@@ -95,6 +95,6 @@ target=--lib
 mutate "the head start" only_a_costly_tree_is_killed_early src/core/warden/mod.rs '/head_start.learn/d'
 
 target=--test=simulation
-mutate "the margin" the_promise_holds src/core/election/timing.rs 's|Duration::from_millis(250) + self.ttl / 100|Duration::ZERO|'
-mutate "the second receipt check" the_promise_holds src/core/election/pre_start.rs 's/and_then(Rounds::to_look_for)/and_then(|_| None)/'
+mutate "the margin" the_promise_holds src/core/timing.rs 's|Duration::from_millis(250) + self.ttl / 100|Duration::ZERO|'
+mutate "the second receipt check" the_promise_holds src/core/election/pre_start.rs 's/map(Rounds::round)/&.filter(|_| false)/'
 ((survivors == 0))
