@@ -32,10 +32,10 @@ draw() {
 job='while echo "$(date +%T) $LEASE_CANDIDATE works, term $LEASE_TERM"; do sleep 1; done'
 await_lines() { until (($(grep -c "$1" screen) >= $2)); do sleep 0.1; done; }
 printf '\033[1m%s\n' '$ lead-exec -r demo --ttl 5 -- ./worker      # on web-1 and on web-2' >screen
-lead-exec -r demo --ttl 5 --id web-1 -- sh -c "$job" >>screen 2>&1 &
+lead-exec -r demo --ttl 5 --id web-1 -c "$job" >>screen 2>&1 &
 leader=$!
 await_lines "web-1 works" 1
-lead-exec -r demo --ttl 5 --id web-2 -q -- sh -c "$job" >>screen 2>&1 &
+lead-exec -r demo --ttl 5 --id web-2 -q -c "$job" >>screen 2>&1 &
 await_lines "web-1 works" 3
 printf '\033[31m%s\n' "$(date +%T) kill -9 of lead-exec on web-1" >>screen
 kill -KILL $leader
@@ -57,7 +57,7 @@ for day in 11 12 13 14 15; do
 done
 at 14 12:00 lead-exec -r vacuum --id web-2 -- true
 SUDO_USER=ops at 15 08:00 unshare -ru sh -c "hostname web-1; lead-exec pause -r vacuum --reason upgrade" >/dev/null
-at 15 07:10 lead-exec -r worker --id web-3 -- sh -c 'sleep 0.5; touch ready; until [ -e end ]; do sleep 0.1; done' &
+at 15 07:10 lead-exec -r worker --id web-3 -c 'sleep 0.5; touch ready; until [ -e end ]; do sleep 0.1; done' &
 until [[ -e ready ]]; do sleep 0.1; done
 {
     printf '\033[1m%s\n' '$ lead-exec list'
