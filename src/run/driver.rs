@@ -33,7 +33,8 @@ pub struct Driver<'a> {
     room: &'a Room,
     job: &'a mut Job,
     reporter: &'a mut Reporter,
-    requests: FuturesUnordered<LocalBoxFuture<'a, Event>>,
+    questions: FuturesUnordered<LocalBoxFuture<'a, Event>>,
+    watches: FuturesUnordered<LocalBoxFuture<'a, Event>>,
     /// It has come, and the election has not seen it yet.
     answer: Option<Event>,
     /// Our last campaign, or the resign after it, has failed.
@@ -56,7 +57,8 @@ impl<'a> Driver<'a> {
             room,
             job,
             reporter,
-            requests: FuturesUnordered::new(),
+            questions: FuturesUnordered::new(),
+            watches: FuturesUnordered::new(),
             answer: None,
             is_store_failing: false,
             history: HistoryWriter::new(room, settings),
@@ -70,7 +72,7 @@ impl<'a> Driver<'a> {
                 .report(&Report::Failed(format!("cannot wait for events: {error}")));
             Exit::INTERNAL
         });
-        self.requests.clear();
+        self.cancel_requests();
         self.job.cancel_hook(Hook::OnlyIf);
         self.show();
         let limit = if self.is_store_failing {
@@ -133,7 +135,8 @@ impl<'a> Driver<'a> {
         let wake_at = earliest([self.election.wake_at(), self.reporter.refresh_at()]);
         tokio::select! {
             biased;
-            Some(answer) = self.requests.next() => self.answer = Some(answer),
+            Some(answer) = self.questions.next() => self.answer = Some(answer),
+            Some(news) = self.watches.next() => self.answer = Some(news),
             woken = self.job.wait_for_news() => woken?,
             rung = alarm.until(wake_at) => rung?,
             report = self.history.work() => {
@@ -155,13 +158,17 @@ impl<'a> Driver<'a> {
             Action::Ask {
                 request,
                 give_up_at,
-            } => self
-                .requests
-                .push(Box::pin(perform(self.room, request, give_up_at))),
-            Action::Cancel => {
-                self.requests.clear();
-                self.answer = None;
+            } => {
+                let open = if request.is_watch() {
+                    &self.watches
+                } else {
+                    &self.questions
+                };
+                open.push(Box::pin(perform(self.room, request, give_up_at)));
             }
+            Action::Cancel => self.cancel_requests(),
+            // It follows a renewal's answer, so no other answer is waiting.
+            Action::CancelQuestions => self.questions.clear(),
             Action::Start {
                 term,
                 slot,
@@ -191,6 +198,12 @@ impl<'a> Driver<'a> {
             Action::Exit(exit) => return Some(exit),
         }
         None
+    }
+
+    fn cancel_requests(&mut self) {
+        self.questions.clear();
+        self.watches.clear();
+        self.answer = None;
     }
 
     fn check(&mut self, hook: Hook, held: Option<(Term, u8)>) {

@@ -46,6 +46,7 @@ impl World {
                 self.ask(index, request, give_up_at);
             }
             Action::Cancel => process.open.clear(),
+            Action::CancelQuestions => process.open.retain(|open| open.request.is_watch()),
             Action::Start {
                 term,
                 slot,

@@ -38,6 +38,16 @@ pub enum Request {
     Resign,
 }
 
+impl Request {
+    /// A watch waits for news, for as long as that takes. Any other request is a question.
+    pub fn is_watch(&self) -> bool {
+        matches!(
+            self,
+            Self::Watch | Self::WatchOwnLease | Self::WatchControls
+        )
+    }
+}
+
 /// How new the controls must be. An answer that the store has just given may have brought them.
 #[derive(Clone, Copy, Debug)]
 pub enum AsOf {
@@ -93,6 +103,8 @@ pub enum Action {
     },
     /// Drop every open request. None of them may be answered afterwards.
     Cancel,
+    /// The same, but the watches stay open.
+    CancelQuestions,
     /// Have the warden start the job, and end it by `deadline`.
     Start {
         term: Term,

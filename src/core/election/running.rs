@@ -37,6 +37,8 @@ pub struct Running {
     lease: HeldLease,
     operator: Operator,
     stop_triggers: StopTriggers,
+    /// `WatchOwnLease` is open. Once it has answered, the next renewal opens it again.
+    watches_lease: bool,
     phase: Phase,
     /// How the lease is given up when the job is gone.
     release: Release,
@@ -70,6 +72,7 @@ impl Running {
             lease,
             operator: Operator::default(),
             stop_triggers: StopTriggers::begin(turn),
+            watches_lease: true,
             phase: Phase::Leading,
             release: Release::Resign,
             started_at: turn.now,
@@ -106,6 +109,7 @@ impl Running {
             self.step_down(turn, reason);
         }
         match event {
+            Event::RenewalNeeded => self.watches_lease = false,
             Event::Job(Progress::Stopping(reason)) => self.on_stopping(turn, reason),
             Event::Job(Progress::Stuck) => {
                 turn.report(Report::Stuck);
@@ -141,8 +145,11 @@ impl Running {
 
     fn on_extended(&mut self, turn: &mut Turn) {
         turn.act(Action::Extend(self.lease.timeline.deadline));
-        turn.act(Action::Cancel);
-        turn.ask(Request::WatchOwnLease, None);
+        // A slower renewal, or a read of the controls, could only bring older news.
+        turn.act(Action::CancelQuestions);
+        if !std::mem::replace(&mut self.watches_lease, true) {
+            turn.ask(Request::WatchOwnLease, None);
+        }
         self.stop_triggers.on_renewed(turn, &self.lease);
     }
 

@@ -15,6 +15,8 @@ pub struct StopTriggers {
     health: Health,
     /// We have heard of a change, which a renewal's copy of the controls may be too old to show.
     has_unread_change: bool,
+    /// The watch on the controls is opened again only at the next renewal.
+    has_watch_failed: bool,
     /// A pause that lets the job run to its end.
     pub draining: Option<Reason>,
 }
@@ -25,6 +27,7 @@ impl StopTriggers {
         Self {
             health: Health::new(&turn.settings.checks, turn.now),
             has_unread_change: false,
+            has_watch_failed: false,
             draining: None,
         }
     }
@@ -33,15 +36,17 @@ impl StopTriggers {
         self.health.wake_at()
     }
 
-    /// After a renewal, which has cancelled the open requests.
-    pub fn on_renewed(&self, turn: &mut Turn, lease: &HeldLease) {
+    /// After a renewal, which has cancelled any read of the controls.
+    pub fn on_renewed(&mut self, turn: &mut Turn, lease: &HeldLease) {
         let as_of = if self.has_unread_change {
             AsOf::Now
         } else {
             AsOf::Grant(lease.term)
         };
         turn.ask(Request::Controls(as_of), None);
-        turn.ask(Request::WatchControls, None);
+        if std::mem::take(&mut self.has_watch_failed) {
+            turn.ask(Request::WatchControls, None);
+        }
     }
 
     /// Gives the reason to stop the job, if `event` is one. Controls that cannot be read are none.
@@ -64,6 +69,7 @@ impl StopTriggers {
                 turn.ask(Request::Controls(AsOf::Now), None);
                 turn.ask(Request::WatchControls, None);
             }
+            Event::ControlsChanged(Err(_)) => self.has_watch_failed = true,
             Event::ControlsRead(Ok(controls)) => {
                 self.has_unread_change = false;
                 return self.on_controls(turn, lease, controls);

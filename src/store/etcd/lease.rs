@@ -13,6 +13,8 @@ use crate::core::failure::{Answer, Failure};
 use crate::core::lease::{Campaign, Grant, Leader, Renewal, Term};
 use crate::core::note::Note;
 use crate::core::time::whole_seconds;
+use crate::net::within;
+use crate::store::feed::LONGEST_SILENCE;
 use crate::store::piggyback::Piggyback;
 use crate::store::traits::Reading;
 use crate::store::{Bid, Lease, SETTLE};
@@ -268,11 +270,13 @@ impl Lease for QueueLease {
         if ticket.unannounced {
             return;
         }
-        let watch = self.open_watch(self.queue.layout.place_of(ticket.lease));
-        let change = async { watch.await?.next().await };
-        if change.await.is_err() {
-            // The next renewal opens a new watch.
-            std::future::pending::<()>().await;
+        loop {
+            let watch = self.open_watch(self.queue.layout.place_of(ticket.lease));
+            let change = async { watch.await?.next().await };
+            if within(LONGEST_SILENCE, change).await.is_ok() {
+                return;
+            }
+            tokio::time::sleep(self.bid.ttl / 3).await;
         }
     }
 
