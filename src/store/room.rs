@@ -4,7 +4,6 @@ use super::feed::Feed;
 use super::names::Part;
 use super::slots::Slots;
 use super::traits::{Bid, Key, Lease, Store};
-use crate::core::rounds::Rounds;
 use crate::core::settings::Settings;
 use std::cell::Cell;
 use std::rc::Rc;
@@ -19,13 +18,7 @@ pub struct Room {
 
 impl Room {
     pub fn for_candidate(backend: Rc<dyn Store>, settings: &Settings) -> Self {
-        let bid = Bid {
-            tick: settings.rounds.as_ref().map(Rounds::stored_tick),
-            stay: settings.stay(),
-            slots: settings.slot_count(),
-            ..Bid::new(&settings.room, &settings.candidate, settings.timing.ttl)
-        };
-        Self::new(backend, bid)
+        Self::new(backend, Bid::of(settings))
     }
 
     pub fn new(backend: Rc<dyn Store>, bid: Bid) -> Self {

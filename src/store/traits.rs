@@ -10,6 +10,8 @@ use crate::core::entry::{Entry, Expected, Read, Write, Written};
 use crate::core::failure::{Answer, Failure};
 use crate::core::lease::{Campaign, Capabilities, Leader, Renewal, Term};
 use crate::core::note::Note;
+use crate::core::rounds::Rounds;
+use crate::core::settings::Settings;
 use crate::core::sightings::Sightings;
 use crate::core::time::{WallTime, millis};
 use crate::sys::clock;
@@ -172,6 +174,16 @@ impl Bid {
             ttl,
             tick: None,
             stay: None,
+        }
+    }
+
+    /// The bid of a run.
+    pub fn of(settings: &Settings) -> Self {
+        Self {
+            tick: settings.rounds.as_ref().map(Rounds::stored_tick),
+            stay: settings.stay(),
+            slots: settings.slot_count(),
+            ..Self::new(&settings.room, &settings.candidate, settings.timing.ttl)
         }
     }
 

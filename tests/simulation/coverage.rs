@@ -16,7 +16,7 @@ macro_rules! features {
 }
 
 features! {
-    PacketLost, PacketLate, DoneYetFailed, ControlsRodeOnGrant,
+    PacketLost, PacketLate, DoneYetFailed, ControlsRodeOnGrant, SwapConflict, RollbackWaitedOut,
     LeaseRanOut, LiveJobDeposed, StuckReported, TimedOut, LeftoversStopped, ExitForCredentials,
     OncePerDuration, EvenSchedule, UnevenSchedule, RoundFoundDone, RoundOverrun, ReceiptFailed,
     ForcedRun, Retry, RetryAfterAnothersAttempt, FailureShared,
@@ -45,6 +45,10 @@ impl Coverage {
         self.faults & (1 << fault as u8) != 0
     }
 
+    pub fn has_unannounced_rollback(self) -> bool {
+        self.has_fault(Fault::Restore) || self.has_fault(Fault::Deposition)
+    }
+
     pub fn add_report(&mut self, report: &Report) {
         self.add(match report {
             Report::Stopping(StopReason::LeaseExpiring) => Feature::LeaseRanOut,
@@ -53,6 +57,7 @@ impl Coverage {
             Report::Stopping(StopReason::Paused) => Feature::StoppedByPause,
             Report::Stopping(StopReason::SteppedDown) => Feature::SteppedDown,
             Report::Stopping(StopReason::Unfit) => Feature::StoppedAsUnfit,
+            Report::Waiting { leader, .. } if leader.is_forgotten => Feature::RollbackWaitedOut,
             Report::Stuck => Feature::StuckReported,
             Report::Draining(_) => Feature::Drained,
             Report::ReceiptFailed(_) => Feature::ReceiptFailed,

@@ -15,6 +15,9 @@ use std::time::Duration;
 
 impl World {
     pub fn step_candidate(&mut self, index: usize) -> Checked {
+        if self.step_lease(index) {
+            return Ok(());
+        }
         let process = &mut self.processes[index];
         let id = process.id;
         let clock = self.hosts[process.host].clock;
@@ -32,6 +35,28 @@ impl World {
             self.act(index, action);
         }
         Ok(())
+    }
+
+    /// Whether the real lease had a reply to go on with, or news to look into.
+    fn step_lease(&mut self, index: usize) -> bool {
+        let process = &mut self.processes[index];
+        let Some(swap) = &process.swap else {
+            return false;
+        };
+        for (place, open) in process.open.iter_mut().enumerate() {
+            let is_news = |response: &mut Response| {
+                matches!(response.event, Event::Watched(_)) && response.version.is_some()
+            };
+            if let Some(news) = open.response.take_if(is_news) {
+                process.client.leases_version = news.version;
+                open.task = swap.task(&open.request);
+            } else if !open.has_reply_for_lease() {
+                continue;
+            }
+            self.advance_task(index, place);
+            return true;
+        }
+        false
     }
 
     fn act(&mut self, index: usize, action: Action) {
@@ -103,7 +128,12 @@ impl World {
     fn ask(&mut self, index: usize, request: Request, give_up_at: Duration) {
         let id = self.next_serial();
         let response = self.answer_without_asking(index, &request);
-        if response.is_none() {
+        let swap = self.processes[index].swap.as_ref();
+        let task = swap
+            .filter(|_| !request.is_watch())
+            .and_then(|swap| swap.task(&request));
+        let has_task = task.is_some();
+        if response.is_none() && !has_task {
             let call = self.call(index, id, request.clone());
             let host = self.processes[index].host;
             self.send(Some(host), id, Question::Candidate(call));
@@ -116,12 +146,19 @@ impl World {
             request,
             give_up_at,
             response,
+            task,
         });
+        if has_task {
+            self.advance_task(index, self.processes[index].open.len() - 1);
+        }
     }
 
     fn answer_without_asking(&mut self, index: usize, request: &Request) -> Option<Response> {
         let process = &mut self.processes[index];
         match request {
+            Request::Controls(as_of) if let Some(swap) = &process.swap => {
+                Some(Event::ControlsRead(Ok(swap.controls(*as_of)?)).into())
+            }
             Request::Controls(AsOf::Grant(term)) => {
                 let (came_with, controls) = process.client.rider.take()?;
                 self.seen.add(Feature::ControlsRodeOnGrant);

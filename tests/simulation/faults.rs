@@ -18,6 +18,10 @@ pub enum Fault {
     StoreRestart,
     /// Someone deletes the lease in the store.
     Deposition,
+    /// The store goes back to an earlier state, in a new epoch.
+    FailOver,
+    /// The same, but nothing tells of it.
+    Restore,
     RefusedCredentials,
     /// The store refuses, with `Retry-After`.
     Throttling,
@@ -32,12 +36,14 @@ pub enum Fault {
 }
 
 impl Fault {
-    pub const ALL: [Self; 15] = [
+    pub const ALL: [Self; 17] = [
         Self::Partition,
         Self::Suspend,
         Self::WallClockStep,
         Self::StoreRestart,
         Self::Deposition,
+        Self::FailOver,
+        Self::Restore,
         Self::RefusedCredentials,
         Self::Throttling,
         Self::CandidateKilled,
@@ -100,6 +106,10 @@ impl World {
             self.random.choice(Fault::GENTLE).unwrap()
         } else if one_in(&mut self.random, 5) {
             Fault::Partition
+        } else if self.scenario.swaps.is_some() && one_in(&mut self.random, 8) {
+            self.random
+                .choice([Fault::FailOver, Fault::Restore])
+                .unwrap()
         } else {
             self.random.choice(Fault::ALL).unwrap()
         }
@@ -127,6 +137,11 @@ impl World {
             Fault::Suspend => host.suspended_until = host.suspended_until.max(until),
             Fault::WallClockStep => host.clock.wall_offset = up_to(&mut self.random, ttl * 8),
             Fault::StoreRestart => self.restart_store(until),
+            Fault::Deposition if process.swap.is_some() => self.swap_server.delete_row(),
+            Fault::FailOver | Fault::Restore => {
+                self.scenario.swaps?;
+                self.roll_back(fault == Fault::FailOver);
+            }
             Fault::Deposition => {
                 self.store.current_mut(process.client.slot, now)?.fate = Fate::Deposed;
             }
@@ -180,7 +195,7 @@ impl World {
         self.store.down_until = until;
         self.network.watches.clear();
         // etcd then begins every lease afresh.
-        if self.random.bool() {
+        if self.scenario.swaps.is_none() && self.random.bool() {
             for slot in 0..SLOTS {
                 if let Some(lease) = self.store.current_mut(slot, self.now) {
                     lease.expires_at = until + self.scenario.ttl;

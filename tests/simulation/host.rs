@@ -4,6 +4,7 @@ use crate::coverage::Feature;
 use crate::process::Process;
 use crate::sabotage::Sabotage;
 use crate::scenario::{Disagreement, Scenario};
+use crate::swap;
 use crate::time::{Clock, MS, up_to};
 use crate::timetable::Form;
 use crate::world::{Checked, World, note};
@@ -107,7 +108,12 @@ impl World {
             born = born + self.scenario.ttl;
         }
         let election = Election::new(settings.clone(), born, self.random.u64(..));
-        let process = Process::new(id, index, origin, self.now, settings, election);
+        let swap = self
+            .scenario
+            .swaps
+            .map(|_| swap::Client::new(&settings, born));
+        let mut process = Process::new(id, index, origin, self.now, settings, election);
+        process.swap = swap;
         self.processes.push(process);
     }
 

@@ -1,4 +1,4 @@
-//! A seeded simulation of a fleet. It drives the real election and warden cores, under a model of
+//! A seeded simulation of a fleet. It drives the real election, warden and lease, under a model of
 //! the network, the store, the kernel, the clocks and an operator.
 //!
 //! `SIM_SEEDS=1000000` runs more seeds, and `SIM_SEED=N` only that one.
@@ -16,6 +16,7 @@ mod sabotage;
 mod scenario;
 mod scripted;
 mod store;
+mod swap;
 mod time;
 mod timetable;
 mod warden;

@@ -4,11 +4,12 @@ use crate::coverage::Feature;
 use crate::process::Open;
 use crate::sabotage::Sabotage;
 use crate::store::{Call, Response, failed};
+use crate::swap;
 use crate::time::{MS, NEVER, one_in, up_to};
 use crate::world::{World, note};
 use lead_exec::core::controls::{Amendment, Controls};
 use lead_exec::core::election::protocol::Request;
-use lead_exec::core::failure::Failure;
+use lead_exec::core::failure::{Answer, Failure};
 use lead_exec::core::lease::Leader;
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -16,6 +17,7 @@ use std::time::Duration;
 #[derive(Debug)]
 pub enum Question {
     Candidate(Call),
+    Swap(Box<swap::Call>),
     /// The operator's.
     ReadControls,
     WriteControls {
@@ -28,6 +30,7 @@ pub enum Question {
 #[derive(Debug)]
 pub enum Reply {
     Candidate(Response),
+    Swap(Answer<swap::Outcome>),
     /// To the operator. The controls come with their version.
     Controls(u64, Box<Controls>),
     Written(bool),
@@ -110,6 +113,11 @@ impl World {
                     open.response = Some(response);
                 }
             }
+            Packet::Reply(id, Reply::Swap(reply)) => {
+                if let Some(task) = self.open_request(id).and_then(|open| open.task.as_mut()) {
+                    task.reply = Some(reply);
+                }
+            }
             Packet::Reply(id, reply) => self.operator.receive(id, reply),
         }
     }
@@ -155,6 +163,7 @@ impl World {
         let version = self.store.controls_version;
         Some(match question {
             Question::Candidate(call) => Reply::Candidate(self.serve_candidate(id, call)?),
+            Question::Swap(call) => Reply::Swap(Ok(self.serve_swap(*call))),
             Question::ReadControls => Reply::Controls(version, self.store.controls(self.now)),
             Question::WriteControls { over, .. } if over != version => Reply::Written(false),
             Question::WriteControls { controls, .. } => {
@@ -200,6 +209,7 @@ impl World {
 fn failure_of(question: &Question, failure: Failure) -> Reply {
     match question {
         Question::Candidate(call) => Reply::Candidate(failed(&call.request, failure).into()),
+        Question::Swap(_) => Reply::Swap(Err(failure)),
         _ => Reply::Failed,
     }
 }

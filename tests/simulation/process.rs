@@ -4,6 +4,7 @@ use crate::host::Origin;
 use crate::job::Job;
 use crate::rules::Conduct;
 use crate::store::{Response, failed};
+use crate::swap;
 use crate::time::{Clock, NEVER};
 use lead_exec::core::controls::Controls;
 use lead_exec::core::election::Election;
@@ -22,6 +23,13 @@ pub struct Open {
     pub request: Request,
     pub give_up_at: Duration,
     pub response: Option<Response>,
+    pub task: Option<swap::Task>,
+}
+
+impl Open {
+    pub fn has_reply_for_lease(&self) -> bool {
+        self.task.as_ref().is_some_and(|task| task.reply.is_some())
+    }
 }
 
 /// One of the user's checks, under way.
@@ -67,6 +75,8 @@ pub struct Process {
     pub election: Option<Election>,
     pub stopped_until: Duration,
     pub client: Client,
+    /// On a store that compares and swaps.
+    pub swap: Option<swap::Client>,
     pub open: Vec<Open>,
     pub checks: Vec<Check>,
     pub news: VecDeque<Event>,
@@ -97,6 +107,7 @@ impl Process {
                 token: id,
                 ..Client::default()
             },
+            swap: None,
             open: vec![],
             checks: vec![],
             news: VecDeque::new(),
@@ -127,7 +138,7 @@ impl Process {
         }
         let mut due = election.wake_at().map_or(NEVER, |at| clock.when(at));
         for open in &self.open {
-            if open.response.is_some() {
+            if open.response.is_some() || open.has_reply_for_lease() {
                 return self.stopped_until;
             }
             due = due.min(open.give_up_at);
@@ -175,7 +186,9 @@ impl Client {
                 self.rider = response.rider;
             }
             Event::Renewed(_) => self.rider = response.rider,
-            Event::Watched(_) => self.leases_version = response.version,
+            Event::Watched(_) if response.version.is_some() => {
+                self.leases_version = response.version
+            }
             Event::ControlsChanged(_) => self.controls_version = response.version,
             _ => {}
         }

@@ -1,6 +1,7 @@
 //! Mistakes that are made on purpose, in the wiring around the cores, to show that the rules bite.
 
 use crate::scenario::{Disagreement, Scenario};
+use crate::swap::Timer;
 use crate::world::World;
 use lead_exec::core::controls::Controls;
 use lead_exec::core::election::protocol::{Action, Event, Request};
@@ -40,10 +41,16 @@ pub enum Sabotage {
     IgnoreOnlyIf,
     RejoinWhenUnhealthy,
     IgnoreOnStopFailure,
+    WinWithoutComparing,
+    HideRenewals,
+    SendOldControlsWithWin,
+    ForgetSightings,
+    HideEpoch,
+    CountWinInNextEpoch,
 }
 
 /// Each with words from the rule that must catch it.
-pub const MISTAKES: [(Sabotage, &str); 29] = [
+pub const MISTAKES: [(Sabotage, &str); 35] = [
     (Sabotage::CountFromReply, "two jobs"),
     (Sabotage::DropMargin, "two jobs"),
     (Sabotage::ResignEarly, "resigned before"),
@@ -73,6 +80,12 @@ pub const MISTAKES: [(Sabotage, &str); 29] = [
     (Sabotage::IgnoreOnlyIf, "--only-if"),
     (Sabotage::RejoinWhenUnhealthy, "another turn"),
     (Sabotage::IgnoreOnStopFailure, "--on-stop failed"),
+    (Sabotage::WinWithoutComparing, "two jobs"),
+    (Sabotage::HideRenewals, "two jobs"),
+    (Sabotage::SendOldControlsWithWin, "during a pause"),
+    (Sabotage::ForgetSightings, "two jobs"),
+    (Sabotage::HideEpoch, "two jobs"),
+    (Sabotage::CountWinInNextEpoch, "two jobs"),
 ];
 
 impl Sabotage {
@@ -101,6 +114,16 @@ impl Sabotage {
             Self::IgnoreOnlyIf => scenario.checks.only_if.is_some(),
             Self::RejoinWhenUnhealthy => scenario.checks.health.is_some() && scenario.rejoin,
             Self::IgnoreOnStopFailure => scenario.has_on_stop,
+            Self::HideRenewals => scenario.swaps == Some(Timer::Candidates),
+            Self::SendOldControlsWithWin => {
+                scenario.swaps.is_some() && scenario.is_steered && !scenario.is_gentle
+            }
+            Self::WinWithoutComparing
+            | Self::ForgetSightings
+            | Self::HideEpoch
+            | Self::CountWinInNextEpoch => {
+                scenario.swaps.is_some() && !has_rounds && !scenario.is_gentle
+            }
             Self::ResignEarly | Self::GiveUpOnStuckProcess => true,
             Self::CountFromReply
             | Self::DropMargin

@@ -1,5 +1,6 @@
 //! What a seed fixes for a whole run: the store's nature, the fleet's options, and the weather.
 
+use crate::swap::Timer;
 use crate::time::one_in;
 use crate::timetable::{Form, Timetable};
 use fastrand::Rng;
@@ -15,6 +16,8 @@ pub struct Scenario {
     pub timing: Timing,
     pub limits: Limits,
     pub store: Capabilities,
+    /// The store only compares and swaps, and the candidates run the real lease on it.
+    pub swaps: Option<Timer>,
     /// As on Kubernetes and etcd. They ride on a renewal on every store.
     pub controls_ride_on_win: bool,
     /// The network is perfect, and no fault excuses a lost lease. So more rules hold.
@@ -68,6 +71,13 @@ impl Scenario {
             _ => None,
         });
         let is_gentle = one_in(random, 4);
+        let has_slots = timetable.is_none() && one_in(random, 3);
+        // Each slot is a lease of its own, and a store that ends no lease tells of renewals.
+        let swaps = match store.keeps_data() && !has_slots && !one_in(random, 4) {
+            true if store.notifies && random.bool() => Some(Timer::Candidates),
+            true => Some(Timer::Store),
+            false => None,
+        };
         Self {
             ttl,
             timing,
@@ -77,6 +87,7 @@ impl Scenario {
                 linger: [DEFAULT_LINGER, ttl * 2][random.usize(..2)],
             },
             store,
+            swaps,
             controls_ride_on_win: random.bool(),
             is_gentle,
             loss: [0, 5, 30][random.usize(..3)],
@@ -87,7 +98,7 @@ impl Scenario {
             retries,
             retry_delay: (retries > 0 && random.bool()).then_some(ttl * 3 / 4),
             shares_status: one_in(random, 3),
-            has_slots: timetable.is_none() && one_in(random, 3),
+            has_slots,
             has_campaign_delay: one_in(random, 4),
             has_on_stop: one_in(random, 4),
             checks: Checks {

@@ -1,7 +1,8 @@
 //! A model store. Its clock shows true time.
 //!
-//! One that keeps data is as a lease row. One that does not is as OctoStore: a retry does not know
-//! its own win, and receipts are unguarded and expire.
+//! It has a lease of its own, as etcd has. One that keeps no data is as OctoStore: a retry does not
+//! know its own win, and receipts are unguarded and expire. Under `swap` it only keeps the records,
+//! and notes the leases that are granted there.
 
 use crate::scenario::Scenario;
 use crate::time::EPOCH;
@@ -71,12 +72,38 @@ pub struct Lease {
     pub fate: Fate,
 }
 
+impl Lease {
+    /// It has yet to be given its expiry.
+    pub fn won(
+        process: u64,
+        host: usize,
+        tick: Option<WallTime>,
+        term: Term,
+        now: Duration,
+    ) -> Self {
+        Self {
+            process,
+            host,
+            token: 0,
+            tick,
+            term,
+            won_at: now,
+            expires_at: now,
+            fate: Fate::Held,
+        }
+    }
+
+    fn is_live(&self, now: Duration) -> bool {
+        self.fate == Fate::Held && now < self.expires_at
+    }
+}
+
 pub struct Store {
     ttl: Duration,
     retention: Option<Duration>,
     controls_ride_on_win: bool,
     pub down_until: Duration,
-    /// Every lease that each slot has had. Terms count them.
+    /// Every lease that each slot has had.
     leases: [Vec<Lease>; SLOTS as usize],
     /// It rises with each win and resign.
     pub leases_version: u64,
@@ -102,17 +129,32 @@ impl Store {
     }
 
     pub fn lease(&self, slot: u8, term: Term) -> Option<&Lease> {
-        self.leases[usize::from(slot)].get(term.0 as usize - 1)
+        let mut leases = self.leases[usize::from(slot)].iter();
+        leases.rfind(|lease| lease.term == term)
+    }
+
+    pub fn lease_mut(&mut self, slot: u8, term: Term) -> Option<&mut Lease> {
+        let mut leases = self.leases[usize::from(slot)].iter_mut();
+        leases.rfind(|lease| lease.term == term)
+    }
+
+    pub fn add_lease(&mut self, slot: u8, lease: Lease) {
+        self.leases[usize::from(slot)].push(lease);
     }
 
     pub fn current(&self, slot: u8, now: Duration) -> Option<&Lease> {
-        let last = self.leases[usize::from(slot)].last()?;
-        (last.fate == Fate::Held && now < last.expires_at).then_some(last)
+        let mut leases = self.leases[usize::from(slot)].iter();
+        leases.rfind(|lease| lease.is_live(now))
     }
 
     pub fn current_mut(&mut self, slot: u8, now: Duration) -> Option<&mut Lease> {
-        self.current(slot, now)?;
-        self.leases[usize::from(slot)].last_mut()
+        self.live_leases_mut(slot, now).last()
+    }
+
+    /// Only after a rollback can there be several.
+    pub fn live_leases_mut(&mut self, slot: u8, now: Duration) -> impl Iterator<Item = &mut Lease> {
+        let leases = self.leases[usize::from(slot)].iter_mut();
+        leases.filter(move |lease| lease.is_live(now))
     }
 
     pub fn leader(&self, slot: u8, now: Duration) -> Option<Leader> {
@@ -229,15 +271,10 @@ impl Store {
             return (Campaign::Held(self.summary(now, call).unwrap()), 0);
         };
         let leases = &mut self.leases[usize::from(slot)];
+        let term = Term(leases.len() as u64 + 1);
         leases.push(Lease {
-            process: call.process,
-            host: call.host,
             token: call.token,
-            tick: call.tick,
-            term: Term(leases.len() as u64 + 1),
-            won_at: now,
-            expires_at: now,
-            fate: Fate::Held,
+            ..Lease::won(call.process, call.host, call.tick, term, now)
         });
         self.leases_version += 1;
         (Campaign::Won(self.extend(slot, now, call)), slot)

@@ -10,6 +10,7 @@ use crate::rules::History;
 use crate::sabotage::Sabotage;
 use crate::scenario::Scenario;
 use crate::store::Store;
+use crate::swap;
 use crate::time::NEVER;
 use fastrand::Rng;
 use std::time::Duration;
@@ -40,6 +41,7 @@ pub struct World {
     /// Every fault is over by then, and every late packet has arrived.
     pub healed_at: Duration,
     pub store: Store,
+    pub swap_server: swap::Server,
     pub network: Network,
     pub operator: Operator,
     pub hosts: Vec<Host>,
@@ -75,6 +77,7 @@ impl World {
             trace: None,
             now: Duration::ZERO,
             next_fault: Duration::ZERO,
+            swap_server: swap::Server::default(),
             network: Network::default(),
             operator: Operator::default(),
             processes: vec![],

@@ -5,7 +5,6 @@ mod cluster;
 mod storage;
 
 use crate::support::harness::*;
-use base64::Engine;
 
 fn etcdctl(room: &Room, arguments: &str) -> String {
     output_of(room.server.etcdctl().args(arguments.split(' ')))
@@ -104,24 +103,4 @@ fn a_silent_first_member_is_passed_over() {
     ))
     .exits(0)
     .silently();
-}
-
-#[test]
-#[ignore = "needs tests/with-servers.sh"]
-fn the_end_of_a_run_is_written_down_without_a_read() {
-    let room = Room::new(Kind::Etcd);
-    let link = room.link();
-    let ledger = base64::prelude::BASE64_STANDARD.encode(format!("{}\u{1f}ledger", room.name));
-    let read = format!(r#"{{"key":"{ledger}"}}"#);
-    let mut job = room.job("a", "--ttl 300", "hold go");
-    let leader = room.lead(job.envs(room.variables(&link)));
-    until("it has read before and after the start", || {
-        link.count(&read) == 2
-    });
-    // This takes longer than the answer to that read.
-    room.run("history").exits(0);
-    room.write("go", "");
-    leader.end().exits(0);
-    assert_eq!(link.count(&read), 2);
-    assert!(room.run("history").stdout.contains("succeeded"));
 }

@@ -21,8 +21,11 @@ impl World {
             return Err(format!("p{id} started a job without a win"));
         };
         let last = &mut self.history.terms[usize::from(slot)];
+        // A win that was decided before a restore can land after it.
+        let may_be_from_before =
+            self.scenario.swaps.is_some() && self.seen.has_unannounced_rollback();
         require!(
-            term.0 > *last || lease.fate == Fate::Deposed,
+            term.0 > *last || lease.fate == Fate::Deposed || may_be_from_before,
             "term {term} follows term {last}"
         );
         *last = term.0.max(*last);
