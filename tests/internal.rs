@@ -9,4 +9,5 @@ mod internal {
     mod manual;
     mod properties;
     mod replies;
+    mod sightings;
 }

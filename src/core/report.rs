@@ -5,6 +5,7 @@ use super::failure::{Failure, FailureKind};
 use super::job::StopReason;
 use super::lease::{Leader, Term};
 use super::reason::Reason;
+use super::rollback;
 use super::skip::Skip;
 use super::time::{brief, millis};
 use serde_json::{Value, json};
@@ -147,6 +148,7 @@ impl Report {
 
     pub fn message(&self, room: &str) -> String {
         match self {
+            Self::Waiting { leader, .. } if leader.is_forgotten => format!("waiting for room {room}: {}", rollback::explain(leader)),
             Self::Waiting { leader, .. } => format!(
                 "waiting for room {room} to fall vacant: {leader} leads, and its lease expires in {} \
                  unless it is renewed",

@@ -6,7 +6,7 @@
 use super::entry::Epoch;
 use super::lease::Leader;
 use super::note::Note;
-use super::time::{Moment, millis};
+use super::time::{Moment, brief, millis};
 use std::time::Duration;
 
 pub struct RollbackWait {
@@ -71,4 +71,13 @@ impl RollbackWait {
             ..note.leader(None, remaining)
         })
     }
+}
+
+/// Why a room waits for `forgotten`, and how long.
+pub fn explain(forgotten: &Leader) -> String {
+    format!(
+        "the store has failed over, or was restored or emptied, and may have forgotten a lease \
+         whose job still runs, so a free room cannot be won for {}",
+        brief(forgotten.remaining)
+    )
 }

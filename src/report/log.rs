@@ -90,7 +90,8 @@ impl Log {
             file.send(as_json.clone().unwrap_or_else(|| printable(&text) + "\n"));
         }
         if self.verbosity_of(report) <= self.settings.output.verbosity {
-            if matches!(report, Report::Waiting { .. }) && self.settings.rounds.is_none() {
+            let is_busy = matches!(report, Report::Waiting { leader, .. } if !leader.is_forgotten);
+            if is_busy && self.settings.rounds.is_none() {
                 message.push_str(" (--once-per or --no-wait would skip instead)");
             }
             self.clear_live_line();
@@ -107,6 +108,7 @@ impl Log {
             return report.verbosity().min(Verbosity::Normal);
         }
         let is_routine = match report {
+            Report::Waiting { leader, .. } if leader.is_forgotten => false,
             Report::Waiting { .. } => {
                 std::mem::replace(&mut self.told_waiting, true)
                     || self.settings.rounds.is_some()

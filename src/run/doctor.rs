@@ -2,6 +2,7 @@
 
 use crate::core::failure::{Answer, Failure, FailureKind};
 use crate::core::lease::{Campaign, Grant, Renewal};
+use crate::core::rollback;
 use crate::core::time::brief;
 use crate::core::timing::Timing;
 use crate::net::within;
@@ -113,9 +114,12 @@ impl Doctor {
                         give_up_at =
                             clock::now() + leader.remaining.min(self.timing.ttl * 2) + TIMEOUT;
                     }
-                    Failure::passing(format!(
-                        "{leader} holds the lease that doctor tries; try again later"
-                    ))
+                    let cause = if leader.is_forgotten {
+                        rollback::explain(&leader)
+                    } else {
+                        format!("{leader} holds the lease that doctor tries")
+                    };
+                    Failure::passing(format!("{cause}; try again later"))
                 }
                 Err(failure) if failure.kind == FailureKind::Transient => failure,
                 Err(failure) => return Err(failure),

@@ -12,6 +12,7 @@ use crate::core::lease::Leader;
 use crate::core::reason::Reason;
 use crate::core::receipts::Receipt;
 use crate::core::report::Report;
+use crate::core::rollback;
 use crate::core::skip::{OtherRun, Skip};
 use crate::core::time::{Moment, earliest};
 use std::ops::ControlFlow::{self, Break, Continue};
@@ -178,7 +179,9 @@ impl RetryPolicy {
         self.store.on_answer(turn);
         self.hold_back.on_leader();
         let rounds = turn.settings.rounds.as_ref();
-        self.has_stood_by = !rounds.is_some_and(|rounds| rounds.is_overrun_by(&leader));
+        if !leader.is_forgotten {
+            self.has_stood_by = !rounds.is_some_and(|rounds| rounds.is_overrun_by(&leader));
+        }
         let is_same = |known: &KnownLeader| known.leader.is_same_as(&leader);
         let known_expiry = self
             .known
@@ -190,6 +193,11 @@ impl RetryPolicy {
             Some(_) if leader.is_our_ghost => {
                 let message = "the reply to our winning campaign was lost, so the room stays \
                                taken until that lease expires; try again then";
+                return Break(self.fail(turn, Fatal::new(Exit::UNAVAILABLE, message)));
+            }
+            // The busy code would say that another host does the work, which nobody knows.
+            Some(_) if leader.is_forgotten => {
+                let message = format!("{}; try again then", rollback::explain(&leader));
                 return Break(self.fail(turn, Fatal::new(Exit::UNAVAILABLE, message)));
             }
             Some(skip) => return Break(self.skip(turn, skip)),
@@ -224,7 +232,7 @@ impl RetryPolicy {
             .settings
             .rounds
             .as_ref()
-            .filter(|rounds| !rounds.forced)
+            .filter(|rounds| !rounds.forced && !leader.is_forgotten)
         else {
             return busy;
         };
