@@ -32,6 +32,7 @@ mod cli {
     #[cfg(feature = "redis")]
     mod redis;
     mod retries;
+    mod rollback;
     mod running;
     #[cfg(feature = "s3")]
     mod s3;

@@ -4,6 +4,8 @@ pub mod endpoint;
 pub mod etcd;
 mod feed;
 pub mod kubernetes;
+#[cfg(any(feature = "mysql", feature = "postgres", feature = "redis"))]
+mod loss;
 pub mod names;
 pub mod octostore;
 pub mod overview;

@@ -24,7 +24,8 @@ on_both!(
     a_user_needs_its_password_and_three_rights,
     a_job_outlives_odd_defaults_and_a_locked_row,
     a_dropped_table_is_waited_out,
-    replicas_are_sent_rows_or_we_warn,
+    replicas_are_sent_rows_or_we_refuse,
+    a_replica_that_takes_writes_is_refused,
 );
 
 /// Runs a job that prints its term.
@@ -52,12 +53,6 @@ fn the_stored_format_opens(kind: Kind) {
     assert_eq!(server.audit(), "");
     server.sql("ALTER TABLE lead_exec_leases ENGINE=MyISAM");
     assert!(server.audit().contains("ENGINE=InnoDB"));
-    // It is never started.
-    server.sql(match kind {
-        Kind::MySql => "CHANGE REPLICATION SOURCE TO SOURCE_HOST = '127.0.0.1'",
-        _ => "CHANGE MASTER TO MASTER_HOST = '127.0.0.1'",
-    });
-    assert!(server.audit().contains("a replica that takes writes"));
 
     server.sql("UPDATE lead_exec_leases SET format = 2");
     let room = Room::on(server);
@@ -296,7 +291,7 @@ fn a_job_outlives_odd_defaults_and_a_locked_row(kind: Kind) {
     room.assert_survives(&mut leader, Duration::from_secs(9));
 }
 
-fn replicas_are_sent_rows_or_we_warn(kind: Kind) {
+fn replicas_are_sent_rows_or_we_refuse(kind: Kind) {
     let settings = ["--log-bin=log", "--server-id=1", "--binlog-format=MIXED"];
     let room = Room::on(Server::start_with(kind, &settings));
     room.run("--once-per 1h -- true").exits(0).silently();
@@ -309,8 +304,24 @@ fn replicas_are_sent_rows_or_we_warn(kind: Kind) {
     assert!(log.contains("Write_rows") && log.contains("Update_rows"));
 
     room.server.sql("SET GLOBAL binlog_format = STATEMENT");
-    let ended = room.run("-- true").exits(0).says("ROW or MIXED");
-    assert_eq!(ended.stderr.lines().count(), 1);
+    room.run("-- echo ran").refuses(69, "ROW or MIXED");
+    let accepting = url(&room, "admin", "accept_loss=true");
+    run_at(&room, &accepting).run().exits(0).silently();
+}
+
+fn a_replica_that_takes_writes_is_refused(kind: Kind) {
+    let primary = Room::on(Server::primary(kind));
+    primary.run("-- true").exits(0);
+    let room = Room::on(primary.server.replica());
+    let rows = "SELECT * FROM lead_exec_leases";
+    for command in ["-- echo ran", "pause"] {
+        room.run(command).refuses(69, "name the primary");
+    }
+    room.run("status");
+    assert!(room.server.audit().contains("name the primary"));
+    assert_eq!(room.server.sql(rows), primary.server.sql(rows));
+    room.server.promote();
+    room.run("-- true").exits(0);
 }
 
 fn a_dropped_table_is_waited_out(kind: Kind) {
@@ -327,15 +338,10 @@ fn a_dropped_table_is_waited_out(kind: Kind) {
 #[test]
 #[ignore = "needs tests/with-servers.sh"]
 fn doctor_names_replication_that_can_lose_a_write() {
-    let primary = Server::start_with(Kind::MariaDb, &["--log-bin=log", "--server-id=1"]);
-    let replica = Server::start_with(Kind::MariaDb, &["--server-id=2"]);
-    replica.sql(&format!(
-        "CHANGE MASTER TO MASTER_HOST = '127.0.0.1', MASTER_PORT = {}, MASTER_USER = 'admin'; \
-         START SLAVE",
-        primary.port
-    ));
+    let primary = Server::primary(Kind::MariaDb);
+    let _replica = primary.replica();
     let names_lag = || primary.audit().contains("semi-synchronous");
-    until("the replica follows", names_lag);
+    assert!(names_lag());
     primary.sql("SET GLOBAL rpl_semi_sync_master_enabled = ON");
     assert!(names_lag() && primary.audit().contains("sync_binlog=1"));
     primary.sql(

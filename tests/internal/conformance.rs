@@ -40,6 +40,22 @@ on_every_server!(
     controls_that_come_with_a_win_are_no_older_than_it,
 );
 
+/// No `put` can lower a term on etcd, Kubernetes or OctoStore.
+mod on_stores_that_swap {
+    use super::*;
+
+    mod local {
+        #[test]
+        fn an_older_state_is_waited_out() {
+            super::an_older_state_is_waited_out(super::Kind::Local);
+        }
+    }
+    on_replicating_servers!(an_older_state_is_waited_out);
+    on_network_stores!(@ d1 D1 an_older_state_is_waited_out);
+    #[cfg(feature = "s3")]
+    on_network_stores!(@ s3 S3 an_older_state_is_waited_out);
+}
+
 fn open(server: &Server, bid: Bid) -> Box<dyn Lease> {
     connect(server).lease(bid)
 }
@@ -175,6 +191,33 @@ fn terms_rise_across_resign_expiry_and_restart(kind: Kind) {
             answer(async || third.renew().await).await,
             Renewal::Lost
         ));
+    });
+}
+
+/// As after D1's time travel, or when an older version of an S3 object is put back.
+fn an_older_state_is_waited_out(kind: Kind) {
+    let (server, room) = (Server::shared(kind), fresh_name());
+    let [leader, standby] = [(); 2].map(|()| open(&server, Bid::new(&room, "a", kind.ttl())));
+    let (store, key) = (connect(&server), Key::new(&room, Part::Slot(0)));
+    block_on(async {
+        let earlier = win(&*leader).await;
+        answer(async || leader.resign().await).await;
+        let forgotten = win(&*leader).await;
+        lose(&*standby).await;
+        let earlier_win = Write::Win {
+            term: earlier.term,
+            token: "earlier".to_owned(),
+            note: Default::default(),
+            ttl: kind.ttl(),
+        };
+        for write in [earlier_win, Write::Release] {
+            let read = answer(async || store.get(key).await).await;
+            answer(async || store.put(key, read.expected(), &write).await).await;
+        }
+        let noticed_at = clock::now();
+        assert!(lose(&*standby).await.is_forgotten);
+        let next = win_eventually(&*standby).await;
+        assert!(next.counted_from >= noticed_at + kind.ttl() && next.term > forgotten.term);
     });
 }
 

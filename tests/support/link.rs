@@ -21,6 +21,7 @@ pub enum Mode {
 
 #[derive(Default)]
 struct State {
+    target: u16,
     mode: Mode,
     sockets: Vec<TcpStream>,
     accepted: usize,
@@ -40,6 +41,7 @@ impl Link {
     pub fn to(target: u16) -> Self {
         let (listener, port) = super::listen();
         let state = Arc::<Mutex<State>>::default();
+        state.lock().unwrap().target = target;
         let shared = state.clone();
         thread::spawn(move || {
             for client in listener.incoming().flatten() {
@@ -50,7 +52,7 @@ impl Link {
                 state.accepted += 1;
                 let (number, refuse) = (state.accepted, state.mode == Mode::Reset);
                 let Some(server) = (!refuse)
-                    .then(|| TcpStream::connect(("127.0.0.1", target)).ok())
+                    .then(|| TcpStream::connect(("127.0.0.1", state.target)).ok())
                     .flatten()
                 else {
                     continue;
@@ -85,6 +87,11 @@ impl Link {
                 .drain(..)
                 .for_each(|socket| _ = socket.shutdown(Shutdown::Both));
         }
+    }
+
+    /// As a name that is moved to another server. Open connections stay with the old one.
+    pub fn redirect(&self, target: u16) {
+        self.state.lock().unwrap().target = target;
     }
 
     /// As a firewall that forgets them. New connections work.

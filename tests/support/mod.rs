@@ -114,6 +114,26 @@ macro_rules! on_every_server {
     };
 }
 
+/// The servers that have replicas and dumps.
+macro_rules! on_replicating_servers {
+    ($($test:ident),* $(,)?) => {
+        on_sql_servers!($($test),*);
+        #[cfg(feature = "redis")]
+        on_network_stores!(@ redis Redis $($test)*);
+    };
+}
+
+macro_rules! on_sql_servers {
+    ($($test:ident),* $(,)?) => {
+        #[cfg(feature = "postgres")]
+        on_network_stores!(@ postgres Postgres $($test)*);
+        #[cfg(feature = "mysql")]
+        on_network_stores!(@ mysql MySql $($test)*);
+        #[cfg(feature = "mysql")]
+        on_network_stores!(@ mariadb MariaDb $($test)*);
+    };
+}
+
 macro_rules! on_network_stores {
     ($($test:ident),* $(,)?) => {
         on_network_stores!(@ octostore OctoStore $($test)*);

@@ -30,6 +30,7 @@ pub struct PauseRequest {
 }
 
 pub async fn pause(room: &Room, request: &PauseRequest) -> Summary {
+    with_retries(async || room.backend.require_safe(Part::Controls).await).await?;
     let set_pause =
         |controls: &mut Controls| controls.set_pause(Some(request.apply(room, controls)));
     // The damaged text may have held a pause, so there must be no moment without one.

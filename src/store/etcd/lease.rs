@@ -12,12 +12,14 @@ use super::wire::{Entry, Event, Int, Range, decode};
 use crate::core::failure::{Answer, Failure};
 use crate::core::lease::{Campaign, Grant, Leader, Renewal, Term};
 use crate::core::note::Note;
+use crate::core::rollback::RollbackWait;
 use crate::core::time::whole_seconds;
 use crate::net::within;
 use crate::store::feed::LONGEST_SILENCE;
 use crate::store::piggyback::Piggyback;
 use crate::store::traits::Reading;
 use crate::store::{Bid, Lease, SETTLE};
+use crate::sys::clock;
 use async_trait::async_trait;
 use serde_json::{Value, json};
 use std::cell::{Cell, RefCell};
@@ -32,6 +34,7 @@ pub struct QueueLease {
     front: RefCell<Vec<Entry>>,
     revision: Cell<Int>,
     controls: Piggyback,
+    rollback: RefCell<RollbackWait>,
     /// Taken out while in use, so that dropping a silent watch closes it.
     watch: Cell<Option<Watch>>,
 }
@@ -45,6 +48,7 @@ impl QueueLease {
         let layout = Layout::new(&bid.room, bid.part);
         Self {
             queue: Queue { gateway, layout },
+            rollback: RollbackWait::new(bid.ttl).into(),
             bid,
             ticket: Cell::default(),
             front: RefCell::default(),
@@ -80,6 +84,11 @@ impl QueueLease {
             let look = self.queue.look(ticket, &note).await?;
             return Ok((kept.confirm(&look.header)?, look));
         }
+        // Only a restore, or a fault of etcd's, ends a lease before its time. The leader's is
+        // then as likely to be gone.
+        if self.live_ticket().is_some_and(Ticket::is_unexpired) {
+            self.rollback.borrow_mut().on_rollback(clock::now());
+        }
         let ticket = Ticket::take(gateway, whole_seconds(self.bid.ttl)).await?;
         self.ticket.set(Some(ticket));
         Ok((ticket, self.queue.look(ticket, &note).await?))
@@ -91,7 +100,29 @@ impl QueueLease {
         let head = front.first()?;
         let is_ours = head.key == self.queue.layout.key(ticket.lease)
             && Some(head.create_revision) == ticket.place;
-        ticket.grant().filter(|_| is_ours)
+        ticket
+            .grant()
+            .filter(|_| is_ours && self.forgotten_leader().is_none())
+    }
+
+    /// A revision only ever rises, unless the cluster is restored from a snapshot.
+    fn note_revision(&self, revision: Int) {
+        if revision < self.revision.replace(revision) {
+            self.rollback.borrow_mut().on_rollback(clock::now());
+        }
+    }
+
+    fn forgotten_leader(&self) -> Option<Leader> {
+        let leader = self.rollback.borrow().leader(clock::now())?;
+        Some(self.with_upkeep(leader))
+    }
+
+    /// Our own place in the queue needs its lease kept alive, and each campaign does that.
+    fn with_upkeep(&self, mut leader: Leader) -> Leader {
+        if let Some(ticket) = self.live_ticket() {
+            leader.retry_after = leader.remaining.min(ticket.upkeep_in());
+        }
+        leader
     }
 
     /// A turn that we waited for comes without a write, so even when etcd is full. A round must not
@@ -139,12 +170,10 @@ impl QueueLease {
 
     fn describe(&self, head: &Entry, remaining: Duration) -> Leader {
         let note = Note::parse_or(&head.text(), &decode(&head.key).unwrap_or_default());
-        let mut leader = note.leader(head.create_revision.as_term(), remaining);
-        // Our own place in the queue needs its lease kept alive, and each campaign does that.
-        if let Some(ticket) = self.live_ticket() {
-            leader.retry_after = remaining.min(ticket.upkeep_in());
-        }
-        leader
+        self.rollback
+            .borrow_mut()
+            .on_ttl(note.ttl().unwrap_or(remaining));
+        self.with_upkeep(note.leader(head.create_revision.as_term(), remaining))
     }
 
     async fn open_watch(&self, mut range: Value) -> Answer<Watch> {
@@ -187,12 +216,13 @@ impl Lease for QueueLease {
         let head = look.front.first().cloned();
         self.ticket.set(Some(ticket));
         self.front.replace(look.front);
-        self.revision.set(look.header.revision);
+        self.note_revision(look.header.revision);
         let won = self.turn(ticket);
         self.keep_controls(won, look.controls);
         match (won, head.filter(|_| ticket.place.is_some())) {
             (Some(grant), _) if was_queued => self.take_turn(ticket, grant).await,
             (Some(grant), _) => Ok(Campaign::Won(grant)),
+            (None, _) if let Some(leader) = self.forgotten_leader() => Ok(Campaign::Held(leader)),
             (None, Some(head)) => Ok(Campaign::Held(self.leader_at(&head).await?)),
             (None, None) => Err(key_was_deleted()),
         }
@@ -230,10 +260,10 @@ impl Lease for QueueLease {
 
     async fn leader(&self) -> Answer<Option<Leader>> {
         let Range { header, kvs, .. } = self.queue.head().await?;
-        self.revision.set(header.revision);
+        self.note_revision(header.revision);
         match kvs.first() {
             Some(head) => self.leader_at(head).await.map(Some),
-            None => Ok(None),
+            None => Ok(self.forgotten_leader()),
         }
     }
 

@@ -79,6 +79,10 @@ impl Ticket {
         })
     }
 
+    pub fn is_unexpired(self) -> bool {
+        clock::now() < self.counted_from + self.ttl
+    }
+
     pub fn upkeep_in(self) -> Duration {
         self.counted_from + self.ttl / 3 - clock::now()
     }

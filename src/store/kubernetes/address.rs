@@ -50,6 +50,7 @@ impl Address {
             Self::at(api)
         } else if let Some(host) = variable("KUBERNETES_SERVICE_HOST")?
             && context.is_none()
+            && variable("KUBECONFIG")?.is_none()
         {
             Self::of_pod(&host, namespace.is_none())?
         } else {

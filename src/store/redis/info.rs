@@ -5,6 +5,7 @@ use crate::core::failure::{Answer, Failure};
 use crate::core::text::excerpt;
 
 /// The reply to `INFO`.
+#[derive(Clone)]
 pub struct Info(pub String);
 
 impl Info {
@@ -42,51 +43,33 @@ impl Info {
         Err(Failure::unusable(format!("{server} {problem}")))
     }
 
-    /// `replicas` is how many must have each write, if the endpoint says.
-    pub fn warnings(&self, replicas: Option<u8>) -> Vec<String> {
-        let mut warnings = vec![];
-        let policy = self.field("maxmemory_policy").unwrap_or_default();
-        if policy.starts_with("allkeys") && self.number("maxmemory") > 0 {
-            warnings.push(format!(
+    pub fn is_primary(&self) -> bool {
+        self.field("role") == Some("master")
+    }
+
+    /// One that is still being filled confirms nothing, and cannot be promoted.
+    pub fn online_replicas(&self) -> usize {
+        self.0.matches(",state=online,").count()
+    }
+
+    /// How the server could drop a live lease without a trace, and the cure.
+    pub fn eviction(&self) -> Option<String> {
+        let policy = self.field("maxmemory_policy")?;
+        (policy.starts_with("allkeys") && self.number("maxmemory") > 0).then(|| {
+            format!(
                 "Redis may evict a lease under maxmemory-policy {}, and then two jobs can run; \
                  set it to noeviction or a volatile- policy",
                 excerpt(policy)
-            ));
-        }
-        if replicas.is_none() && self.number("connected_slaves") > 0 {
-            warnings.push(format!(
-                "Redis has replicas, and after a failover the old primary goes on granting \
-                 leases; use redis+sentinel://, or add ?replicas={}",
-                self.number("connected_slaves")
-            ));
-        }
-        warnings
+            )
+        })
     }
 
-    /// What only `doctor` tells.
-    pub fn findings(&self, replicas: Option<u8>, has_sentinels: bool) -> Vec<String> {
-        let mut findings = self.warnings(replicas);
-        let connected = self.number("connected_slaves");
-        if !has_sentinels && replicas.is_some_and(|replicas| u64::from(replicas) < connected) {
-            findings.push(format!(
-                "a replica that need not confirm writes can be promoted while the old primary \
-                 goes on granting leases; use redis+sentinel://, or set ?replicas={connected}"
-            ));
-        }
-        if has_sentinels && replicas.is_some_and(|replicas| u64::from(replicas) == connected) {
-            findings.push(
-                "there is no replica to spare, so after a failover no job runs until the old \
-                 primary is back; add a replica"
-                    .to_owned(),
-            );
-        }
-        if self.number("aof_enabled") == 0 {
-            findings.push(
-                "a restart of Redis forgets leases, and the newest receipts and pauses, so jobs \
-                 stop and a round can run again; set appendonly yes and appendfsync always"
-                    .to_owned(),
-            );
-        }
-        findings
+    /// How any crash would end a pause, and the cure.
+    pub fn volatility(&self) -> Option<String> {
+        (self.number("aof_enabled") == 0 && self.online_replicas() == 0).then(|| {
+            "Redis has neither an append-only file nor a replica, so a crash ends a pause, and a \
+             round can run again; set appendonly yes and appendfsync always"
+                .to_owned()
+        })
     }
 }

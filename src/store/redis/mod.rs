@@ -10,8 +10,10 @@ mod url;
 pub use connection::RIGHTS;
 pub use url::RedisUrl;
 
+use super::loss::refusal;
 use super::names::{self, Part};
 use super::traits::{Change, Changes, Key, Page, Store};
+use super::warnings::Warnings;
 use crate::core::entry::{Expected, Read, Write, Written};
 use crate::core::failure::Answer;
 use crate::core::lease::Capabilities;
@@ -20,7 +22,7 @@ use crate::net::Credentials;
 use anyhow::Result;
 use async_trait::async_trait;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use primary::Primary;
+use primary::{Primary, Stake};
 use script::{Action, Reply, Request};
 use std::rc::Rc;
 use std::time::Duration;
@@ -28,6 +30,8 @@ use std::time::Duration;
 pub struct Redis {
     primary: Primary,
     max_ttl: Duration,
+    accepts_loss: bool,
+    warnings: Warnings,
 }
 
 impl Redis {
@@ -35,12 +39,14 @@ impl Redis {
         Ok(Self {
             primary: Primary::new(url, credentials)?,
             max_ttl: url.max_ttl,
+            accepts_loss: url.accepts_loss,
+            warnings: Warnings::default(),
         })
     }
 
     /// `fields` are the names and values to write, in turn.
     async fn run(&self, key: Key<'_>, mut request: Request<'_>, fields: &[&str]) -> Answer<Reply> {
-        request.replicated = self.primary.needs_replicas();
+        request.replicated = self.primary.replicas > 0;
         request.nonce = names::random_token();
         let command = [
             "EVAL",
@@ -51,14 +57,24 @@ impl Redis {
             &script::key(key.room, Part::Controls),
             &serde_json::json!(request).to_string(),
         ];
-        let json = self.primary.eval(&[&command, fields].concat()).await?;
+        let stake = match (request.action, request.ttl_ms) {
+            (_, Some(ttl_ms)) => Stake::Lease {
+                ttl: Duration::from_millis(ttl_ms),
+            },
+            (Action::Text, _) if key.part != Part::Ledger => Stake::Lasting,
+            _ => Stake::Little,
+        };
+        let json = self
+            .primary
+            .eval(&[&command, fields].concat(), stake)
+            .await?;
         serde_json::from_str(&json).map_err(|_| script::malformed())
     }
 
     fn warn_of_longer_ttl(&self, read: &Read) {
         let ttl = read.holder().and_then(|holder| holder.note.ttl());
         if let Some(ttl) = ttl.filter(|ttl| *ttl > self.max_ttl) {
-            self.primary.warnings.add(format!(
+            self.warnings.add(format!(
                 "another candidate has a TTL of {}, which a new process on this host would not \
                  wait out after a restart of Redis; give all candidates the same ?max_ttl=",
                 brief(ttl)
@@ -168,12 +184,20 @@ impl Store for Redis {
     }
 
     async fn audit(&self, _room: &str) -> Answer<Vec<String>> {
-        let primary = &self.primary;
-        let session = primary.connect().await?;
-        let mut findings = session
-            .info
-            .findings(primary.replicas, primary.has_sentinels());
-        if primary.is_exposed(&session) {
+        let (info, is_exposed) = self.primary.info().await?;
+        let mut findings: Vec<_> = info
+            .eviction()
+            .into_iter()
+            .chain(info.volatility())
+            .collect();
+        if self.primary.has_sentinels() && self.primary.replicas == info.online_replicas() {
+            findings.push(
+                "there is no replica to spare, so after a failover no job runs until the old \
+                 primary is back; add a replica"
+                    .to_owned(),
+            );
+        }
+        if is_exposed {
             findings.push(
                 "Redis is reached without TLS, so anyone on the path can take the lease; use \
                  rediss://"
@@ -183,7 +207,20 @@ impl Store for Redis {
         Ok(findings)
     }
 
+    async fn require_safe(&self, part: Part) -> Answer<()> {
+        let (info, _) = self.primary.info().await?;
+        let for_pause = info.volatility().filter(|_| part == Part::Controls);
+        match info.eviction().or(for_pause) {
+            Some(hazard) if !self.accepts_loss => {
+                // The next look must find the set-up as it then is.
+                self.primary.disconnect();
+                Err(refusal(&hazard))
+            }
+            _ => Ok(()),
+        }
+    }
+
     fn take_warnings(&self) -> Vec<String> {
-        self.primary.warnings.take()
+        self.warnings.take()
     }
 }

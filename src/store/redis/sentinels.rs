@@ -9,6 +9,7 @@ use super::connection::{Connection, Dialer};
 use crate::core::failure::{Answer, Failure, FailureKind};
 use crate::net::{Token, within};
 use crate::store::socket::Address;
+use futures_util::future::select_ok;
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
@@ -196,12 +197,38 @@ impl Sentinels {
         })
     }
 
-    async fn ask(&self, member: &Member) -> Answer<Vote> {
-        let idle = member.idle.take();
-        let mut connection = match idle.and_then(Connection::if_usable) {
-            Some(connection) => connection,
-            None => self.connect(&member.address).await?,
+    async fn connection_to(&self, member: &Member) -> Answer<Connection> {
+        match member.idle.take().and_then(Connection::if_usable) {
+            Some(connection) => Ok(connection),
+            None => self.connect(&member.address).await,
+        }
+    }
+
+    /// How many replicas could be promoted, by the first Sentinel that answers. While a failover is
+    /// under way, the promoted one is still among them, and no longer confirms any write.
+    pub async fn live_replicas(&self) -> Answer<usize> {
+        let ask = async |member: Rc<Member>| {
+            let mut connection = self.connection_to(&member).await?;
+            let replicas: Vec<Fields> = connection
+                .call(&["SENTINEL", "REPLICAS", &self.name])
+                .await?;
+            member.idle.set(Some(connection));
+            let is_down = |replica: &&Fields| {
+                replica
+                    .get("flags")
+                    .is_some_and(|flags| flags.contains("s_down"))
+            };
+            Ok(replicas.len() - replicas.iter().filter(is_down).count())
         };
+        let members = self.members.borrow().clone();
+        let asking = members
+            .into_iter()
+            .map(|member| Box::pin(within(TIMEOUT, ask(member))));
+        Ok(select_ok(asking).await?.0)
+    }
+
+    async fn ask(&self, member: &Member) -> Answer<Vote> {
+        let mut connection = self.connection_to(member).await?;
         let name = self.name.as_str();
         let commands: [&[&str]; 3] = [
             &["SENTINEL", "MYID"],

@@ -3,6 +3,7 @@
 use crate::core::time::millis;
 use crate::net::Token;
 use crate::net::tls::{self, Check, Rules};
+use crate::store::loss::accepts_loss;
 use crate::store::server_url::{Login, ServerUrl, flag};
 use crate::store::socket::Address;
 use anyhow::{Context, Result, bail, ensure};
@@ -48,8 +49,9 @@ pub struct RedisUrl {
     checks_issuer: bool,
     checks_name: bool,
     pub(super) max_ttl: Duration,
-    /// `None` if it is left to us, and there is no Sentinel.
-    pub(super) replicas: Option<u8>,
+    pub(super) accepts_loss: bool,
+    /// How many must confirm each request.
+    pub(super) replicas: usize,
 }
 
 impl RedisUrl {
@@ -70,7 +72,7 @@ impl RedisUrl {
             _ => bail!("use redis://, rediss://, redis+sentinel:// or redis+unix://"),
         };
         let mut parsed = Self {
-            replicas: matches!(servers, Servers::Sentinels { .. }).then_some(1),
+            replicas: matches!(servers, Servers::Sentinels { .. }).into(),
             servers,
             login: url.login,
             is_user_bare: url.is_user_bare,
@@ -80,6 +82,7 @@ impl RedisUrl {
             checks_issuer: true,
             checks_name: true,
             max_ttl: DEFAULT_MAX_TTL,
+            accepts_loss: false,
         };
         for (name, value) in url.parameters {
             parsed.set(&name, value)?;
@@ -115,9 +118,10 @@ impl RedisUrl {
     fn set(&mut self, name: &str, value: String) -> Result<()> {
         match (name, &mut self.servers) {
             ("maxttl", _) => self.max_ttl = max_ttl(&value)?,
+            ("acceptloss", _) => self.accepts_loss = accepts_loss(&value)?,
             ("replicas", _) => {
                 let count = value.parse().ok();
-                self.replicas = Some(count.context("replicas must be a number, such as 1")?);
+                self.replicas = count.context("replicas must be a number, such as 1")?;
             }
             ("db" | "virtualhost", _) => self.database = database_number(&value)?,
             ("sslcacerts", _) if self.uses_tls => self.files.ca = Some(value.into()),

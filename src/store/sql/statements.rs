@@ -21,11 +21,13 @@ CREATE TABLE IF NOT EXISTS lead_exec_leases (
 )";
 
 /// The fields of a `Row`, in its order. Each statement gives the first few lists.
-const OF_SERVER: &str = "{wall} AS wall_ms";
+const OF_SERVER: &str = "{wall} AS wall_ms, {epoch} AS epoch";
 const OF_LEASE: &str = "room, format, term, token, holder, expires_ms, \
     CASE WHEN {is_this_boot} THEN expires_ms - {now} ELSE 0 END AS remaining_ms";
 const CONTROLS: &str =
     "COALESCE((SELECT c.receipts FROM lead_exec_leases AS c WHERE c.room = ?2), '') AS controls";
+/// The record of the server's epoch. No room can have this name.
+pub const EPOCH_ROW: &str = "lxh-epoch";
 
 pub struct Statement {
     sql: String,
@@ -46,7 +48,7 @@ pub enum Purpose {
     Release,
     Receipts,
     Controls,
-    /// A record on which nothing that is promised rests.
+    /// The ledger or the epoch's record. To lose such a write breaks no promise.
     History,
 }
 
@@ -80,7 +82,9 @@ impl Statement {
     /// It has a row even for a name that has none, for the sake of the clock.
     pub fn get(names: Names) -> Self {
         let sql = format!(
-            "SELECT {OF_SERVER}, {OF_LEASE}, receipts, {CONTROLS} \
+            "SELECT {OF_SERVER}, {OF_LEASE}, receipts, {CONTROLS}, \
+             COALESCE((SELECT e.receipts FROM {TABLE} AS e WHERE e.room = '{EPOCH_ROW}'), \
+               (SELECT '' FROM {TABLE} AS any_row LIMIT 1)) AS epoch_record \
              FROM (SELECT 1) AS one LEFT JOIN {TABLE} ON room = ?1"
         );
         Self::new(Purpose::Read, sql, &names)
@@ -182,6 +186,7 @@ impl Statement {
             .replace("{boot_value}", &with_boot(", {boot}").unwrap_or_default())
             .replace("{now}", dialect.now)
             .replace("{wall}", dialect.wall)
+            .replace("{epoch}", dialect.epoch)
             .replace("{is_writable}", dialect.is_writable)
     }
 }
@@ -212,6 +217,8 @@ pub struct Dialect<'a> {
     pub now: &'a str,
     /// Milliseconds since 1970.
     pub wall: &'a str,
+    /// Names the history that the server is on. It is null if the server cannot tell.
+    pub epoch: &'a str,
     /// Names the origin of `now`: a lease from another one is over. `None` without such a column.
     pub boot: Option<&'a str>,
     /// The condition of every write, for a server that does not refuse by itself when read-only.
@@ -226,6 +233,7 @@ impl<'a> Dialect<'a> {
         Self {
             now,
             wall: now,
+            epoch: "NULL",
             boot: Some("''"),
             is_writable: "TRUE",
             has_returning: true,

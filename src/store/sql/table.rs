@@ -1,7 +1,7 @@
 //! `get`, `put` and `list` on the table, for every database that can run a [`Statement`].
 
-use super::statements::{Names, Purpose, RowVersion, Statement};
-use crate::core::entry::{Entry, Expected, Expiry, Holder, Read, Version, Write, Written};
+use super::statements::{EPOCH_ROW, Names, Purpose, RowVersion, Statement};
+use crate::core::entry::{Entry, Epoch, Expected, Expiry, Holder, Read, Version, Write, Written};
 use crate::core::failure::{Answer, Failure};
 use crate::core::lease::Term;
 use crate::core::note::Note;
@@ -9,7 +9,7 @@ use crate::core::time::WallTime;
 use crate::store::names::{self, Part};
 use crate::store::traits::{Key, Page};
 use crate::sys::clock;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::time::Duration;
 
@@ -26,7 +26,12 @@ pub trait Database {
     async fn get_row(&self, key: Key<'_>) -> Answer<Read> {
         let name = self.row_name(key);
         let controls = self.row_name(Key::new(key.room, Part::Controls));
-        fetch(self, [&name, &controls]).await?.into_read(&name)
+        let row = fetch(self, [&name, &controls]).await?;
+        // Without the right to write, or until this succeeds, a new epoch just stays new.
+        if row.lacks_epoch_record() {
+            let _ = record_epoch(self).await;
+        }
+        row.into_read(&name)
     }
 
     async fn put_row(
@@ -79,10 +84,36 @@ async fn fetch(database: &(impl Database + ?Sized), names: Names<'_>) -> Answer<
     }))
 }
 
+/// Writes down since when the server's epoch has been seen, unless another has just done so.
+async fn record_epoch(database: &(impl Database + ?Sized)) -> Answer<()> {
+    let names = [EPOCH_ROW; 2];
+    let row = fetch(database, names).await?;
+    let Some(epoch) = row.epoch().filter(|_| row.lacks_epoch_record()) else {
+        return Ok(());
+    };
+    let record = EpochRecord {
+        epoch: epoch.id,
+        since: epoch.age.and(row.wall_ms),
+    };
+    let write = Write::Text(serde_json::json!(record).to_string());
+    let read = row.into_read(EPOCH_ROW)?;
+    let statement = Statement::put(names, read.expected().version(), &write, Purpose::History);
+    database.run(&statement).await.map(drop)
+}
+
+/// A stored format.
+#[derive(Deserialize, Serialize)]
+struct EpochRecord {
+    epoch: String,
+    /// `None` for the first epoch, before which there was no lease to forget.
+    since: Option<WallTime>,
+}
+
 /// What any statement gives. A column that is null or left out is `None`.
 #[derive(Default, Deserialize)]
 pub struct Row {
     pub wall_ms: Option<WallTime>,
+    pub epoch: Option<String>,
     pub room: Option<String>,
     pub format: Option<u64>,
     pub term: Option<u64>,
@@ -92,12 +123,45 @@ pub struct Row {
     pub remaining_ms: Option<i64>,
     pub receipts: Option<String>,
     pub controls: Option<String>,
+    /// Empty if there is none, and `None` if the table has no rows at all.
+    pub epoch_record: Option<String>,
 }
 
 impl Row {
     /// Each object has a row's columns by name.
     pub fn from_json(objects: Vec<Value>) -> Answer<Vec<Self>> {
         serde_json::from_value(objects.into()).map_err(|_| malformed())
+    }
+
+    /// The record of this very epoch. A time that lies ahead means that the clock has gone back.
+    fn own_epoch_record(&self) -> Option<EpochRecord> {
+        let record: EpochRecord = serde_json::from_str(self.epoch_record.as_ref()?).ok()?;
+        (Some(&record.epoch) == self.epoch.as_ref() && record.since <= self.wall_ms)
+            .then_some(record)
+    }
+
+    /// An empty table may be about to be filled from a dump, which a row of ours would fail.
+    fn lacks_epoch_record(&self) -> bool {
+        self.epoch.is_some() && self.epoch_record.is_some() && self.own_epoch_record().is_none()
+    }
+
+    fn epoch(&self) -> Option<Epoch> {
+        let follows_another = self
+            .epoch_record
+            .as_ref()
+            .is_some_and(|text| !text.is_empty());
+        let age = match self.own_epoch_record() {
+            Some(record) => record
+                .since
+                .zip(self.wall_ms)
+                .map(|(since, now)| now.since(since)),
+            None => follows_another.then_some(Duration::ZERO),
+        };
+        Some(Epoch {
+            id: self.epoch.clone()?,
+            age,
+            longest_ttl: Duration::ZERO,
+        })
     }
 
     fn into_read(mut self, name: &str) -> Answer<Read> {
@@ -109,8 +173,9 @@ impl Row {
         }
         let mut read = Read {
             at: self.wall_ms,
+            epoch: self.epoch(),
             controls: self.controls.take(),
-            ..Read::default()
+            entry: None,
         };
         match self.format {
             None => {}

@@ -304,3 +304,20 @@ users: [{name: u, user: {token: hunter2}}]
     both.env("LEAD_EXEC_KUBERNETES_API", "https://127.0.0.1:1");
     both.run().refuses(64, "names a cluster too");
 }
+
+#[test]
+#[ignore = "needs tests/with-servers.sh"]
+fn kubeconfig_counts_inside_a_pod() {
+    let room = Room::new(Kind::Kubernetes);
+    let _leader = room.leader("", "work");
+    save_user(&room, "{token: t}");
+    let mut command = on_laptop(room.command("-n -- echo ran"));
+    command
+        .env("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+        .env(
+            "KUBERNETES_SERVICE_PORT",
+            crate::support::free_port().to_string(),
+        )
+        .env("KUBECONFIG", room.path(".kube/config"));
+    command.run().exits(75);
+}

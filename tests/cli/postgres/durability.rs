@@ -56,7 +56,7 @@ fn only_a_commit_level_of_off_is_changed() {
 #[test]
 #[ignore = "needs tests/with-servers.sh"]
 fn a_win_whose_wait_for_a_replica_is_cancelled_starts_no_job() {
-    let room = room_with(&["--client_min_messages=error"]);
+    let room = room_with(&["--client_min_messages=error", "--fsync=on"]);
     room.run("-- true").exits(0);
     alter_system(&room, "synchronous_standby_names", "absent");
     // The checkpointer tells the other processes of this setting, a moment later.
@@ -74,12 +74,19 @@ fn a_win_whose_wait_for_a_replica_is_cancelled_starts_no_job() {
 
 #[test]
 #[ignore = "needs tests/with-servers.sh"]
-fn every_run_is_told_of_an_unlogged_table() {
+fn an_unlogged_table_is_refused() {
     let room = private_room();
     room.run("-- true").exits(0).silently();
     room.server.sql("ALTER TABLE lead_exec_leases SET UNLOGGED");
-    let warning = room.run("-- true").exits(0).says("is unlogged").stderr;
-    room.server.sql(warning.rsplit_once("; run ").unwrap().1);
+    let refusal = room.run("-- echo ran").refuses(69, "is unlogged").stderr;
+    room.run("pause").refuses(69, "is unlogged");
+    room.run("status").exits(1);
+    let accepting = url_at("admin", room.server.port) + "?accept_loss=true";
+    run_at(&room, &accepting).run().exits(0).silently();
+    let cure = refusal
+        .split("; ")
+        .find_map(|part| part.strip_prefix("run "));
+    room.server.sql(cure.unwrap());
     room.run("-- true").exits(0).silently();
 }
 

@@ -74,9 +74,35 @@ fn status_fails_for_a_role_that_could_not_make_the_table() {
     status(&own).exits(1).silently();
     run_at(&room, &own).run().exits(0).silently();
 
-    room.run("-- true").exits(0);
+    let in_public = in_schema(&room, "admin", "public");
+    run_at(&room, &in_public).run().exits(0);
     run_at(&room, &own)
         .run()
         .exits(0)
         .says("cannot read the default table");
+}
+
+#[test]
+#[ignore = "needs tests/with-servers.sh"]
+fn roles_with_different_search_paths_share_one_table() {
+    let room = private_room();
+    room.server.sql(
+        "CREATE ROLE web LOGIN PASSWORD 'p'; CREATE SCHEMA web AUTHORIZATION web; \
+         CREATE ROLE batch LOGIN PASSWORD 'p'; CREATE SCHEMA batch AUTHORIZATION batch",
+    );
+    let [web, batch] = ["web:p", "batch:p"].map(|login| url_at(login, room.server.port));
+    let _leader = room.leader(&format!("-e {web}"), "work");
+    room.run("-n -- echo ran").exits(75);
+    let as_batch = || room.run(&format!("-n -e {batch} -- echo ran"));
+    as_batch().refuses(77, "grant it USAGE on that schema");
+    room.server.sql(
+        "GRANT USAGE ON SCHEMA web TO batch; \
+         GRANT SELECT, INSERT, UPDATE ON web.lead_exec_leases TO batch",
+    );
+    as_batch().exits(75);
+    assert_eq!(schemas_with_the_table(&room), "web");
+
+    room.server
+        .sql("CREATE SCHEMA other; CREATE TABLE other.lead_exec_leases ()");
+    as_batch().refuses(69, "?lease_schema=");
 }

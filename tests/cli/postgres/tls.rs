@@ -10,7 +10,15 @@ fn tls_room(pki: &Pki, settings: &[&str]) -> Room {
     protect_key(pki);
     let cert = format!("--ssl_cert_file={}", pki.path("server.crt"));
     let key = format!("--ssl_key_file={}", pki.path("server.key"));
-    room_with(&[&["--ssl=on", "--log_connections=on", &cert, &key], settings].concat())
+    // With fsync, a restart for a new certificate is not waited out.
+    let usual = [
+        "--ssl=on",
+        "--log_connections=on",
+        "--fsync=on",
+        &cert,
+        &key,
+    ];
+    room_with(&[&usual, settings].concat())
 }
 
 fn protect_key(pki: &Pki) {

@@ -14,20 +14,6 @@ on_both!(
     a_failover_under_a_running_job_leaves_one_job,
 );
 
-/// It has the primary's data, and confirms its writes.
-fn replica_of(primary: &Server) -> Arc<Server> {
-    let port = primary.port.to_string();
-    let replica = Server::forgetful_redis(primary.kind, &["--replicaof", "127.0.0.1", &port]);
-    let line = format!("port={},state=online", replica.port);
-    until("the replica follows", || {
-        let mark = crate::support::fresh_name();
-        primary.redis(&["SET", "mark", &mark]);
-        primary.redis(&["INFO", "replication"]).contains(&line)
-            && replica.redis(&["GET", "mark"]) == mark
-    });
-    replica
-}
-
 fn sentinel(room: &Room, primary: u16) -> (u16, Daemon) {
     sentinel_with(room, primary, "")
 }
@@ -58,7 +44,7 @@ struct Group {
 impl Group {
     fn new(kind: Kind) -> Self {
         let room = Room::on(Server::forgetful_redis(kind, &[]));
-        let replicas = [(); 2].map(|()| replica_of(&room.server));
+        let replicas = [(); 2].map(|()| room.server.replica());
         let start = |_| sentinel(&room, room.server.port);
         let sentinels: Vec<_> = (0..3).map(start).collect();
         for (port, _) in &sentinels {
@@ -128,8 +114,7 @@ impl Group {
 
 fn nothing_counts_until_the_replica_has_it(kind: Kind) {
     let room = Room::on(Server::forgetful_redis(kind, &[]));
-    let replica = replica_of(&room.server);
-    room.run("-- true").exits(0).says("add ?replicas=1");
+    let replica = room.server.replica();
     let on_replica = format!("status -e redis://127.0.0.1:{}", replica.port);
     room.run(&on_replica).refuses(69, "is a replica");
 
@@ -148,6 +133,51 @@ fn nothing_counts_until_the_replica_has_it(kind: Kind) {
     assert_eq!(room.history(), ["a"]);
     replica.daemon().signal(Signal::SIGCONT);
     room.assert_takeover();
+}
+
+#[test]
+#[ignore = "needs tests/with-servers.sh"]
+fn losing_a_replica_stops_no_job() {
+    let room = Room::on(Server::primary(Kind::Redis));
+    let replica = room.server.replica();
+    let mut leader = room.leader("", "work");
+    replica.daemon().signal(Signal::SIGSTOP);
+    room.assert_survives(&mut leader, Kind::Redis.ttl());
+    // The replica could be promoted, and would lack the pause.
+    room.run("pause").exits(69).says("only 0 of the 1 replicas");
+}
+
+/// The old primary stays up, and would go on renewing over an open connection.
+#[test]
+#[ignore = "needs tests/with-servers.sh"]
+fn a_leader_follows_its_address_to_another_server() {
+    let room = Room::on(Server::primary(Kind::Redis));
+    let other = Server::primary(Kind::Redis);
+    let link = room.link();
+    let through_link = |id| {
+        let mut job = room.job(id, "", "work");
+        job.envs(room.variables(&link));
+        job
+    };
+    let leader = room.lead(&mut through_link("a"));
+    link.redirect(other.port);
+    let _newcomer = through_link("b").start();
+    leader.end().exits(122);
+    room.assert_takeover();
+}
+
+/// The promoted replica no longer follows, though for a second the Sentinels name the old primary.
+#[test]
+#[ignore = "needs tests/with-servers.sh"]
+fn a_pause_is_not_stored_until_each_replica_has_it() {
+    let group = Group::new(Kind::Redis);
+    let endpoint = group.endpoint(3);
+    group.room.run(&format!("-e {endpoint} -- true")).exits(0);
+    let store = Endpoint::parse(&endpoint).unwrap();
+    let store = store.open(Default::default()).unwrap();
+    group.replicas[0].promote();
+    let written = block_on(records::set_text(&*store, "room", Part::Controls, "paused"));
+    assert!(written.unwrap_err().message.contains("only 1 of the 2"));
 }
 
 /// After `SENTINEL FAILOVER`, the old primary goes on granting for about 10 s.
@@ -202,18 +232,16 @@ fn a_deposed_primary_neither_grants_nor_answers() {
     let lease = open().lease(Bid::new("room", "a", ttl));
     let reader = open();
     block_on(async {
-        records::text(&*reader, "room", Part::Controls)
-            .await
-            .unwrap();
+        records::text(&*reader, "room", Part::Ledger).await.unwrap();
         while lease.leader().await.unwrap().is_some() {
             tokio::time::sleep(Duration::from_millis(200)).await;
         }
         group.ask_for_failover();
-        let written = records::set_text(&*open(), "room", Part::Controls, "paused").await;
+        let written = records::set_text(&*open(), "room", Part::Ledger, "newer").await;
         written.unwrap();
         // Each still has its connection to the old primary, unless that has been demoted by now.
-        if let Ok(text) = records::text(&*reader, "room", Part::Controls).await {
-            assert_eq!(text, "paused");
+        if let Ok(text) = records::text(&*reader, "room", Part::Ledger).await {
+            assert_eq!(text, "newer");
         }
         if lease.campaign().await.is_ok() {
             assert!(group.room.server.redis(&["ROLE"]).starts_with("slave"));

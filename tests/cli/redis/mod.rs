@@ -19,7 +19,7 @@ on_both!(
     a_cluster_is_refused_by_name,
     a_restart_without_persistence_is_waited_out,
     a_flush_is_waited_out,
-    eviction_is_warned_of_and_a_full_server_still_renews,
+    eviction_is_refused_and_a_full_server_still_renews,
     a_user_needs_its_password_and_the_documented_rights,
 );
 
@@ -107,6 +107,17 @@ fn a_pause_waits_for_a_job_whose_lease_was_forgotten() {
 
 #[test]
 #[ignore = "needs tests/with-servers.sh"]
+fn a_pause_that_any_crash_would_end_is_refused() {
+    let room = Room::on(Server::forgetful_redis(Kind::Redis, &[]));
+    room.run("-- true").exits(0);
+    let pause = format!("pause -e redis://127.0.0.1:{}?max_ttl=5", room.server.port);
+    room.run(&pause).refuses(69, "appendonly yes");
+    let _replica = room.server.replica();
+    room.run(&pause).exits(0);
+}
+
+#[test]
+#[ignore = "needs tests/with-servers.sh"]
 fn doctor_says_why_a_new_server_cannot_be_won_yet() {
     let room = Room::on(Server::forgetful_redis(Kind::Redis, &[]));
     let endpoint = format!("redis://127.0.0.1:{}?max_ttl=300", room.server.port);
@@ -117,14 +128,10 @@ fn doctor_says_why_a_new_server_cannot_be_won_yet() {
 
 #[test]
 #[ignore = "needs tests/with-servers.sh"]
-fn a_server_that_started_long_ago_needs_no_wait() {
+fn an_empty_server_is_waited_for_once() {
     let room = Room::on(Server::forgetful_redis(Kind::Redis, &[]));
-    until("it has run for longer than max_ttl", || {
-        let info = room.server.redis(&["INFO", "server"]);
-        let mut lines = info.lines();
-        let uptime = lines.find_map(|line| line.strip_prefix("uptime_in_seconds:"));
-        uptime.unwrap().parse::<u64>().unwrap() > 6
-    });
+    room.run("-n -- echo ran").refuses(69, "cannot be won for");
+    room.run("-- true").exits(0);
     room.run("-n -- true").exits(0).silently();
     // The default TTL follows max_ttl down.
     let mut command = room.command("-n -- true");
@@ -132,14 +139,15 @@ fn a_server_that_started_long_ago_needs_no_wait() {
     room.run("--ttl 6 -- echo ran").refuses(64, "?max_ttl=");
 }
 
-fn eviction_is_warned_of_and_a_full_server_still_renews(kind: Kind) {
+fn eviction_is_refused_and_a_full_server_still_renews(kind: Kind) {
     let room = Room::on(Server::start(kind));
     let set = |name, value| room.server.redis(&["CONFIG", "SET", name, value]);
     set("maxmemory-policy", "allkeys-lru");
     room.run("-- true").exits(0).silently();
     set("maxmemory", "100mb");
-    let ended = room.run("-- true").exits(0).says("allkeys-lru");
-    assert_eq!(ended.stderr.lines().count(), 1);
+    room.run("-- echo ran").refuses(69, "allkeys-lru");
+    let accepting = format!("redis://127.0.0.1:{}?accept_loss=true", room.server.port);
+    run_at(&room, &accepting).run().exits(0).silently();
     assert!(room.server.audit().contains("noeviction"));
 
     set("maxmemory-policy", "volatile-lru");

@@ -9,6 +9,7 @@ mod minio;
 mod mysql;
 mod postgres;
 mod redis;
+mod replica;
 
 pub use d1::d1_query;
 pub use daemon::{Daemon, is_healthy, listens};
@@ -49,6 +50,10 @@ impl Kind {
     /// Its standbys look at the room every second or so.
     pub fn polls(self) -> bool {
         matches!(self, Self::MySql | Self::MariaDb | Self::S3)
+    }
+
+    pub fn has_replicas(self) -> bool {
+        self.is_redis() || matches!(self, Self::Postgres | Self::MySql | Self::MariaDb)
     }
 
     pub fn is_redis(self) -> bool {

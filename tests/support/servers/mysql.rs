@@ -27,6 +27,8 @@ impl Server {
         };
         let mut copy = Command::new("cp");
         output_of(copy.arg("-r").arg(cache().join(data)).arg(self.path("db")));
+        // It holds MySQL's identity, of which each server needs its own.
+        let _ = std::fs::remove_file(self.path("db/auto.cnf"));
         let port = self.port;
         let mut command = Command::new(program);
         command

@@ -7,10 +7,11 @@ use std::fs;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
+use std::sync::Arc;
 
 impl Server {
     pub(super) fn start_postgres(&self, settings: &[&str]) -> Daemon {
-        let (data, port) = (self.path("db"), self.port);
+        let data = self.path("db");
         give_to_server_user(&self.path(""));
         output_of(as_server_user("initdb").arg("-D").arg(&data).args([
             "-U",
@@ -23,9 +24,35 @@ impl Server {
             "UTF8",
         ]));
         let rules = "local all all trust\nhost all admin 127.0.0.1/32 trust\n\
+            host replication admin 127.0.0.1/32 trust\n\
             hostnossl all tlsonly 127.0.0.1/32 reject\n\
             host all all 127.0.0.1/32 scram-sha-256\n";
         fs::write(data.join("pg_hba.conf"), rules).unwrap();
+        self.run_postgres(settings)
+    }
+
+    pub(super) fn postgres_replica(&self) -> Arc<Self> {
+        let mut replica = Self::unstarted(self.kind);
+        give_to_server_user(&replica.path(""));
+        let mut copy = as_server_user("pg_basebackup");
+        copy.args([
+            "-h",
+            "127.0.0.1",
+            "-U",
+            "admin",
+            "-p",
+            &self.port.to_string(),
+        ]);
+        output_of(
+            copy.args(["-RN", "-c", "fast", "-D"])
+                .arg(replica.path("db")),
+        );
+        replica.daemons.push(replica.run_postgres(&[]));
+        replica.into()
+    }
+
+    fn run_postgres(&self, settings: &[&str]) -> Daemon {
+        let (data, port) = (self.path("db"), self.port);
         let mut command = as_server_user("postgres");
         command
             .arg("-D")

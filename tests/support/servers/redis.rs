@@ -19,7 +19,7 @@ impl Server {
     /// One that keeps nothing over a restart, and whose wait after a start is real.
     pub fn forgetful_redis(kind: Kind, settings: &[&str]) -> Arc<Self> {
         let mut server = Self::unstarted(kind);
-        server.query = "max_ttl=5";
+        server.query = "max_ttl=5&accept_loss=true";
         server.daemons.push(server.start_redis(settings));
         server.into()
     }

@@ -20,6 +20,7 @@ use crate::core::text::hex;
 use crate::core::time::WallTime;
 use crate::net::Credentials;
 use crate::store::feed;
+use crate::store::loss::refusal;
 use crate::store::names::{self, Part};
 use crate::store::traits::{Changes, Key, Page, Store};
 use anyhow::Result;
@@ -45,6 +46,7 @@ CREATE TABLE IF NOT EXISTS lead_exec_leases (
 const LONGEST_NAME: usize = 255;
 
 const DIALECT: Dialect = Dialect {
+    epoch: server::EPOCH,
     boot: None,
     // `read_only` does not stop an administrator. MariaDB 12 spells its value out.
     is_writable: "(CAST(@@global.read_only AS BINARY) IN ('0', 'OFF') \
@@ -60,12 +62,26 @@ const POLL_INTERVAL: Duration = Duration::from_millis(750);
 
 pub struct MySql {
     server: Server,
+    accepts_loss: bool,
 }
 
 impl MySql {
     pub fn new(url: &MySqlUrl, credentials: Credentials) -> Result<Self> {
-        let server = Server::new(Connector::new(url, credentials)?);
-        Ok(Self { server })
+        Ok(Self {
+            server: Server::new(Connector::new(url, credentials)?),
+            accepts_loss: url.accepts_loss,
+        })
+    }
+
+    /// It is asked before each write, as a server can become a replica under an open connection.
+    async fn require_own_history(&self) -> Answer<()> {
+        if self.accepts_loss || audit::is_replicating(&self.server).await? != Some(true) {
+            return Ok(());
+        }
+        // A replica that is read-only is merely not the primary yet, which may pass.
+        self.select(&Statement::clock()).await?;
+        self.server.disconnect();
+        Err(refusal(audit::REPLICATING))
     }
 
     async fn select(&self, statement: &Statement) -> Answer<Vec<Row>> {
@@ -88,6 +104,7 @@ impl MySql {
 
     /// Whether its conditions held.
     async fn change(&self, statement: &Statement) -> Answer<bool> {
+        self.require_own_history().await?;
         let sql = render(statement);
         let mut reply = self.server.query(&sql).await;
         // Only now, because without the right to create it fails even if the table exists.
@@ -130,15 +147,17 @@ fn typed(row: &connection::Row) -> Answer<Row> {
     }
     Ok(Row {
         wall_ms: field(row, 1)?.map(WallTime),
-        room: field(row, 2)?,
-        format: field(row, 3)?,
-        term: field(row, 4)?,
-        token: field(row, 5)?,
-        holder: field(row, 6)?,
-        expires_ms: field(row, 7)?,
-        remaining_ms: field(row, 8)?,
-        receipts: field(row, 9)?,
-        controls: field(row, 10)?,
+        epoch: field(row, 2)?,
+        room: field(row, 3)?,
+        format: field(row, 4)?,
+        term: field(row, 5)?,
+        token: field(row, 6)?,
+        holder: field(row, 7)?,
+        expires_ms: field(row, 8)?,
+        remaining_ms: field(row, 9)?,
+        receipts: field(row, 10)?,
+        controls: field(row, 11)?,
+        epoch_record: field(row, 12)?,
     })
 }
 
@@ -194,8 +213,11 @@ impl Store for MySql {
         audit::findings(&self.server).await
     }
 
-    fn take_warnings(&self) -> Vec<String> {
-        self.server.warnings.take()
+    async fn require_safe(&self, _part: Part) -> Answer<()> {
+        if !self.accepts_loss && audit::logs_statements(&self.server.settings().await?) {
+            return Err(refusal(audit::BY_STATEMENTS));
+        }
+        self.require_own_history().await
     }
 
     async fn close(&self) {

@@ -1,6 +1,7 @@
 //! A MySQL URL, as the common drivers and frameworks spell it.
 
 use crate::net::tls::{self, Check, Pem, Rules};
+use crate::store::loss;
 use crate::store::redaction::parts::normal_name;
 use crate::store::server_url::{Login, ServerUrl, flag};
 use crate::store::socket::Address;
@@ -86,6 +87,7 @@ pub struct MySqlUrl {
     pub(super) address: Address,
     pub(super) login: Login,
     pub(super) database: String,
+    pub(super) accepts_loss: bool,
     files: tls::Files,
     versions: Vec<&'static SupportedProtocolVersion>,
     /// The strictest that any parameter asks for.
@@ -104,6 +106,7 @@ impl MySqlUrl {
         let mut address = url.hosts.pop();
         let mut files = tls::Files::default();
         let mut mode = None;
+        let mut accepts_loss = false;
         let mut versions = rustls::DEFAULT_VERSIONS.to_vec();
         for (name, value) in url.parameters {
             match name.as_str() {
@@ -111,6 +114,7 @@ impl MySqlUrl {
                     address = Some(Address::Unix(value.into()));
                 }
                 "sslca" | "sslrootcert" | "serversslcert" => files.ca = Some(value.into()),
+                "acceptloss" => accepts_loss = loss::accepts_loss(&value)?,
                 "sslcert" => files.cert = Some(value.into()),
                 "sslkey" => files.key = Some(value.into()),
                 "tlsversion"
@@ -135,6 +139,7 @@ impl MySqlUrl {
             address: address.with_context(|| format!("it names no server; {FORM}"))?,
             login: url.login,
             database: url.path,
+            accepts_loss,
             files,
             versions,
             mode,

@@ -2,7 +2,8 @@
 
 use super::connection::Connection;
 use super::encryption::in_home;
-use super::table::{NOW, ON_PRIMARY, Table};
+use super::errors;
+use super::table::{ALL_TABLES, EPOCH, NOW, ON_PRIMARY, Table};
 use crate::core::failure::{Answer, Failure};
 use crate::core::text::excerpt;
 use crate::store::sql::statements::TABLE as NAME;
@@ -25,7 +26,6 @@ SELECT current_setting('fsync') = 'on' AS syncs,
   current_setting('synchronous_commit') = 'local' AS ignores_replicas,
   current_setting('synchronous_standby_names') <> '' AS names_replicas,
   EXISTS (SELECT FROM pg_stat_replication) AS has_replicas,
-  (SELECT relpersistence <> 'p' FROM pg_class WHERE oid = to_regclass($1)) AS is_unlogged,
   (SELECT string_agg(CAST(CAST(relnamespace AS regnamespace) AS TEXT), ', ') FROM pg_class
    WHERE relname = $2 AND oid IS DISTINCT FROM to_regclass($1)) AS other_schemas";
 
@@ -42,12 +42,59 @@ const DEFAULT_TABLE: &str = "
 SELECT has_table_privilege(to_regclass($2), 'SELECT') AS is_readable
 WHERE to_regclass($2) IS NOT NULL AND to_regclass($2) IS DISTINCT FROM to_regclass($1)";
 
+/// `None` if there is no such table.
+pub async fn is_unlogged(connection: &Connection, table: &Table) -> Answer<Option<bool>> {
+    let sql =
+        "SELECT relpersistence = 'u' AS is_unlogged FROM pg_class WHERE oid = to_regclass($1)";
+    Ok(connection.row(sql, &[&table.name()]).await?["is_unlogged"].as_bool())
+}
+
+/// No wait helps there, as a crash takes the record of the epoch too.
 pub fn unlogged(table: &Table) -> String {
     let name = table.name();
     format!(
         "the table {name} is unlogged, so a crash or a failover of PostgreSQL forgets its leases, \
          and two jobs can run; run ALTER TABLE {name} SET LOGGED"
     )
+}
+
+/// A hosted server may refuse the functions that tell it.
+pub async fn tells_epoch(connection: &Connection) -> Answer<bool> {
+    if let Some(known) = connection.tells_epoch.get() {
+        return Ok(known);
+    }
+    let sql = format!("SELECT {EPOCH} WHERE {ON_PRIMARY}");
+    let tells = match connection.run(&sql, &[] as &[&str]).await {
+        Ok(_) => true,
+        Err(error) if errors::is_unavailable_function(&error) => false,
+        Err(error) => return Err(errors::explain(&connection.server, &error)),
+    };
+    connection.tells_epoch.set(Some(tells));
+    Ok(tells)
+}
+
+/// For a role whose `search_path` shows no table: the one in another schema, if there is one.
+pub async fn table_elsewhere(connection: &Connection) -> Answer<Option<Table>> {
+    let sql = format!(
+        "SELECT count(*) AS count, CAST(min(schema) AS TEXT) AS schema, \
+           string_agg(quote_ident(schema), ', ') AS schemas, bool_and(is_usable) AS is_usable \
+         FROM (SELECT (SELECT nspname FROM pg_namespace WHERE oid = relnamespace) AS schema, \
+           has_schema_privilege(relnamespace, 'USAGE') AS is_usable FROM {ALL_TABLES}) AS tables"
+    );
+    let found = connection.row(&sql, &[]).await?;
+    let schemas = excerpt(found["schemas"].as_str().unwrap_or_default());
+    match found["schema"].as_str() {
+        None => Ok(None),
+        Some(_) if found["count"] != 1 => Err(Failure::unusable(format!(
+            "the schemas {schemas} each have a table {NAME}, and this role's search_path shows \
+             none; give all hosts ?lease_schema= with the one that they should share"
+        ))),
+        Some(_) if found["is_usable"] == false => Err(Failure::denied(format!(
+            "the election is held in the table {NAME} of the schema {schemas}, which this role \
+             cannot use; grant it USAGE on that schema, and SELECT, INSERT and UPDATE on the table"
+        ))),
+        Some(schema) => Ok(Some(Table::in_schema(schema))),
+    }
 }
 
 pub async fn audit(
@@ -60,26 +107,34 @@ pub async fn audit(
     let mut findings = vec![];
     if found["syncs"] == false {
         findings.push(
-            "PostgreSQL runs with fsync=off, so a crash of its host can forget a lease; \
+            "PostgreSQL runs with fsync=off, so a crash of its host can forget receipts and pauses; \
              set fsync=on"
                 .to_owned(),
         );
     }
-    if found["is_unlogged"] == true {
+    if is_unlogged(connection, table).await? == Some(true) {
         findings.push(unlogged(table));
+    }
+    if !tells_epoch(connection).await? {
+        findings.push(
+            "PostgreSQL does not tell its system id and timeline, so after a failover only the \
+             candidates that saw the last leader wait for it; grant EXECUTE on pg_control_system, \
+             pg_current_wal_lsn and pg_walfile_name, or fence the job's writes"
+                .to_owned(),
+        );
     }
     let can_fail_over = found["has_replicas"] == true || has_several;
     if can_fail_over && found["names_replicas"] == false {
         findings.push(
-            "PostgreSQL waits for no replica, so a failover can forget a lease; \
-             set synchronous_standby_names and promote only those, or fence the job's writes"
+            "PostgreSQL waits for no replica, so a failover can forget receipts and pauses; \
+             set synchronous_standby_names and promote only those"
                 .to_owned(),
         );
     }
     if found["names_replicas"] == true && found["ignores_replicas"] == true {
         findings.push(
             "with synchronous_commit=local our writes wait for no replica, so a failover can \
-             forget a lease; run ALTER ROLE ... SET synchronous_commit=on for this role"
+             forget receipts and pauses; run ALTER ROLE ... SET synchronous_commit=on for this role"
                 .to_owned(),
         );
     }

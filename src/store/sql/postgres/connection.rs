@@ -31,6 +31,10 @@ pub struct Connection {
     /// Held for each statement on the table, so that to cancel one hits no other.
     pub turn: Arc<Mutex<()>>,
     pub turns_taken: Cell<u64>,
+    /// Whether the server lets us ask for its epoch, once we know.
+    pub tells_epoch: Cell<Option<bool>>,
+    /// The table has been seen not to be unlogged.
+    pub is_table_logged: Cell<bool>,
     origin: Origin,
     has_skipped_a_replica: Arc<AtomicBool>,
     /// `None` once the connection is closed.
@@ -69,6 +73,8 @@ impl Connection {
             client: Arc::new(client),
             turn: Arc::default(),
             turns_taken: Cell::default(),
+            tells_epoch: Cell::default(),
+            is_table_logged: Cell::default(),
             origin,
             has_skipped_a_replica,
             task: Cell::new(Some(Task(tokio::spawn(serving).abort_handle()))),

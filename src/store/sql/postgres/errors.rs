@@ -21,6 +21,16 @@ pub fn lacks_table(error: &Error) -> bool {
     error.code().is_some_and(|code| codes.contains(code))
 }
 
+/// It is forbidden, unknown, or does not work on this kind of server.
+pub fn is_unavailable_function(error: &Error) -> bool {
+    let is_such = |code: &SqlState| {
+        ["42", "0A", "55"]
+            .iter()
+            .any(|class| code.code().starts_with(class))
+    };
+    error.code().is_some_and(is_such)
+}
+
 pub fn is_read_only(error: &Error) -> bool {
     error.code() == Some(&SqlState::READ_ONLY_SQL_TRANSACTION)
 }

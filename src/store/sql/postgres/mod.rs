@@ -22,6 +22,7 @@ use crate::core::entry::{Expected, Read, Write, Written};
 use crate::core::failure::{Answer, Failure};
 use crate::core::lease::Capabilities;
 use crate::net::Credentials;
+use crate::store::loss::refusal;
 use crate::store::names::Part;
 use crate::store::traits::{Changes, Key, Page, Store};
 use crate::store::warnings::Warnings;
@@ -30,6 +31,7 @@ use async_trait::async_trait;
 use connect::Connector;
 use connection::Connection;
 use serde_json::Value;
+use std::cell::RefCell;
 use std::rc::Rc;
 use table::Table;
 use tokio_postgres::Error;
@@ -37,7 +39,11 @@ use turns::Turns;
 
 pub struct Postgres {
     turns: Rc<Turns>,
-    table: Table,
+    /// As the endpoint names it.
+    named_table: Table,
+    /// That one, or the one that was found in a schema outside the `search_path`.
+    table: RefCell<Table>,
+    accepts_loss: bool,
     warnings: Rc<Warnings>,
     has_several_servers: bool,
     difference_from_psql: Option<String>,
@@ -48,39 +54,55 @@ impl Postgres {
         let warnings = Rc::default();
         Ok(Self {
             turns: Turns::new(Connector::new(url, credentials, Rc::clone(&warnings))?),
-            table: url.table.clone(),
+            named_table: url.table.clone(),
+            table: url.table.clone().into(),
+            accepts_loss: url.accepts_loss,
             warnings,
             has_several_servers: url.servers.len() > 1,
             difference_from_psql: url.difference.clone(),
         })
     }
 
+    fn table(&self) -> Table {
+        self.table.borrow().clone()
+    }
+
     async fn execute(&self, connection: &Connection, statement: &Statement) -> Answer<Vec<Value>> {
-        if statement.purpose == Purpose::Win && self.table.schema.is_some() {
+        if statement.purpose == Purpose::Win && self.named_table.schema.is_some() {
             let name = &statement.parameters[0];
-            checks::ensure_default_table_is_vacant(connection, &self.table, name, &self.warnings)
-                .await?;
+            checks::ensure_default_table_is_vacant(
+                connection,
+                &self.named_table,
+                name,
+                &self.warnings,
+            )
+            .await?;
         }
-        let (sql, parameters) = self.table.render(statement);
-        let run = || connection.run(&sql, &parameters);
-        let answer = match run().await {
-            Err(error) if errors::lacks_table(&error) && statement.inserts => {
-                let created = self.create_table(connection).await;
-                // Another may have made it meanwhile.
-                let answer = run().await;
-                if answer.is_err() {
-                    created?;
-                }
-                answer
-            }
-            Err(error) if errors::lacks_table(&error) => {
-                if statement.purpose.is_read() {
-                    checks::ensure_creatable(connection, &self.table).await?;
-                }
-                Ok(vec![])
-            }
-            answer => answer,
+        let tells_epoch = checks::tells_epoch(connection).await?;
+        let run = async || {
+            let (sql, parameters) = self.table().render(statement, tells_epoch);
+            connection.run(&sql, &parameters).await
         };
+        let lacks_table =
+            |answer: &Result<_, Error>| answer.as_ref().is_err_and(errors::lacks_table);
+        let mut answer = run().await;
+        if lacks_table(&answer) && self.finds_another_table(connection).await? {
+            answer = run().await;
+        }
+        if lacks_table(&answer) && !statement.inserts {
+            if statement.purpose.is_read() {
+                checks::ensure_creatable(connection, &self.named_table).await?;
+            }
+            return Ok(vec![]);
+        }
+        if lacks_table(&answer) {
+            let created = self.create_table(connection).await;
+            // Another may have made it meanwhile.
+            answer = run().await;
+            if answer.is_err() {
+                created?;
+            }
+        }
         let rows = answer.map_err(|error| self.explain(connection, &error))?;
         if connection.has_skipped_a_replica() {
             return Err(Failure::passing(format!(
@@ -89,15 +111,37 @@ impl Postgres {
                 connection.server
             )));
         }
-        if rows.first().is_some_and(|row| row["is_unlogged"] == true) {
-            self.warnings.add(checks::unlogged(&self.table));
-        }
         Ok(rows)
     }
 
+    /// One endpoint must mean one election, whatever each role's `search_path` is.
+    async fn finds_another_table(&self, connection: &Connection) -> Answer<bool> {
+        if self.named_table.schema.is_some() {
+            return Ok(false);
+        }
+        let found = checks::table_elsewhere(connection).await?;
+        let table = found.unwrap_or_else(|| self.named_table.clone());
+        Ok(self.table.replace(table.clone()) != table)
+    }
+
+    async fn require_logged_table(&self, connection: &Connection) -> Answer<()> {
+        if connection.is_table_logged.get() {
+            return Ok(());
+        }
+        let mut is_unlogged = checks::is_unlogged(connection, &self.table()).await?;
+        if is_unlogged.is_none() && self.finds_another_table(connection).await? {
+            is_unlogged = checks::is_unlogged(connection, &self.table()).await?;
+        }
+        if is_unlogged == Some(true) {
+            return Err(refusal(&checks::unlogged(&self.table())));
+        }
+        connection.is_table_logged.set(true);
+        Ok(())
+    }
+
     async fn create_table(&self, connection: &Connection) -> Answer<()> {
-        let has_schema = checks::ensure_creatable(connection, &self.table).await?;
-        let sql = self.table.creation(!has_schema);
+        let has_schema = checks::ensure_creatable(connection, &self.named_table).await?;
+        let sql = self.named_table.creation(!has_schema);
         let created = connection.client.batch_execute(&sql).await;
         created.map_err(|error| self.explain(connection, &error))
     }
@@ -152,10 +196,20 @@ impl Store for Postgres {
 
     async fn audit(&self, _room: &str) -> Answer<Vec<String>> {
         let turn = self.turns.take(turns::TIMEOUT).await?;
-        let findings = checks::audit(&turn.connection, &self.table, self.has_several_servers).await;
+        let findings =
+            checks::audit(&turn.connection, &self.table(), self.has_several_servers).await;
         let mut findings = turn.end(findings)?;
         findings.extend(self.difference_from_psql.clone());
         Ok(findings)
+    }
+
+    async fn require_safe(&self, _part: Part) -> Answer<()> {
+        if self.accepts_loss {
+            return Ok(());
+        }
+        let turn = self.turns.take(turns::TIMEOUT).await?;
+        let answer = self.require_logged_table(&turn.connection).await;
+        turn.end(answer)
     }
 
     fn take_warnings(&self) -> Vec<String> {

@@ -81,6 +81,7 @@ impl Sqlite {
     ) -> rusqlite::Result<Vec<Value>> {
         let dialect = Dialect {
             now: &self.clock.millis(clock::now()).to_string(),
+            epoch: "NULL",
             wall: &clock::wall().0.to_string(),
             boot: Some(&self.boot),
             is_writable: "TRUE",

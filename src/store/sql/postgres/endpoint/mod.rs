@@ -10,6 +10,7 @@ pub use ssl::{Mode, Ssl};
 
 use super::socket::{Server, Tuning};
 use super::table::Table;
+use crate::store::loss::accepts_loss;
 use crate::sys::input::variable;
 use anyhow::{Context, Result, bail, ensure};
 use parameters::Parameters;
@@ -42,6 +43,7 @@ pub struct PostgresUrl {
     /// A primary whose sessions are read-only will not do either.
     pub(super) needs_writes: bool,
     pub(super) table: Table,
+    pub(super) accepts_loss: bool,
     /// Says how psql, given the same text here, may reach another database.
     pub(super) difference: Option<String>,
 }
@@ -68,6 +70,9 @@ impl PostgresUrl {
             tuning: tuning(&mut given)?,
             needs_writes: needs_writes(&mut given)?,
             table: Table::new(given.take("lease_schema").as_deref())?,
+            accepts_loss: given
+                .take("accept_loss")
+                .map_or(Ok(false), |text| accepts_loss(&text))?,
             difference,
         };
         given.finish()?;
