@@ -32,10 +32,14 @@ enum Fault {
     /// The leader never hears of these two pauses.
     PauseWhileStopped,
     PauseWhileCutOff,
+    /// Of a replica that lacks the current lease.
+    Promotion,
+    /// Of a dump from before the soak.
+    Restore,
 }
 
 impl Fault {
-    const ALL: [(Self, &str); 12] = [
+    const ALL: [(Self, &str); 14] = [
         (Self::Terminate, "TERM"),
         (Self::KillCandidate, "kill -9"),
         (Self::KillWarden, "kill warden"),
@@ -48,6 +52,8 @@ impl Fault {
         (Self::Pause, "pause"),
         (Self::PauseWhileStopped, "STOP, pause"),
         (Self::PauseWhileCutOff, "partition, pause"),
+        (Self::Promotion, "promotion"),
+        (Self::Restore, "restore"),
     ];
 
     fn needs_network(self) -> bool {
@@ -69,8 +75,13 @@ impl Fault {
         self == Self::StepDown || self.pauses()
     }
 
-    fn is_possible_on(self, kind: Kind) -> bool {
+    fn rolls_back(self) -> bool {
+        matches!(self, Self::Promotion | Self::Restore)
+    }
+
+    fn is_possible_on(self, kind: Kind, slots: usize) -> bool {
         match kind {
+            _ if self.rolls_back() => kind.has_replicas() && slots == 1,
             Kind::Local => !self.needs_network(),
             Kind::OctoStore => !self.steers(),
             _ => true,
@@ -78,20 +89,26 @@ impl Fault {
     }
 }
 
-struct Fleet<'a> {
-    room: &'a Room,
+struct Fleet {
     slots: usize,
     links: Vec<Link>,
     candidates: Vec<Running>,
+    dump: Option<Vec<u8>>,
+    room: Room,
 }
 
-impl<'a> Fleet<'a> {
-    fn new(room: &'a Room, slots: usize) -> Self {
+impl Fleet {
+    fn new(room: Room, slots: usize) -> Self {
+        let dump = room.server.kind.has_replicas().then(|| {
+            room.run("-- true").exits(0);
+            room.server.dump()
+        });
         let mut fleet = Self {
-            room,
             slots,
             links: (0..HOSTS).map(|_| room.link()).collect(),
             candidates: vec![],
+            dump,
+            room,
         };
         fleet.candidates = (0..HOSTS).map(|host| fleet.launch(host)).collect();
         fleet
@@ -99,7 +116,7 @@ impl<'a> Fleet<'a> {
 
     fn launch(&self, host: usize) -> Running {
         let options = match self.slots {
-            1 => "--rejoin".to_owned(),
+            1 => "--rejoin -v".to_owned(),
             slots => format!("--rejoin --slots {slots}"),
         };
         self.room
@@ -162,11 +179,37 @@ impl<'a> Fleet<'a> {
             Fault::Partition | Fault::PauseWhileCutOff => self.links[host].set(Mode::BlackHole),
             Fault::RestartStore => self.room.server.restart(),
             Fault::StepDown => self.insist(&format!("step-down --slot {slot}")),
+            Fault::Promotion => self.promote_a_lagging_replica(),
+            Fault::Restore => self.restore(),
             Fault::Pause => {}
         }
         if fault.pauses() {
             self.hold_a_pause(host);
         }
+    }
+
+    fn promote_a_lagging_replica(&mut self) {
+        let replica = self.room.server.replica();
+        replica.promote();
+        let copied = self.last_beat(0).unwrap().term;
+        self.insist("step-down");
+        self.await_work(0, |beat| beat.term != copied);
+        for link in &self.links {
+            link.redirect(replica.port);
+        }
+        self.room.server.daemon().crash();
+        self.room.server = replica;
+    }
+
+    /// A dump brings no new epoch, so it is safe only once each host has seen the leader.
+    fn restore(&mut self) {
+        until("each host has seen the leader", || {
+            self.restart_the_ended();
+            let term = format!("term {}", self.last_beat(0).unwrap().term);
+            let has_seen = |candidate: &Running| candidate.stderr().contains(&term);
+            self.candidates.iter().all(has_seen)
+        });
+        self.room.server.restore(self.dump.as_ref().unwrap());
     }
 
     /// The store may still be recovering from the last fault, and each order is safe to repeat.
@@ -216,20 +259,16 @@ fn soak(kind: Kind, slots: usize) {
     let goal: usize = std::env::var("SOAK_HANDOVERS").map_or(4, |count| count.parse().unwrap());
     let seed = std::env::var("SOAK_SEED").map_or(fastrand::u64(..), |seed| seed.parse().unwrap());
     println!("{kind:?}: SOAK_SEED={seed}");
-    let room = Room::on(if kind.is_redis() {
-        Server::forgetful_redis(kind, &[])
-    } else {
-        Server::start(kind)
-    });
+    let room = Room::on(Server::primary(kind));
     let mut random = fastrand::Rng::with_seed(seed);
-    let mut fleet = Fleet::new(&room, slots);
+    let mut fleet = Fleet::new(room, slots);
     let mut strikes = vec![];
     let mut faults = vec![];
     let mut handovers = 0;
     while handovers < goal {
         if faults.is_empty() {
             faults = Fault::ALL.to_vec();
-            faults.retain(|(fault, _)| fault.is_possible_on(kind));
+            faults.retain(|(fault, _)| fault.is_possible_on(kind, slots));
             random.shuffle(&mut faults);
         }
         let (fault, label) = faults.pop().unwrap();
@@ -238,22 +277,27 @@ fn soak(kind: Kind, slots: usize) {
         let leader = fleet.await_work(slot, |beat| beat.at > calm_until);
         // Mostly the leader, but a standby's troubles must do no harm either.
         let leader_host = leader.candidate.parse().unwrap();
-        let host = if random.u8(..6) == 0 && !fault.steers() {
+        let host = if random.u8(..6) == 0 && !fault.steers() && !fault.rolls_back() {
             random.usize(..HOSTS)
         } else {
             leader_host
         };
         strikes.push(Strike {
             at: now(),
-            host: (fault != Fault::RestartStore).then_some(host),
+            host: (fault != Fault::RestartStore && !fault.rolls_back()).then_some(host),
             label,
         });
         fleet.strike(host, slot, fault);
         let struck_at = now();
+        // A promotion begins with a hand-over, and it is the next one that the fault brings.
+        let struck_term = match fault {
+            Fault::Promotion => fleet.last_beat(slot).unwrap().term,
+            _ => leader.term,
+        };
         let must_hand_over = host == leader_host && fault != Fault::RestartStore;
         let next = fleet.await_work(slot, |beat| {
             if must_hand_over {
-                beat.term != leader.term
+                beat.term != struck_term
             } else {
                 beat.at > struck_at + 1.0
             }
