@@ -1,5 +1,5 @@
-//! Today's binary beside the released one, on each store that the release has, and with no more
-//! rights than it documents.
+//! Today's binary beside the released one, on every store, and with no more rights than the
+//! release documents.
 
 #[macro_use]
 mod support;
@@ -20,6 +20,18 @@ macro_rules! on_stores {
     (@ Postgres $tests:tt) => {
         #[cfg(feature = "postgres")]
         on_stores!(@ postgres Postgres $tests);
+    };
+    (@ MySql $tests:tt) => {
+        #[cfg(feature = "mysql")]
+        on_stores!(@ mysql MySql $tests);
+    };
+    (@ Redis $tests:tt) => {
+        #[cfg(feature = "redis")]
+        on_stores!(@ redis Redis $tests);
+    };
+    (@ S3 $tests:tt) => {
+        #[cfg(feature = "s3")]
+        on_stores!(@ s3 S3 $tests);
     };
     (@ $module:ident $kind:ident [$($test:ident)*]) => {
         mod $module {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
-const COMMIT: &str = "8e4ede14fc24f0109f6477c3d0bc02e7047ecf4f";
+const COMMIT: &str = "332aea7d4420349b9bceb1d5d616ed012852cb0d";
 
 /// It is built once, and kept with the servers.
 pub fn binary() -> &'static Path {

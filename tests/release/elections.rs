@@ -3,7 +3,7 @@
 use super::fleet::{self, PAIRS, agreed_status};
 use crate::support::harness::*;
 
-on_stores!([Local, OctoStore, Etcd, Kubernetes, D1, Postgres]:
+on_stores!([Local, OctoStore, Etcd, Kubernetes, D1, Postgres, MySql, Redis, S3]:
     each_keeps_the_other_out_and_then_hands_over,
     each_takes_over_when_the_other_dies,
 );
@@ -37,7 +37,9 @@ fn each_takes_over_when_the_other_dies(kind: Kind) {
 mod at_once {
     use super::*;
 
-    on_stores!([Local, OctoStore, Etcd, Kubernetes, Postgres]: each_hears_the_others_resign);
+    on_stores!([Local, OctoStore, Etcd, Kubernetes, Postgres, Redis]:
+        each_hears_the_others_resign,
+    );
 
     /// The lease outlasts the tests' patience, so a standby that missed the news never leads.
     fn each_hears_the_others_resign(kind: Kind) {
@@ -59,7 +61,9 @@ mod hashed {
     use super::*;
 
     // On etcd, the rights on the room's name do not cover its hash.
-    on_stores!([Local, OctoStore, Kubernetes, D1, Postgres]: both_map_an_odd_name_alike);
+    on_stores!([Local, OctoStore, Kubernetes, D1, Postgres, MySql, Redis, S3]:
+        both_map_an_odd_name_alike,
+    );
 
     fn both_map_an_odd_name_alike(kind: Kind) {
         let room = fleet::room(kind);

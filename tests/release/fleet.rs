@@ -51,7 +51,7 @@ impl Version {
         serde_json::from_str(&ended.stdout).unwrap()
     }
 
-    fn command(self, room: &Room, options: &str) -> Command {
+    pub fn command(self, room: &Room, options: &str) -> Command {
         let mut command = room.program(self.binary().to_str().unwrap());
         command.args(options.split_whitespace());
         command
@@ -68,7 +68,7 @@ pub fn agreed_status(room: &Room) -> Value {
 }
 
 #[track_caller]
-fn assert_covers(today: &Value, released: &Value) {
+pub fn assert_covers(today: &Value, released: &Value) {
     for (name, value) in released.as_object().unwrap() {
         let ours = today.get(name);
         let ours = ours.unwrap_or_else(|| panic!("no {name} in {today}"));
@@ -78,6 +78,13 @@ fn assert_covers(today: &Value, released: &Value) {
                 assert_eq!(ours.is_string(), value.is_string(), "{name}")
             }
             _ if value.is_object() => assert_covers(ours, value),
+            _ if let Some(items) = value.as_array() => {
+                let ours = ours.as_array().unwrap();
+                assert_eq!(ours.len(), items.len(), "{name}");
+                for (ours, item) in ours.iter().zip(items) {
+                    assert_covers(ours, item);
+                }
+            }
             _ => assert_eq!(ours, value, "{name}"),
         }
     }

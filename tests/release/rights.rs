@@ -8,9 +8,11 @@ use std::sync::Mutex;
 pub fn as_released(room: &Room) -> Vec<(&'static str, String)> {
     match room.server.kind {
         Kind::Postgres => postgres(room),
+        Kind::MySql => mysql(room),
+        Kind::Redis => redis(room),
         Kind::Etcd => etcd(room),
         Kind::Kubernetes => kubernetes(room),
-        // The others have no rights to choose from.
+        // The others have no rights to choose from, or none that their test servers check.
         _ => vec![],
     }
 }
@@ -25,18 +27,41 @@ fn once_for_server(room: &Room, set_up: impl FnOnce()) {
     }
 }
 
+fn table_and_grant(store: &str) -> String {
+    let page = build::file(&format!("docs/stores/{store}.md"));
+    let (_, from_block) = page.split_once("```sql").unwrap();
+    from_block.split_once("```").unwrap().0.to_owned()
+}
+
+fn mysql(room: &Room) -> Vec<(&'static str, String)> {
+    once_for_server(room, || {
+        room.server.sql("CREATE USER app IDENTIFIED BY 'secret'");
+        room.server.sql(&table_and_grant("mysql"));
+    });
+    login(format!("mysql://app@127.0.0.1:{}/app", room.server.port))
+}
+
+fn redis(room: &Room) -> Vec<(&'static str, String)> {
+    once_for_server(room, || {
+        let page = build::file("docs/stores/redis.md").replace("PASSWORD", "secret");
+        for line in page.lines().filter(|line| line.contains("ACL SETUSER")) {
+            let command: Vec<_> = line.split_whitespace().collect();
+            room.server.redis(&command);
+        }
+    });
+    let port = room.server.port;
+    login(format!("redis://app@127.0.0.1:{port}?max_ttl=300"))
+}
+
 fn postgres(room: &Room) -> Vec<(&'static str, String)> {
     once_for_server(room, || {
-        let page = build::file("docs/stores.md");
-        let (_, from_block) = page.split_once("```sql").unwrap();
-        let (table_and_grant, _) = from_block.split_once("```").unwrap();
         room.server.sql("CREATE ROLE app LOGIN PASSWORD 'secret'");
         room.server
             .sql("REVOKE CREATE ON SCHEMA public FROM PUBLIC");
         room.server
             .sql("REVOKE ALL ON DATABASE postgres FROM PUBLIC");
         room.server.sql("GRANT CONNECT ON DATABASE postgres TO app");
-        room.server.sql(table_and_grant);
+        room.server.sql(&table_and_grant("postgresql"));
     });
     let endpoint = format!("postgres://app@127.0.0.1:{}/postgres", room.server.port);
     login(endpoint)

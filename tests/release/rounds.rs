@@ -11,7 +11,7 @@ const HOSTS: [(Version, &str); 3] = [
     (Today, "--once-per @hourly --share-status=false"),
 ];
 
-on_stores!([Local, OctoStore, Etcd, Kubernetes, D1, Postgres]:
+on_stores!([Local, OctoStore, Etcd, Kubernetes, D1, Postgres, MySql, Redis, S3]:
     whoever_runs_a_round_the_others_skip_it,
     a_standby_of_either_finishes_a_round_whose_leader_died,
 );
@@ -74,7 +74,9 @@ fn a_standby_of_either_finishes_a_round_whose_leader_died(kind: Kind) {
 mod forced {
     use super::*;
 
-    on_stores!([Local, Etcd, Kubernetes, D1, Postgres]: a_forced_run_is_a_success_but_no_round);
+    on_stores!([Local, Etcd, Kubernetes, D1, Postgres, MySql, Redis, S3]:
+        a_forced_run_is_a_success_but_no_round,
+    );
 
     fn a_forced_run_is_a_success_but_no_round(kind: Kind) {
         let room = fleet::room(kind);
