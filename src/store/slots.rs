@@ -1,7 +1,7 @@
 //! `--slots`: a lease that is any one of several.
 //!
-//! Each slot is an election of its own, so safety rests on nothing here. We bid for one slot at a
-//! time, and only for one that looked vacant, so we never stand in a queue.
+//! Each slot is an election of its own. We bid for one slot at a time, and
+//! only for one that looked vacant, so we never stand in a queue.
 
 use super::feed::Feed;
 use super::names::Part;
@@ -119,6 +119,12 @@ impl Lease for Slots {
         {
             return Ok(won);
         }
+        // Our last slot is where a rollback would show, as we know the others less well.
+        if self.chosen.get() > 0
+            && let Some(forgotten) = self.chosen().leader().await?.filter(|it| it.is_forgotten)
+        {
+            return Ok(Campaign::Held(forgotten));
+        }
         let mut leaders = vec![];
         for slot in &self.slots {
             let campaign = match slot.leader().await? {
@@ -126,8 +132,9 @@ impl Lease for Slots {
                 None => self.bid_for(slot).await?,
             };
             match campaign {
-                Campaign::Won(_) => return Ok(campaign),
-                Campaign::Held(leader) => leaders.push(leader),
+                Campaign::Held(leader) if !leader.is_forgotten => leaders.push(leader),
+                // A store that has gone back may have forgotten the other slots' leases too.
+                Campaign::Held(_) | Campaign::Won(_) => return Ok(campaign),
             }
         }
         Ok(Campaign::Held(
@@ -154,6 +161,9 @@ impl Lease for Slots {
             let Some(leader) = slot.leader().await? else {
                 return Ok(None);
             };
+            if leader.is_forgotten {
+                return Ok(Some(leader));
+            }
             leaders.push(leader);
         }
         Ok(summary(leaders))

@@ -96,7 +96,7 @@ fn giving_up_in_the_wait_is_an_outage(kind: Kind) {
             endpoint.replace("max_ttl=5", "max_ttl=120"),
         ),
     ];
-    for options in ["-n", "-n -E 0", "-n --once-per 1h"] {
+    for options in ["-n", "-n -E 0", "-n --once-per 1h", "-n -E 0 --slots 2"] {
         let ended = room.run(&format!("{options} -- echo ran"));
         ended.refuses(69, WAIT).says("cannot be won for ");
     }
@@ -110,6 +110,7 @@ mod sql {
     on_sql_servers!(
         only_a_restart_that_can_lose_commits_costs_a_wait,
         a_table_that_is_being_restored_is_left_empty,
+        a_rollback_that_one_slot_shows_holds_for_all,
     );
 
     fn only_a_restart_that_can_lose_commits_costs_a_wait(kind: Kind) {
@@ -126,6 +127,21 @@ mod sql {
             room.server.restart();
             room.run("-n --ttl 60 -- true").exits(status);
         }
+    }
+
+    fn a_rollback_that_one_slot_shows_holds_for_all(kind: Kind) {
+        let room = Room::on(Server::start(kind));
+        let link = room.link();
+        let in_slot_1 = "echo >$LEASE_CANDIDATE; [ $LEASE_SLOT = 1 ] && work; nap 300";
+        let host = room.job("b", "--slots 2 --rejoin", in_slot_1).start();
+        room.await_file("b");
+        let mut job = room.job("a", "--slots 2 --grace 0", in_slot_1);
+        let cut_off = room.lead(job.envs(room.variables(&link)));
+        link.set(Mode::BlackHole);
+        room.server.sql("DELETE FROM lead_exec_leases");
+        host.await_message(WAIT);
+        cut_off.end().exits(122);
+        assert_eq!(room.history(), ["a"]);
     }
 
     /// A row of ours would fail the dump's own, and so the whole restore.
