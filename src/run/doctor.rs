@@ -107,7 +107,11 @@ impl Doctor {
         let mut give_up_at = began + TIMEOUT;
         let mut has_waited = false;
         loop {
-            let failure = match within(TIMEOUT, lease.campaign()).await {
+            let campaign = async {
+                self.room.backend.require_safe(Part::Probe).await?;
+                lease.campaign().await
+            };
+            let failure = match within(TIMEOUT, campaign).await {
                 Ok(Campaign::Won(grant)) => return Ok(grant),
                 Ok(Campaign::Held(leader)) => {
                     if !std::mem::replace(&mut has_waited, true) {

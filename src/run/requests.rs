@@ -6,6 +6,7 @@ use crate::core::failure::Answer;
 use crate::core::time::Moment;
 use crate::net::within;
 use crate::store::Room;
+use crate::store::names::Part;
 use crate::sys::clock;
 use std::time::Duration;
 
@@ -13,10 +14,10 @@ pub async fn perform(room: &Room, request: Request, give_up_at: Option<Moment>) 
     let limit = give_up_at.map_or(Duration::MAX, |at| at - clock::now());
     match request {
         Request::Campaign => {
-            let answer = within(limit, room.lease.campaign()).await;
+            let answer = within(limit, if_safe(room, room.lease.campaign())).await;
             Event::Campaigned(answer, room.slot())
         }
-        Request::Look => Event::Looked(within(limit, room.lease.leader()).await),
+        Request::Look => Event::Looked(within(limit, if_safe(room, room.lease.leader())).await),
         Request::Watch => Event::Watched(within(limit, room.lease.watch()).await),
         Request::Receipts(round) => Event::ReceiptsRead(within(limit, room.receipts(&round)).await),
         Request::Renew => Event::Renewed(within(limit, room.lease.renew()).await),
@@ -36,6 +37,12 @@ pub async fn perform(room: &Room, request: Request, give_up_at: Option<Moment>) 
         }
         Request::Resign => Event::Resigned(within(limit, room.lease.resign()).await),
     }
+}
+
+/// A store that is refused must be so at the first request, or that would count as an outage.
+async fn if_safe<T>(room: &Room, request: impl Future<Output = Answer<T>>) -> Answer<T> {
+    room.backend.require_safe(Part::Slot(0)).await?;
+    request.await
 }
 
 async fn controls(room: &Room, as_of: AsOf) -> Answer<Controls> {

@@ -196,7 +196,6 @@ fn keeps_changing() -> Failure {
 #[async_trait(?Send)]
 impl Lease for SwapLease {
     async fn campaign(&self) -> Answer<Campaign> {
-        self.store.require_safe(self.bid.part).await?;
         self.state.borrow_mut().held = None;
         for _ in 0..CONFLICTS {
             let read = self.look().await?;

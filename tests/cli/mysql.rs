@@ -305,6 +305,9 @@ fn replicas_are_sent_rows_or_we_refuse(kind: Kind) {
 
     room.server.sql("SET GLOBAL binlog_format = STATEMENT");
     room.run("-- echo ran").refuses(69, "ROW or MIXED");
+    let delayed = room.run("--campaign-delay 1 -- echo ran");
+    delayed.refuses(69, "ROW or MIXED");
+    assert!(room.run("doctor").exits(69).stdout.contains("ROW or MIXED"));
     let accepting = url(&room, "admin", "accept_loss=true");
     run_at(&room, &accepting).run().exits(0).silently();
 }
