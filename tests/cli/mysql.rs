@@ -24,6 +24,7 @@ on_both!(
     a_user_needs_its_password_and_three_rights,
     a_job_outlives_odd_defaults_and_a_locked_row,
     a_dropped_table_is_waited_out,
+    old_and_new_connections_agree_on_the_epoch,
     replicas_are_sent_rows_or_we_refuse,
     a_replica_that_takes_writes_is_refused,
 );
@@ -325,6 +326,15 @@ fn a_replica_that_takes_writes_is_refused(kind: Kind) {
     assert_eq!(room.server.sql(rows), primary.server.sql(rows));
     room.server.promote();
     room.run("-- true").exits(0);
+}
+
+fn old_and_new_connections_agree_on_the_epoch(kind: Kind) {
+    let room = Room::on(Server::start(kind));
+    let _leader = room.leader("", "work");
+    let _standby = room.standby();
+    room.server
+        .sql("SET GLOBAL innodb_flush_log_at_trx_commit = 1");
+    room.run("-r other --wait 40 -- true").exits(0);
 }
 
 fn a_dropped_table_is_waited_out(kind: Kind) {

@@ -23,6 +23,10 @@ pub trait Database {
         names::for_rows(key.room, key.part)
     }
 
+    /// Forgets what an open connection has learnt of the epoch. Two connections that named it
+    /// differently would each renew its record, and so the wait, for ever.
+    fn refresh_epoch(&self) {}
+
     async fn get_row(&self, key: Key<'_>) -> Answer<Read> {
         let name = self.row_name(key);
         let controls = self.row_name(Key::new(key.room, Part::Controls));
@@ -86,6 +90,7 @@ async fn fetch(database: &(impl Database + ?Sized), names: Names<'_>) -> Answer<
 
 /// Writes down since when the server's epoch has been seen, unless another has just done so.
 async fn record_epoch(database: &(impl Database + ?Sized)) -> Answer<()> {
+    database.refresh_epoch();
     let names = [EPOCH_ROW; 2];
     let row = fetch(database, names).await?;
     let Some(epoch) = row.epoch().filter(|_| row.lacks_epoch_record()) else {

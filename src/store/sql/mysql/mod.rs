@@ -162,6 +162,10 @@ fn typed(row: &connection::Row) -> Answer<Row> {
 }
 
 impl Database for MySql {
+    fn refresh_epoch(&self) {
+        self.server.disconnect();
+    }
+
     async fn run(&self, statement: &Statement) -> Answer<Vec<Row>> {
         if statement.purpose.is_read() {
             return self.select(statement).await;
