@@ -85,8 +85,9 @@ impl Postgres {
         };
         let lacks_table =
             |answer: &Result<_, Error>| answer.as_ref().is_err_and(errors::lacks_table);
+        let tried = self.table();
         let mut answer = run().await;
-        if lacks_table(&answer) && self.finds_another_table(connection).await? {
+        if lacks_table(&answer) && self.find_table(connection).await? != tried {
             answer = run().await;
         }
         if lacks_table(&answer) && !statement.inserts {
@@ -115,13 +116,14 @@ impl Postgres {
     }
 
     /// One endpoint must mean one election, whatever each role's `search_path` is.
-    async fn finds_another_table(&self, connection: &Connection) -> Answer<bool> {
+    async fn find_table(&self, connection: &Connection) -> Answer<Table> {
         if self.named_table.schema.is_some() {
-            return Ok(false);
+            return Ok(self.table());
         }
         let found = checks::table_elsewhere(connection).await?;
         let table = found.unwrap_or_else(|| self.named_table.clone());
-        Ok(self.table.replace(table.clone()) != table)
+        self.table.replace(table.clone());
+        Ok(table)
     }
 
     async fn require_logged_table(&self, connection: &Connection) -> Answer<()> {
@@ -129,8 +131,9 @@ impl Postgres {
             return Ok(());
         }
         let mut is_unlogged = checks::is_unlogged(connection, &self.table()).await?;
-        if is_unlogged.is_none() && self.finds_another_table(connection).await? {
-            is_unlogged = checks::is_unlogged(connection, &self.table()).await?;
+        if is_unlogged.is_none() {
+            let table = self.find_table(connection).await?;
+            is_unlogged = checks::is_unlogged(connection, &table).await?;
         }
         if is_unlogged == Some(true) {
             return Err(refusal(&checks::unlogged(&self.table())));
