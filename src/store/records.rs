@@ -28,12 +28,15 @@ impl Room {
         for conflicts in 0..CONFLICTS {
             let read = self.backend.get(self.key(record)).await?;
             let (text, result) = edit(&Reading::from(&read)).await?;
-            if text == read.text() {
+            if text == read.text() && !self.has_unconfirmed_write.get() {
                 return Ok(result);
             }
             let write = Write::Text(text);
+            self.has_unconfirmed_write.set(true);
             let written = self.backend.put(self.key(record), read.expected(), &write);
-            if let Written::Done(_) = written.await? {
+            let written = written.await?;
+            self.has_unconfirmed_write.set(false);
+            if let Written::Done(_) = written {
                 return Ok(result);
             }
             tokio::time::sleep(Duration::from_millis(fastrand::u64(0..=conflicts * 5))).await;

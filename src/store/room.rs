@@ -13,6 +13,8 @@ pub struct Room {
     pub backend: Rc<dyn Store>,
     pub lease: Box<dyn Lease>,
     pub(super) controls_feed: Feed,
+    /// A write that failed may be on the primary alone, so finding its text there proves nothing.
+    pub(super) has_unconfirmed_write: Cell<bool>,
     slot: Rc<Cell<u8>>,
 }
 
@@ -33,6 +35,7 @@ impl Room {
             backend,
             lease,
             controls_feed: Feed::default(),
+            has_unconfirmed_write: Cell::default(),
             slot,
         }
     }

@@ -144,7 +144,9 @@ fn losing_a_replica_stops_no_job() {
     replica.daemon().signal(Signal::SIGSTOP);
     room.assert_survives(&mut leader, Kind::Redis.ttl());
     // The replica could be promoted, and would lack the pause.
-    room.run("pause").exits(69).says("only 0 of the 1 replicas");
+    for command in ["pause", "resume"] {
+        room.run(command).exits(69).says("only 0 of the 1 replicas");
+    }
 }
 
 /// The old primary stays up, and would go on renewing over an open connection.
