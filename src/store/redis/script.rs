@@ -108,7 +108,8 @@ impl Reply {
         }
         // Nothing tells an empty server that is new from one that has lost its data.
         let epoch = Epoch {
-            id: self.epoch,
+            // A flush leaves the server's name for its epoch as it was.
+            id: format!("{}:{}", self.epoch, self.since),
             age: Some(now.since(WallTime(number(&self.since)?))),
             longest_ttl: max_ttl,
         };
