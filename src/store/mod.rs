@@ -21,7 +21,8 @@ pub mod s3;
 #[cfg(any(feature = "mysql", feature = "redis"))]
 mod server_url;
 mod slots;
-#[cfg(any(feature = "mysql", feature = "redis"))]
+#[cfg(any(feature = "mysql", feature = "postgres", feature = "redis"))]
+#[cfg_attr(not(feature = "mysql"), allow(dead_code))]
 mod socket;
 pub mod sql;
 pub mod swap_lease;

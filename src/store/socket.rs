@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::{fmt, io};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
-use tokio::net::UnixStream;
+use tokio::net::{TcpStream, UnixStream};
 use tokio_rustls::TlsConnector;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -20,6 +20,13 @@ pub enum Address {
 }
 
 impl Address {
+    pub async fn dial(&self, tune: impl Fn(&TcpStream)) -> io::Result<Stream> {
+        Ok(match self {
+            Self::Tcp { host, port } => Box::new(tcp::connect(host, *port).await.inspect(tune)?),
+            Self::Unix(path) => Box::new(UnixStream::connect(path).await?),
+        })
+    }
+
     pub fn is_local(&self) -> bool {
         match self {
             Self::Tcp { host, .. } => is_loopback(host),
@@ -42,23 +49,22 @@ pub trait Transport: AsyncRead + AsyncWrite + Send + Unpin {}
 
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Transport for T {}
 
+pub type Stream = Box<dyn Transport>;
+
 pub struct Socket {
-    pub stream: BufReader<Box<dyn Transport>>,
+    pub stream: BufReader<Stream>,
 }
 
 impl Socket {
-    fn over(transport: impl Transport + 'static) -> Self {
+    fn over(stream: Stream) -> Self {
         Self {
-            stream: BufReader::new(Box::new(transport)),
+            stream: BufReader::new(stream),
         }
     }
 
     /// `server` names it in messages.
     pub async fn connect(server: &str, address: &Address) -> Answer<Self> {
-        let socket = match address {
-            Address::Tcp { host, port } => tcp::connect(host, *port).await.map(Self::over),
-            Address::Unix(path) => UnixStream::connect(path).await.map(Self::over),
-        };
+        let socket = address.dial(|_| {}).await.map(Self::over);
         socket.map_err(|error| connection_failure(server, &error))
     }
 
@@ -67,7 +73,7 @@ impl Socket {
         let name = ServerName::try_from(host.to_owned()).map_err(Failure::unusable)?;
         let connector = TlsConnector::from(Arc::clone(tls));
         match connector.connect(name, self.stream.into_inner()).await {
-            Ok(stream) => Ok(Self::over(stream)),
+            Ok(stream) => Ok(Self::over(Box::new(stream))),
             Err(error) if Fault::behind(&error).is_some() => {
                 Err(connection_failure(server, &error))
             }

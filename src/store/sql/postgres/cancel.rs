@@ -2,7 +2,8 @@
 //! server's connections, and win leases long after their candidates had gone.
 
 use super::encryption::Handshaker;
-use super::socket::{Address, Duplex, Tuning};
+use super::server::Tuning;
+use crate::store::socket::{Address, Transport};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use std::future::Ready;
@@ -29,7 +30,7 @@ pub struct Origin {
 /// Returns when the statement has ended, or the server cannot be asked.
 pub async fn cancel(client: Arc<Client>, origin: Origin) {
     let mut ended = pin!(client.check_connection());
-    while let Ok(stream) = origin.address.dial(&origin.tuning).await {
+    while let Ok(stream) = origin.address.dial(|tcp| origin.tuning.apply(tcp)).await {
         let token = client.cancel_token();
         let tls = Lingering(origin.handshaker.clone());
         let sent = token.cancel_query_raw(Lingering(stream), tls);
@@ -53,7 +54,7 @@ pub async fn process_id(client: &Client) -> Option<i32> {
 
 struct Cleartext;
 
-impl<S: Duplex> TlsConnect<S> for Cleartext {
+impl<S: Transport> TlsConnect<S> for Cleartext {
     type Stream = Lingering<S>;
     type Error = io::Error;
     type Future = Ready<io::Result<Self::Stream>>;
@@ -67,7 +68,7 @@ impl<S: Duplex> TlsConnect<S> for Cleartext {
 /// and then PgBouncer loses the request, or in version 1.18 crashes.
 struct Lingering<T>(T);
 
-impl<S: Duplex + 'static> TlsConnect<S> for Lingering<Handshaker> {
+impl<S: Transport + 'static> TlsConnect<S> for Lingering<Handshaker> {
     type Stream = Lingering<<Handshaker as TlsConnect<S>>::Stream>;
     type Error = io::Error;
     type Future = BoxFuture<'static, io::Result<Self::Stream>>;
@@ -77,13 +78,13 @@ impl<S: Duplex + 'static> TlsConnect<S> for Lingering<Handshaker> {
     }
 }
 
-impl<S: Duplex> TlsStream for Lingering<S> {
+impl<S: Transport> TlsStream for Lingering<S> {
     fn channel_binding(&self) -> ChannelBinding {
         ChannelBinding::none()
     }
 }
 
-impl<S: Duplex> AsyncRead for Lingering<S> {
+impl<S: Transport> AsyncRead for Lingering<S> {
     fn poll_read(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
@@ -93,7 +94,7 @@ impl<S: Duplex> AsyncRead for Lingering<S> {
     }
 }
 
-impl<S: Duplex> AsyncWrite for Lingering<S> {
+impl<S: Transport> AsyncWrite for Lingering<S> {
     fn poll_write(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,

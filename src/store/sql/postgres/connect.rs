@@ -6,11 +6,12 @@ use super::encryption::{Encryption, Setback, Way};
 use super::endpoint::PostgresUrl;
 use super::errors::{self, explain};
 use super::password::Password;
-use super::socket::{Address, Server, Tuning};
+use super::server::{Server, Tuning};
 use crate::core::failure::{Answer, Failure, FailureKind};
 use crate::net::rotation::{self, Rotation};
 use crate::net::tls::Fault;
 use crate::net::{Credentials, connection_failure, within};
+use crate::store::socket::Address;
 use crate::store::warnings::Warnings;
 use crate::sys::input;
 use anyhow::{Context, Result};
@@ -166,7 +167,7 @@ impl Connector {
         let handshaker = self.encryption.handshaker(way, &server.host);
         let handshaker = handshaker
             .map_err(|error| early(Failure::unusable(error), Some(Setback::Untrusted)))?;
-        let socket = address.dial(&self.tuning).await;
+        let socket = address.dial(|tcp| self.tuning.apply(tcp)).await;
         let socket = socket.map_err(|error| early(unreachable(server, &error), None))?;
         let login = login.ssl_mode(way.mode);
         let error = match login.connect_raw(socket, handshaker.clone()).await {

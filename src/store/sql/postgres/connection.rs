@@ -3,8 +3,8 @@
 use super::cancel::{Origin, cancel};
 use super::encryption::Handshaker;
 use super::errors::explain;
-use super::socket::Stream;
 use crate::core::failure::Answer;
+use crate::store::socket::Stream;
 use serde_json::Value;
 use std::cell::Cell;
 use std::future::poll_fn;

@@ -4,8 +4,8 @@
 //! without them must go on: where one of them is in the way, the next attempt leaves it out.
 
 use super::endpoint::{Mode, Ssl};
-use super::socket::Duplex;
 use crate::net::tls::{self, Check, Fault, Identity, Pem, Rules};
+use crate::store::socket::Transport;
 use crate::sys::input::{self, variable};
 use anyhow::{Result, ensure};
 use futures_util::future::BoxFuture;
@@ -209,7 +209,7 @@ impl Handshaker {
     }
 }
 
-impl<S: Duplex + 'static> TlsConnect<S> for Handshaker {
+impl<S: Transport + 'static> TlsConnect<S> for Handshaker {
     type Stream = <MakeRustlsConnect as MakeTlsConnect<S>>::Stream;
     type Error = io::Error;
     type Future = BoxFuture<'static, io::Result<Self::Stream>>;

@@ -10,7 +10,7 @@ mod endpoint;
 mod errors;
 mod listener;
 mod password;
-mod socket;
+mod server;
 mod table;
 mod turns;
 

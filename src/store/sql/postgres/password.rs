@@ -1,6 +1,6 @@
 //! Where the password comes from if the endpoint has none.
 
-use super::socket::Server;
+use super::server::Server;
 use crate::core::failure::Answer;
 use crate::net::Token;
 use crate::sys::input::{self, variable};

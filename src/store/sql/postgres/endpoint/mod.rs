@@ -8,7 +8,7 @@ mod syntax;
 
 pub use ssl::{Mode, Ssl};
 
-use super::socket::{Server, Tuning};
+use super::server::{Server, Tuning};
 use super::table::Table;
 use crate::store::loss::accepts_loss;
 use crate::sys::input::variable;

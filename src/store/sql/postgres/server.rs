@@ -1,14 +1,13 @@
-//! Where a server listens, and the bare connection to it.
+//! Where a server listens, and how libpq would tune the connection to it.
 
 use crate::net::resolver::resolve;
+use crate::store::socket::Address;
 use socket2::{SockRef, TcpKeepalive};
 use std::fmt;
 use std::io;
 use std::net::{IpAddr, SocketAddr};
-use std::path::PathBuf;
 use std::time::Duration;
-use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::{TcpStream, UnixStream};
+use tokio::net::TcpStream;
 
 const DEFAULT_FOLDER: &str = "/var/run/postgresql";
 
@@ -59,7 +58,16 @@ impl Server {
             Some(address) => vec![(address, self.port).into()],
             None => resolve(&self.host, self.port).await?,
         };
-        Ok(found.into_iter().map(Address::Tcp).collect())
+        let addresses = found.into_iter().map(|found| Address::Tcp {
+            host: match found {
+                SocketAddr::V6(v6) if v6.scope_id() != 0 => {
+                    format!("{}%{}", v6.ip(), v6.scope_id())
+                }
+                _ => found.ip().to_string(),
+            },
+            port: self.port,
+        });
+        Ok(addresses.collect())
     }
 }
 
@@ -86,7 +94,7 @@ pub struct Tuning {
 
 impl Tuning {
     /// A value that the kernel refuses leaves its default, which is no reason to stop a job.
-    fn apply(&self, stream: &TcpStream) {
+    pub fn apply(&self, stream: &TcpStream) {
         let socket = SockRef::from(stream);
         if self.user_timeout.is_some() {
             let _ = socket.set_tcp_user_timeout(self.user_timeout);
@@ -105,30 +113,5 @@ impl Tuning {
             keepalive = keepalive.with_retries(count);
         }
         let _ = socket.set_tcp_keepalive(&keepalive);
-    }
-}
-
-#[derive(Clone)]
-pub enum Address {
-    Tcp(SocketAddr),
-    Unix(PathBuf),
-}
-
-pub trait Duplex: AsyncRead + AsyncWrite + Unpin + Send {}
-impl<T: AsyncRead + AsyncWrite + Unpin + Send> Duplex for T {}
-
-pub type Stream = Box<dyn Duplex>;
-
-impl Address {
-    pub async fn dial(&self, tuning: &Tuning) -> io::Result<Stream> {
-        match self {
-            Self::Unix(path) => Ok(Box::new(UnixStream::connect(path).await?)),
-            Self::Tcp(address) => {
-                let stream = TcpStream::connect(address).await?;
-                stream.set_nodelay(true)?;
-                tuning.apply(&stream);
-                Ok(Box::new(stream))
-            }
-        }
     }
 }
