@@ -182,20 +182,13 @@ impl<'a> Watch<'a> {
         lease: &dyn Lease,
         pause: &Pause,
     ) -> Result<(), Fatal> {
-        let mut was_held = false;
         loop {
             let leader = with_retries(async || lease.leader().await)
                 .await
                 .map_err(|failure| stays_paused(failure.into()))?;
             let Some(leader) = leader else {
-                // After a hand-over we look once more, to catch a successor that ignores pauses.
-                if !std::mem::take(&mut was_held) {
-                    return Ok(());
-                }
-                tokio::time::sleep(self.room.backend.capabilities().poll_interval).await;
-                continue;
+                return Ok(());
             };
-            was_held = true;
             self.longest_ttl = self.longest_ttl.max(ttl_of(&leader));
             self.first_leader.get_or_insert(leader.clone());
             let deadline = self.deadline();

@@ -54,9 +54,7 @@ pub fn ttl_of(leader: &Leader) -> Duration {
 pub fn still_leads(leader: &Leader) -> String {
     match leader.ttl {
         Some(_) => format!("{leader} still leads"),
-        None => format!(
-            "{leader} still leads, and cannot obey, as it is an older release or another program"
-        ),
+        None => format!("{leader} still leads, and cannot obey, as it is another program"),
     }
 }
 
