@@ -13,7 +13,7 @@ use crate::core::time::brief;
 use crate::net::within;
 use crate::report::views::{Style, history, json, list, prometheus};
 use crate::store::names::Part;
-use crate::store::{Room, overview};
+use crate::store::{Room, listing};
 use crate::sys::input;
 use std::time::Duration;
 
@@ -21,7 +21,7 @@ pub fn list(options: &List) -> Result<Exit, Fatal> {
     let client = StoreClient::open_for("list", &options.connection)?;
     client.run(async {
         // A page of the listing can be megabytes long.
-        let mut rooms = overview::list(&*client.backend, TIMEOUT * 4).await?;
+        let mut rooms = listing::list(&*client.backend, TIMEOUT * 4).await?;
         let is_empty = rooms.is_empty();
         if options.check {
             keep_troubled(&mut rooms, options.since)?;

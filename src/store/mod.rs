@@ -4,11 +4,13 @@ pub mod endpoint;
 pub mod etcd;
 mod feed;
 pub mod kubernetes;
+pub mod listing;
 #[cfg(any(feature = "mysql", feature = "postgres", feature = "redis"))]
 mod loss;
 pub mod names;
 pub mod octostore;
-pub mod overview;
+mod overview;
+mod pieces;
 mod piggyback;
 mod receipts;
 mod records;
