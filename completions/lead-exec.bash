@@ -19,6 +19,9 @@ _lead__exec() {
             lead__exec,check)
                 cmd="lead__exec__subcmd__check"
                 ;;
+            lead__exec,cron)
+                cmd="lead__exec__subcmd__cron"
+                ;;
             lead__exec,doctor)
                 cmd="lead__exec__subcmd__doctor"
                 ;;
@@ -56,7 +59,7 @@ _lead__exec() {
 
     case "${cmd}" in
         lead__exec)
-            opts="-r -c -n -w -E -e -q -v -h -V --room --command --id --ttl --no-wait --wait --busy-code --rejoin --on-finish --once-per --late --force --retries --retry-delay --share-status --slots --campaign-delay --only-if --health-cmd --health-interval --health-retries --health-start-period --grace --stop-signal --timeout --linger --on-stop --endpoint --config --token-file --ca-file --cert-file --key-file --quiet --verbose --log-format --log-file --state-file --help --version status list history forget pause resume step-down doctor new-room check fence"
+            opts="-r -c -n -w -E -e -q -v -h -V --room --command --id --ttl --no-wait --wait --busy-code --rejoin --on-finish --once-per --late --force --retries --retry-delay --share-status --slots --campaign-delay --only-if --health-cmd --health-interval --health-retries --health-start-period --grace --stop-signal --timeout --linger --on-stop --endpoint --config --token-file --ca-file --cert-file --key-file --quiet --verbose --log-format --log-file --state-file --help --version cron status list history forget pause resume step-down doctor new-room check fence"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 1 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -228,6 +231,132 @@ _lead__exec() {
                 return 0
             fi
             case "${prev}" in
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        lead__subcmd__exec__subcmd__cron)
+            opts="-r -e -q -v -h --room --check --system --id --ttl --late --retries --retry-delay --on-finish --only-if --health-cmd --health-interval --health-retries --health-start-period --grace --stop-signal --timeout --linger --on-stop --endpoint --config --token-file --ca-file --cert-file --key-file --quiet --verbose --log-format --log-file --state-file --help"
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                --room)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -r)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --id)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --ttl)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --late)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --retries)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --retry-delay)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --on-finish)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --only-if)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --health-cmd)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --health-interval)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --health-retries)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --health-start-period)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --grace)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --stop-signal)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --timeout)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --linger)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --on-stop)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --endpoint)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -e)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --config)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --token-file)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --ca-file)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --cert-file)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --key-file)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --log-format)
+                    COMPREPLY=($(compgen -W "text json" -- "${cur}"))
+                    return 0
+                    ;;
+                --log-file)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --state-file)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
                 *)
                     COMPREPLY=()
                     ;;

@@ -65,6 +65,7 @@ complete -c lead-exec -n "__fish_lead_exec_needs_command" -s q -l quiet -d 'Prin
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -s v -l verbose -d 'Print every event'
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -s h -l help -d 'Print help'
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -s V -l version -d 'Print version'
+complete -c lead-exec -n "__fish_lead_exec_needs_command" -a "cron" -d 'Run a whole crontab, once in the fleet'
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -a "status" -d 'Show who leads a room, and its last run'
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -a "list" -d 'Show every room, or only those that need attention'
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -a "history" -d 'Show a room\'s newest runs'
@@ -76,6 +77,38 @@ complete -c lead-exec -n "__fish_lead_exec_needs_command" -a "doctor" -d 'Show t
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -a "new-room" -d 'Print a fresh, unguessable room name'
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -a "check" -d 'Test a --state-file, for health probes'
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -a "fence" -d 'Run a command unless a higher term has been seen'
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand cron" -s r -l room -d 'The name that the candidates share [env: LEAD_EXEC_ROOM]' -r
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand cron" -l id -d 'A label for people [default: HOST:PID] [env: LEAD_EXEC_ID]' -r
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand cron" -l ttl -d 'The length of each lease, and the crontab\'s [default: 30s; on D1, 60s] [env: LEAD_EXEC_TTL]' -r
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand cron" -l late -d 'How long after a firing its start is still on time [default: 5m, or half the interval]' -r
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand cron" -l retries -d 'After a run that fails or times out, try up to N more times' -r
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand cron" -l retry-delay -d 'Wait this long before each retry [default: the TTL]' -r
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand cron" -l on-finish -d 'A shell command to run after each run; it sees LEASE_STATUS and LEASE_OUTCOME' -r
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand cron" -l only-if -d 'Lead only while this shell command succeeds' -r
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand cron" -l health-cmd -d 'Step down when this shell command keeps failing while the job runs' -r
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand cron" -l health-interval -d 'The interval and the time limit of both checks [default: 10s]' -r
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand cron" -l health-retries -d 'How many failures of --health-cmd in a row end the run [default: 3]' -r
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand cron" -l health-start-period -d 'For this long, failures before the first success do not count [default: 60s]' -r
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand cron" -l grace -d 'From the stop signal to SIGKILL, when lead-exec stops the job [default: TTL/4]' -r
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand cron" -l stop-signal -d 'The signal that lead-exec stops the job with' -r
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand cron" -l timeout -d 'Stop the job after this long' -r
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand cron" -l linger -d 'How long what the job leaves behind may take to end by itself [default: 0.5s]' -r
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand cron" -l on-stop -d 'Run this with sh when the job is stopped, to end work that no signal reaches' -r
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand cron" -s e -l endpoint -d 'local, sqlite:PATH, postgres://URL, mysql://URL, redis://URL, redis+sentinel://HOST,HOST/NAME, s3://BUCKET/PREFIX, etcd://HOST:PORT, etcds://HOST:PORT, kubernetes://[NAMESPACE], https://HOST (OctoStore) or d1://ACCOUNT/DATABASE [env: LEAD_EXEC_ENDPOINT]' -r
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand cron" -l config -d 'Read LEAD_EXEC_ settings from this file [default: /etc/lead-exec/config] [env: LEAD_EXEC_CONFIG]' -r -F
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand cron" -l token-file -d 'A bearer token or password [env: LEAD_EXEC_TOKEN_FILE, or the token in LEAD_EXEC_TOKEN]' -r -F
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand cron" -l ca-file -d 'Trust these PEM certificates instead of the system\'s [env: LEAD_EXEC_CA_FILE]' -r -F
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand cron" -l cert-file -d 'A PEM client certificate [env: LEAD_EXEC_CERT_FILE]' -r -F
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand cron" -l key-file -d 'Its PEM key [env: LEAD_EXEC_KEY_FILE]' -r -F
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand cron" -l log-format -d 'The form of events [default: text] [env: LEAD_EXEC_LOG_FORMAT]' -r -f -a "text\t''
+json\t''"
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand cron" -l log-file -d 'Append every event to this file [env: LEAD_EXEC_LOG_FILE]' -r -F
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand cron" -l state-file -d 'Keep the role, term and leader in this JSON file, for \'lead-exec check\'' -r -F
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand cron" -l check -d 'Only check the file, and print each job\'s room and next firing; this needs no store'
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand cron" -l system -d 'The file has a user before each command, as in /etc/cron.d'
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand cron" -s q -l quiet -d 'Print only errors'
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand cron" -s v -l verbose -d 'Print every event'
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand cron" -s h -l help -d 'Print help'
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand status" -s r -l room -d 'The name that the candidates share [env: LEAD_EXEC_ROOM]' -r
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand status" -l max-age -d 'Exit 0 only if a --once-per run succeeded this recently' -r
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand status" -s e -l endpoint -d 'local, sqlite:PATH, postgres://URL, mysql://URL, redis://URL, redis+sentinel://HOST,HOST/NAME, s3://BUCKET/PREFIX, etcd://HOST:PORT, etcds://HOST:PORT, kubernetes://[NAMESPACE], https://HOST (OctoStore) or d1://ACCOUNT/DATABASE [env: LEAD_EXEC_ENDPOINT]' -r

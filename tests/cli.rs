@@ -8,6 +8,7 @@ mod cli {
     mod checks;
     mod containment;
     mod cron_fleet;
+    mod crontab;
     mod d1;
     mod doctor;
     mod embedded;

@@ -3,11 +3,12 @@
 //!     tests/with-servers.sh -- cargo bench --bench measure -- WHAT
 //!
 //! WHAT is `speed`, `crowd [STORE [STANDBYS]]`, `hand-overs [ROOMS]`,
-//! `held [ROOMS [SECONDS]]`, `list [STORE]`, `endurance` or `faults`.
+//! `held [ROOMS [SECONDS]]`, `list [STORE]`, `crontab [start|crowd|idle]`, `endurance` or `faults`.
 
 // A link to `tests/support`.
 mod support;
 
+mod crontab;
 mod crowd;
 mod endurance;
 mod faults;
@@ -35,6 +36,7 @@ fn main() {
             rooms::hold(number(1).unwrap_or(1000), span);
         }
         Some("list") => list::run(word(1)),
+        Some("crontab") => crontab::run(word(1)),
         Some("endurance") => endurance::run(),
         Some("faults") => faults::run(),
         Some(other) => panic!("no measurement is called {other}"),

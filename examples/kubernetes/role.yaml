@@ -11,7 +11,7 @@ metadata:
 rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    # Only `lead-exec list` needs the verb list.
+    # Only `lead-exec list` and `lead-exec cron` need the verb list.
     verbs: [get, create, update, watch, list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

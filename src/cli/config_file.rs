@@ -3,6 +3,7 @@
 use crate::core::text::excerpt;
 use crate::sys::input;
 use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -29,11 +30,13 @@ pub const VARIABLES: [&str; 13] = [
     "LEAD_EXEC_D1_API",
 ];
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ConfigFile {
+    #[serde(skip)]
     pub path: PathBuf,
     /// The settings that have a value.
     pub values: BTreeMap<String, String>,
+    #[serde(skip)]
     pub warnings: Vec<String>,
 }
 

@@ -23,6 +23,12 @@ pub struct LeaderOptions {
     /// Leave a vacant room to other hosts for this long
     #[arg(long, value_name = "DURATION", value_parser = values::duration, allow_hyphen_values = true)]
     pub campaign_delay: Option<Duration>,
+    #[command(flatten)]
+    pub checks: CheckOptions,
+}
+
+#[derive(Args)]
+pub struct CheckOptions {
     /// Lead only while this shell command succeeds
     #[arg(long, value_name = "CMD", value_parser = values::scripts())]
     only_if: Option<OsString>,
@@ -40,7 +46,7 @@ pub struct LeaderOptions {
     health_start_period: Option<Duration>,
 }
 
-impl LeaderOptions {
+impl CheckOptions {
     pub fn checks(&self) -> Result<Checks> {
         let has_check = self.only_if.is_some() || self.health_cmd.is_some();
         ensure!(

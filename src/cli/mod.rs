@@ -1,6 +1,7 @@
 //! Parses the command line and runs the command that it names.
 
 pub mod config_file;
+pub mod cron;
 mod doctor;
 pub mod fence;
 mod job_options;
@@ -36,12 +37,19 @@ pub fn main() -> ! {
 }
 
 fn dispatch() -> Result<Exit, Fatal> {
+    if std::env::args_os()
+        .nth(1)
+        .is_some_and(|word| word == cron::firing::COMMAND)
+    {
+        return cron::firing::run();
+    }
     let cli = match usage::parse(std::env::args_os().collect()).map_err(Fatal::usage)? {
         Parsed::Command(cli) => cli,
         Parsed::Help(text) => return print(&text).map(|()| Exit::SUCCESS),
     };
     match cli.command {
         None => run::run(cli.run),
+        Some(Command::Cron(options)) => cron::run(*options),
         Some(Command::Status(options)) => status::run(options),
         Some(Command::NewRoom(options)) => new_room(&options),
         Some(Command::List(options)) => rooms::list(&options),

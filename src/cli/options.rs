@@ -1,12 +1,15 @@
 //! The command line. Its names are a public contract.
 
+use super::cron::Cron;
 use super::job_options::JobOptions;
 use super::leader_options::LeaderOptions;
 use super::round_options::RoundOptions;
+use super::settings::{or_parsed, or_variable};
 use super::values;
 use crate::core::controls::MOST_SLOTS;
 use crate::core::lease::Term;
-use crate::core::settings::Format;
+use crate::core::report::Verbosity;
+use crate::core::settings::{Format, Mode, Output};
 use clap::{Args, Parser, Subcommand, ValueHint};
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -15,6 +18,8 @@ use std::time::Duration;
 const USAGE: &str = "\
 lead-exec [OPTIONS] --room ROOM -- COMMAND [ARG]...
        lead-exec [OPTIONS] --room ROOM -c LINE
+       lead-exec cron --room NAME [--system] [OPTIONS] FILE
+       lead-exec cron --check [--system] FILE
        lead-exec status --room ROOM [--json] [--watch] [--max-age DURATION]
        lead-exec list [--json | --prometheus] [--check [--since DURATION]]
        lead-exec history --room ROOM [--json]
@@ -52,6 +57,8 @@ pub struct Cli {
 #[derive(Subcommand)]
 #[command(defer = true)]
 pub enum Command {
+    /// Run a whole crontab, once in the fleet
+    Cron(Box<Cron>),
     /// Show who leads a room, and its last run
     Status(Status),
     /// Show every room, or only those that need attention
@@ -149,29 +156,52 @@ pub struct Run {
     #[command(flatten)]
     pub connection: Connection,
 
+    #[command(flatten)]
+    pub output: OutputOptions,
+
+    #[command(flatten)]
+    pub words: Words,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Output")]
+pub struct OutputOptions {
     /// Print only errors
-    #[arg(short, long, conflicts_with = "verbose", help_heading = "Output")]
+    #[arg(short, long, conflicts_with = "verbose")]
     pub quiet: bool,
     /// Print every event
-    #[arg(short, long, help_heading = "Output")]
+    #[arg(short, long)]
     pub verbose: bool,
     /// The form of events [default: text] [env: LEAD_EXEC_LOG_FORMAT]
     #[arg(
         long,
         value_name = "FORMAT", value_parser = values::log_formats(),
-        ignore_case = true,
-        help_heading = "Output"
+        ignore_case = true
     )]
     pub log_format: Option<Format>,
     /// Append every event to this file [env: LEAD_EXEC_LOG_FILE]
-    #[arg(long, value_name = "PATH", help_heading = "Output")]
+    #[arg(long, value_name = "PATH")]
     pub log_file: Option<PathBuf>,
     /// Keep the role, term and leader in this JSON file, for 'lead-exec check'
-    #[arg(long, value_name = "PATH", help_heading = "Output")]
+    #[arg(long, value_name = "PATH")]
     pub state_file: Option<PathBuf>,
+}
 
-    #[command(flatten)]
-    pub words: Words,
+impl OutputOptions {
+    pub fn output(&self, mode: Mode) -> anyhow::Result<Output> {
+        let format = or_parsed(self.log_format, "LEAD_EXEC_LOG_FORMAT", values::log_format)?;
+        Ok(Output {
+            mode,
+            verbosity: match (self.quiet, self.verbose) {
+                (true, _) => Verbosity::Quiet,
+                (false, false) => Verbosity::Normal,
+                (false, true) => Verbosity::Verbose,
+            },
+            format: format.unwrap_or_default(),
+            log_file: or_variable(self.log_file.clone(), "LEAD_EXEC_LOG_FILE")?,
+            state_file: self.state_file.clone(),
+        })
+    }
 }
 
 #[derive(Args)]

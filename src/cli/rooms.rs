@@ -122,6 +122,9 @@ pub fn forget(options: &OneRoom) -> Result<Exit, Fatal> {
             (None, None) => None,
         };
         let was_damaged = within(TIMEOUT, mark(&room, &overview, obstacle.is_none())).await?;
+        if obstacle.is_none() && overview.contents.controls.crontab.is_some() {
+            forget_jobs(&client, &room.name).await?;
+        }
         let said = match (obstacle, was_damaged) {
             (Some(obstacle), false) => {
                 return Err(Fatal::new(
@@ -146,8 +149,25 @@ pub fn forget(options: &OneRoom) -> Result<Exit, Fatal> {
     })
 }
 
+/// The jobs of a crontab that is gone would be `missed` for ever.
+async fn forget_jobs(client: &StoreClient, crontab: &str) -> Result<(), Failure> {
+    for job in listing::list(&*client.backend, TIMEOUT * 4).await? {
+        if job
+            .declaration()
+            .is_some_and(|declared| declared.crontab == crontab)
+        {
+            within(TIMEOUT, mark(&client.room(job.name()), &job, true)).await?;
+        }
+    }
+    Ok(())
+}
+
 /// Marks the ledger as forgotten, if asked to. Clears it if it is damaged, and says whether it was.
 async fn mark(room: &Room, overview: &Overview, as_forgotten: bool) -> Result<bool, Failure> {
+    if as_forgotten && overview.contents.controls.declaration.is_some() {
+        room.change_controls(|controls| controls.declaration = None)
+            .await?;
+    }
     let last_receipt = overview.last_receipt().map(|receipt| receipt.term);
     room.edit(Part::Ledger, async |found| {
         let is_damaged = Ledger::parse(&found.text).is_err();

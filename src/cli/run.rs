@@ -6,8 +6,8 @@ use super::store_client::{self, block_on};
 use super::values;
 use crate::core::exit::{Exit, Fatal};
 use crate::core::lease::Capabilities;
-use crate::core::report::{Report, Verbosity};
-use crate::core::settings::{Output, Settings, Unchecked};
+use crate::core::report::Report;
+use crate::core::settings::{Mode, Settings, Unchecked};
 use crate::core::time::WallTime;
 use crate::core::timing::Timing;
 use crate::job::Job;
@@ -34,9 +34,9 @@ pub fn run(options: Run) -> Result<Exit, Fatal> {
     let store = StoreConfig::resolve(&options.connection)?;
     let backend = store.open()?;
     let settings = check(&options, &store, backend.capabilities(), tick).map_err(Fatal::usage)?;
-    let program = program(&settings).map_err(Fatal::usage)?;
+    let program = program(&settings, vec![]).map_err(Fatal::usage)?;
     let plan = options.job.plan(program, settings.timing.grace);
-    let mut reporter = Reporter::open(&settings).map_err(Fatal::usage)?;
+    let mut reporter = Reporter::open(&settings, None).map_err(Fatal::usage)?;
     let room = Room::for_candidate(backend, &settings);
     block_on(async move {
         let mut job = Job::prepare(plan).map_err(Fatal::internal)?;
@@ -60,9 +60,7 @@ fn check(
     tick: WallTime,
 ) -> Result<Settings> {
     options.job.check()?;
-    let id = or_variable(options.id.clone(), "LEAD_EXEC_ID")?;
-    let candidate = values::name("--id", &id.clone().unwrap_or_else(default_id))?;
-    let host = id.map_or_else(input::host_name, |_| candidate.clone());
+    let (candidate, host) = identity(&options.id)?;
     let ttl = or_parsed(options.ttl, "LEAD_EXEC_TTL", values::duration)?;
     let settings = Unchecked {
         room: settings::room(&options.room)?,
@@ -77,9 +75,9 @@ fn check(
         rounds: options.rounds.rounds(tick, host)?,
         slots: options.leader.slots,
         campaign_delay: options.leader.campaign_delay.unwrap_or_default(),
-        checks: options.leader.checks()?,
+        checks: options.leader.checks.checks()?,
         on_finish: options.on_finish.clone(),
-        output: output(options)?,
+        output: options.output.output(Mode::Plain)?,
     };
     settings.check()
 }
@@ -95,35 +93,26 @@ fn wait(options: &Run) -> Option<Duration> {
     options.wait.or(options.no_wait.then_some(Duration::ZERO))
 }
 
+/// The candidate's id; and the `--id` again, or the host in a default id.
+pub fn identity(option: &Option<String>) -> Result<(String, String)> {
+    let id = or_variable(option.clone(), "LEAD_EXEC_ID")?;
+    let candidate = values::name("--id", &id.clone().unwrap_or_else(default_id))?;
+    let host = id.map_or_else(input::host_name, |_| candidate.clone());
+    Ok((candidate, host))
+}
+
 pub fn default_id() -> String {
     format!("{}:{}", input::host_name(), std::process::id())
 }
 
-fn output(options: &Run) -> Result<Output> {
-    let format = or_parsed(
-        options.log_format,
-        "LEAD_EXEC_LOG_FORMAT",
-        values::log_format,
-    )?;
-    Ok(Output {
-        verbosity: match (options.quiet, options.verbose) {
-            (true, _) => Verbosity::Quiet,
-            (false, false) => Verbosity::Normal,
-            (false, true) => Verbosity::Verbose,
-        },
-        format: format.unwrap_or_default(),
-        log_file: or_variable(options.log_file.clone(), "LEAD_EXEC_LOG_FILE")?,
-        state_file: options.state_file.clone(),
-    })
-}
-
-fn program(settings: &Settings) -> Result<Program> {
-    let mut environment = vec![
+/// `changes` are made to the job's environment, in which `None` removes a variable.
+pub fn program(settings: &Settings, changes: Vec<(&str, Option<String>)>) -> Result<Program> {
+    let of_lease = vec![
         ("LEASE_ROOM", Some(settings.room.clone())),
         ("LEASE_CANDIDATE", Some(settings.candidate.clone())),
         ("LEASE_SLOTS", settings.slots.map(|slots| slots.to_string())),
     ];
-    environment.extend(settings::withhold_password()?);
+    let environment = [settings::withhold_password()?, changes, of_lease].concat();
     Program::new(settings.command.clone(), environment)
         .context("no command is given; write 'lead-exec --room NAME -- COMMAND', or -c 'LINE' for a shell line")
 }

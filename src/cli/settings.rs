@@ -73,7 +73,14 @@ impl StoreConfig {
     /// This also makes the config file's values known, so call it before any other setting is read.
     pub fn resolve(options: &Connection) -> Result<Self, Fatal> {
         conceal_passwords();
-        let file = load_file(options).map_err(Fatal::usage)?;
+        Self::with_file(options, load_file(options).map_err(Fatal::usage)?)
+    }
+
+    /// As `resolve`, with a config file that has been read already.
+    pub fn with_file(options: &Connection, file: Option<ConfigFile>) -> Result<Self, Fatal> {
+        if let Some(file) = &file {
+            input::configure(file.values.clone());
+        }
         let chosen = choose_endpoint(options, file.as_ref()).map_err(Fatal::usage)?;
         let (text, origin) = chosen.ok_or_else(|| refuse_unnamed_store(file.as_ref()))?;
         Self::new(options, &text, origin, file).map_err(Fatal::usage)
@@ -148,13 +155,9 @@ pub fn withhold_password() -> Result<Vec<(&'static str, Option<String>)>> {
     Ok(changes)
 }
 
-fn load_file(options: &Connection) -> Result<Option<ConfigFile>> {
+pub fn load_file(options: &Connection) -> Result<Option<ConfigFile>> {
     let named = or_variable(options.config.clone(), "LEAD_EXEC_CONFIG")?;
-    let file = ConfigFile::load(named.as_deref())?;
-    if let Some(file) = &file {
-        input::configure(file.values.clone());
-    }
-    Ok(file)
+    ConfigFile::load(named.as_deref())
 }
 
 /// There is no default store: a host that had lost its settings would run every job by itself.

@@ -10,10 +10,10 @@ use std::ffi::OsString;
 const SHORT_HELP: &str = "\
 Run a program only while it is the elected leader.
 
+  lead-exec cron -r shop /etc/shop/crontab             a whole crontab, once
   lead-exec -r worker --rejoin -- ./worker             one host works
   lead-exec -r backup --once-per @daily -- ./backup    one run for each firing
   lead-exec -r migrate --wait 15m -- ./migrate         one at a time
-  lead-exec list                                       how every room is doing
 
   -r, --room ROOM          the name that the candidates share
   -e, --endpoint URL       the store: local, postgres://, redis://, etcd://, ...
@@ -124,24 +124,23 @@ fn explain(error: &clap::Error, ours: &[String]) -> String {
         Some(word) if !word.starts_with('-') => {
             explain_word(&redacted(&word), ours.first() == Some(&word))
         }
-        _ => {
-            let text = error.to_string();
-            let is_needed = |line: &&str| {
-                !line.starts_with("Usage:") && !line.starts_with("For more information")
-            };
-            let lines: Vec<_> = text
-                .lines()
-                .take_while(is_needed)
-                .map(str::trim)
-                .filter(|line| !line.is_empty())
-                .collect();
-            let sentence = lines.join(" ").replace(" tip: ", "; ");
-            format!(
-                "{}; see 'lead-exec --help'",
-                sentence.trim_start_matches("error: ")
-            )
-        }
+        _ => format!("{}; see 'lead-exec --help'", sentence(error)),
     }
+}
+
+/// What clap has to say, without its usage lines.
+pub fn sentence(error: &clap::Error) -> String {
+    let text = error.to_string();
+    let is_needed =
+        |line: &&str| !line.starts_with("Usage:") && !line.starts_with("For more information");
+    let lines: Vec<_> = text
+        .lines()
+        .take_while(is_needed)
+        .map(str::trim)
+        .filter(|line| !line.is_empty())
+        .collect();
+    let sentence = lines.join(" ").replace(" tip: ", "; ");
+    sentence.trim_start_matches("error: ").to_owned()
 }
 
 fn explain_word(word: &str, is_first: bool) -> String {

@@ -117,7 +117,7 @@ fn is_systemd_calendar(text: &str) -> bool {
 }
 
 /// cronie fires by `CRON_TZ`, and exports it to the job.
-fn default_zone() -> Result<TimeZone> {
+pub fn default_zone() -> Result<TimeZone> {
     match input::environment_variable("CRON_TZ")? {
         Some(name) => clock::zone(&name).map_err(|error| anyhow!("in CRON_TZ, {error}")),
         None => clock::host_zone(),

@@ -1,5 +1,6 @@
 //! A room's controls: what operators and candidates leave for the next winner. A stored format.
 
+use super::cron::records::{CrontabStatus, Declaration};
 use super::failure::{Answer, Failure};
 use super::lease::Term;
 use super::ledger::is_default;
@@ -36,6 +37,12 @@ pub struct Controls {
     slots: u8,
     #[serde(skip_serializing_if = "Option::is_none")]
     attempts: Option<Attempts>,
+    /// In the room of a crontab's job.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub declaration: Option<Declaration>,
+    /// In a crontab's own room.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub crontab: Option<CrontabStatus>,
     #[serde(flatten)]
     unknown: Unknown,
 }
@@ -105,6 +112,8 @@ impl Controls {
             step_downs: vec![],
             slots: 1,
             attempts: None,
+            declaration: None,
+            crontab: None,
             unknown: Unknown::new(),
         }
     }

@@ -43,7 +43,8 @@ impl Doubt {
 
     /// The doubt about a start that finds its round taken by a run whose tick was `began`.
     pub fn of_lateness(rounds: &Rounds, began: WallTime) -> Option<Self> {
-        let firing = rounds.firing()?;
+        // A scheduler of ours goes by this very schedule, and starts late in order to stand by.
+        let firing = rounds.firing().filter(|_| rounds.fired_by.is_none())?;
         let late = firing.on_time_for(rounds.late);
         let lateness = rounds.tick.since(firing.at);
         // If cron fires at exactly that distance, its jitter must not decide.

@@ -44,6 +44,8 @@ pub enum StopReason {
     Unhealthy,
     /// `--only-if` fails.
     Unfit,
+    /// The `lead-exec cron` that started it has had a second TERM.
+    Shutdown,
 }
 
 /// A command of the user's that the candidate runs.

@@ -1,5 +1,6 @@
 //! Which firings of a room's schedule have had no run.
 
+use super::cron::records::Declaration;
 use super::ledger::{self, Run, WatchedSchedule};
 use super::schedule::{Firing, Schedule};
 use super::time::WallTime;
@@ -12,6 +13,8 @@ const RECENT_ROUNDS: usize = 5;
 pub struct Timetable<'a> {
     pub schedule: &'a Schedule,
     pub watched: &'a WatchedSchedule,
+    /// A crontab's job is owed a run from its declaration to its retirement.
+    pub declaration: Option<&'a Declaration>,
     /// The room's runs, oldest first.
     pub runs: &'a [Run],
     pub now: WallTime,
@@ -22,17 +25,18 @@ impl Timetable<'_> {
     pub fn missed(&self) -> Option<WallTime> {
         let due = self.newest_due()?;
         let has_run = self.ticks().any(|tick| tick >= due.opens);
-        (!has_run).then_some(due.at)
+        let is_owed = self
+            .declaration
+            .is_none_or(|declared| due.at >= declared.since());
+        (is_owed && !has_run).then_some(due.at)
     }
 
     /// The firings that have become overdue since `from` and had no run, newest first. They reach
     /// back to the oldest run under this schedule, and are at most as many as a history holds.
     pub fn missed_since(&self, from: WallTime) -> Vec<WallTime> {
-        let oldest = self
-            .ticks()
-            .min()
-            .max(self.watched.since)
-            .unwrap_or(self.now);
+        let is_whole = self.declaration.is_some() && self.runs.len() < ledger::KEPT;
+        let oldest_run = self.ticks().min().filter(|_| !is_whole);
+        let oldest = oldest_run.max(self.watched.since).unwrap_or(self.now);
         let before = |firing: &Firing| self.schedule.firing_of(self.schedule.before(firing.at)?);
         std::iter::successors(self.newest_due(), before)
             .take_while(|firing| firing.at > oldest && self.overdue_at(firing) >= from)
@@ -61,9 +65,11 @@ impl Timetable<'_> {
     }
 
     fn newest_due(&self) -> Option<Firing> {
+        let until = self.now - self.watched.late().unwrap_or_default();
+        let retired = self.declaration.and_then(|declared| declared.retired);
         let latest = self
             .schedule
-            .latest(self.now - self.watched.late().unwrap_or_default())?;
+            .latest(retired.map_or(until, |at| at.min(until)))?;
         let firing = self.schedule.firing_of(latest)?;
         if self.now > self.overdue_at(&firing) {
             return Some(firing);

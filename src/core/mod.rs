@@ -4,6 +4,7 @@
 //! simulation runs this very code.
 
 pub mod controls;
+pub mod cron;
 pub mod doubt;
 pub mod election;
 pub mod entry;

@@ -1,6 +1,7 @@
 //! What an operator is told of a room: its state, and the runs that led to it.
 
 use super::controls::{Controls, Pause};
+use super::cron::records::Declaration;
 use super::failed_runs::{FailedRun, failed_runs, successor};
 use super::lease::{Leader, Term};
 use super::ledger::{self, Ledger, Outcome, Run};
@@ -121,6 +122,25 @@ impl Overview {
         self.contents.controls.pause()
     }
 
+    /// Says that the room is, or lately was, a job of a crontab.
+    pub fn declaration(&self) -> Option<&Declaration> {
+        let declaration = self.contents.controls.declaration.as_ref();
+        declaration.filter(|declared| declared.governs(&self.contents.ledger))
+    }
+
+    pub fn retired(&self) -> Option<WallTime> {
+        self.declaration()?.retired
+    }
+
+    /// What the schedulers of a crontab's room have to complain of.
+    pub fn complaints(&self) -> Vec<String> {
+        let controls = &self.contents.controls;
+        let status = controls.crontab.iter();
+        status
+            .flat_map(|status| status.complaints(controls.now))
+            .collect()
+    }
+
     pub fn last_run(&self) -> Option<&Run> {
         self.runs.last()
     }
@@ -148,7 +168,10 @@ impl Overview {
     }
 
     pub fn next_firing(&self) -> Option<WallTime> {
-        self.contents.schedule.as_ref()?.after(self.contents.at)
+        let schedule = self.contents.schedule.as_ref()?;
+        schedule
+            .after(self.contents.at)
+            .filter(|_| self.retired().is_none())
     }
 
     /// The newest failure, unless a later run has made up for it.
@@ -198,6 +221,7 @@ impl Overview {
         self.missed.is_some()
             || self.failure().is_some()
             || self.vacant_since().is_some()
+            || !self.complaints().is_empty()
             || !self.contents.damage.is_empty()
     }
 
@@ -245,15 +269,20 @@ impl Overview {
     /// Whether no job is known to have run here, so that the name is likely a typing error.
     pub fn is_unused(&self) -> bool {
         let is_blank = self.runs.is_empty() && self.contents.damage.is_empty();
-        self.contents.keeps_runs && is_blank && self.leader().is_none()
+        self.contents.keeps_runs
+            && is_blank
+            && self.declaration().is_none()
+            && self.leader().is_none()
     }
 
     pub fn is_forgotten(&self) -> bool {
-        let Some(forgotten) = self.contents.ledger.forgotten else {
-            return false;
+        let last_receipt = self.last_receipt().map(|last| last.term);
+        let is_struck_off = match (self.declaration(), self.contents.ledger.forgotten) {
+            (Some(declaration), _) => declaration.has_lapsed(self.contents.at),
+            (None, Some(forgotten)) => forgotten.last_receipt == last_receipt,
+            (None, None) => false,
         };
-        let has_run_since = forgotten.last_receipt != self.last_receipt().map(|last| last.term);
-        !has_run_since && self.leader().is_none() && self.pause().is_none()
+        is_struck_off && self.leader().is_none() && self.pause().is_none()
     }
 
     /// A run is written down a moment after its resign, so one that seems to have vanished may
@@ -269,6 +298,7 @@ impl Overview {
         Some(Timetable {
             schedule: self.contents.schedule.as_ref()?,
             watched: self.contents.ledger.schedule.as_ref()?,
+            declaration: self.declaration(),
             runs: &self.runs_and_leaders,
             now: self.contents.at,
         })

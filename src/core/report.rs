@@ -52,6 +52,8 @@ pub enum Report {
     WriteFailed(String),
     Resigned,
     ResignFailed(String),
+    /// What a scheduler does with its file and its runs.
+    Crontab(String),
     Warning(String),
     Failed(String),
 }
@@ -90,6 +92,7 @@ impl Report {
             Self::WriteFailed(_) => "write_failed",
             Self::Resigned => "resigned",
             Self::ResignFailed(_) => "resign_failed",
+            Self::Crontab(_) => "crontab",
             Self::Warning(_) => "warning",
             Self::Failed(_) => "failed",
         }
@@ -114,7 +117,9 @@ impl Report {
             | Self::ReceiptFailed(_)
             | Self::Skipped(Skip::Doubtful { .. })
             | Self::SteppingDown(_)
-            | Self::Stopping(StopReason::Timeout | StopReason::WardenDied) => Verbosity::Quiet,
+            | Self::Stopping(StopReason::Timeout | StopReason::WardenDied | StopReason::Shutdown) => {
+                Verbosity::Quiet
+            }
             Self::Waiting { .. }
             | Self::HoldingBack { .. }
             | Self::Unreachable(_)
@@ -125,12 +130,14 @@ impl Report {
             | Self::Skipped(
                 Skip::Busy(_)
                 | Skip::Overrun(_)
+                | Skip::Retired(_)
                 | Skip::HeldBack(_)
                 | Skip::Done { is_news: true, .. },
             )
             | Self::Stopping(StopReason::Leftovers)
             | Self::HistoryFailed(_)
             | Self::ResignFailed(_)
+            | Self::Crontab(_)
             | Self::Warning(_) => Verbosity::Normal,
             Self::Reachable
             | Self::WatchFailing(_)
@@ -172,6 +179,7 @@ impl Report {
                 StopReason::SteppedDown => "stopping the job, in order to step down",
                 StopReason::Unhealthy => "stopping the job, as --health-cmd keeps failing",
                 StopReason::Unfit => "stopping the job, as --only-if fails",
+                StopReason::Shutdown => "stopping the job, as its scheduler was told to",
                 StopReason::CandidateDied => "stopping the job, as lead-exec was killed",
                 StopReason::WardenDied => "killing the job, as its warden process died",
             }
@@ -188,6 +196,7 @@ impl Report {
             Self::HistoryFailed(failure) => format!("warning: cannot write the history of room {room}: {}", failure.message),
             Self::Resigned => "resigned".to_owned(),
             Self::ResignFailed(cause) => format!("warning: could not resign, so the next leader must wait for the lease to expire: {cause}"),
+            Self::Crontab(text) => format!("crontab {room} {text}"),
             Self::Warning(text) => format!("warning: {text}"),
             Self::Failed(cause) | Self::WriteFailed(cause) => cause.clone(),
         }
@@ -227,6 +236,7 @@ impl Report {
             | Self::RenewalRecovered
             | Self::Stuck
             | Self::Resigned
+            | Self::Crontab(_)
             | Self::Warning(_) => json!({}),
         }
     }

@@ -37,6 +37,16 @@ pub struct Rounds {
     pub retry_delay: Option<Duration>,
     /// A host that did not run exits with the round's status.
     pub shares_status: bool,
+    pub fired_by: Option<FiredBy>,
+}
+
+/// The `lead-exec cron` that has started a run.
+#[derive(Clone, Debug)]
+pub struct FiredBy {
+    /// The crontab's room.
+    pub crontab: String,
+    /// It has seen that another run of this round had begun.
+    pub takes_over: bool,
 }
 
 /// Which ticks are of our round.
@@ -88,6 +98,7 @@ impl Rounds {
             retries: 0,
             retry_delay: None,
             shares_status: true,
+            fired_by: None,
         })
     }
 

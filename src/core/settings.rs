@@ -2,7 +2,7 @@
 
 use super::lease::{Capabilities, Term};
 use super::report::{Report, Verbosity};
-use super::rounds::Rounds;
+use super::rounds::{FiredBy, Rounds};
 use super::time::brief;
 use super::timing::Timing;
 use anyhow::{Result, ensure};
@@ -52,10 +52,23 @@ pub struct Checks {
 
 #[derive(Clone, Debug, Default)]
 pub struct Output {
+    pub mode: Mode,
     pub verbosity: Verbosity,
     pub format: Format,
     pub log_file: Option<PathBuf>,
     pub state_file: Option<PathBuf>,
+}
+
+/// What this process is.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Mode {
+    /// A run that somebody else has started.
+    #[default]
+    Plain,
+    /// `lead-exec cron`, whose work is to fire jobs.
+    Scheduler,
+    /// A run that it has started, which shares its log with others.
+    Firing,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -114,6 +127,10 @@ impl Settings {
                 self.room
             ))
         })
+    }
+
+    pub fn fired_by(&self) -> Option<&FiredBy> {
+        self.rounds.as_ref()?.fired_by.as_ref()
     }
 
     /// How long the candidate will wait for the room, if not for ever.

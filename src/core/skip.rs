@@ -15,6 +15,8 @@ pub enum Skip {
     Running(Leader),
     /// We were still holding back when our time was up.
     HeldBack(Reason),
+    /// The scheduler that started us no longer has the right to, for this reason.
+    Retired(String),
     Done {
         receipt: Receipt,
         /// The run may not be the one that the user has in mind, or we pass on its failure.
@@ -47,6 +49,7 @@ impl Skip {
                 format!("not running: {leader} is still at work on another run in room {room}")
             }
             Self::HeldBack(reason) => format!("not running in room {room}: {reason}"),
+            Self::Retired(reason) => format!("not running in room {room}: {reason}"),
             Self::Done { receipt, .. } => format!(
                 "not running: this round of room {room} was run by {receipt}; --force runs it again"
             ),
@@ -82,6 +85,7 @@ impl Skip {
             Self::Running(leader) => of_leader("running", leader),
             Self::Overrun(leader) => of_leader("overrun", leader),
             Self::HeldBack(reason) => fields(reason.name(), None, None),
+            Self::Retired(_) => fields("retired", None, None),
             Self::Done { receipt, .. } => of_receipt("done", receipt),
             Self::Doubtful { doubt, run, .. } => match run {
                 OtherRun::Ended(receipt) => of_receipt(doubt.name(), receipt),

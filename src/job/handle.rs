@@ -6,10 +6,12 @@ use super::program::{Plan, Win};
 use super::protocol::{Notice, Order, Start};
 use super::relay::Relay;
 use super::stand_in::StandIn;
+use super::tether::Tether;
 use super::warden_handle::WardenHandle;
 use crate::core::exit::Fatal;
 use crate::core::job::{Deadline, Hook, Outcome, Progress, StopReason};
 use crate::core::lease::Term;
+use crate::core::report::Report;
 use crate::core::signal::{Signal, SignalSet};
 use crate::sys::channel::Incoming;
 use crate::sys::readable::Readable;
@@ -26,6 +28,7 @@ pub enum News {
     /// Some other signal was passed on to the job.
     Relayed(Signal),
     Progress(Progress),
+    Report(Box<Report>),
 }
 
 #[derive(Clone, Copy)]
@@ -37,7 +40,8 @@ enum State {
 
 pub struct Job {
     plan: Plan,
-    slot: Option<u8>,
+    /// Only in a run of `lead-exec cron`.
+    pub tether: Option<Tether>,
     state: State,
     inbox: Readable<Inbox>,
     children: Children,
@@ -53,7 +57,7 @@ impl Job {
         let children = Children::with_warden(&plan)?;
         Ok(Self {
             plan,
-            slot: None,
+            tether: None,
             state: State::Idle,
             inbox,
             children,
@@ -62,13 +66,13 @@ impl Job {
         })
     }
 
-    /// Sets the `LEASE_SLOT` of the jobs that start from now on.
-    pub fn set_slot(&mut self, slot: Option<u8>) {
-        self.slot = slot;
+    pub fn set_standing_by(&mut self, is_standing_by: bool) {
+        if let Some(tether) = &mut self.tether {
+            tether.is_standing_by = is_standing_by;
+        }
     }
 
-    pub fn start(&mut self, term: Term, deadline: Deadline) {
-        let slot = self.slot;
+    pub fn start(&mut self, term: Term, slot: Option<u8>, deadline: Deadline) {
         let start = Start {
             win: Win { term, slot },
             deadline,
@@ -118,6 +122,12 @@ impl Job {
         if let Some(warden) = &mut self.children.warden {
             warden.flush();
         }
+        if self.tether.as_mut().is_some_and(Tether::must_quit) {
+            self.news.push_back(News::Quit(Signal::TERM));
+            if let State::Running = self.state {
+                self.stop(StopReason::Shutdown);
+            }
+        }
         while self.news.is_empty() {
             if let Some(received) = self.inbox.source.next() {
                 self.on_signal(received);
@@ -153,7 +163,14 @@ impl Job {
             }
             Ok(())
         };
+        let from_scheduler = async {
+            match &self.tether {
+                Some(tether) => tether.wait().await,
+                None => std::future::pending().await,
+            }
+        };
         tokio::select! {
+            woken = from_scheduler => woken,
             woken = self.inbox.wait_readable() => woken,
             woken = from_warden => woken,
         }

@@ -4,7 +4,7 @@ use super::outbox::{Outbox, WriteErrors};
 use crate::core::lease::Term;
 use crate::core::reason::Reason;
 use crate::core::report::{Report, Verbosity};
-use crate::core::settings::{Format, Settings};
+use crate::core::settings::{Format, Mode, Settings};
 use crate::core::skip::Skip;
 use crate::core::text::{json_line, printable};
 use crate::core::time::brief;
@@ -13,6 +13,7 @@ use crate::sys::files::open_for_appending;
 use crate::sys::tty::Tty;
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
+use std::fs::File;
 use std::io::{IsTerminal, Write, stderr};
 use std::time::Duration;
 
@@ -31,7 +32,11 @@ pub struct Log {
 }
 
 impl Log {
-    pub(super) fn open(settings: Settings, mut write_errors: WriteErrors) -> Result<Self> {
+    pub(super) fn open(
+        settings: Settings,
+        diverted: Option<File>,
+        mut write_errors: WriteErrors,
+    ) -> Result<Self> {
         let file = match settings.output.log_file.clone() {
             Some(path) => {
                 open_for_appending(&path).with_context(|| {
@@ -51,6 +56,7 @@ impl Log {
         };
         let plain = settings.output.format == Format::Text
             && settings.output.verbosity == Verbosity::Normal
+            && settings.output.mode == Mode::Plain
             && settings.rounds.is_none();
         let is_live = plain
             && stderr().is_terminal()
@@ -58,7 +64,10 @@ impl Log {
         Ok(Self {
             settings,
             term: None,
-            stderr: Outbox::new(|text| _ = stderr().write_all(text.as_bytes())),
+            stderr: match diverted {
+                Some(mut file) => Outbox::new(move |text| _ = file.write_all(text.as_bytes())),
+                None => Outbox::new(|text| _ = stderr().write_all(text.as_bytes())),
+            },
             file,
             told_waiting: false,
             told_outage: false,
@@ -75,7 +84,9 @@ impl Log {
             }
             _ => {}
         }
-        let mut message = report.message(&self.settings.room);
+        let Some(mut message) = self.message(report) else {
+            return;
+        };
         let as_json = (self.settings.output.format == Format::Json)
             .then(|| json_line(&self.json(report, &message)));
         if let Some(file) = &mut self.file {
@@ -91,8 +102,12 @@ impl Log {
         }
         if self.verbosity_of(report) <= self.settings.output.verbosity {
             let is_busy = matches!(report, Report::Waiting { leader, .. } if !leader.is_forgotten);
-            if is_busy && self.settings.rounds.is_none() {
-                message.push_str(" (--once-per or --no-wait would skip instead)");
+            match self.settings.output.mode {
+                Mode::Plain if is_busy && self.settings.rounds.is_none() => {
+                    message.push_str(" (--once-per or --no-wait would skip instead)")
+                }
+                Mode::Firing => message = format!("[{}] {message}", self.settings.room),
+                Mode::Plain | Mode::Scheduler => {}
             }
             self.clear_live_line();
             self.stderr
@@ -100,11 +115,44 @@ impl Log {
         }
     }
 
+    /// `None` for news of "the job" from a scheduler, which has none of its own.
+    fn message(&self, report: &Report) -> Option<String> {
+        let room = &self.settings.room;
+        Some(match (self.settings.output.mode, report) {
+            (Mode::Firing, Report::Elected(term)) => format!("starting the job, with term {term}"),
+            (Mode::Scheduler, Report::Elected(term)) => {
+                format!("firing the jobs of crontab {room}, with term {term}")
+            }
+            (Mode::Scheduler, Report::Lost(cause)) => format!(
+                "no longer firing the jobs of crontab {room}, as its lease is lost: {cause}"
+            ),
+            (Mode::Scheduler, Report::SteppingDown(reason)) => {
+                format!("no longer firing the jobs of crontab {room}: {reason}")
+            }
+            (Mode::Scheduler, Report::Stopping(_) | Report::Finished { .. }) => return None,
+            _ => report.message(room),
+        })
+    }
+
     /// The least verbosity at which `report` is printed. A standby says only once whom it waits
     /// for, and once that the store is down.
     fn verbosity_of(&mut self, report: &Report) -> Verbosity {
-        // Someone who typed the line must not take silence for a run.
-        if matches!(report, Report::Skipped(_)) && stderr().is_terminal() {
+        if let Report::Elected(_) = report {
+            (self.told_waiting, self.told_outage) = (false, false);
+        }
+        // A crontab's log is mailed to nobody. And someone who typed the line must not take
+        // silence for a run.
+        let is_wanted = match report {
+            Report::Elected(_) | Report::Finished { .. } => {
+                self.settings.output.mode != Mode::Plain
+            }
+            Report::Skipped(Skip::Done { .. }) => stderr().is_terminal(),
+            Report::Skipped(_) => {
+                self.settings.output.mode != Mode::Plain || stderr().is_terminal()
+            }
+            _ => false,
+        };
+        if is_wanted {
             return report.verbosity().min(Verbosity::Normal);
         }
         let is_routine = match report {
@@ -133,10 +181,6 @@ impl Log {
             }
             // With `--busy-code 0` a skip is a success, and successes are silent.
             Report::Skipped(Skip::Busy(_) | Skip::HeldBack(_)) => self.settings.busy_code == 0,
-            Report::Elected(_) => {
-                (self.told_waiting, self.told_outage) = (false, false);
-                false
-            }
             _ => false,
         };
         if is_routine {

@@ -1,5 +1,6 @@
 //! Tells people, files and systemd what is going on. Nothing here can hold up the election.
 
+pub mod job_output;
 pub mod log;
 mod outbox;
 pub mod state_file;
@@ -16,6 +17,7 @@ use anyhow::{Context, Result};
 use log::Log;
 use outbox::WriteErrors;
 use state_file::StateFile;
+use std::fs::File;
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 use systemd::Systemd;
@@ -33,9 +35,10 @@ pub struct Reporter {
 
 impl Reporter {
     /// Fails if a file cannot be written, so that a bad path stops us before any campaign.
-    pub fn open(settings: &Settings) -> Result<Self> {
+    /// `stderr` is where standard error went, if it has been diverted.
+    pub fn open(settings: &Settings, stderr: Option<File>) -> Result<Self> {
         let (write_errors, errors_seen) = WriteErrors::channel();
-        let log = Log::open(settings.clone(), write_errors.clone())?;
+        let log = Log::open(settings.clone(), stderr, write_errors.clone())?;
         let ttl = settings.timing.ttl;
         let state_file = settings.output.state_file.as_ref().map(|path| {
             StateFile::create(
@@ -56,7 +59,7 @@ impl Reporter {
             log,
             write_errors: errors_seen,
             state_file: state_file.transpose()?,
-            systemd: Systemd::from_environment(),
+            systemd: Systemd::from_environment(settings.output.mode),
             ttl,
             shown: None,
             waiting_since: clock::now(),

@@ -2,6 +2,7 @@
 
 use crate::core::election::protocol::Role;
 use crate::core::reason::Reason;
+use crate::core::settings::Mode;
 use crate::core::text::printable;
 use std::env;
 use std::os::linux::net::SocketAddrExt;
@@ -12,12 +13,13 @@ pub struct Systemd {
     socket: UnixDatagram,
     address: SocketAddr,
     status: String,
+    mode: Mode,
     /// How often `WatchdogSec=` wants to hear from the service.
     pub watchdog_interval: Option<Duration>,
 }
 
 impl Systemd {
-    pub fn from_environment() -> Option<Self> {
+    pub fn from_environment(mode: Mode) -> Option<Self> {
         let name = env::var("NOTIFY_SOCKET")
             .ok()
             .filter(|name| !name.is_empty())?;
@@ -39,6 +41,7 @@ impl Systemd {
             socket,
             address: address.ok()?,
             status: String::new(),
+            mode,
             watchdog_interval,
         })
     }
@@ -73,7 +76,7 @@ impl Systemd {
             }
         }
         // While the job runs, the watchdog is the job's to feed.
-        if self.watchdog_interval.is_some() && !job_runs {
+        if self.watchdog_interval.is_some() && (!job_runs || self.mode == Mode::Scheduler) {
             self.send("WATCHDOG=1\n");
         }
     }

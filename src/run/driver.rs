@@ -1,5 +1,6 @@
 //! Performs the election's actions, and brings it the next event. It decides nothing.
 
+use super::Work;
 use super::history_writer::HistoryWriter;
 use super::on_finish::OnFinish;
 use super::requests::perform;
@@ -11,7 +12,7 @@ use crate::core::lease::Term;
 use crate::core::report::Report;
 use crate::core::settings::Settings;
 use crate::core::time::{Moment, earliest};
-use crate::job::{Job, News};
+use crate::job::News;
 use crate::report::Reporter;
 use crate::store::Room;
 use crate::sys::clock;
@@ -27,11 +28,11 @@ const LAST_WRITES: Duration = Duration::from_secs(5);
 /// And how long if the store has just failed us.
 const LAST_WRITES_IN_TROUBLE: Duration = Duration::from_secs(1);
 
-pub struct Driver<'a> {
+pub struct Driver<'a, W> {
     settings: &'a Settings,
     election: Election,
     room: &'a Room,
-    job: &'a mut Job,
+    work: &'a mut W,
     reporter: &'a mut Reporter,
     questions: FuturesUnordered<LocalBoxFuture<'a, Event>>,
     watches: FuturesUnordered<LocalBoxFuture<'a, Event>>,
@@ -43,19 +44,19 @@ pub struct Driver<'a> {
     on_finish: OnFinish<'a>,
 }
 
-impl<'a> Driver<'a> {
+impl<'a, W: Work> Driver<'a, W> {
     pub fn new(
         settings: &'a Settings,
         born: Moment,
         room: &'a Room,
-        job: &'a mut Job,
+        work: &'a mut W,
         reporter: &'a mut Reporter,
     ) -> Self {
         Self {
             settings,
             election: Election::new(settings.clone(), born, fastrand::u64(..)),
             room,
-            job,
+            work,
             reporter,
             questions: FuturesUnordered::new(),
             watches: FuturesUnordered::new(),
@@ -73,7 +74,7 @@ impl<'a> Driver<'a> {
             Exit::INTERNAL
         });
         self.cancel_requests();
-        self.job.cancel_hook(Hook::OnlyIf);
+        self.work.cancel_hook(Hook::OnlyIf);
         self.show();
         let limit = if self.is_store_failing {
             LAST_WRITES_IN_TROUBLE
@@ -97,6 +98,7 @@ impl<'a> Driver<'a> {
             match &event {
                 Event::Campaigned(answer, _) => self.is_store_failing = answer.is_err(),
                 Event::Resigned(Err(_)) => self.is_store_failing = true,
+                Event::ControlsRead(Ok(controls)) => self.work.on_controls(controls),
                 _ => {}
             }
             for warning in self.room.backend.take_warnings() {
@@ -112,17 +114,21 @@ impl<'a> Driver<'a> {
 
     /// The job's news goes first, so that a TERM that races with a win starts nothing.
     fn next_event(&mut self) -> Option<Event> {
-        match self.job.poll() {
-            Some(News::Quit(signal)) => return Some(Event::Quit(signal)),
-            Some(News::Relayed(signal)) => return Some(Event::Relayed(signal)),
-            Some(News::Progress(progress)) => return Some(Event::Job(progress)),
-            None => {}
+        while let Some(news) = self.work.poll() {
+            match news {
+                News::Quit(signal) => return Some(Event::Quit(signal)),
+                News::Relayed(signal) => return Some(Event::Relayed(signal)),
+                News::Progress(progress) => return Some(Event::Job(progress)),
+                News::Report(report) => self.reporter.report(&report),
+            }
         }
-        while let Some((hook, result)) = self.job.take_hook_result() {
+        while let Some(job) = self.work.job()
+            && let Some((hook, result)) = job.take_hook_result()
+        {
             if hook != Hook::OnFinish {
                 return Some(Event::Checked(hook, result));
             }
-            if let Some(report) = self.on_finish.on_result(result, self.job) {
+            if let Some(report) = self.on_finish.on_result(result, job) {
                 self.reporter.report(&report);
             }
         }
@@ -137,7 +143,7 @@ impl<'a> Driver<'a> {
             biased;
             Some(answer) = self.questions.next() => self.answer = Some(answer),
             Some(news) = self.watches.next() => self.answer = Some(news),
-            woken = self.job.wait_for_news() => woken?,
+            woken = self.work.wait_for_news() => woken?,
             rung = alarm.until(wake_at) => rung?,
             report = self.history.work() => {
                 if let Some(report) = report {
@@ -149,8 +155,9 @@ impl<'a> Driver<'a> {
     }
 
     fn show(&mut self) {
-        self.reporter
-            .show(self.election.role(), self.election.reason());
+        let role = self.election.role();
+        self.work.on_role(&role);
+        self.reporter.show(role, self.election.reason());
     }
 
     fn act(&mut self, action: Action) -> Option<Exit> {
@@ -174,20 +181,22 @@ impl<'a> Driver<'a> {
                 slot,
                 deadline,
             } => {
-                self.job.set_slot(self.settings.slots.and(Some(slot)));
                 // The job should find the state file written and the terminal clear.
                 self.show();
                 self.reporter.flush(Duration::from_millis(20));
-                self.job.start(term, deadline);
+                let slot = self.settings.slots.and(Some(slot));
+                self.work.start(term, slot, deadline);
             }
-            Action::Extend(deadline) => self.job.extend(deadline),
-            Action::Stop(reason) => self.job.stop(reason),
+            Action::Extend(deadline) => self.work.extend(deadline),
+            Action::Stop(reason) => self.work.stop(reason),
             Action::Check(hook, held) => self.check(hook, held),
-            Action::CancelCheck(hook) => self.job.cancel_hook(hook),
+            Action::CancelCheck(hook) => self.work.cancel_hook(hook),
             Action::Began(run) => self.history.note(*run),
             Action::Ended(run) => {
                 self.history.note(*run.clone());
-                self.on_finish.add(*run, self.job);
+                if let Some(job) = self.work.job() {
+                    self.on_finish.add(*run, job);
+                }
             }
             Action::Report(report) => {
                 if let Report::Resigned = report {
@@ -213,9 +222,8 @@ impl<'a> Driver<'a> {
             _ => &checks.only_if,
         };
         let variables = held.map(|(term, slot)| self.settings.lease_variables(term, slot));
-        if let Some(script) = script {
-            self.job
-                .run_hook(hook, script, variables.unwrap_or_default(), checks.interval);
+        if let Some((script, job)) = script.as_ref().zip(self.work.job()) {
+            job.run_hook(hook, script, variables.unwrap_or_default(), checks.interval);
         }
     }
 
@@ -226,7 +234,7 @@ impl<'a> Driver<'a> {
                 Some(Event::Quit(_)) => return,
                 Some(_) => {}
                 None if !self.on_finish.is_busy() => return,
-                None if self.job.wait_for_news().await.is_err() => return,
+                None if self.work.wait_for_news().await.is_err() => return,
                 None => {}
             }
         }

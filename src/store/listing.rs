@@ -11,12 +11,12 @@ use std::time::Duration;
 
 /// Every room that is not forgotten, by name. Each page gets `timeout`.
 pub async fn list(backend: &dyn Store, timeout: Duration) -> Answer<Vec<Overview>> {
-    let rooms = read_all(backend, timeout).await?;
+    let rooms = read_sorted(backend, timeout).await?;
     if !rooms.iter().any(Overview::has_just_vanished) {
         return Ok(rooms);
     }
     tokio::time::sleep(BETWEEN_LOOKS).await;
-    Ok(merge_looks(rooms, read_all(backend, timeout).await?))
+    Ok(merge_looks(rooms, read_sorted(backend, timeout).await?))
 }
 
 /// The pages of a listing are not of one moment, so a run has vanished only if both looks say so.
@@ -32,7 +32,17 @@ fn merge_looks(first: Vec<Overview>, second: Vec<Overview>) -> Vec<Overview> {
     second.into_iter().map(choose).collect()
 }
 
-async fn read_all(backend: &dyn Store, timeout: Duration) -> Answer<Vec<Overview>> {
+async fn read_sorted(backend: &dyn Store, timeout: Duration) -> Answer<Vec<Overview>> {
+    let mut rooms: Vec<_> = read_all(backend, timeout).await?.collect();
+    rooms.sort_by(|one, other| one.name().cmp(other.name()));
+    Ok(rooms)
+}
+
+/// One look at every room that is not forgotten, in any order.
+pub async fn read_all(
+    backend: &dyn Store,
+    timeout: Duration,
+) -> Answer<impl Iterator<Item = Overview>> {
     let mut rooms: HashMap<String, Pieces> = HashMap::new();
     let mut after = None;
     loop {
@@ -55,7 +65,5 @@ async fn read_all(backend: &dyn Store, timeout: Duration) -> Answer<Vec<Overview
     let all = rooms
         .into_iter()
         .map(|(hashed, pieces)| pieces.assemble(&hashed, true));
-    let mut listed: Vec<_> = all.filter(|room| !room.is_forgotten()).collect();
-    listed.sort_by(|one, other| one.name().cmp(other.name()));
-    Ok(listed)
+    Ok(all.filter(|room| !room.is_forgotten()))
 }

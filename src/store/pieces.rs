@@ -35,7 +35,7 @@ impl Pieces {
             damage.push(failure.message);
             vec![]
         });
-        let ledger = Ledger::parse(&self.ledger).unwrap_or_else(|error| {
+        let mut ledger = Ledger::parse(&self.ledger).unwrap_or_else(|error| {
             damage.push(format!("{error:#}; 'lead-exec forget' clears it"));
             Ledger::default()
         });
@@ -43,14 +43,20 @@ impl Pieces {
             damage.push(failure.message);
             Controls::empty(clock::wall())
         });
+        if let Some(declared) = controls
+            .declaration
+            .as_ref()
+            .filter(|it| it.governs(&ledger))
+        {
+            ledger.schedule = Some(declared.schedule.clone());
+        }
         let schedule = ledger.schedule.as_ref().and_then(|watched| {
             let explain = |error: &anyhow::Error| {
                 damage.push(format!(
                     "its schedule cannot be watched from here: {error:#}"
                 ))
             };
-            let zone = |name: Option<&str>| name.map_or_else(clock::host_zone, clock::zone);
-            Schedule::load(&watched.stored, zone)
+            Schedule::load(&watched.stored, clock::zone_or_hosts)
                 .inspect_err(explain)
                 .ok()
         });

@@ -55,6 +55,13 @@ impl<Out: Serialize, In: DeserializeOwned> Channel<Out, In> {
     }
 }
 
+/// For an end that was inherited.
+impl<Out, In> From<OwnedFd> for Channel<Out, In> {
+    fn from(end: OwnedFd) -> Self {
+        Self(end, PhantomData)
+    }
+}
+
 impl<Out, In> AsFd for Channel<Out, In> {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()

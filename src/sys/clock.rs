@@ -66,6 +66,11 @@ pub fn host_zone() -> Result<TimeZone> {
     }
 }
 
+/// The zone of a stored schedule, which has no name if its host knew none.
+pub fn zone_or_hosts(name: Option<&str>) -> Result<TimeZone> {
+    name.map_or_else(host_zone, zone)
+}
+
 pub fn zone(name: &str) -> Result<TimeZone> {
     let zone = DateTimeParser::new().parse_time_zone(name).ok();
     zone.with_context(|| format!("the time zone '{name}' is unknown; {ZONE_CURE}"))

@@ -4,7 +4,7 @@ use nix::sys::stat::{SFlag, fstat};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use std::fs::{self, File};
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::sync::OnceLock;
 
 /// The limit that we were started with, once we have raised it.
@@ -41,6 +41,15 @@ pub fn empty_input() -> io::Result<OwnedFd> {
         Ok(null) => Ok(null.into()),
         Err(_) => Ok(io::pipe()?.0.into()),
     }
+}
+
+/// Puts `new` in the place of a standard stream, and gives what was there.
+pub fn replace_stream(stream: impl AsFd, new: impl AsFd) -> io::Result<OwnedFd> {
+    let old = stream.as_fd().try_clone_to_owned()?;
+    // SAFETY: both descriptors are open, and the stream's number stays open for whoever uses it.
+    let result = unsafe { libc::dup2(new.as_fd().as_raw_fd(), stream.as_fd().as_raw_fd()) };
+    nix::errno::Errno::result(result)?;
+    Ok(old)
 }
 
 /// Writes without the lock that `eprintln!` takes, on which a forked helper could hang.

@@ -1,6 +1,7 @@
 //! Linux specifics, and every `unsafe` block of the program.
 #![allow(unsafe_code)]
 
+pub mod account;
 mod arguments;
 pub mod channel;
 pub mod clock;

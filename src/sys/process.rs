@@ -20,6 +20,11 @@ pub fn start_own_group() -> io::Result<()> {
     Ok(process::setpgid(None, None)?)
 }
 
+/// Sets the name that `ps` and `top` show.
+pub fn set_name(name: &std::ffi::CStr) {
+    let _ = nix::sys::prctl::set_name(name);
+}
+
 pub(super) fn exit_now(code: u8) -> ! {
     // SAFETY: `_exit` takes no pointers and runs none of our code.
     unsafe { libc::_exit(code.into()) }

@@ -1,6 +1,7 @@
 //! Starts a program as `posix_spawn` does, but with steps of our own before the `exec`.
 //! The child shares our memory, since a `fork` would add a tenth to the time of a hand-over.
 
+use super::account::Ids;
 use super::oom::{self, OomScore};
 use super::pid::{Group, Pid};
 use super::tripwire::Tripwire;
@@ -20,6 +21,10 @@ const PID_SIZE: usize = 11;
 /// A program with its arguments and environment. Every string ends in a NUL.
 #[derive(Serialize)]
 pub struct Invocation {
+    /// The file to run, if it is not the one that the first argument names.
+    file: Option<Vec<u8>>,
+    /// The user to run it as, if not ours.
+    pub user: Option<Ids>,
     /// The program, and then its arguments.
     arguments: Vec<Vec<u8>>,
     variables: Vec<Vec<u8>>,
@@ -44,6 +49,8 @@ impl Invocation {
         assert!(!words.is_empty());
         let with_room = |name: &&str| [name.as_bytes(), b"=", &[0; PID_SIZE]].concat();
         Self {
+            file: None,
+            user: None,
             arguments: words.iter().map(|word| terminated(word)).collect(),
             variables: environment
                 .into_iter()
@@ -53,10 +60,19 @@ impl Invocation {
         }
     }
 
-    /// A shell that runs `script` in the same environment.
+    /// Runs this very program, even if an upgrade has replaced its file since.
+    pub fn of_ourselves(self) -> Self {
+        let ours = std::path::Path::new("/proc/self/exe");
+        let file = ours.exists().then(|| terminated(ours.as_os_str()));
+        Self { file, ..self }
+    }
+
+    /// A shell that runs `script` in the same environment, as the same user.
     pub fn shell(&self, script: &OsStr) -> Self {
         let words = [OsStr::new("/bin/sh"), OsStr::new("-c"), script];
         Self {
+            file: None,
+            user: self.user.clone(),
             arguments: words.map(terminated).into(),
             variables: self.variables.clone(),
             pid_variables: vec![],
@@ -66,6 +82,7 @@ impl Invocation {
 
 /// The lists that `exec` takes, laid out so that it need not allocate.
 struct ExecLists {
+    file: *const c_char,
     argv: Vec<*const c_char>,
     /// The environment. Its first places are left for `exec` to fill with the pid variables.
     envp: Vec<*const c_char>,
@@ -92,6 +109,7 @@ impl ExecLists {
         envp.extend(kept.chain(&added).map(pointer));
         envp.push(std::ptr::null());
         Self {
+            file: invocation.file.as_ref().map_or(argv[0], pointer),
             argv,
             envp,
             pid_variables: invocation.pid_variables.clone(),
@@ -108,7 +126,7 @@ impl ExecLists {
             *pointer = variable.as_ptr().cast();
         }
         // SAFETY: both lists end in a null pointer, and their strings live and end in a NUL.
-        unsafe { libc::execvpe(self.argv[0], self.argv.as_ptr(), self.envp.as_ptr()) };
+        unsafe { libc::execvpe(self.file, self.argv.as_ptr(), self.envp.as_ptr()) };
         Errno::last()
     }
 }
@@ -137,7 +155,7 @@ pub struct Setup<'a> {
 
 impl Setup<'_> {
     /// Sets up the calling process. It shares our memory, so this only makes system calls.
-    fn apply(&self) -> std::io::Result<()> {
+    fn apply(&self, user: Option<&Ids>) -> std::io::Result<()> {
         process::start_own_group()?;
         self.tripwire.arm_to_kill(Group::ours())?;
         if let Some(terminal) = self.terminal {
@@ -151,7 +169,7 @@ impl Setup<'_> {
                 Errno::result(unsafe { libc::dup2(stream.as_raw_fd(), number) })?;
             }
         }
-        Ok(())
+        Ok(user.map_or(Ok(()), Ids::assume)?)
     }
 }
 
@@ -168,7 +186,7 @@ pub fn spawn(invocation: &Invocation, setup: &Setup) -> std::io::Result<(Pid, Op
     let mut stack = vec![0; 256 * 1024 + size_of_val(&lists.argv[..])];
     let mut failure = None;
     let child = Box::new(|| {
-        failure = Some(match setup.apply() {
+        failure = Some(match setup.apply(invocation.user.as_ref()) {
             // SAFETY: `invocation` is borrowed for the whole call.
             Ok(()) => Failure::Exec(unsafe { lists.exec() }.into()),
             Err(error) => Failure::Setup(error),

@@ -4,6 +4,7 @@
 //! `SIM_SEEDS=1000000` runs more seeds, and `SIM_SEED=N` only that one.
 
 mod coverage;
+mod crontab;
 mod driver;
 mod faults;
 mod host;

@@ -7,6 +7,7 @@
 )]
 
 pub mod cgroup;
+pub mod debian_cron;
 pub mod fixture;
 pub mod harness;
 pub mod http;

@@ -16,6 +16,7 @@ use crate::core::failure::Failure;
 use crate::core::job::Hook;
 use crate::core::lease::Grant;
 use crate::core::rounds::Rounds;
+use crate::core::skip::Skip;
 use crate::core::time::{Moment, brief};
 use std::ops::ControlFlow::{Break, Continue};
 
@@ -124,6 +125,13 @@ impl PreStart {
     }
 
     fn on_controls(mut self: Box<Self>, turn: &mut Turn, controls: &Controls) -> State {
+        if let Some((fired_by, declaration)) =
+            turn.settings.fired_by().zip(controls.declaration.as_ref())
+            && let Some(objection) = declaration.objection_to(&fired_by.crontab)
+        {
+            let exit = self.policy.skip(turn, Skip::Retired(objection));
+            return self.give_back(turn, Break(exit));
+        }
         let hold_back = &mut self.policy.hold_back;
         hold_back.on_controls(turn, controls);
         if hold_back.is_paused()

@@ -140,7 +140,7 @@ impl RetryPolicy {
         self.exit_after_run.unwrap_or(fatal.exit)
     }
 
-    fn skip(&mut self, turn: &mut Turn, skip: Skip) -> Exit {
+    pub fn skip(&mut self, turn: &mut Turn, skip: Skip) -> Exit {
         self.round.warn_of_mismatch(turn);
         // With the leader's number of slots, we might have found a free one.
         if let Skip::Busy(leader) = &skip

@@ -62,7 +62,8 @@ impl Running {
             tick: rounds.map(|rounds| rounds.tick),
             forced: rounds.is_some_and(|rounds| rounds.forced),
             slots: Some(turn.settings.slot_count()),
-            took_over: policy.has_stood_by,
+            took_over: policy.has_stood_by
+                || turn.settings.fired_by().is_some_and(|by| by.takes_over),
             daemon_ttl_ms: is_daemon.then_some(millis(turn.settings.timing.ttl)),
             ..Run::running(&turn.settings.candidate, lease.term, turn.wall)
         };
@@ -210,6 +211,11 @@ impl Running {
             Some(StopReason::Timeout) => {
                 self.end(turn, TimedOut, Exit::TIMED_OUT, None);
                 self.complete_round(turn, Exit::TIMED_OUT)
+            }
+            Some(StopReason::Shutdown) => {
+                let cause = "by a second signal to its scheduler";
+                self.end(turn, Stopped, Exit::LOST, Some(cause.to_owned()));
+                self.exit(turn, Exit::LOST)
             }
             Some(StopReason::WardenDied | StopReason::CandidateDied)
                 if self.phase != Phase::Lost =>

@@ -8,6 +8,7 @@ use crate::core::controls::Controls;
 use crate::core::job::Hook;
 use crate::core::reason::Reason;
 use crate::core::report::Report;
+use crate::core::settings::Mode;
 use crate::core::time::Moment;
 
 /// Watches the controls and runs the health check, for one run of the job.
@@ -88,7 +89,8 @@ impl StopTriggers {
         let was_draining = self.draining.take().is_some();
         if let Some(pause) = controls.pause() {
             let reason = Reason::Paused(pause.clone().into());
-            if !pause.drain {
+            // A scheduler never ends by itself, and its runs go on without it.
+            if !pause.drain || turn.settings.output.mode == Mode::Scheduler {
                 return Some(reason);
             }
             if !was_draining {

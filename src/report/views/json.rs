@@ -71,6 +71,12 @@ pub fn room(room: &Overview) -> Value {
         ("missed_firing", json!(time(room.missed))),
         ("needs_attention", json!(room.needs_attention())),
         ("failure", json!(room.failure().map(run))),
+        (
+            "crontab",
+            json!(room.declaration().map(|declared| &declared.crontab)),
+        ),
+        ("retired", json!(time(room.retired()))),
+        ("complaints", json!(room.complaints())),
         ("damage", json!(contents.damage)),
     ];
     for (name, value) in fields {

@@ -1,5 +1,6 @@
 //! Rooms and their runs, as `status`, `list` and `history` print them.
 
+pub mod crontab;
 pub mod history;
 pub mod json;
 pub mod list;

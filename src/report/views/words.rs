@@ -62,6 +62,7 @@ pub fn what_failed(run: &Run) -> String {
 /// Why a room is in its state, or needs attention.
 pub fn notes(room: &Overview) -> Vec<String> {
     let mut notes = room.contents.damage.clone();
+    notes.extend(of_crontab(room));
     notes.extend(room.pause().map(ToString::to_string));
     if let Some(firing) = room.missed {
         let cause = match (room.pause(), room.leader()) {
@@ -81,6 +82,25 @@ pub fn notes(room: &Overview) -> Vec<String> {
         notes.push(format!("a retry is due, after {}", what_failed(run)));
     }
     notes
+}
+
+/// What there is to say of a crontab's room, or of one of its jobs.
+pub fn of_crontab(room: &Overview) -> Vec<String> {
+    let of_job = room
+        .declaration()
+        .and_then(|declared| match declared.retired {
+            Some(at) => Some(format!(
+                "it left crontab {} {}",
+                declared.crontab,
+                ago(at, room.contents.at)
+            )),
+            None if declared.waiting => Some(
+                "it is new, and waits while a job that has left its crontab runs or is paused"
+                    .to_owned(),
+            ),
+            None => None,
+        });
+    room.complaints().into_iter().chain(of_job).collect()
 }
 
 /// A job that always starts late is `missed` until it does, which `--late` would mend.

@@ -5,10 +5,11 @@ mod file_system;
 
 pub use file_system::{free_space, is_in_memory, network_file_system};
 
+use nix::sys::memfd::{MFdFlags, memfd_create};
 use std::fs::{self, File, Metadata};
 use std::io::{self, Write};
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, fchown};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 /// Tells a file from another that later takes its name.
@@ -35,6 +36,20 @@ pub fn folder_of(path: &Path) -> &Path {
     path.parent()
         .filter(|parent| !parent.as_os_str().is_empty())
         .unwrap_or(Path::new("."))
+}
+
+/// The executable file that a shell with this `PATH` would run for `name`.
+pub fn find_program(name: &str, path: &str) -> Option<PathBuf> {
+    let is_program = |file: Metadata| file.is_file() && file.mode() & 0o111 != 0;
+    let mut candidates = path.split(':').map(|folder| Path::new(folder).join(name));
+    candidates.find(|file| file.metadata().is_ok_and(is_program))
+}
+
+/// A file without a name, which holds `contents` even on a read-only host.
+pub fn in_memory(contents: &[u8]) -> io::Result<File> {
+    let file = File::from(memfd_create(c"lead-exec", MFdFlags::MFD_CLOEXEC)?);
+    file.write_all_at(contents, 0)?;
+    Ok(file)
 }
 
 pub fn with_suffix(path: &Path, suffix: &str) -> PathBuf {

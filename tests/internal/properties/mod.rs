@@ -1,5 +1,6 @@
 //! Properties of everything that we parse or map.
 
+mod crontabs;
 mod endpoints;
 mod files;
 mod streams;

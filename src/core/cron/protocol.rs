@@ -1,0 +1,121 @@
+//! What goes into the scheduler, and what comes out.
+
+use super::CronJob;
+use super::records::{Bulletin, Declaration};
+use crate::core::exit::Exit;
+use crate::core::failure::Answer;
+use crate::core::job::{Deadline, Progress, StopReason};
+use crate::core::ledger::{Outcome, Run};
+use crate::core::overview::Overview;
+use crate::core::report::Report;
+use crate::core::schedule::Firing;
+use crate::core::time::WallTime;
+use serde::{Deserialize, Serialize};
+use std::rc::Rc;
+
+/// What the scheduler needs to know of a job's room.
+#[derive(Clone, Debug, Default)]
+pub struct RoomView {
+    pub declaration: Option<Declaration>,
+    /// Its lease is held, or it is paused.
+    pub is_occupied: bool,
+    /// The tick of the newest run.
+    pub begun: Option<WallTime>,
+    /// The tick of the newest run that has completed its round.
+    pub done: Option<WallTime>,
+}
+
+impl RoomView {
+    pub fn of(room: &Overview) -> Self {
+        let of_leader = room.leader().and_then(|leader| leader.tick);
+        let of_receipt = room.last_receipt().map(|receipt| receipt.tick);
+        // A success whose receipt could not be stored need not be repeated.
+        let has_succeeded = |run: &&Run| run.outcome == Outcome::Succeeded;
+        let of_success = room.runs.iter().rfind(has_succeeded);
+        Self {
+            declaration: room.contents.controls.declaration.clone(),
+            is_occupied: room.leader().is_some() || room.pause().is_some(),
+            begun: of_leader.or(room.runs.iter().rev().find_map(|run| run.tick)),
+            done: of_receipt.max(of_success.and_then(|run| run.tick)),
+        }
+    }
+}
+
+/// A question for the store. The driver gives each a time limit.
+#[derive(Clone, Debug)]
+pub enum Request {
+    /// Find the rooms that this crontab has declared.
+    Survey,
+    /// Declare the job as a [`super::records::Claim`] says, and then look at its room.
+    Declare {
+        job: Rc<CronJob>,
+        at: WallTime,
+        is_blocked: bool,
+    },
+    /// Retire the room's job, and then look at the room. A run reads the controls after its win,
+    /// so either it sees the retirement or the look sees its lease.
+    Retire { room: String, at: WallTime },
+    /// Post this in the crontab's own room.
+    Post(Bulletin),
+}
+
+/// Names a run among those that one scheduler has started.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct RunId(pub u64);
+
+/// A round that is owed a run.
+#[derive(Clone, Debug)]
+pub struct Start {
+    pub job: Rc<CronJob>,
+    pub firing: Firing,
+    /// Another run of it has begun, and has been cut off or may yet be.
+    pub takes_over: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum Event {
+    /// The time that `wake_at` named has come.
+    Timer,
+    /// We have won the crontab's room.
+    Elected(Deadline),
+    /// A renewal allows this later deadline.
+    Extended(Deadline),
+    /// The election wants the firing to stop.
+    Stop(StopReason),
+    /// The operator wants us to end. The second time, that includes the jobs.
+    Quit,
+    /// The file has been read again, and has these jobs or this fault.
+    Loaded(Result<Vec<CronJob>, String>),
+    /// The crontab's controls show this fingerprint of the leader's jobs.
+    LeaderHas(String),
+    /// Answers [`Request::Survey`].
+    Surveyed(Answer<Vec<(String, RoomView)>>),
+    /// Answers [`Request::Declare`] and [`Request::Retire`].
+    Viewed(String, Answer<Box<RoomView>>),
+    /// Answers [`Request::Post`].
+    Posted(Answer<()>),
+    /// A run's process has ended, or could not be started.
+    Ended(RunId, Exit),
+}
+
+#[derive(Clone, Debug)]
+pub enum Action {
+    Ask(Request),
+    /// Drop every open request. None of them may be answered afterwards.
+    Cancel,
+    Start(RunId, Start),
+    /// Give this order to every run that has been started.
+    Order(Order),
+    /// Tell the election, to which the firing is a job like any other.
+    Tell(Progress),
+    Report(Box<Report>),
+}
+
+/// From a scheduler to one of its runs.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Order {
+    /// Let a job that has begun run to its end, but stand by no longer: the next leader does that.
+    Withdraw,
+    /// Stop the job too.
+    Stop,
+}

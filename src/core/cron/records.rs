@@ -1,0 +1,175 @@
+//! What a crontab keeps in the controls of its jobs' rooms and of its own. A stored format.
+
+use super::CronJob;
+use crate::core::controls::Unknown;
+use crate::core::ledger::{Ledger, WatchedSchedule, is_default};
+use crate::core::schedule::{Schedule, StoredSchedule};
+use crate::core::time::WallTime;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+/// A retired job is forgotten after this long.
+const RETIREMENT: Duration = Duration::from_secs(3600);
+/// A complaint that its scheduler does not repeat is dropped after this long.
+pub const COMPLAINT_LIFE: Duration = Duration::from_secs(180);
+const MOST_COMPLAINTS: usize = 16;
+
+/// Says that a room is a job of a crontab.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Declaration {
+    /// The crontab's own room.
+    pub crontab: String,
+    /// The job fires for no time before its `since`.
+    pub schedule: WatchedSchedule,
+    /// The job is new, and may be the new text of a retired job that still runs or is paused.
+    /// Every job begins so, and takes a second write to be let go. A first write that arrives
+    /// late, when the next leader has already surveyed the rooms, then does no harm.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub waiting: bool,
+    /// When the job left the file.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retired: Option<WallTime>,
+    #[serde(flatten)]
+    unknown: Unknown,
+}
+
+/// What a leader declares of one job.
+#[derive(Clone, Copy)]
+pub struct Claim<'a> {
+    pub crontab: &'a str,
+    pub job: &'a CronJob,
+    /// When the leader first had the job as it is now.
+    pub at: WallTime,
+    /// A retired job may still run, or is paused.
+    pub is_blocked: bool,
+}
+
+impl Declaration {
+    /// What `claim` makes of a room's `old` declaration. `load` reads a stored schedule.
+    pub fn after(
+        old: Option<Self>,
+        claim: Claim,
+        load: impl Fn(&StoredSchedule) -> Option<Schedule>,
+    ) -> Self {
+        let new = Self {
+            crontab: claim.crontab.to_owned(),
+            schedule: claim.job.watched_since(claim.at),
+            waiting: true,
+            retired: None,
+            unknown: Unknown::new(),
+        };
+        let old = match old {
+            Some(old) if old.crontab == claim.crontab && !old.has_lapsed(claim.at) => old,
+            Some(theirs) if theirs.retired.is_none() => return theirs,
+            _ => return new,
+        };
+        let latest = |schedule: &Schedule| schedule.latest(claim.at);
+        let old_latest = load(&old.schedule.stored).as_ref().and_then(latest);
+        let since = match old_latest {
+            _ if old.schedule.stored == new.schedule.stored => old.since(),
+            // An edit of the schedule must not cost a firing that both forms have.
+            Some(firing) if old_latest == latest(&claim.job.schedule) => firing.max(old.since()),
+            _ => claim.at,
+        };
+        Self {
+            schedule: claim.job.watched_since(since),
+            waiting: old.retired.is_some() || (old.waiting && claim.is_blocked),
+            unknown: old.unknown,
+            ..new
+        }
+    }
+
+    pub fn retire(&mut self, crontab: &str, at: WallTime) {
+        if self.crontab == crontab {
+            self.retired.get_or_insert(at);
+        }
+    }
+
+    pub fn since(&self) -> WallTime {
+        self.schedule.since.unwrap_or_default()
+    }
+
+    pub fn has_lapsed(&self, now: WallTime) -> bool {
+        self.retired.is_some_and(|at| now.since(at) >= RETIREMENT)
+    }
+
+    /// Whether `list` goes by it. The room of a retired job may since have been put to other use.
+    pub fn governs(&self, ledger: &Ledger) -> bool {
+        const CLOCK_SKEW: Duration = Duration::from_secs(60);
+        let last_start = ledger.runs.last().map(|run| run.started);
+        self.retired
+            .is_none_or(|at| last_start < Some(at + CLOCK_SKEW))
+    }
+
+    /// Why a run that `crontab` has started must not run its job.
+    pub fn objection_to(&self, crontab: &str) -> Option<String> {
+        if self.crontab != crontab {
+            Some(format!("it is a job of crontab {}", self.crontab))
+        } else if self.retired.is_some() {
+            Some(format!("the job has left crontab {crontab}"))
+        } else if self.waiting {
+            Some("the job is new, and waits for a retired one".to_owned())
+        } else {
+            None
+        }
+    }
+}
+
+/// What the schedulers of a crontab tell each other and `list`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct CrontabStatus {
+    /// The [`super::fingerprint`] of the leader's jobs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fingerprint: Option<String>,
+    /// By the id of the scheduler that complains.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    complaints: BTreeMap<String, Complaint>,
+    #[serde(flatten)]
+    unknown: Unknown,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Complaint {
+    text: String,
+    /// By the store's clock.
+    until: WallTime,
+    #[serde(flatten)]
+    unknown: Unknown,
+}
+
+/// One scheduler's part of the [`CrontabStatus`].
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Bulletin {
+    /// Only a leader gives it.
+    pub fingerprint: Option<String>,
+    pub complaint: Option<String>,
+}
+
+impl CrontabStatus {
+    /// `now` is the store's time.
+    pub fn post(&mut self, id: &str, bulletin: &Bulletin, now: WallTime) {
+        if bulletin.fingerprint.is_some() {
+            self.fingerprint = bulletin.fingerprint.clone();
+        }
+        self.complaints
+            .retain(|by, complaint| by != id && now < complaint.until);
+        if let Some(text) = bulletin.complaint.clone()
+            && self.complaints.len() < MOST_COMPLAINTS
+        {
+            let complaint = Complaint {
+                text,
+                until: now + COMPLAINT_LIFE,
+                unknown: Unknown::new(),
+            };
+            self.complaints.insert(id.to_owned(), complaint);
+        }
+    }
+
+    pub fn complaints(&self, now: WallTime) -> impl Iterator<Item = String> {
+        let complaints = self.complaints.iter();
+        complaints
+            .filter(move |(_, complaint)| now < complaint.until)
+            .map(|(by, complaint)| format!("on {by}, {}", complaint.text))
+    }
+}

@@ -1,0 +1,234 @@
+//! The scheduler of one host. The time and an event go in, and actions come out.
+
+use super::complaints::Complaints;
+use super::leader::{Jobs, Leader};
+use super::protocol::{Action, Event, Order, Request, RunId, Start};
+use super::{CronJob, fingerprint};
+use crate::core::exit::Exit;
+use crate::core::job::{Outcome, Progress, StopReason};
+use crate::core::report::Report;
+use crate::core::schedule::Firing;
+use crate::core::time::{Moment, WallTime, earliest};
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::time::Duration;
+
+/// Each run has a connection to the store. So that a crowd of short jobs does not use those up,
+/// only this many runs are young at a time.
+const MOST_YOUNG: usize = 16;
+const YOUTH: Duration = Duration::from_secs(2);
+
+struct Started {
+    room: String,
+    firing: Firing,
+    at: Moment,
+}
+
+pub struct Scheduler {
+    /// The name of the crontab's room.
+    crontab: String,
+    jobs: Jobs,
+    leader: Option<Leader>,
+    /// Firings that wait for their start, by the end of their round and their place in the file.
+    queue: BTreeMap<(WallTime, usize, String), Start>,
+    runs: BTreeMap<RunId, Started>,
+    last_id: RunId,
+    complaints: Complaints,
+    is_quitting: bool,
+    wake_at: Option<Moment>,
+    actions: Vec<Action>,
+}
+
+impl Scheduler {
+    pub fn new(crontab: &str, jobs: Vec<CronJob>) -> Self {
+        let mut scheduler = Self {
+            crontab: crontab.to_owned(),
+            jobs: Jobs::new(),
+            leader: None,
+            queue: BTreeMap::new(),
+            runs: BTreeMap::new(),
+            last_id: RunId::default(),
+            complaints: Complaints::default(),
+            is_quitting: false,
+            wake_at: None,
+            actions: vec![],
+        };
+        scheduler.replace_jobs(jobs);
+        scheduler
+    }
+
+    pub fn handle(&mut self, now: Moment, wall: WallTime, event: Event) -> Vec<Action> {
+        if self
+            .leader
+            .as_ref()
+            .is_some_and(|leader| now >= leader.until)
+        {
+            self.stop_firing(now, Some(StopReason::LeaseExpiring));
+        }
+        self.take_in(now, wall, event);
+        self.fire(now, wall);
+        self.post(now);
+        let young = self.young_runs(now);
+        let free_at = young.min().filter(|_| !self.queue.is_empty());
+        let leader_at = self.leader.as_ref().map(|leader| leader.wake_at(now, wall));
+        self.wake_at = earliest([free_at, leader_at, self.complaints.wake_at(now)]);
+        std::mem::take(&mut self.actions)
+    }
+
+    pub fn wake_at(&self) -> Option<Moment> {
+        self.wake_at
+    }
+
+    pub fn is_quitting(&self) -> bool {
+        self.is_quitting
+    }
+
+    /// Whether exiting now would cut something off.
+    pub fn is_busy(&self) -> bool {
+        !self.runs.is_empty() || self.complaints.is_posting
+    }
+
+    fn take_in(&mut self, now: Moment, wall: WallTime, event: Event) {
+        match (event, &mut self.leader) {
+            (Event::Elected(deadline), _) => {
+                self.leader = Some(Leader::new(&self.crontab, deadline.stop_at, now, wall));
+                self.complaints.leaders = None;
+            }
+            (Event::Extended(deadline), Some(leader)) => leader.until = deadline.stop_at,
+            (Event::Stop(reason), _) => self.stop_firing(now, Some(reason)),
+            (Event::Quit, _) => self.quit(now),
+            (Event::Loaded(Ok(jobs)), _) => self.reload(now, wall, jobs),
+            (Event::Loaded(Err(fault)), _) => self.complaints.file_fault = Some(fault),
+            (Event::LeaderHas(fingerprint), None) => self.complaints.leaders = Some(fingerprint),
+            (Event::Surveyed(answer), Some(leader)) => leader.on_survey(now, &self.jobs, answer),
+            (Event::Viewed(room, answer), Some(leader)) => {
+                leader.on_view(now, wall, &self.jobs, &room, answer)
+            }
+            (Event::Posted(answer), _) => self.complaints.on_posted(now, answer.is_ok()),
+            (Event::Ended(id, exit), leader) => {
+                if let Some((run, leader)) = self.runs.remove(&id).zip(leader.as_mut())
+                    && let Some(room) = leader.rooms.get_mut(&run.room)
+                {
+                    room.on_run_ended(now, run.firing, exit);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn replace_jobs(&mut self, jobs: Vec<CronJob>) -> Jobs {
+        let by_room = jobs.into_iter().map(|job| (job.room.clone(), Rc::new(job)));
+        let old = std::mem::replace(&mut self.jobs, by_room.collect());
+        self.complaints.ours = fingerprint(self.jobs.values().map(Rc::as_ref));
+        old
+    }
+
+    fn reload(&mut self, now: Moment, wall: WallTime, jobs: Vec<CronJob>) {
+        let old = self.replace_jobs(jobs);
+        self.complaints.file_fault = None;
+        if let Some(leader) = &mut self.leader {
+            leader.on_edit(now, wall, &old, &self.jobs);
+        }
+        let count = self.jobs.len();
+        self.say(format!("has read the file again; jobs: {count}"));
+    }
+
+    fn quit(&mut self, now: Moment) {
+        if std::mem::replace(&mut self.is_quitting, true) {
+            return self.actions.push(Action::Order(Order::Stop));
+        }
+        self.stop_firing(now, None);
+        if !self.runs.is_empty() {
+            let count = self.runs.len();
+            self.say(format!(
+                "is waiting for its runs to end ({count}); a second TERM stops them"
+            ));
+        }
+    }
+
+    /// Our runs go on, as each has a lease of its own.
+    fn stop_firing(&mut self, now: Moment, stopped: Option<StopReason>) {
+        if self.leader.take().is_none() {
+            return;
+        }
+        self.queue.clear();
+        if self.complaints.is_posting {
+            self.complaints.on_posted(now, false);
+        }
+        let status = Exit::SUCCESS;
+        let gone = Progress::Gone(Outcome::Ran { status, stopped });
+        let progress = stopped.map(Progress::Stopping).into_iter().chain([gone]);
+        self.actions.push(Action::Cancel);
+        self.actions.push(Action::Order(Order::Withdraw));
+        self.actions.extend(progress.map(Action::Tell));
+    }
+
+    fn fire(&mut self, now: Moment, wall: WallTime) {
+        let mut young = self.young_runs(now).count();
+        let Some(leader) = &mut self.leader else {
+            return;
+        };
+        for start in leader.take_due(wall, &self.jobs) {
+            let place = (start.firing.closes, start.job.line, start.job.room.clone());
+            self.queue.insert(place, start);
+        }
+        while young < MOST_YOUNG
+            && let Some(((.., room), start)) = self.queue.pop_first()
+        {
+            // The file or the clock may have changed while it waited.
+            let Some(job) = self.jobs.get(&room).cloned() else {
+                continue;
+            };
+            let firing = start.firing;
+            if job.schedule.firing_of(wall) != Some(firing) || is_started(&self.runs, &room, firing)
+            {
+                continue;
+            }
+            young += 1;
+            self.last_id.0 += 1;
+            self.actions
+                .push(Action::Start(self.last_id, Start { job, ..start }));
+            self.runs.insert(
+                self.last_id,
+                Started {
+                    room,
+                    firing,
+                    at: now,
+                },
+            );
+        }
+        let requests = leader.take_requests(now, &self.jobs);
+        self.actions.extend(requests.into_iter().map(Action::Ask));
+    }
+
+    /// When each young run stops being one.
+    fn young_runs(&self, now: Moment) -> impl Iterator<Item = Moment> {
+        let ends = self.runs.values().map(|run| run.at + YOUTH);
+        ends.filter(move |end| now < *end)
+    }
+
+    fn post(&mut self, now: Moment) {
+        let complaint = self.complaints.of_file(now);
+        let complaint = complaint.or_else(|| self.leader.as_ref()?.complaint());
+        let complaint = complaint.filter(|_| !self.is_quitting);
+        let is_leader = self.leader.is_some();
+        let Some((bulletin, is_new)) = self.complaints.take_due(now, is_leader, complaint) else {
+            return;
+        };
+        if let Some(text) = bulletin.complaint.clone().filter(|_| is_new) {
+            self.actions
+                .push(Action::Report(Report::Warning(text).into()));
+        }
+        self.actions.push(Action::Ask(Request::Post(bulletin)));
+    }
+
+    fn say(&mut self, text: String) {
+        self.actions
+            .push(Action::Report(Report::Crontab(text).into()));
+    }
+}
+
+fn is_started(runs: &BTreeMap<RunId, Started>, room: &str, firing: Firing) -> bool {
+    runs.values()
+        .any(|run| run.firing == firing && run.room == room)
+}

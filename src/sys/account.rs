@@ -1,0 +1,67 @@
+//! The users that a system crontab's jobs run as.
+
+use anyhow::{Context, Result, ensure};
+use nix::errno::Errno;
+use nix::unistd::{User, geteuid, getgrouplist};
+use serde::Serialize;
+use std::ffi::CString;
+use std::path::PathBuf;
+
+pub struct Account {
+    pub home: PathBuf,
+    /// `None` if we run as this user already.
+    pub ids: Option<Ids>,
+}
+
+#[derive(Clone, Serialize)]
+pub struct Ids {
+    user: libc::uid_t,
+    group: libc::gid_t,
+    groups: Vec<libc::gid_t>,
+}
+
+pub fn exists(name: &str) -> bool {
+    matches!(User::from_name(name), Ok(Some(_)))
+}
+
+impl Account {
+    pub fn named(name: &str) -> Result<Self> {
+        let user = User::from_name(name).ok().flatten();
+        let user = user.with_context(|| format!("this host has no user '{name}'"))?;
+        let ids = (user.uid != geteuid()).then(|| Ids::of(&user));
+        Ok(Self {
+            ids: ids.transpose()?,
+            home: user.dir,
+        })
+    }
+
+    /// Fails if we may not start a program as this user.
+    pub fn require_right(&self) -> Result<()> {
+        ensure!(
+            self.ids.is_none() || geteuid().is_root(),
+            "only root can run a job as another user"
+        );
+        Ok(())
+    }
+}
+
+impl Ids {
+    fn of(user: &User) -> Result<Self> {
+        let groups = getgrouplist(&CString::new(user.name.as_str())?, user.gid)?;
+        Ok(Self {
+            user: user.uid.as_raw(),
+            group: user.gid.as_raw(),
+            groups: groups.iter().map(|group| group.as_raw()).collect(),
+        })
+    }
+
+    /// Makes the calling process this user for good, without allocating.
+    pub(super) fn assume(&self) -> Result<(), Errno> {
+        // SAFETY: the pointer is to a live list of the length that is passed.
+        unsafe {
+            Errno::result(libc::setgroups(self.groups.len(), self.groups.as_ptr()))?;
+            Errno::result(libc::setgid(self.group))?;
+            Errno::result(libc::setuid(self.user)).map(drop)
+        }
+    }
+}
