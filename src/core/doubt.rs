@@ -66,7 +66,9 @@ impl Doubt {
                     if job.command == command_hash(command, receipt.term, receipt.started) {
                         return None;
                     }
-                    other = Some((Self::OtherCommand, receipt));
+                    if !job.forced {
+                        other = Some((Self::OtherCommand, receipt));
+                    }
                 }
                 _ => {}
             }
@@ -74,11 +76,10 @@ impl Doubt {
         other
     }
 
-    /// The newest receipt, if it is of another zone and our start is still in its round. A forced
-    /// run does not count, as it comes from a shell whose zone says nothing of the fleet's.
+    /// The newest scheduled run's receipt, if it is of another zone and our start is still in its
+    /// round.
     pub fn of_zone<'a>(rounds: &Rounds, receipts: &'a [Receipt]) -> Option<(Self, &'a Receipt)> {
-        let is_forced = |receipt: &&Receipt| receipt.job.as_ref().is_some_and(|job| job.forced);
-        let newest = receipts.iter().rfind(|receipt| !is_forced(receipt))?;
+        let newest = newest_scheduled(receipts)?;
         let StoredCadence::Scheduled {
             schedule: theirs,
             firing,
@@ -125,6 +126,12 @@ pub fn stamp(rounds: &Rounds, command: &[OsString], term: Term, started: WallTim
         forced: rounds.forced,
         once_per: cadence_at(rounds, rounds.tick),
     }
+}
+
+/// A forced run does not count, as it comes from a shell whose settings say nothing of the fleet's.
+pub fn newest_scheduled(receipts: &[Receipt]) -> Option<&Receipt> {
+    let is_forced = |receipt: &Receipt| receipt.job.as_ref().is_some_and(|job| job.forced);
+    receipts.iter().rfind(|receipt| !is_forced(receipt))
 }
 
 /// Our `--once-per` and the receipt's, if they differ.

@@ -310,13 +310,12 @@ impl Draft {
         self.json["runs"] = json!(runs[runs.len().saturating_sub(KEPT)..]);
         self.json["totals"] = json!(self.before.totals_with(run));
         self.json["forgotten"] = Value::Null;
-        // A run without --once-per says nothing of the schedule.
-        if run.tick.is_some() {
+        // A run by hand may have another zone or --once-per than cron's, so it replaces no schedule.
+        let is_by_hand = run.forced && self.before.schedule.is_some();
+        if run.tick.is_some() && !is_by_hand {
             let schedule = schedule.map(|new| match &self.before.schedule {
                 Some(old) if old.stored.has_same_expressions(&new.stored) => WatchedSchedule {
                     since: old.since,
-                    // A run by hand says nothing of how late cron starts the job.
-                    late_ms: new.late_ms.or(old.late_ms.filter(|_| run.forced)),
                     ..new
                 },
                 _ => new,

@@ -200,13 +200,16 @@ fn a_forced_run_in_another_zone_costs_no_firing() {
         .run()
         .exits(0)
         .says("was last run with");
-    assert_eq!(
-        start(&room, NIGHTLY, "11T03:00:00", "")
-            .run()
-            .exits(0)
-            .stdout,
-        "ran\n"
-    );
+    assert_runs_in_silence(&mut start(&room, NIGHTLY, "11T03:00:00", ""));
+}
+
+#[test]
+fn a_forced_run_with_another_command_is_no_copied_line() {
+    let room = Room::local();
+    let time = "2027-01-10T03:00:00Z";
+    let mut by_hand = fire(&room, NIGHTLY, time, "--id a --force", "echo debugging");
+    by_hand.run().exits(0);
+    assert_skips_in_silence(&mut start(&room, NIGHTLY, "10T03:00:30", "--id a"));
 }
 
 #[test]

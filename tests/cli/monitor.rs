@@ -275,3 +275,13 @@ fn a_check_that_runs_as_a_job_does_not_report_its_own_alarm() {
     room.run("forget").exits(0);
     assert_quiet(check());
 }
+
+#[test]
+fn a_forced_run_leaves_the_watched_schedule_alone() {
+    let room = Room::local();
+    run_at(&room, "@daily", "07T00:00", "", "true");
+    run_at(&room, HOURLY, "07T12:00", "--force", "true");
+    assert_quiet(check_at(&room, "07T23:00", ""));
+    run_at(&room, "1d", "07T23:30", "--force", "true");
+    assert_reports(check_at(&room, "08T01:00", ""), "missed");
+}

@@ -29,7 +29,7 @@ impl RoundCheck {
         receipts: &[Receipt],
         sent_at: Moment,
     ) -> Result<Option<(Skip, Exit)>, Fatal> {
-        self.newest = receipts.last().cloned();
+        self.newest = doubt::newest_scheduled(receipts).cloned();
         if rounds.forced {
             return Ok(None);
         }
