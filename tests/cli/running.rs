@@ -58,6 +58,7 @@ fn history_keeps_no_argument_and_no_shell_line_in_place_of_a_program() {
     let room = Room::local();
     for words in [
         ["PGPASSWORD=plum-tart", "pg_dump"],
+        ["postgres://app:plum-tart@db/app", "--clean"],
         ["dump -p plum-tart", "app"],
         ["dump\t-p\tplum-tart", "app"],
         ["./missing", "plum-tart"],
@@ -66,7 +67,7 @@ fn history_keeps_no_argument_and_no_shell_line_in_place_of_a_program() {
         command.args(words).run().exits(127).says("cannot run");
     }
     let history = room.run("history --json").stdout;
-    assert_eq!(history.matches("not_started").count(), 4);
+    assert_eq!(history.matches("not_started").count(), 5);
     assert!(
         history.contains("./missing") && !history.contains("plum"),
         "{history}"

@@ -354,15 +354,16 @@ impl Running {
     }
 }
 
-/// Why the job could not start, for its history. `message` names the program, and a name with `=`
-/// or a space is a piece of a shell line, which may hold a password.
+/// Why the job could not start, for its history. `message` names the program, and a name with `=`,
+/// `@` or a space is a piece of a shell line, which may hold a password.
 fn storable(turn: &Turn, message: &str) -> String {
     let program = turn.settings.command.first();
     let name = program
         .map(|name| name.to_string_lossy())
         .unwrap_or_default();
-    if name.contains(|c: char| c == '=' || c.is_whitespace()) {
-        "cannot run its program, whose name holds '=' or a space; is it a shell line?".to_owned()
+    if name.contains(|c: char| c == '=' || c == '@' || c.is_whitespace()) {
+        "cannot run its program, whose name holds '=', '@' or a space; is it a shell line?"
+            .to_owned()
     } else {
         message.to_owned()
     }
