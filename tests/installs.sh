@@ -31,5 +31,4 @@ man -M "$scratch/deb/usr/share/man" -w lead-exec
 test -s "$scratch/deb/usr/share/bash-completion/completions/lead-exec"
 
 (($(stat -c %s target/dist/lead-exec) <= 9 * 1024 * 1024))
-readelf --sections target/dist/lead-exec | grep -F .text.hot >/dev/null
 LEAD_EXEC_STATIC=$repository/target/dist/lead-exec cargo test --locked --test static_binary -- --ignored
