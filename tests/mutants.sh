@@ -96,5 +96,7 @@ mutate "the head start" only_a_costly_tree_is_killed_early src/core/warden/mod.r
 
 target=--test=simulation
 mutate "the margin" the_promise_holds src/core/timing.rs 's|Duration::from_millis(250) + self.ttl / 100|Duration::ZERO|'
+mutate "the wait after a lease has gone back" the_promise_holds src/core/sightings.rs 's/if has_gone_back {/if false {/'
+mutate "the wait in a new epoch" the_promise_holds src/core/sightings.rs '/self.rollback.on_epoch/d'
 mutate "the second receipt check" the_promise_holds src/core/election/pre_start.rs 's/map(Rounds::round)/&.filter(|_| false)/'
 ((survivors == 0))
