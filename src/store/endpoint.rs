@@ -4,7 +4,6 @@ use super::Store;
 use super::etcd::Etcd;
 use super::kubernetes::{self, Kubernetes};
 use super::octostore::OctoStore;
-use super::redaction::parts::decoded;
 use super::redaction::{parameter_behind_second_mark, redacted};
 #[cfg(feature = "redis")]
 use super::redis::{Redis, RedisUrl};
@@ -16,7 +15,8 @@ use super::sql::mysql::{MySql, MySqlUrl};
 #[cfg(feature = "postgres")]
 use super::sql::postgres::{Postgres, PostgresUrl};
 use super::sql::sqlite::Sqlite;
-use super::web_address::{address_from, web_address};
+use super::url::decoded;
+use super::url::web::{address_from, web_address};
 use crate::core::text::tidy;
 use crate::net::{Credentials, is_loopback};
 use crate::sys::input;

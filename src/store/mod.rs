@@ -3,10 +3,10 @@
 pub mod endpoint;
 pub mod etcd;
 mod feed;
+#[cfg(any(feature = "mysql", feature = "postgres", feature = "redis"))]
+mod hazards;
 pub mod kubernetes;
 pub mod listing;
-#[cfg(any(feature = "mysql", feature = "postgres", feature = "redis"))]
-mod loss;
 pub mod names;
 pub mod octostore;
 mod overview;
@@ -20,8 +20,6 @@ pub mod redis;
 mod room;
 #[cfg(feature = "s3")]
 pub mod s3;
-#[cfg(any(feature = "mysql", feature = "redis"))]
-mod server_url;
 mod slots;
 #[cfg(any(feature = "mysql", feature = "postgres", feature = "redis"))]
 #[cfg_attr(not(feature = "mysql"), allow(dead_code))]
@@ -29,9 +27,7 @@ mod socket;
 pub mod sql;
 pub mod swap_lease;
 pub mod traits;
-#[cfg(any(feature = "mysql", feature = "postgres", feature = "redis"))]
-mod warnings;
-mod web_address;
+pub mod url;
 
 pub use room::Room;
 pub use traits::{Bid, Key, Lease, Store};

@@ -10,10 +10,9 @@ mod url;
 pub use connection::RIGHTS;
 pub use url::RedisUrl;
 
-use super::loss::refusal;
+use super::hazards::{Warnings, refusal};
 use super::names::{self, Part};
 use super::traits::{Change, Changes, Key, Page, Store};
-use super::warnings::Warnings;
 use crate::core::entry::{Expected, Read, Write, Written};
 use crate::core::failure::Answer;
 use crate::core::lease::Capabilities;

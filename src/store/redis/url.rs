@@ -3,9 +3,9 @@
 use crate::core::time::millis;
 use crate::net::Token;
 use crate::net::tls::{self, Check, Rules};
-use crate::store::loss::accepts_loss;
-use crate::store::server_url::{Login, ServerUrl, flag};
 use crate::store::socket::Address;
+use crate::store::url::server::{Login, ServerUrl};
+use crate::store::url::{flag, is_listed};
 use anyhow::{Context, Result, bail, ensure};
 use rustls::ClientConfig;
 use std::sync::Arc;
@@ -118,7 +118,7 @@ impl RedisUrl {
     fn set(&mut self, name: &str, value: String) -> Result<()> {
         match (name, &mut self.servers) {
             ("maxttl", _) => self.max_ttl = max_ttl(&value)?,
-            ("acceptloss", _) => self.accepts_loss = accepts_loss(&value)?,
+            ("acceptloss", _) => self.accepts_loss = flag("accept_loss", &value)?,
             ("replicas", _) => {
                 let count = value.parse().ok();
                 self.replicas = count.context("replicas must be a number, such as 1")?;
@@ -131,7 +131,7 @@ impl RedisUrl {
             ("skipverify", _) if self.uses_tls => self.checks_issuer = !flag(name, &value)?,
             ("sslcheckhostname", _) if self.uses_tls => self.checks_name = flag(name, &value)?,
             ("ssl" | "tls", _) if flag(name, &value)? == self.uses_tls => {}
-            _ if TUNING.split_whitespace().any(|listed| listed == name) => {}
+            _ if is_listed(TUNING, name) => {}
             ("sentineluser" | "sentinelusername", Servers::Sentinels { login, .. }) => {
                 login.user = Some(value);
             }

@@ -1,8 +1,8 @@
 //! The endpoint `s3://BUCKET/PREFIX`, and the keys under it, which are a stored format.
 
 use crate::store::names::{self, Part, RoomName};
-use crate::store::redaction::parts::{Parts, decoded};
-use crate::store::web_address::web_address;
+use crate::store::url::web::web_address;
+use crate::store::url::{Parts, decoded};
 use anyhow::{Context, Result, bail, ensure};
 use reqwest::Url;
 

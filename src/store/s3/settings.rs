@@ -4,7 +4,7 @@ use super::address::S3Address;
 use super::profiles::Profiles;
 use crate::net::tls;
 use crate::store::names::is_dns_label;
-use crate::store::web_address::web_address;
+use crate::store::url::web::web_address;
 use crate::sys::input::variable;
 use anyhow::{Context, Result, ensure};
 use aws_runtime::env_config::EnvConfigValue;

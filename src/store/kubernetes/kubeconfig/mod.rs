@@ -7,7 +7,7 @@ use super::access::{Access, Login};
 use crate::net::Token;
 use crate::net::helper::Helper;
 use crate::net::tls::{Check, Pem};
-use crate::store::web_address::web_address;
+use crate::store::url::web::web_address;
 use anyhow::{Context as _, Result, bail, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use files::{File, Files};

@@ -20,7 +20,7 @@ use crate::core::text::hex;
 use crate::core::time::WallTime;
 use crate::net::Credentials;
 use crate::store::feed;
-use crate::store::loss::refusal;
+use crate::store::hazards::refusal;
 use crate::store::names::{self, Part};
 use crate::store::traits::{Changes, Key, Page, Store};
 use anyhow::Result;

@@ -1,10 +1,9 @@
 //! A MySQL URL, as the common drivers and frameworks spell it.
 
 use crate::net::tls::{self, Check, Pem, Rules};
-use crate::store::loss;
-use crate::store::redaction::parts::normal_name;
-use crate::store::server_url::{Login, ServerUrl, flag};
 use crate::store::socket::Address;
+use crate::store::url::server::{Login, ServerUrl};
+use crate::store::url::{flag, normal_name};
 use anyhow::{Context, Result, bail, ensure};
 use rustls::version::{TLS12, TLS13};
 use rustls::{ClientConfig, SupportedProtocolVersion};
@@ -114,7 +113,7 @@ impl MySqlUrl {
                     address = Some(Address::Unix(value.into()));
                 }
                 "sslca" | "sslrootcert" | "serversslcert" => files.ca = Some(value.into()),
-                "acceptloss" => accepts_loss = loss::accepts_loss(&value)?,
+                "acceptloss" => accepts_loss = flag("accept_loss", &value)?,
                 "sslcert" => files.cert = Some(value.into()),
                 "sslkey" => files.key = Some(value.into()),
                 "tlsversion"

@@ -6,8 +6,8 @@ use super::errors;
 use super::table::{ALL_TABLES, EPOCH, NOW, ON_PRIMARY, Table};
 use crate::core::failure::{Answer, Failure};
 use crate::core::text::excerpt;
+use crate::store::hazards::Warnings;
 use crate::store::sql::statements::TABLE as NAME;
-use crate::store::warnings::Warnings;
 use crate::sys::input::variable;
 
 /// libpq's variables that would make psql stricter than we are.

@@ -1,6 +1,7 @@
 //! The parameters that applications' drivers add to a URL.
 
 use super::syntax::{Pairs, Syntax, split_ports};
+use crate::store::url::is_listed;
 use anyhow::{Result, bail};
 
 /// Prisma's own. Its `schema` is the application's, and never moves our table.
@@ -19,18 +20,13 @@ const TUNING: &str = "supa workaround uselibpqcompat statement_timeout \
     rewritebatchedinserts defaultrowfetchsize binarytransfer autosave loggerlevel \
     assumeminserverversion loadbalancehosts hostrecheckseconds characterencoding useunicode";
 
-fn is_in(list: &str, name: &str) -> bool {
-    let mut names = list.split_whitespace();
-    names.any(|listed| listed.eq_ignore_ascii_case(name))
-}
-
 /// Gives libpq's parameters, and leaves in those that nobody knows.
 pub fn translate(syntax: Syntax, mut given: Pairs) -> Result<Pairs> {
     if syntax == Syntax::SqlAlchemy {
         gather_hosts(&mut given);
     }
     let has = |wanted: &str| given.iter().any(|(name, _)| name == wanted);
-    let is_prisma = given.iter().any(|(name, _)| is_in(PRISMA, name));
+    let is_prisma = given.iter().any(|(name, _)| is_listed(PRISMA, name));
     let cert_is_ca = is_prisma && !has("sslkey") && !has("sslrootcert");
     // JDBC checks the certificate unless it is told not to.
     let jdbc_checks = syntax == Syntax::Jdbc && !has("sslfactory");
@@ -59,7 +55,7 @@ pub fn translate(syntax: Syntax, mut given: Pairs) -> Result<Pairs> {
             ("channelBinding", _) => ("channel_binding", value.as_str()),
             ("gssEncMode", _) => ("gssencmode", value.as_str()),
             ("sslNegotiation", _) => ("sslnegotiation", value.as_str()),
-            (name, _) if is_in(PRISMA, name) || is_in(TUNING, name) => continue,
+            (name, _) if is_listed(PRISMA, name) || is_listed(TUNING, name) => continue,
             (name, _) => (name, value.as_str()),
         };
         translated.push((name.to_owned(), value.to_owned()));

@@ -10,7 +10,7 @@ pub use ssl::{Mode, Ssl};
 
 use super::server::{Server, Tuning};
 use super::table::Table;
-use crate::store::loss::accepts_loss;
+use crate::store::url::flag;
 use crate::sys::input::variable;
 use anyhow::{Context, Result, bail, ensure};
 use parameters::Parameters;
@@ -72,7 +72,7 @@ impl PostgresUrl {
             table: Table::new(given.take("lease_schema").as_deref())?,
             accepts_loss: given
                 .take("accept_loss")
-                .map_or(Ok(false), |text| accepts_loss(&text))?,
+                .map_or(Ok(false), |text| flag("accept_loss", &text))?,
             difference,
         };
         given.finish()?;

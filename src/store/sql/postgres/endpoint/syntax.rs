@@ -1,7 +1,7 @@
 //! The ways to write a PostgreSQL endpoint.
 
-use crate::store::redaction::key_values::{is_key_values, split_key_values};
-use crate::store::redaction::parts::{Parts, decoded, split_port};
+use crate::store::url::key_values::{is_key_values, split_key_values};
+use crate::store::url::{Parts, decoded, split_port};
 use anyhow::{Context, Result};
 
 /// A later one overrides an earlier one.

@@ -1,9 +1,9 @@
 //! The parts of `USER:PASSWORD@HOST:PORT,HOST:PORT/PATH?NAME=VALUE`, as applications write them.
 
-use super::redaction::parts::{Parts, decoded, is_plain, normal_name, split_port};
-use super::socket::Address;
+use super::{Parts, decoded, is_plain, normal_name, split_port};
 use crate::net::Token;
-use anyhow::{Context, Result, bail, ensure};
+use crate::store::socket::Address;
+use anyhow::{Context, Result, ensure};
 use std::fmt;
 
 const ESCAPING: &str = "write @, /, # and ? in a password as %40, %2F, %23 and %3F";
@@ -64,14 +64,6 @@ impl ServerUrl {
             }
         }
         Ok(url)
-    }
-}
-
-pub fn flag(name: &str, value: &str) -> Result<bool> {
-    match value.to_lowercase().as_str() {
-        "true" | "1" | "yes" | "on" => Ok(true),
-        "false" | "0" | "no" | "off" => Ok(false),
-        _ => bail!("{name} must be true or false"),
     }
 }
 

@@ -3,12 +3,9 @@
 //! A list of secrets would always be short of one. So the endpoint is taken apart, and put together
 //! again from the parts that are known to be harmless.
 
-pub mod key_values;
-pub mod parts;
-
+use super::url::key_values::{is_key_values, split_key_values};
+use super::url::{Parts, decoded, is_listed, is_plain, normal_name};
 use crate::core::text::{excerpt, tidy};
-use key_values::{is_key_values, split_key_values};
-use parts::{Parts, decoded, is_plain, normal_name};
 
 /// Stands for what was not understood.
 const HIDDEN: &str = "...";
@@ -37,8 +34,7 @@ const SCHEMES_WITH_USERS: [&str; 5] = ["postg", "mysql", "mariadb", "etcd", "jdb
 const REDIS_SCHEMES: [&str; 3] = ["redis", "valkey", "unix"];
 
 fn is_harmless(name: &str) -> bool {
-    let name = normal_name(name);
-    HARMLESS.split_whitespace().any(|listed| listed == name)
+    is_listed(HARMLESS, &normal_name(name))
 }
 
 /// Whether another setting may have run into `text`, as in `app;Pwd=x`.

@@ -1,5 +1,11 @@
 //! The parts of a URL, as typed. The stores and the redaction split it in the same places.
 
+pub mod key_values;
+#[cfg(any(feature = "mysql", feature = "redis"))]
+pub mod server;
+pub mod web;
+
+use anyhow::{Result, bail};
 use percent_encoding::percent_decode_str;
 use std::net::Ipv6Addr;
 
@@ -116,4 +122,18 @@ pub fn is_plain(text: &str, punctuation: &str) -> bool {
 /// One spelling for `ssl-mode`, `ssl_mode` and `sslMode`.
 pub fn normal_name(name: &str) -> String {
     name.to_lowercase().replace(['-', '_'], "")
+}
+
+pub fn flag(name: &str, value: &str) -> Result<bool> {
+    match value.trim().to_lowercase().as_str() {
+        "true" | "1" | "yes" | "on" => Ok(true),
+        "false" | "0" | "no" | "off" => Ok(false),
+        _ => bail!("{name} must be true or false"),
+    }
+}
+
+/// `list` holds names with spaces between them.
+pub fn is_listed(list: &str, name: &str) -> bool {
+    let mut names = list.split_whitespace();
+    names.any(|listed| listed.eq_ignore_ascii_case(name))
 }
