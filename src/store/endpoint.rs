@@ -4,7 +4,7 @@ use super::Store;
 use super::etcd::Etcd;
 use super::kubernetes::{self, Kubernetes};
 use super::octostore::OctoStore;
-use super::redaction::{parameter_behind_second_mark, redacted};
+use super::redaction::{has_run_on_part, parameter_behind_second_mark, redacted};
 #[cfg(feature = "redis")]
 use super::redis::{Redis, RedisUrl};
 #[cfg(feature = "s3")]
@@ -72,6 +72,12 @@ impl Endpoint {
         if let Some(name) = parameter_behind_second_mark(text) {
             bail!("a second ? hides the parameter {name}; write &{name}=, or %3F for a real ?");
         }
+        ensure!(
+            !has_run_on_part(text),
+            "a password or another setting seems to have run into one of its parts; write \
+             parameters as ?NAME=VALUE&NAME=VALUE and a real = as %3D, and give a password with \
+             --token-file or LEAD_EXEC_TOKEN"
+        );
         #[cfg(feature = "postgres")]
         if let Some(url) = PostgresUrl::recognize(text)? {
             return Ok(Self::Postgres(url.into()));

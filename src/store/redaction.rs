@@ -29,6 +29,9 @@ const HARMLESS: &str = "host hostaddr port dbname user username service passfile
 /// How the value of PostgreSQL's `options` begins: a server's switch, or a provider's route.
 const OPTIONS: [&str; 4] = ["-", "endpoint=", "project=", "reference="];
 
+/// What people put between a path and a setting, in place of `?`.
+const PATH_SEPARATORS: [char; 4] = [';', '&', '#', ' '];
+
 /// With these, a login without a colon is a user. With Redis's and the web's it is a secret.
 const SCHEMES_WITH_USERS: [&str; 5] = ["postg", "mysql", "mariadb", "etcd", "jdbc:"];
 const REDIS_SCHEMES: [&str; 3] = ["redis", "valkey", "unix"];
@@ -43,19 +46,22 @@ fn hides_setting(text: &str, separators: &[char]) -> bool {
     tail.is_some_and(|(_, tail)| tail.contains('='))
 }
 
+/// Whether a password or another setting may have run into a setting's value.
+fn is_run_on(name: &str, typed_value: &str) -> bool {
+    let value = decoded(typed_value);
+    let login = value.rsplit_once('@').map(|(login, _)| login);
+    // OpenShift's contexts are named as `PROJECT/HOST:PORT/USER@DOMAIN`.
+    let holds_login = login.is_some_and(|login| login.contains(':')) && name != "context";
+    let takes_equals = name == "options" && OPTIONS.iter().any(|start| value.starts_with(start));
+    // libpq reads `user= password=x` as one setting.
+    let holds_equals = typed_value.contains('=') && !takes_equals;
+    holds_login || holds_equals || hides_setting(&value, &[';', '&', '?'])
+}
+
 /// `typed` is how the setting was written. `None` if its name is not known.
 fn shown_setting(name: &str, value: &str, typed: &str) -> Option<String> {
-    let value = decoded(value);
-    let holds_login = value
-        .rsplit_once('@')
-        .is_some_and(|(login, _)| login.contains(':'));
-    // libpq reads `user= password=x` as one setting.
-    let holds_setting = match OPTIONS.iter().any(|start| value.starts_with(start)) {
-        true if name == "options" => hides_setting(&value, &[';', '&', '?']),
-        _ => value.contains('='),
-    };
     // To leave such a setting out could name another election.
-    let shown = match holds_login || holds_setting {
+    let shown = match is_run_on(name, value) {
         true => format!("{name}={HIDDEN}"),
         false => typed.to_owned(),
     };
@@ -79,7 +85,13 @@ fn split_scheme(text: &str) -> (&str, &str) {
     text.split_at(text.find("://").filter(is_scheme).map_or(0, |at| at + 3))
 }
 
-/// With its `@`.
+/// An S3 prefix may hold an `@`.
+fn parts_of<'a>(scheme: &str, rest: &'a str) -> Parts<'a> {
+    let of_s3 = Parts::without_login(rest).filter(|_| scheme.eq_ignore_ascii_case("s3://"));
+    of_s3.unwrap_or_else(|| Parts::of(rest))
+}
+
+/// What may be shown of `login`, with its `@`.
 fn shown_login(scheme: &str, login: &str) -> String {
     let scheme = scheme.to_lowercase();
     let is_one_of = |starts: &[&str]| starts.iter().any(|start| scheme.starts_with(start));
@@ -100,7 +112,7 @@ fn shown_login(scheme: &str, login: &str) -> String {
 
 /// The hosts and the path. `None` if they are malformed.
 fn shown_place(parts: &Parts) -> Option<String> {
-    let has_secret = hides_setting(parts.path, &[';', '&', '#', ' ']);
+    let has_secret = hides_setting(parts.path, &PATH_SEPARATORS);
     let path = if has_secret { "/..." } else { parts.path };
     parts
         .has_valid_hosts()
@@ -111,10 +123,7 @@ fn shown_url(text: &str) -> String {
     let (scheme, rest) = split_scheme(text);
     // A list of etcd's members may repeat the scheme.
     let rest = rest.replace(scheme, "");
-    let mut parts = Parts::of(&rest);
-    if scheme.eq_ignore_ascii_case("s3://") {
-        parts = Parts::without_login(&rest).unwrap_or(parts);
-    }
+    let parts = parts_of(scheme, &rest);
     let Some(place) = shown_place(&parts) else {
         return format!("{scheme}{HIDDEN}");
     };
@@ -181,4 +190,33 @@ pub fn parameter_behind_second_mark(endpoint: &str) -> Option<&str> {
         .skip(1)
         .filter_map(|tail| Some(tail.split_once('=')?.0));
     names.find(|name| is_harmless(name) || ["password", "sentinel_password"].contains(name))
+}
+
+/// The names and values of a URL's parameters, or of libpq's `name=value` settings, in order.
+fn settings(endpoint: &str) -> Vec<(&str, String)> {
+    if is_key_values(endpoint) {
+        let settings = split_key_values(endpoint).into_iter().flatten();
+        return settings.map(|found| (found.name, found.value)).collect();
+    }
+    let (scheme, rest) = split_scheme(endpoint);
+    let pairs = parts_of(scheme, rest).pairs();
+    let pairs = pairs.filter_map(|pair| pair.split_once('='));
+    pairs
+        .map(|(name, value)| (name, value.to_owned()))
+        .collect()
+}
+
+/// Whether a part that a store obeys cannot be shown. Servers quote such parts in their errors, and
+/// a job that is given the rest would reach another store.
+pub fn has_run_on_part(endpoint: &str) -> bool {
+    let is_obeyed_run_on =
+        |(name, value): &(&str, String)| is_harmless(name) && is_run_on(name, value);
+    let (scheme, rest) = split_scheme(endpoint);
+    let parts = parts_of(scheme, rest);
+    let login = parts.login.map(|login| shown_login(scheme, login));
+    let in_address = parts.hosts.contains('=')
+        || hides_setting(parts.path, &PATH_SEPARATORS)
+        || login.is_some_and(|login| login.starts_with(HIDDEN));
+    let in_settings = settings(endpoint).iter().any(is_obeyed_run_on);
+    !is_sqlite(endpoint) && (in_settings || (in_address && !scheme.is_empty()))
 }

@@ -119,6 +119,10 @@ fn what_a_job_is_given_names_the_same_election() {
         "etcd://a:1, etcd://b:2/",
         "https://h:1/base",
         #[cfg(feature = "postgres")]
+        "postgres://u%3Dv:@h/db?sslrootcert=/etc/env%3Dprod/ca.pem&options=endpoint%3Dep-1",
+        #[cfg(feature = "s3")]
+        "s3://b/a b%3Dc",
+        #[cfg(feature = "postgres")]
         "postgres://u@%2Frun,h:1/db?lease_schema=x&options=-c%20search_path%3Dy&pool=5",
         #[cfg(feature = "postgres")]
         "postgres://me@corp@h/db?schema=public&sslcert=ca.pem&sslaccept=strict",
@@ -137,6 +141,30 @@ fn what_a_job_is_given_names_the_same_election() {
     ] {
         let parsed = |text: &str| format!("{:?}", Endpoint::parse(text).unwrap());
         assert_eq!(parsed(&without_password(text)), parsed(text));
+    }
+}
+
+#[test]
+fn a_setting_that_has_run_into_another_part_is_refused() {
+    for text in [
+        "postgres://u@h/db&password=SECRET",
+        "postgres://u@h/db;password=SECRET",
+        "postgres://h;password=SECRET/db",
+        "postgres://u;password=SECRET@h/db",
+        "postgres://h/db?user=app;password=SECRET",
+        "postgres://h/db?service=app;password=SECRET",
+        "host=h user= password=SECRET",
+        "host=/run;Username=u;Password=SECRET",
+        "dbname=postgres://u:SECRET@h/db",
+        "mysql://u@h/db?socket=/run/my.sock;pwd=SECRET",
+        "redis+unix:///run/redis.sock&password=SECRET",
+        "s3://b/a b=SECRET",
+    ] {
+        let error = format!("{:#}", Endpoint::parse(text).unwrap_err());
+        assert!(
+            error.contains("%3D") && !error.contains("SECRET"),
+            "{error}"
+        );
     }
 }
 
