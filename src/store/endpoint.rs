@@ -4,7 +4,7 @@ use super::Store;
 use super::etcd::Etcd;
 use super::kubernetes::{self, Kubernetes};
 use super::octostore::OctoStore;
-use super::redaction::{has_run_on_part, parameter_behind_second_mark, redacted};
+use super::redaction::{follows_password, has_run_on_part, parameter_behind_second_mark, redacted};
 #[cfg(feature = "redis")]
 use super::redis::{Redis, RedisUrl};
 #[cfg(feature = "s3")]
@@ -15,12 +15,12 @@ use super::sql::mysql::{MySql, MySqlUrl};
 #[cfg(feature = "postgres")]
 use super::sql::postgres::{Postgres, PostgresUrl};
 use super::sql::sqlite::Sqlite;
-use super::url::decoded;
 use super::url::web::{address_from, web_address};
+use super::url::{UnknownParameter, decoded};
 use crate::core::text::tidy;
 use crate::net::{Credentials, is_loopback};
 use crate::sys::input;
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use reqwest::Url;
 use std::path::PathBuf;
 use std::rc::Rc;
@@ -57,7 +57,14 @@ pub enum Endpoint {
 impl Endpoint {
     pub fn parse(text: &str) -> Result<Self> {
         let text = tidy(text);
-        Self::parse_tidy(text).with_context(|| format!("bad endpoint '{}'", redacted(text)))
+        let parsed = Self::parse_tidy(text).map_err(|error| match error.downcast_ref() {
+            Some(UnknownParameter { name, cure }) if follows_password(text, name) => anyhow!(
+                "a parameter after the password is not known; {cure}. If it is the rest of the \
+                 password, write & as %26, or a password with spaces in single quotes"
+            ),
+            _ => error,
+        });
+        parsed.with_context(|| format!("bad endpoint '{}'", redacted(text)))
     }
 
     fn parse_tidy(text: &str) -> Result<Self> {
@@ -189,7 +196,7 @@ fn family(scheme: &str) -> &str {
     feature = "s3"
 )))]
 fn left_out(store: &str) -> anyhow::Error {
-    anyhow::anyhow!("this build has no {store}; install one with the default features")
+    anyhow!("this build has no {store}; install one with the default features")
 }
 
 fn sqlite(path: &str) -> Result<Endpoint> {

@@ -220,3 +220,17 @@ pub fn has_run_on_part(endpoint: &str) -> bool {
     let in_settings = settings(endpoint).iter().any(is_obeyed_run_on);
     !is_sqlite(endpoint) && (in_settings || (in_address && !scheme.is_empty()))
 }
+
+fn is_password(name: &str) -> bool {
+    let name = normal_name(name);
+    ["password", "passwd", "pwd"]
+        .iter()
+        .any(|end| name.ends_with(end))
+}
+
+/// Whether the parameter `name` comes after a password, of which it may be the rest.
+pub fn follows_password(endpoint: &str, name: &str) -> bool {
+    let names = settings(endpoint).into_iter().map(|(name, _)| name);
+    let mut later = names.skip_while(|name| !is_password(name)).skip(1);
+    later.any(|later| normal_name(later) == normal_name(name))
+}

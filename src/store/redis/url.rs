@@ -5,7 +5,7 @@ use crate::net::Token;
 use crate::net::tls::{self, Check, Rules};
 use crate::store::socket::Address;
 use crate::store::url::server::{Login, ServerUrl};
-use crate::store::url::{flag, is_listed};
+use crate::store::url::{UnknownParameter, flag, is_listed};
 use anyhow::{Context, Result, bail, ensure};
 use rustls::ClientConfig;
 use std::sync::Arc;
@@ -138,10 +138,10 @@ impl RedisUrl {
             ("sentinelpassword", Servers::Sentinels { login, .. }) => {
                 login.password = Some(Token::Value(value));
             }
-            _ => bail!(
-                "the parameter '{name}' is not known here; use max_ttl, replicas or db, and \
-                 rediss:// for TLS"
-            ),
+            _ => bail!(UnknownParameter {
+                name: name.to_owned(),
+                cure: "use max_ttl, replicas or db, and rediss:// for TLS"
+            }),
         }
         Ok(())
     }

@@ -5,8 +5,10 @@ pub mod key_values;
 pub mod server;
 pub mod web;
 
+use crate::core::text::excerpt;
 use anyhow::{Result, bail};
 use percent_encoding::percent_decode_str;
+use std::fmt;
 use std::net::Ipv6Addr;
 
 /// `LOGIN@HOST:PORT,HOST:PORT/PATH?QUERY`, where any part may be missing.
@@ -136,4 +138,19 @@ pub fn flag(name: &str, value: &str) -> Result<bool> {
 pub fn is_listed(list: &str, name: &str) -> bool {
     let mut names = list.split_whitespace();
     names.any(|listed| listed.eq_ignore_ascii_case(name))
+}
+
+/// The error for a parameter that no store knows. It is a type, so that the name can be left out
+/// where it may be the rest of a password.
+#[derive(Debug)]
+pub struct UnknownParameter {
+    pub name: String,
+    pub cure: &'static str,
+}
+
+impl fmt::Display for UnknownParameter {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = excerpt(&self.name);
+        write!(out, "the parameter '{name}' is not known; {}", self.cure)
+    }
 }

@@ -169,6 +169,30 @@ fn a_setting_that_has_run_into_another_part_is_refused() {
 }
 
 #[test]
+fn an_unknown_parameter_is_named_unless_it_follows_a_password() {
+    let cases: &[(&str, &str)] = &[
+        #[cfg(feature = "postgres")]
+        ("postgres://h/db?", "&"),
+        #[cfg(feature = "postgres")]
+        ("host=h ", " "),
+        #[cfg(feature = "mysql")]
+        ("mysql://u@h/db?", "&"),
+        #[cfg(feature = "redis")]
+        ("redis://h?", "&"),
+    ];
+    let error = |text: String| format!("{:#}", Endpoint::parse(&text).unwrap_err());
+    for (start, separator) in cases {
+        let before = error(format!("{start}sslsecret=1{separator}password=ab"));
+        assert!(before.contains("'sslsecret' is not known"), "{before}");
+        let after = error(format!("{start}password=ab{separator}sslsecret=1"));
+        assert!(
+            after.contains("%26") && !after.contains("secret"),
+            "{after}"
+        );
+    }
+}
+
+#[test]
 fn a_second_question_mark_may_hide_no_parameter_of_ours() {
     for text in [
         "postgres://h/db?schema=public?lease_schema=x",

@@ -3,7 +3,7 @@
 use crate::net::tls::{self, Check, Pem, Rules};
 use crate::store::socket::Address;
 use crate::store::url::server::{Login, ServerUrl};
-use crate::store::url::{flag, normal_name};
+use crate::store::url::{UnknownParameter, flag, normal_name};
 use anyhow::{Context, Result, bail, ensure};
 use rustls::version::{TLS12, TLS13};
 use rustls::{ClientConfig, SupportedProtocolVersion};
@@ -124,11 +124,11 @@ impl MySqlUrl {
                 }
                 _ => match TlsMode::parse(&name, &value)? {
                     Some(asked) => mode = mode.max(Some(asked)),
-                    None => ensure!(
-                        only_tunes(&name),
-                        "the parameter '{name}' is not known; use ssl-mode, ssl-ca, ssl-cert, \
-                         ssl-key or socket"
-                    ),
+                    None if only_tunes(&name) => {}
+                    None => bail!(UnknownParameter {
+                        name,
+                        cure: "use ssl-mode, ssl-ca, ssl-cert, ssl-key or socket"
+                    }),
                 },
             }
         }

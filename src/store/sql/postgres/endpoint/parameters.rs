@@ -2,7 +2,7 @@
 
 use super::service;
 use super::syntax::Pairs;
-use crate::core::text::excerpt;
+use crate::store::url::UnknownParameter;
 use anyhow::{Context, Result, bail, ensure};
 use std::collections::BTreeMap;
 
@@ -105,10 +105,10 @@ impl Parameters {
                     bail!("{name} asks for what lead-exec cannot do; {cure}")
                 }
                 None if HARMLESS.contains(&name.as_str()) => {}
-                None => bail!(
-                    "the parameter {} is unknown; check its spelling, or leave it out",
-                    excerpt(name)
-                ),
+                None => bail!(UnknownParameter {
+                    name: name.clone(),
+                    cure: "check its spelling, or leave it out"
+                }),
             }
         }
         Ok(())
