@@ -10,7 +10,7 @@ use crate::core::text::{excerpt, tidy};
 use crate::net::{Credentials, Token, tls};
 use crate::store::Store;
 use crate::store::endpoint::Endpoint;
-use crate::store::redaction::without_password;
+use crate::store::redaction::{has_password, without_password};
 use crate::sys::input::{environment_variable, variable};
 use crate::sys::{inherited, input};
 use anyhow::{Context, Result};
@@ -107,13 +107,13 @@ impl StoreConfig {
             token: token(options)?,
             tls,
         };
-        let has_password = credentials.token.is_some() || without_password(text) != text;
+        let is_password_given = credentials.token.is_some() || has_password(tidy(text));
         Ok(Self {
             label: label(&endpoint, text),
             endpoint,
             origin,
             file,
-            is_password_withheld: !has_password && environment_variable(WITHHELD)?.is_some(),
+            is_password_withheld: !is_password_given && environment_variable(WITHHELD)?.is_some(),
             credentials,
         })
     }
@@ -142,14 +142,16 @@ impl StoreConfig {
 /// The changes to a job's environment that keep the store's password from it.
 pub fn withhold_password() -> Result<Vec<(&'static str, Option<String>)>> {
     let mut changes = vec![];
+    // `Program` removes the token.
+    let mut is_withheld = environment_variable("LEAD_EXEC_TOKEN")?.is_some();
     if let Some(endpoint) = environment_variable(ENDPOINT)? {
+        is_withheld |= has_password(tidy(&endpoint));
         let harmless = without_password(&endpoint);
         if harmless != endpoint {
             changes.push((ENDPOINT, Some(harmless)));
         }
     }
-    // `Program` removes the token.
-    if !changes.is_empty() || environment_variable("LEAD_EXEC_TOKEN")?.is_some() {
+    if is_withheld {
         changes.push((WITHHELD, Some("1".to_owned())));
     }
     Ok(changes)

@@ -234,3 +234,10 @@ pub fn follows_password(endpoint: &str, name: &str) -> bool {
     let mut later = names.skip_while(|name| !is_password(name)).skip(1);
     later.any(|later| normal_name(later) == normal_name(name))
 }
+
+pub fn has_password(endpoint: &str) -> bool {
+    let (scheme, rest) = split_scheme(endpoint);
+    let login = parts_of(scheme, rest).login.filter(|_| !scheme.is_empty());
+    let in_login = login.is_some_and(|login| shown_login(scheme, login) != format!("{login}@"));
+    in_login || settings(endpoint).iter().any(|(name, _)| is_password(name))
+}

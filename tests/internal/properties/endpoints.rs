@@ -2,7 +2,7 @@
 
 use super::{for_all, noise};
 use lead_exec::store::endpoint::Endpoint;
-use lead_exec::store::redaction::without_password;
+use lead_exec::store::redaction::{has_password, without_password};
 use proptest::sample::select;
 
 const SCHEMES: &[&str] = &[
@@ -189,6 +189,27 @@ fn an_unknown_parameter_is_named_unless_it_follows_a_password() {
             after.contains("%26") && !after.contains("secret"),
             "{after}"
         );
+    }
+}
+
+#[test]
+fn a_parameter_that_is_left_out_is_not_taken_for_a_password() {
+    for text in [
+        "mysql://u@h/db?charset=utf8",
+        "redis://u:@h",
+        "s3://b/me@corp",
+        "host=h user=me@corp",
+    ] {
+        assert!(!has_password(text), "{text}");
+    }
+    for text in [
+        "mysql://u:p@h/db",
+        "mysql://u@h/db?Pwd=p",
+        "redis://p@h",
+        "redis://h?sentinel_password=p",
+        "host=h password=p",
+    ] {
+        assert!(has_password(text), "{text}");
     }
 }
 
