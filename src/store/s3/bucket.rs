@@ -64,6 +64,8 @@ pub struct Object {
     pub body: Vec<u8>,
     pub etag: String,
     pub written_at: Option<WallTime>,
+    /// By the service's clock.
+    pub age: Option<Duration>,
     pub has_versions: bool,
     /// A lifecycle rule will delete it.
     pub expires: bool,
@@ -322,10 +324,15 @@ fn etag_of(reply: &Reply) -> Answer<String> {
 fn object_in(reply: Reply) -> Answer<Object> {
     let modified = reply.header("last-modified");
     let modified = modified.and_then(|date| httpdate::parse_http_date(date).ok());
+    let written_at = modified.map(WallTime::from);
     let version = reply.header("x-amz-version-id");
     Ok(Object {
         etag: etag_of(&reply)?,
-        written_at: modified.map(Into::into),
+        written_at,
+        age: reply
+            .date()
+            .zip(written_at)
+            .map(|(now, then)| now.since(then)),
         has_versions: version.is_some_and(|id| id != "null"),
         expires: reply.header("x-amz-expiration").is_some(),
         body: reply.body,

@@ -8,6 +8,7 @@ use crate::core::failure::{Answer, Failure, FailureKind};
 use crate::store::names::random_token;
 use futures_util::future::join_all;
 use serde_json::{Value, json};
+use std::time::Duration;
 use tokio::sync::OnceCell;
 
 /// It has the form of an MD5, and is no document's.
@@ -15,6 +16,8 @@ const STALE_ETAG: &str = "\"00000000000000000000000000000000\"";
 const RACERS: usize = 8;
 /// How often another host may write between our read and our write.
 const RACES: usize = 8;
+/// A service may come to take the other form of ETag, so an older note is not believed.
+const NOTE_LIFETIME: Duration = Duration::from_secs(24 * 3600);
 const FORMS: [EtagForm; 2] = [EtagForm::Quoted, EtagForm::Bare];
 
 /// A step that has passed is not taken again, so that a service that limits writes lets it end.
@@ -67,13 +70,15 @@ impl Proof {
             let object = self.read(bucket).await?;
             let stored: Value = serde_json::from_slice(&object.body).unwrap_or_default();
             let is_noted = |form: &EtagForm| stored["passed"] == note(bucket, *form);
-            if let Some(form) = FORMS.into_iter().find(is_noted) {
+            if let Some(form) = FORMS.into_iter().find(is_noted)
+                && object.age < Some(NOTE_LIFETIME)
+            {
                 return Ok(form);
             }
             if refused_etag.as_ref() == Some(&object.etag) {
                 return Err(Failure::unusable(format!(
                     "{} refuses a write whose If-Match is right, so no lease could be renewed; \
-             {CONDITIONS_CURE}",
+                     {CONDITIONS_CURE}",
                     bucket.base()
                 )));
             }
@@ -105,9 +110,11 @@ impl Proof {
             bucket.put_once(&self.key, Some(&object.etag), &body).await
         };
         let mut winners = 0;
+        let mut was_refused = false;
         for put in join_all((0..RACERS).map(race)).await {
             match put {
                 Ok(Put::Written(_)) => winners += 1,
+                Ok(Put::ConditionFailed) => was_refused = true,
                 Err(failure) if failure.kind != FailureKind::Transient => return Err(failure),
                 _ => {}
             }
@@ -115,6 +122,14 @@ impl Proof {
         if winners > 1 {
             findings.push(format!(
                 "several racing writes passed one condition, so two jobs can run; {CONDITIONS_CURE}"
+            ));
+        }
+        // With no winner among ours, another host's write may have come first.
+        if winners == 0 && was_refused && self.read(bucket).await?.etag == object.etag {
+            findings.push(format!(
+                "the service now refuses a write whose If-Match is right, so no lease can be \
+                 renewed; delete the object {}, and restart the candidates",
+                self.key
             ));
         }
         if object.has_versions {

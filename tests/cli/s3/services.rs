@@ -5,7 +5,7 @@ use crate::support::http::{Request, Scripted, respond};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use md5::{Digest, Md5};
 use std::collections::HashMap;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::{Instant, SystemTime};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -73,8 +73,14 @@ fn status_of_put(has: Trait, request: &Request, key: &mut Key) -> u16 {
 }
 
 fn service(has: Trait) -> Scripted {
+    changing_service(Arc::new(Mutex::new((has, Duration::ZERO))))
+}
+
+/// `state` is its trait, and how old it says that its objects are.
+fn changing_service(state: Arc<Mutex<(Trait, Duration)>>) -> Scripted {
     let keys = Mutex::<HashMap<String, Key>>::default();
     Scripted::new(move |request, out| {
+        let (has, age) = *state.lock().unwrap();
         let mut keys = keys.lock().unwrap();
         let key = keys
             .entry(request.head.split(' ').nth(1).unwrap().to_owned())
@@ -90,7 +96,9 @@ fn service(has: Trait) -> Scripted {
             return respond(out, 404, "", "<Error><Code>NoSuchKey</Code></Error>");
         };
         let date = httpdate::fmt_http_date(SystemTime::now());
-        let headers = format!("ETag: \"{}\"\r\nDate: {date}\r\n", checksum(body));
+        let written = httpdate::fmt_http_date(SystemTime::now() - age);
+        let etag = checksum(body);
+        let headers = format!("ETag: \"{etag}\"\r\nDate: {date}\r\nLast-Modified: {written}\r\n");
         respond(out, 200, &headers, body);
     })
 }
@@ -141,6 +149,19 @@ fn only_the_first_start_makes_the_write_that_must_pass() {
     let before = writes(&service, "lxh-conditions").len();
     run();
     assert_eq!(writes(&service, "lxh-conditions").len(), before + 2);
+}
+
+#[test]
+fn a_service_that_changes_its_form_of_etag_is_reported_and_after_a_day_followed() {
+    let state = Arc::new(Mutex::new((Trait::DemandsChecksum, Duration::ZERO)));
+    let (room, service) = (Room::local(), changing_service(Arc::clone(&state)));
+    let run = |options| on(&service, "", room.command(options)).run();
+    run("-n -- true").exits(0);
+    state.lock().unwrap().0 = Trait::BareEtag;
+    let said = run("doctor").stdout;
+    assert!(said.contains("delete the object lxh-conditions"), "{said}");
+    state.lock().unwrap().1 = Duration::from_secs(25 * 3600);
+    run("-n -- true").exits(0).silently();
 }
 
 #[test]
