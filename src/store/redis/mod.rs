@@ -30,6 +30,7 @@ pub struct Redis {
     primary: Primary,
     max_ttl: Duration,
     accepts_loss: bool,
+    checks_issuer: bool,
     warnings: Warnings,
 }
 
@@ -39,6 +40,7 @@ impl Redis {
             primary: Primary::new(url, credentials)?,
             max_ttl: url.max_ttl,
             accepts_loss: url.accepts_loss,
+            checks_issuer: url.checks_issuer,
             warnings: Warnings::default(),
         })
     }
@@ -200,6 +202,13 @@ impl Store for Redis {
             findings.push(
                 "Redis is reached without TLS, so anyone on the path can take the lease; use \
                  rediss://"
+                    .to_owned(),
+            );
+        }
+        if !self.checks_issuer {
+            findings.push(
+                "the server's certificate is not checked, so anyone on the path can pose as it; \
+                 set ssl_cert_reqs=required, and name its CA with ssl_ca_certs"
                     .to_owned(),
             );
         }

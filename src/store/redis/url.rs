@@ -46,7 +46,7 @@ pub struct RedisUrl {
     pub(super) database: u32,
     uses_tls: bool,
     files: tls::Files,
-    checks_issuer: bool,
+    pub(super) checks_issuer: bool,
     checks_name: bool,
     pub(super) max_ttl: Duration,
     pub(super) accepts_loss: bool,

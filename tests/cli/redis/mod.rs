@@ -236,6 +236,12 @@ fn each_form_of_endpoint_reaches_its_database() {
         let ended = run_at(&room, &endpoint).run().exits(75);
         assert!(!ended.stderr.contains("forgotten"), "{ended:?}");
     }
+    let unchecked = format!("rediss://127.0.0.1:{tls_port}?ssl_cert_reqs=none");
+    assert!(
+        audit(&unchecked, &room.name)
+            .concat()
+            .contains("ssl_cert_reqs=required")
+    );
     let run = |endpoint: String| run_at(&room, &endpoint).run();
     run(format!("rediss://localhost:{tls_port}")).refuses(69, "cannot trust");
     run(format!("rediss://127.0.0.1:{tls_port}?ssl_ca_certs={ca}")).refuses(69, "cannot trust");
