@@ -10,7 +10,8 @@ mod proxy;
 pub mod resolver;
 pub mod rotation;
 mod route;
-pub mod tcp;
+#[cfg(any(feature = "mysql", feature = "postgres", feature = "redis"))]
+pub mod socket;
 pub mod tls;
 
 use crate::core::failure::{Answer, Failure};

@@ -21,9 +21,6 @@ mod room;
 #[cfg(feature = "s3")]
 pub mod s3;
 mod slots;
-#[cfg(any(feature = "mysql", feature = "postgres", feature = "redis"))]
-#[cfg_attr(not(feature = "mysql"), allow(dead_code))]
-mod socket;
 pub mod sql;
 pub mod swap_lease;
 pub mod traits;

@@ -7,8 +7,8 @@
 
 use super::connection::{Connection, Dialer};
 use crate::core::failure::{Answer, Failure, FailureKind};
+use crate::net::socket::Address;
 use crate::net::{Token, within};
-use crate::store::socket::Address;
 use futures_util::future::select_ok;
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use std::cell::{Cell, RefCell};

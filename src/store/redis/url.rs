@@ -2,8 +2,8 @@
 
 use crate::core::time::millis;
 use crate::net::Token;
+use crate::net::socket::Address;
 use crate::net::tls::{self, Check, Rules};
-use crate::store::socket::Address;
 use crate::store::url::server::{Login, ServerUrl};
 use crate::store::url::{UnknownParameter, flag, is_listed};
 use anyhow::{Context, Result, bail, ensure};

@@ -2,7 +2,7 @@
 
 use super::{Parts, decoded, is_plain, normal_name, split_port};
 use crate::net::Token;
-use crate::store::socket::Address;
+use crate::net::socket::Address;
 use anyhow::{Context, Result, ensure};
 use std::fmt;
 

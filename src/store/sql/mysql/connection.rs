@@ -5,8 +5,8 @@
 
 use crate::core::failure::{Answer, Failure};
 use crate::core::text::excerpt;
+use crate::net::socket::Socket;
 use crate::net::{LARGEST_PAGE, LARGEST_REPLY, connection_failure};
-use crate::store::socket::Socket;
 use mysql_common::constants::{CapabilityFlags, Command};
 use mysql_common::io::ParseBuf;
 use mysql_common::packets::ErrPacket;

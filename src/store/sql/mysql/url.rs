@@ -1,7 +1,7 @@
 //! A MySQL URL, as the common drivers and frameworks spell it.
 
+use crate::net::socket::Address;
 use crate::net::tls::{self, Check, Pem, Rules};
-use crate::store::socket::Address;
 use crate::store::url::server::{Login, ServerUrl};
 use crate::store::url::{UnknownParameter, flag, normal_name};
 use anyhow::{Context, Result, bail, ensure};

@@ -3,7 +3,7 @@
 
 use super::encryption::Handshaker;
 use super::server::Tuning;
-use crate::store::socket::{Address, Transport};
+use crate::net::socket::{Address, Transport};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use std::future::Ready;

@@ -4,7 +4,7 @@ use super::cancel::{Origin, cancel};
 use super::encryption::Handshaker;
 use super::errors::explain;
 use crate::core::failure::Answer;
-use crate::store::socket::Stream;
+use crate::net::socket::Stream;
 use serde_json::Value;
 use std::cell::Cell;
 use std::future::poll_fn;

@@ -4,8 +4,8 @@
 //! without them must go on: where one of them is in the way, the next attempt leaves it out.
 
 use super::endpoint::{Mode, Ssl};
+use crate::net::socket::Transport;
 use crate::net::tls::{self, Check, Fault, Identity, Pem, Rules};
-use crate::store::socket::Transport;
 use crate::sys::input::{self, variable};
 use anyhow::{Result, ensure};
 use futures_util::future::BoxFuture;

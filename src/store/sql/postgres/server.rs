@@ -1,7 +1,7 @@
 //! Where a server listens, and how libpq would tune the connection to it.
 
 use crate::net::resolver::resolve;
-use crate::store::socket::Address;
+use crate::net::socket::Address;
 use socket2::{SockRef, TcpKeepalive};
 use std::fmt;
 use std::io;

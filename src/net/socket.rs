@@ -1,17 +1,23 @@
 //! A connection to a server that does not speak HTTP.
 
+use super::resolver::resolve;
+use super::tls::Fault;
+use super::{TLS_CURE, connection_failure, is_loopback};
 use crate::core::failure::{Answer, Failure};
-use crate::net::tls::Fault;
-use crate::net::{TLS_CURE, connection_failure, is_loopback, tcp};
-use futures_util::FutureExt;
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
 use rustls::ClientConfig;
 use rustls::pki_types::ServerName;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 use std::{fmt, io};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::net::{TcpStream, UnixStream};
 use tokio_rustls::TlsConnector;
+
+/// When an IP address stays silent this long, the next one is tried beside it.
+const HEAD_START: Duration = Duration::from_millis(300);
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Address {
@@ -22,7 +28,7 @@ pub enum Address {
 impl Address {
     pub async fn dial(&self, tune: impl Fn(&TcpStream)) -> io::Result<Stream> {
         Ok(match self {
-            Self::Tcp { host, port } => Box::new(tcp::connect(host, *port).await.inspect(tune)?),
+            Self::Tcp { host, port } => Box::new(connect_tcp(host, *port).await.inspect(tune)?),
             Self::Unix(path) => Box::new(UnixStream::connect(path).await?),
         })
     }
@@ -91,5 +97,24 @@ impl Socket {
     /// Between requests, a server speaks only to say goodbye.
     pub fn is_usable(&mut self) -> bool {
         self.stream.fill_buf().now_or_never().is_none()
+    }
+}
+
+/// Connects to the first address that answers, with Nagle's delay off.
+async fn connect_tcp(host: &str, port: u16) -> io::Result<TcpStream> {
+    let mut untried = resolve(host, port).await?.into_iter();
+    let mut attempts = FuturesUnordered::new();
+    loop {
+        attempts.extend(untried.next().map(TcpStream::connect));
+        let is_last = untried.as_slice().is_empty();
+        let timeout = if is_last { Duration::MAX } else { HEAD_START };
+        match tokio::time::timeout(timeout, attempts.next()).await {
+            Ok(Some(Ok(stream))) => {
+                stream.set_nodelay(true)?;
+                return Ok(stream);
+            }
+            Ok(Some(Err(error))) if is_last && attempts.is_empty() => return Err(error),
+            _ => {}
+        }
     }
 }
