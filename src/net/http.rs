@@ -51,7 +51,7 @@ impl Http {
         let resolver = Resolver {
             always: alias.as_ref().map(|alias| alias.host.clone()),
         };
-        let tls = tls.config()?;
+        let tls = tls.config(tls::Rules::Web, rustls::DEFAULT_VERSIONS)?;
         let client = |idle_connections| {
             let builder = Client::builder()
                 .tls_backend_preconfigured(tls.clone())

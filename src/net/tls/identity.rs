@@ -1,7 +1,8 @@
 //! Our own certificate and its key.
 
+use super::pem::Pem;
 use super::plain::Certificate;
-use super::{Pem, provider};
+use super::verifier::provider;
 use anyhow::{Context, Result, ensure};
 use rustls::SignatureScheme;
 use rustls::client::ResolvesClientCert;

@@ -9,14 +9,14 @@ mod verifier;
 pub use fault::Fault;
 pub use identity::Identity;
 pub use pem::Pem;
+pub use verifier::{Check, Rules};
 
 use anyhow::{Result, bail};
 use rustls::client::Resumption;
-use rustls::crypto::CryptoProvider;
 use rustls::{ClientConfig, SupportedProtocolVersion};
 use std::path::PathBuf;
 use std::sync::Arc;
-use verifier::Verifier;
+use verifier::{Verifier, provider};
 
 /// What `--ca-file`, `--cert-file` and `--key-file` name.
 #[derive(Clone, Debug, Default)]
@@ -56,25 +56,6 @@ impl Files {
     }
 }
 
-/// How much of the server's certificate must be right.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Check {
-    Nothing,
-    Issuer,
-    /// The issuer and the name.
-    #[default]
-    Full,
-}
-
-/// Whose idea of a good certificate counts, under a CA that the user has named.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Rules {
-    /// Browsers', and Go's: X.509 v3, with the host in `subjectAltName`.
-    Web,
-    /// Also X.509 v1, and the host in the CN.
-    OpenSsl,
-}
-
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
     /// Replaces the system's roots.
@@ -86,18 +67,14 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub fn config(&self) -> Result<ClientConfig> {
-        self.config_with(Rules::Web, rustls::DEFAULT_VERSIONS)
-    }
-
-    pub fn config_with(
+    pub fn config(
         &self,
         rules: Rules,
         versions: &[&'static SupportedProtocolVersion],
     ) -> Result<ClientConfig> {
-        let provider = Arc::new(provider());
-        let verifier = Verifier::new(self, rules, provider.signature_verification_algorithms)?;
-        let builder = ClientConfig::builder_with_provider(provider)
+        let name = self.server_name.as_deref();
+        let verifier = Verifier::new(self.check, rules, name, self.ca.as_ref())?;
+        let builder = ClientConfig::builder_with_provider(provider().into())
             .with_protocol_versions(versions)?
             .dangerous()
             .with_custom_certificate_verifier(Arc::new(verifier));
@@ -109,12 +86,4 @@ impl Settings {
         config.resumption = Resumption::disabled();
         Ok(config)
     }
-}
-
-#[allow(
-    deprecated,
-    reason = "ring lacks post-quantum key exchange, but is far smaller and quicker to build"
-)]
-fn provider() -> CryptoProvider {
-    rustls::crypto::ring::default_provider()
 }

@@ -1,12 +1,12 @@
 //! Judges a server's certificate. The system's roots are read only when one is first shown.
 
+use super::pem::Pem;
 use super::plain::Certificate;
-use super::{Check, Rules, Settings};
 use crate::core::text::excerpt;
 use anyhow::{Context, Result, ensure};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
-use rustls::crypto::{self, WebPkiSupportedAlgorithms};
+use rustls::crypto::{self, CryptoProvider, WebPkiSupportedAlgorithms};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{CertificateError, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
@@ -23,6 +23,33 @@ fn system_roots() -> RootCertStore {
     roots
 }
 
+#[allow(
+    deprecated,
+    reason = "ring lacks post-quantum key exchange, but is far smaller and quicker to build"
+)]
+pub fn provider() -> CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
+
+/// How much of the server's certificate must be right.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Check {
+    Nothing,
+    Issuer,
+    /// The issuer and the name.
+    #[default]
+    Full,
+}
+
+/// Whose idea of a good certificate counts, under a CA that the user has named.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Rules {
+    /// Browsers', and Go's: X.509 v3, with the host in `subjectAltName`.
+    Web,
+    /// Also X.509 v1, and the host in the CN.
+    OpenSsl,
+}
+
 #[derive(Debug)]
 pub struct Verifier {
     check: Check,
@@ -37,25 +64,21 @@ pub struct Verifier {
 }
 
 impl Verifier {
-    pub fn new(
-        settings: &Settings,
-        rules: Rules,
-        algorithms: WebPkiSupportedAlgorithms,
-    ) -> Result<Self> {
+    pub fn new(check: Check, rules: Rules, name: Option<&str>, ca: Option<&Pem>) -> Result<Self> {
         let mut verifier = Self {
-            check: settings.check,
+            check,
             rules,
             name: None,
             roots: None,
             given: vec![],
-            algorithms,
+            algorithms: provider().signature_verification_algorithms,
         };
-        if let Some(name) = &settings.server_name {
-            let parsed = ServerName::try_from(name.clone())
+        if let Some(name) = name {
+            let parsed = ServerName::try_from(name.to_owned())
                 .with_context(|| format!("the TLS server name {:?} is wrong", excerpt(name)))?;
             verifier.name = Some(parsed);
         }
-        if let Some(ca) = &settings.ca {
+        if let Some(ca) = ca {
             verifier.given = ca.certificates()?;
             let mut roots = RootCertStore::empty();
             roots.add_parsable_certificates(verifier.given.iter().cloned());
@@ -65,45 +88,45 @@ impl Verifier {
         Ok(verifier)
     }
 
-    fn check_strictly(&self, shown: &Shown<'_>) -> Result<(), Error> {
-        let parsed = ParsedCertificate::try_from(shown.certificate)?;
+    fn check_strictly(&self, chain: &Chain<'_>) -> Result<(), Error> {
+        let parsed = ParsedCertificate::try_from(chain.certificate)?;
         verify_server_cert_signed_by_trust_anchor(
             &parsed,
             self.roots.as_ref().unwrap_or_else(|| &SYSTEM_ROOTS),
-            shown.intermediates,
-            shown.now,
+            chain.intermediates,
+            chain.now,
             self.algorithms.all,
         )
     }
 
-    fn check_issuer(&self, shown: &Shown<'_>) -> Result<(), Error> {
-        let Err(error) = self.check_strictly(shown) else {
+    fn check_issuer(&self, chain: &Chain<'_>) -> Result<(), Error> {
+        let Err(error) = self.check_strictly(chain) else {
             return Ok(());
         };
-        let Some(leaf) = Certificate::parse(shown.certificate) else {
+        let Some(leaf) = Certificate::parse(chain.certificate) else {
             return Err(error);
         };
         let is_plain = leaf.is_ca() || (leaf.is_version_1() && self.is_lenient());
         // `openssl req -x509` makes a server's certificate its own CA.
-        if is_plain && self.given.contains(shown.certificate) {
-            return Ok(leaf.check_usable(shown.now)?);
+        if is_plain && self.given.contains(chain.certificate) {
+            return Ok(leaf.check_usable(chain.now)?);
         }
         if is_plain && self.is_lenient() {
-            let sent = Certificate::parse_all(shown.intermediates);
+            let sent = Certificate::parse_all(chain.intermediates);
             let roots = Certificate::parse_all(&self.given);
-            return Ok(leaf.check_chain(&sent, &roots, shown.now, self.algorithms.all)?);
+            return Ok(leaf.check_chain(&sent, &roots, chain.now, self.algorithms.all)?);
         }
         Err(error)
     }
 
-    fn check_name(&self, shown: &Shown<'_>, name: &ServerName<'_>) -> Result<(), Error> {
-        let parsed = ParsedCertificate::try_from(shown.certificate);
+    fn check_name(&self, chain: &Chain<'_>, name: &ServerName<'_>) -> Result<(), Error> {
+        let parsed = ParsedCertificate::try_from(chain.certificate);
         let verdict = parsed.and_then(|parsed| verify_server_name(&parsed, name));
         if verdict.is_ok() || !self.is_lenient() {
             return verdict;
         }
-        let issuers = Certificate::parse_all(&[shown.intermediates, &self.given].concat());
-        match Certificate::parse(shown.certificate) {
+        let issuers = Certificate::parse_all(&[chain.intermediates, &self.given].concat());
+        match Certificate::parse(chain.certificate) {
             _ if issuers.iter().any(Certificate::limits_names) => verdict,
             Some(leaf) if leaf.bears(name) => Ok(()),
             Some(leaf) if leaf.is_version_1() => Err(CertificateError::NotValidForName.into()),
@@ -145,7 +168,7 @@ impl Verifier {
 }
 
 /// What a server has sent to prove who it is.
-struct Shown<'a> {
+struct Chain<'a> {
     certificate: &'a CertificateDer<'a>,
     intermediates: &'a [CertificateDer<'a>],
     now: UnixTime,
@@ -160,16 +183,16 @@ impl ServerCertVerifier for Verifier {
         _ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        let shown = Shown {
+        let chain = Chain {
             certificate,
             intermediates,
             now,
         };
         if self.check != Check::Nothing {
-            self.check_issuer(&shown)?;
+            self.check_issuer(&chain)?;
         }
         if self.check == Check::Full {
-            self.check_name(&shown, self.name.as_ref().unwrap_or(name))?;
+            self.check_name(&chain, self.name.as_ref().unwrap_or(name))?;
         }
         Ok(ServerCertVerified::assertion())
     }

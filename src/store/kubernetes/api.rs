@@ -1,6 +1,6 @@
 //! The Kubernetes API, for the Leases of one namespace.
 
-use super::Address;
+use super::address::Address;
 use super::client::Client;
 use super::object::{Object, SLOT_OF};
 use crate::core::failure::{Answer, Failure, FailureKind};

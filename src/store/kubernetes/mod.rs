@@ -3,7 +3,6 @@
 mod access;
 mod address;
 mod api;
-mod audit;
 mod changes;
 mod client;
 mod kubeconfig;
@@ -168,7 +167,33 @@ impl Store for Kubernetes {
         }
     }
 
+    /// The rights that we lack in this namespace, by the API server's own word.
     async fn audit(&self, room: &str) -> Answer<Vec<String>> {
-        audit::audit(&self.api, room).await
+        let lease = names::for_kubernetes(room, Part::Slot(0));
+        let ledger = names::for_kubernetes(room, Part::Ledger);
+        let exists = self.api.look(&lease).await?.0.is_some();
+        let without_create = if exists {
+            "no Lease can be made for a new room, a slot or the history"
+        } else {
+            "the room's Lease cannot be made"
+        };
+        // A Role may be limited to some names, so the room's own are asked for.
+        let needs = [
+            ("create", None, without_create),
+            ("update", Some(&lease), "the room cannot be won"),
+            ("watch", Some(&lease), "standbys must poll"),
+            ("get", Some(&ledger), "the history cannot be read"),
+            ("update", Some(&ledger), "runs leave no history"),
+            ("list", None, "'lead-exec list' cannot work"),
+        ];
+        let mut findings = vec![];
+        for (verb, name, effect) in needs {
+            if self.api.allows(verb, name.map(String::as_str)).await? == Some(false) {
+                let of_lease = name.map(|name| format!(", for the Lease {name}"));
+                let cure = self.api.cure_for_lacking(verb);
+                findings.push(format!("{effect}; {cure}{}", of_lease.unwrap_or_default()));
+            }
+        }
+        Ok(findings)
     }
 }

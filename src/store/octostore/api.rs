@@ -11,6 +11,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use std::time::Duration;
 
+pub const LONGEST_TTL: Duration = Duration::from_secs(300);
 const VERSION_TIMEOUT: Duration = Duration::from_millis(500);
 
 pub struct Api {

@@ -1,7 +1,6 @@
 //! A lease as an OctoStore election.
 
-use super::LONGEST_TTL;
-use super::api::{Api, Election, Holder, Status, Watch, is_loss};
+use super::api::{Api, Election, Holder, LONGEST_TTL, Status, Watch, is_loss};
 use crate::core::failure::Answer;
 use crate::core::lease::{Campaign, Grant, Leader, Renewal};
 use crate::core::note::Note;

@@ -10,7 +10,7 @@ use crate::core::failure::Answer;
 use crate::core::lease::Capabilities;
 use crate::net::Credentials;
 use anyhow::Result;
-use api::{Api, Election, Status};
+use api::{Api, Election, LONGEST_TTL, Status};
 use async_trait::async_trait;
 use futures_util::{StreamExt, stream};
 use lease::ElectionLease;
@@ -18,8 +18,6 @@ use reqwest::Url;
 use serde_json::json;
 use std::rc::Rc;
 use std::time::Duration;
-
-const LONGEST_TTL: Duration = Duration::from_secs(300);
 
 pub struct OctoStore {
     api: Rc<Api>,

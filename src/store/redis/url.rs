@@ -111,7 +111,7 @@ impl RedisUrl {
             (true, true) => Check::Full,
         };
         let settings = given.or(&self.files).settings(check)?;
-        let config = settings.config_with(Rules::OpenSsl, rustls::DEFAULT_VERSIONS)?;
+        let config = settings.config(Rules::OpenSsl, rustls::DEFAULT_VERSIONS)?;
         Ok(Some(config.into()))
     }
 

@@ -155,7 +155,7 @@ impl MySqlUrl {
         }
         let mode = self.tls_mode(&files)?;
         let settings = files.settings(mode.check())?;
-        Ok((mode, settings.config_with(Rules::OpenSsl, &self.versions)?))
+        Ok((mode, settings.config(Rules::OpenSsl, &self.versions)?))
     }
 
     /// Naming a CA turns on the check of the issuer.

@@ -186,7 +186,7 @@ fn complete_identity(files: &mut tls::Files) -> Option<Identity> {
 }
 
 fn connector(ssl: &Ssl, settings: &tls::Settings) -> Result<MakeRustlsConnect> {
-    let mut config = settings.config_with(Rules::OpenSsl, &ssl.versions)?;
+    let mut config = settings.config(Rules::OpenSsl, &ssl.versions)?;
     config.enable_sni = ssl.sends_name;
     if ssl.is_direct {
         config.alpn_protocols = vec![b"postgresql".to_vec()];
