@@ -3,16 +3,18 @@
 use super::lines::Lines;
 use super::proxy::Proxy;
 use super::route::{Alias, Resolver, Route};
-use super::{LARGEST_PAGE, LARGEST_REPLY, tls};
+use super::{LARGEST_REPLY, tls};
 use crate::core::failure::{Answer, Failure, FailureKind};
 use crate::core::text::excerpt;
 use crate::core::time::WallTime;
+use crate::sys::clock;
 use anyhow::Result;
-use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HOST, HeaderMap, HeaderValue, RETRY_AFTER};
+use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HOST, HeaderMap, HeaderValue};
 use reqwest::{Client, Method, RequestBuilder, Response, StatusCode, Url, redirect};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use std::time::{Duration, SystemTime};
+use std::ops::Deref;
+use std::time::Duration;
 
 /// A server's plea to wait is believed up to this.
 pub const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(300);
@@ -110,14 +112,13 @@ impl Http {
     }
 
     pub async fn send(&self, request: RequestBuilder) -> Answer<Reply> {
-        self.execute(&self.calls, request).await?.into_reply().await
+        self.send_limited(request, LARGEST_REPLY).await
     }
 
-    pub async fn send_for_page(&self, request: RequestBuilder) -> Answer<Reply> {
-        self.execute(&self.calls, request)
-            .await?
-            .read_up_to(LARGEST_PAGE)
-            .await
+    /// The reply may have up to `limit` bytes.
+    pub async fn send_limited(&self, request: RequestBuilder, limit: usize) -> Answer<Reply> {
+        let stream = self.execute(&self.calls, request).await?;
+        stream.read_up_to(limit).await
     }
 
     async fn execute(&self, client: &Client, request: RequestBuilder) -> Answer<Stream> {
@@ -143,16 +144,17 @@ impl Stream {
         self.response.status() == StatusCode::OK
     }
 
+    async fn next_chunk(&mut self) -> Answer<Option<impl Deref<Target = [u8]> + use<>>> {
+        let chunk = self.response.chunk().await;
+        chunk.map_err(|error| self.server.failure(&error))
+    }
+
     pub async fn next_line(&mut self) -> Answer<String> {
         loop {
             if let Some(line) = self.lines.pop()? {
                 return Ok(line);
             }
-            let chunk = self
-                .response
-                .chunk()
-                .await
-                .map_err(|error| self.server.failure(&error))?;
+            let chunk = self.next_chunk().await?;
             let ended = || Failure::passing(format!("{} ended the stream", self.server));
             self.lines.push(&chunk.ok_or_else(ended)?);
         }
@@ -164,12 +166,7 @@ impl Stream {
 
     async fn read_up_to(mut self, limit: usize) -> Answer<Reply> {
         let mut body = Vec::new();
-        while let Some(chunk) = self
-            .response
-            .chunk()
-            .await
-            .map_err(|error| self.server.failure(&error))?
-        {
+        while let Some(chunk) = self.next_chunk().await? {
             if body.len() + chunk.len() > limit {
                 return Err(Failure::unusable(format!(
                     "{} sent a reply of over {} MiB; check the endpoint",
@@ -203,8 +200,12 @@ impl Reply {
 
     /// The server's clock, in whole seconds.
     pub fn date(&self) -> Option<WallTime> {
-        let date = httpdate::parse_http_date(self.header("date")?).ok()?;
-        Some(date.into())
+        self.time_in("date")
+    }
+
+    pub fn time_in(&self, header: &str) -> Option<WallTime> {
+        let time = httpdate::parse_http_date(self.header(header)?).ok()?;
+        Some(time.into())
     }
 
     /// The body as JSON, or `Null`: for reading error replies, which can be anything.
@@ -266,18 +267,15 @@ impl Reply {
     }
 
     fn retry_after(&self) -> Option<Duration> {
-        let value = self.header(RETRY_AFTER.as_str())?.trim();
+        let seconds = self.header("retry-after")?.trim().parse().ok();
         let until_date = || {
-            httpdate::parse_http_date(value)
-                .ok()?
-                .duration_since(SystemTime::now())
-                .ok()
+            self.time_in("retry-after")
+                .filter(|date| *date > clock::wall())
         };
-        let pause = value
-            .parse()
-            .ok()
-            .map(Duration::from_secs)
-            .or_else(until_date)?;
+        let pause = match seconds {
+            Some(seconds) => Duration::from_secs(seconds),
+            None => until_date()?.since(clock::wall()),
+        };
         Some(pause.min(LONGEST_RETRY_AFTER))
     }
 }

@@ -6,9 +6,9 @@ use super::wire::{Event, Snapshot, Txn, read};
 use crate::core::failure::{Answer, Failure};
 use crate::core::text::excerpt;
 use crate::core::time::WallTime;
-use crate::net::Credentials;
 use crate::net::http::{Http, Reply, Stream};
 use crate::net::rotation::Rotation;
+use crate::net::{Credentials, LARGEST_REPLY};
 use anyhow::{Context, Result};
 use reqwest::{RequestBuilder, Url};
 use serde::{Deserialize, de::DeserializeOwned};
@@ -20,13 +20,6 @@ pub struct Gateway {
     members: Rotation<Http>,
     session: Option<Session>,
     time: Cell<Option<WallTime>>,
-}
-
-/// How large a reply may be.
-#[derive(Clone, Copy)]
-pub enum Size {
-    Usual,
-    Page,
 }
 
 impl Gateway {
@@ -49,16 +42,17 @@ impl Gateway {
     }
 
     pub async fn call<T: DeserializeOwned>(&self, path: &str, body: Value) -> Answer<T> {
-        self.call_sized(path, body, Size::Usual).await
+        self.call_limited(path, body, LARGEST_REPLY).await
     }
 
-    pub async fn call_sized<T: DeserializeOwned>(
+    /// The reply may have up to `limit` bytes.
+    pub async fn call_limited<T: DeserializeOwned>(
         &self,
         path: &str,
         body: Value,
-        size: Size,
+        limit: usize,
     ) -> Answer<T> {
-        self.ask(path, &body, size, |_| false).await?.parse()
+        self.ask(path, &body, limit, |_| false).await?.parse()
     }
 
     /// `None` if etcd answers with an error that `is_expected`.
@@ -68,7 +62,7 @@ impl Gateway {
         body: Value,
         is_expected: fn(&Error) -> bool,
     ) -> Answer<Option<T>> {
-        let reply = self.ask(path, &body, Size::Usual, is_expected).await?;
+        let reply = self.ask(path, &body, LARGEST_REPLY, is_expected).await?;
         match Error::in_reply(&reply) {
             Some(_) => Ok(None),
             None => reply.parse().map(Some),
@@ -76,10 +70,10 @@ impl Gateway {
     }
 
     /// Reads `ranges` as of one revision, which a quorum confirms to be the newest.
-    pub async fn read_together(&self, ranges: &[Value], size: Size) -> Answer<Snapshot> {
+    pub async fn read_together(&self, ranges: &[Value], limit: usize) -> Answer<Snapshot> {
         let reads: Vec<_> = ranges.iter().map(read).collect();
         let body = json!({"success": reads});
-        let txn: Txn = self.call_sized("kv/txn", body, size).await?;
+        let txn: Txn = self.call_limited("kv/txn", body, limit).await?;
         Ok(txn.into())
     }
 
@@ -108,16 +102,16 @@ impl Gateway {
         &self,
         path: &str,
         body: &Value,
-        size: Size,
+        limit: usize,
         is_expected: fn(&Error) -> bool,
     ) -> Answer<Reply> {
         let attempt = async |member: &Http| {
-            let mut reply = self.send(member, path, body, size).await?;
+            let mut reply = self.send(member, path, body, limit).await?;
             if let Some(session) = &self.session
                 && Error::in_reply(&reply).is_some_and(|error| error.is_stale_token())
             {
                 session.forget();
-                reply = self.send(member, path, body, size).await?;
+                reply = self.send(member, path, body, limit).await?;
             }
             match Error::in_reply(&reply) {
                 Some(error) if is_expected(&error) => Ok(reply),
@@ -130,12 +124,9 @@ impl Gateway {
         Ok(reply)
     }
 
-    async fn send(&self, member: &Http, path: &str, body: &Value, size: Size) -> Answer<Reply> {
+    async fn send(&self, member: &Http, path: &str, body: &Value, limit: usize) -> Answer<Reply> {
         let request = self.authorized(member, path, body).await?;
-        let reply = match size {
-            Size::Usual => member.send(request).await?,
-            Size::Page => member.send_for_page(request).await?,
-        };
+        let reply = member.send_limited(request, limit).await?;
         self.session.iter().for_each(Session::on_answer);
         Ok(reply)
     }

@@ -3,12 +3,13 @@
 //! Rooms share no prefix, so this walks all of etcd's keys. It fetches only the values that are
 //! ours, since others, such as Kubernetes', can be huge.
 
-use super::gateway::{Gateway, Size};
+use super::gateway::Gateway;
 use super::layout::RECEIPTS_SUFFIX;
 use super::wire::{Entry, Range, decode, encode};
 use crate::core::failure::{Answer, Failure, FailureKind};
 use crate::core::lease::Leader;
 use crate::core::note::Note;
+use crate::net::LARGEST_PAGE;
 use crate::store::names::{self, Part, RoomName};
 use crate::store::traits::{Item, Page};
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -36,7 +37,7 @@ pub async fn page(gateway: &Gateway, after: Option<&str>) -> Answer<Page> {
         "limit": KEYS_PER_PAGE,
     });
     let range: Range = gateway
-        .call_sized("kv/range", keys, Size::Page)
+        .call_limited("kv/range", keys, LARGEST_PAGE)
         .await
         .map_err(name_the_right)?;
     let ours: Vec<_> = range
@@ -50,7 +51,7 @@ pub async fn page(gateway: &Gateway, after: Option<&str>) -> Answer<Page> {
             .iter()
             .map(|entry| json!({"key": entry.key}))
             .collect();
-        let snapshot = gateway.read_together(&keys, Size::Page).await?;
+        let snapshot = gateway.read_together(&keys, LARGEST_PAGE).await?;
         items.extend(snapshot.found.iter().flatten().filter_map(item));
     }
     let last = range.kvs.last().filter(|_| range.more);

@@ -1,12 +1,13 @@
 //! The requests that a candidate makes of a room's queue.
 
 use super::errors::Error;
-use super::gateway::{Gateway, Size};
+use super::gateway::Gateway;
 use super::layout::Layout;
 use super::ticket::Ticket;
 use super::wire::{self, Entry, Header, Int, Range, Snapshot, Txn, encode, read};
 use crate::core::failure::{Answer, Failure};
 use crate::core::note::Note;
+use crate::net::LARGEST_REPLY;
 use serde_json::{Value, json};
 use std::rc::Rc;
 use std::time::Duration;
@@ -53,7 +54,7 @@ impl Queue {
             self.layout.controls(),
         ];
         let Snapshot { header, found } = match ticket.place {
-            Some(_) => self.gateway.read_together(&ranges, Size::Usual).await?,
+            Some(_) => self.gateway.read_together(&ranges, LARGEST_REPLY).await?,
             None => self.join(ticket, note, &ranges).await?,
         };
         let mut found = found.into_iter();
@@ -81,7 +82,7 @@ impl Queue {
     /// Only reads. A keepalive cannot do instead, as it succeeds even after the key was deleted.
     pub async fn prove(&self, lease: i64, place: Int) -> Answer<Proof> {
         let ranges = [self.layout.place_of(lease), self.layout.controls()];
-        let Snapshot { header, found } = self.gateway.read_together(&ranges, Size::Usual).await?;
+        let Snapshot { header, found } = self.gateway.read_together(&ranges, LARGEST_REPLY).await?;
         let mut found = found.into_iter();
         let ours = found.next().ok_or_else(malformed)?;
         Ok(Proof {

@@ -3,10 +3,10 @@
 use super::access::{Access, Login};
 use super::plugin::{self, Credential};
 use crate::core::failure::{Answer, Failure};
-use crate::net::Token;
 use crate::net::credential_cache::CredentialCache;
 use crate::net::http::{Http, Reply, Stream};
 use crate::net::tls::{self, Identity, Pem};
+use crate::net::{LARGEST_PAGE, LARGEST_REPLY, Token};
 use anyhow::{Result, bail};
 use reqwest::{Method, RequestBuilder, StatusCode, Url};
 use serde_json::Value;
@@ -62,13 +62,11 @@ impl Client {
     }
 
     pub async fn send(&self, method: Method, path: &str, body: Option<&Value>) -> Answer<Reply> {
-        let send = async |http: &Http, request| http.send(request).await;
-        self.exchange(method, path, body, send).await
+        self.exchange(method, path, body, LARGEST_REPLY).await
     }
 
     pub async fn get_page(&self, path: &str) -> Answer<Reply> {
-        let send = async |http: &Http, request| http.send_for_page(request).await;
-        self.exchange(Method::GET, path, None, send).await
+        self.exchange(Method::GET, path, None, LARGEST_PAGE).await
     }
 
     pub async fn open(&self, path: &str) -> Answer<Stream> {
@@ -83,10 +81,10 @@ impl Client {
         method: Method,
         path: &str,
         body: Option<&Value>,
-        send: impl AsyncFn(&Http, RequestBuilder) -> Answer<Reply>,
+        limit: usize,
     ) -> Answer<Reply> {
         let first = self.prepare(method.clone(), path, body).await?;
-        let reply = send(&first.http, first.request).await?;
+        let reply = first.http.send_limited(first.request, limit).await?;
         if reply.status != StatusCode::UNAUTHORIZED {
             return Ok(reply);
         }
@@ -98,7 +96,7 @@ impl Client {
             None => return Ok(reply),
         }
         let second = self.prepare(method, path, body).await?;
-        send(&second.http, second.request).await
+        second.http.send_limited(second.request, limit).await
     }
 
     fn reconnect(&self, tls: &tls::Settings) -> Result<()> {

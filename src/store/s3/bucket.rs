@@ -322,9 +322,7 @@ fn etag_of(reply: &Reply) -> Answer<String> {
 }
 
 fn object_in(reply: Reply) -> Answer<Object> {
-    let modified = reply.header("last-modified");
-    let modified = modified.and_then(|date| httpdate::parse_http_date(date).ok());
-    let written_at = modified.map(WallTime::from);
+    let written_at = reply.time_in("last-modified");
     let version = reply.header("x-amz-version-id");
     Ok(Object {
         etag: etag_of(&reply)?,

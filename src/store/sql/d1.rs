@@ -7,7 +7,7 @@ use crate::core::failure::{Answer, Failure, FailureKind};
 use crate::core::lease::Capabilities;
 use crate::core::time::{Moment, brief};
 use crate::net::http::{Http, LONGEST_RETRY_AFTER, Reply};
-use crate::net::{Credentials, Token};
+use crate::net::{Credentials, LARGEST_PAGE, Token};
 use crate::store::names::Part;
 use crate::store::traits::{Key, Page, Store};
 use crate::sys::clock;
@@ -78,7 +78,7 @@ impl D1 {
             .http
             .request(Method::POST, &self.path, Some(&body), Some(bearer))?;
         let reply = match purpose {
-            Purpose::Page => self.http.send_for_page(request).await?,
+            Purpose::Page => self.http.send_limited(request, LARGEST_PAGE).await?,
             _ => self.http.send(request).await?,
         };
         self.short_until.set(
