@@ -5,7 +5,7 @@ use super::traits::{Change, Changes, Store};
 use crate::core::failure::{Answer, Failure};
 use crate::core::time::Moment;
 use crate::sys::clock;
-use futures_util::{StreamExt, stream};
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use std::cell::RefCell;
 use std::future::poll_fn;
 use std::rc::Rc;
@@ -54,17 +54,29 @@ impl Feed {
     }
 }
 
+/// As [`Store::watch`], from `news` that can no longer miss anything.
+pub fn opened(news: impl Stream<Item = Answer<Change>> + 'static) -> Changes {
+    Box::pin(stream::iter([Ok(Change::Unknown)]).chain(news))
+}
+
+/// As [`opened`], from a request that subscribes to the news.
+pub fn opening<S>(request: impl Future<Output = Answer<S>> + 'static) -> Changes
+where
+    S: Stream<Item = Answer<Change>> + 'static,
+{
+    Box::pin(stream::once(request).map_ok(opened).try_flatten())
+}
+
 /// As [`Store::watch`], for a store that cannot notify. The controls alone are not worth polling,
 /// as a leader reads them at each renewal.
 pub fn polling(interval: Duration, parts: &[Part]) -> Changes {
-    let first = stream::iter([Ok(Change::Unknown)]);
     if parts == [Part::Controls] {
-        return Box::pin(first.chain(stream::pending()));
+        return opened(stream::pending());
     }
     let ticks = stream::repeat(interval).then(async |interval| {
         // Between two thirds of it and all of it, so that standbys drift apart.
         sleep(interval.mul_f64(1.0 - fastrand::f64() / 3.0)).await;
         Ok(Change::Unknown)
     });
-    Box::pin(first.chain(ticks))
+    opened(ticks)
 }

@@ -3,22 +3,22 @@
 use super::gateway::{Gateway, Watch};
 use super::layout::Layout;
 use super::wire::{Event, decode, encode};
+use crate::store::feed;
 use crate::store::names::{self, ETCD_SEPARATOR, Part};
 use crate::store::traits::{Change, Changes};
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::{TryStreamExt, stream};
 use serde_json::{Value, json};
 use std::rc::Rc;
 
 pub fn changes(gateway: Rc<Gateway>, room: &str, parts: &[Part]) -> Changes {
     let ranges = ranges(room, parts);
-    let opening = async move {
+    feed::opening(async move {
         let mut watches = vec![];
         for range in ranges {
             watches.push(follow(gateway.watch(range).await?));
         }
-        Ok(stream::iter([Ok(Change::Unknown)]).chain(stream::select_all(watches)))
-    };
-    Box::pin(stream::once(opening).try_flatten())
+        Ok(stream::select_all(watches))
+    })
 }
 
 /// The keys of other rooms lie between the room's queue and its other parts, so those are two.

@@ -2,13 +2,14 @@
 
 use super::api::{Api, Watch};
 use super::object::CONTROLS;
+use crate::store::feed;
 use crate::store::names::{self, Part};
 use crate::store::traits::{Change, Changes};
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::stream;
 use std::rc::Rc;
 
 pub fn changes(api: Rc<Api>, room: String, parts: Vec<Part>) -> Changes {
-    let opening = async move {
+    feed::opening(async move {
         let watch = async |part| api.watch(&names::for_kubernetes(&room, part)).await;
         let watches = match parts[..] {
             [Part::Controls] => vec![follow_controls(watch(Part::Slot(0)).await?)],
@@ -18,9 +19,8 @@ pub fn changes(api: Rc<Api>, room: String, parts: Vec<Part>) -> Changes {
                 follow_slots(api.watch_slots(&room).await?),
             ],
         };
-        Ok(stream::iter([Ok(Change::Unknown)]).chain(stream::select_all(watches)))
-    };
-    Box::pin(stream::once(opening).try_flatten())
+        Ok(stream::select_all(watches))
+    })
 }
 
 /// Every renewal is an event, and only a new text is news.

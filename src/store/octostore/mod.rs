@@ -3,6 +3,7 @@
 mod api;
 mod lease;
 
+use super::feed;
 use super::names::{self, Part};
 use super::traits::{Bid, Change, Changes, Key, Lease, Page, Store, keeps_no_data, only_text};
 use crate::core::entry::{Entry, Expected, Read, Version, Write, Written};
@@ -12,7 +13,7 @@ use crate::net::Credentials;
 use anyhow::Result;
 use api::{Api, Election, LONGEST_TTL, Status};
 use async_trait::async_trait;
-use futures_util::{StreamExt, stream};
+use futures_util::stream;
 use lease::ElectionLease;
 use reqwest::Url;
 use serde_json::json;
@@ -92,7 +93,7 @@ impl Store for OctoStore {
         };
         // A watch opens with the present state, so no vacancy is missed while they open.
         let vacancies = stream::select_all(parts.iter().map(follow));
-        Box::pin(stream::iter([Ok(Change::Unknown)]).chain(vacancies))
+        feed::opened(vacancies)
     }
 
     async fn new_room(&self) -> Answer<String> {

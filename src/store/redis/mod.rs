@@ -10,6 +10,7 @@ mod url;
 pub use connection::RIGHTS;
 pub use url::RedisUrl;
 
+use super::feed;
 use super::hazards::{Warnings, refusal};
 use super::names::{self, Part};
 use super::traits::{Change, Changes, Key, Page, Store};
@@ -20,7 +21,7 @@ use crate::core::time::{brief, millis};
 use crate::net::Credentials;
 use anyhow::Result;
 use async_trait::async_trait;
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::TryStreamExt;
 use primary::{Primary, Stake};
 use script::{Action, Reply, Request};
 use std::rc::Rc;
@@ -174,14 +175,12 @@ impl Store for Redis {
 
     fn watch(self: Rc<Self>, room: &str, _parts: &[Part]) -> Changes {
         let channel = script::channel(room);
-        let opening = async move {
+        feed::opening(async move {
             let keys = self.primary.subscribe(&channel).await?;
-            let news = keys.try_filter_map(async |key| {
+            Ok(keys.try_filter_map(async |key| {
                 Ok(script::parse_key(&key).map(|(_, part)| Change::Of(part)))
-            });
-            Ok(stream::iter([Ok(Change::Unknown)]).chain(news))
-        };
-        Box::pin(stream::once(opening).try_flatten())
+            }))
+        })
     }
 
     async fn audit(&self, _room: &str) -> Answer<Vec<String>> {

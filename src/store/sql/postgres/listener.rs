@@ -44,10 +44,10 @@ async fn subscribe(connection: Rc<Connection>, channel: String, parts: &[Part]) 
     match listening.await {
         Ok(Some(true)) => {
             let news = stream::unfold((notices, channel), next_change);
-            Box::pin(stream::iter([Change::Unknown]).chain(news).map(Ok))
+            feed::opened(news.map(Ok))
         }
         Ok(Some(false)) => feed::polling(POLL_INTERVAL, parts),
-        Ok(None) | Err(_) => Box::pin(stream::iter([Ok(Change::Unknown)])),
+        Ok(None) | Err(_) => feed::opened(stream::empty()),
     }
 }
 

@@ -6,7 +6,7 @@ use crate::store::names::{self, Part};
 use crate::store::traits::{Change, Changes};
 use crate::sys::files::bell::{self, Listener};
 use crate::sys::files::{self, folder_of, with_suffix};
-use futures_util::{StreamExt, stream};
+use futures_util::stream;
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -39,7 +39,7 @@ pub fn changes(database: &Path, room: &str, parts: &[Part]) -> Changes {
         let listener = subscribe(listener).map_err(Failure::passing)?;
         Ok(Some((Change::Unknown, (listener, subscribe))))
     });
-    Box::pin(stream::iter([Ok(Change::Unknown)]).chain(rings))
+    feed::opened(rings)
 }
 
 fn subscribe(listener: Listener, bell: &Path, database: &Path) -> io::Result<Listener> {
