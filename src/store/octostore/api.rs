@@ -47,6 +47,15 @@ pub struct Holder {
     pub term: Term,
 }
 
+impl Election {
+    /// The term and the leader's token, if this says that we lead.
+    pub fn win(&self) -> Option<(Term, &str)> {
+        let term = self.leader.as_ref()?.term;
+        let token = self.leader_token.as_deref()?;
+        (self.status == Status::Leader && !token.is_empty()).then_some((term, token))
+    }
+}
+
 impl Api {
     pub fn new(url: &Url, credentials: Credentials) -> Result<Self> {
         Ok(Self {

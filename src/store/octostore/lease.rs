@@ -1,8 +1,8 @@
 //! A lease as an OctoStore election.
 
-use super::api::{Api, Election, Holder, LONGEST_TTL, Status, Watch, is_loss};
+use super::api::{Api, Election, LONGEST_TTL, Status, Watch, is_loss};
 use crate::core::failure::Answer;
-use crate::core::lease::{Campaign, Grant, Leader, Renewal};
+use crate::core::lease::{Campaign, Grant, Leader, Renewal, Term};
 use crate::core::note::Note;
 use crate::core::time::{Moment, whole_seconds};
 use crate::net::within;
@@ -46,11 +46,11 @@ impl ElectionLease {
     }
 
     /// A server, or a proxy in front of it, may grant less than we asked for.
-    fn grant(&self, holder: &Holder, renew_after_ms: Option<u64>, sent_at: Moment) -> Grant {
+    fn grant(&self, term: Term, renew_after_ms: Option<u64>, sent_at: Moment) -> Grant {
         let asked = Duration::from_secs(whole_seconds(self.bid.ttl));
         let granted = renew_after_ms.map(|ms| Duration::from_millis(ms.saturating_mul(2)));
         Grant {
-            term: holder.term,
+            term,
             ttl: granted.map_or(asked, |granted| granted.min(asked)),
             counted_from: sent_at,
         }
@@ -91,36 +91,22 @@ impl Lease for ElectionLease {
             bid: Some(self.nonce.clone()),
             ..self.bid.note()
         };
+        let note = note.to_json();
+        let ttl = whole_seconds(self.bid.ttl);
         let sent_at = clock::now();
-        let reply = self
+        let request = self
             .api
-            .campaign(
-                &self.name,
-                &self.bid.candidate,
-                whole_seconds(self.bid.ttl),
-                &note.to_json(),
-            )
-            .await?;
-        match reply.parse()? {
-            Election {
-                status: Status::Leader,
-                leader: Some(holder),
-                leader_token: Some(token),
-                renew_after_ms,
-                ..
-            } if !token.is_empty() => {
-                self.leader_token.replace(Some(token));
-                Ok(Campaign::Won(self.grant(&holder, renew_after_ms, sent_at)))
-            }
-            room @ Election {
-                status: Status::Follower,
-                ..
-            } => self
-                .leader_of(room)
-                .map(Campaign::Held)
-                .ok_or_else(|| reply.nonsense()),
-            _ => Err(reply.nonsense()),
+            .campaign(&self.name, &self.bid.candidate, ttl, &note);
+        let reply = request.await?;
+        let election: Election = reply.parse()?;
+        if election.status == Status::Follower {
+            let leader = self.leader_of(election).ok_or_else(|| reply.nonsense())?;
+            return Ok(Campaign::Held(leader));
         }
+        let (term, token) = election.win().ok_or_else(|| reply.nonsense())?;
+        self.leader_token.replace(Some(token.to_owned()));
+        let grant = self.grant(term, election.renew_after_ms, sent_at);
+        Ok(Campaign::Won(grant))
     }
 
     async fn renew(&self) -> Answer<Renewal> {
@@ -129,39 +115,25 @@ impl Lease for ElectionLease {
         };
         let body = json!({"leader_token": token, "ttl_seconds": whole_seconds(self.bid.ttl)});
         let sent_at = clock::now();
-        let reply = self
-            .api
-            .call(&format!("/{}/renew", self.name), Some(&body))
-            .await?;
+        let path = format!("/{}/renew", self.name);
+        let reply = self.api.call(&path, Some(&body)).await?;
         if is_loss(&reply) {
             return Ok(Renewal::Lost);
         }
-        match reply.parse()? {
-            Election {
-                status: Status::Leader,
-                leader: Some(holder),
-                leader_token: Some(echo),
-                renew_after_ms,
-                ..
-            } if echo == token => Ok(Renewal::Renewed(self.grant(
-                &holder,
-                renew_after_ms,
-                sent_at,
-            ))),
-            _ => Err(reply.nonsense()),
-        }
+        let election: Election = reply.parse()?;
+        let ours = election.win().filter(|(_, echo)| *echo == token);
+        let (term, _) = ours.ok_or_else(|| reply.nonsense())?;
+        let grant = self.grant(term, election.renew_after_ms, sent_at);
+        Ok(Renewal::Renewed(grant))
     }
 
     async fn resign(&self) -> Answer<()> {
         let Some(token) = self.leader_token.borrow().clone() else {
             return Ok(());
         };
-        self.api
-            .call(
-                &format!("/{}/resign", self.name),
-                Some(&json!({"leader_token": token})),
-            )
-            .await?;
+        let path = format!("/{}/resign", self.name);
+        let body = json!({"leader_token": token});
+        self.api.call(&path, Some(&body)).await?;
         self.leader_token.take();
         Ok(())
     }
@@ -174,18 +146,14 @@ impl Lease for ElectionLease {
         if let Some(watch) = self.watch.take() {
             return self.next_event(watch).await;
         }
-        if self
-            .poll_until
-            .get()
-            .is_none_or(|until| clock::now() >= until)
-        {
-            match within(FIRST_EVENT, self.open_watch()).await {
+        let poll_until = self.poll_until.get();
+        if poll_until.is_none_or(|until| clock::now() >= until) {
+            let pause = match within(FIRST_EVENT, self.open_watch()).await {
                 Ok(leader) => return Ok(leader),
-                // One address gets eight streams.
-                Err(failure) => self.poll_until.set(Some(
-                    clock::now() + failure.retry_after.unwrap_or(WATCH_RETRY),
-                )),
-            }
+                // The server gives one address only eight streams.
+                Err(failure) => failure.retry_after.unwrap_or(WATCH_RETRY),
+            };
+            self.poll_until.set(Some(clock::now() + pause));
         }
         tokio::time::sleep(Duration::from_millis(fastrand::u64(400..800))).await;
         self.leader().await
