@@ -23,6 +23,10 @@ const DIALECT: Dialect = Dialect::by_clock("CAST(unixepoch('subsec') * 1000 AS I
 /// Of the API's 1200 requests in 5 minutes, those who do not lead leave this many to those who do.
 const RESERVE: u64 = 300;
 
+const TOKEN_CURE: &str = "give a valid API token that has the D1 Edit permission on this account";
+const PERMISSION_CURE: &str = "the token needs the D1 Edit permission on this account";
+const IDS_CURE: &str = "check the account and database ids in the endpoint";
+
 pub struct D1 {
     http: Http,
     token: Token,
@@ -81,12 +85,9 @@ impl D1 {
             Purpose::Page => self.http.send_limited(request, LARGEST_PAGE).await?,
             _ => self.http.send(request).await?,
         };
-        self.short_until.set(
-            reply
-                .header("ratelimit")
-                .and_then(shortage)
-                .map(|pause| clock::now() + pause),
-        );
+        let pause = reply.header("ratelimit").and_then(shortage);
+        let until = pause.map(|pause| clock::now() + pause);
+        self.short_until.set(until);
         Ok(reply)
     }
 }
@@ -121,56 +122,32 @@ fn lacks_table(reply: &Reply) -> bool {
 
 /// A conditional write that loses is a success without rows. `meta.changes` is only a rough count.
 fn rows(reply: &Reply) -> Answer<Vec<Value>> {
-    if let Ok(Envelope {
-        success: true,
-        result:
-            [
-                Executed {
-                    success: true,
-                    results,
-                },
-            ],
-    }) = reply.parse()
-    {
-        return Ok(results);
+    if let Ok(Envelope { success, result }) = reply.parse() {
+        let [executed] = result;
+        if success && executed.success {
+            return Ok(executed.results);
+        }
     }
     let error = &reply.value()["errors"][0];
     let words = error["message"].as_str();
-    let lacks_permission = || {
-        let cure = "the token needs the D1 Edit permission on this account";
-        reply.failure_as(FailureKind::Denied, words, cure)
-    };
-    Err(match (reply.status.as_u16(), error["code"].as_u64()) {
+    let lacks_permission = words.is_some_and(|words| words.contains("not have permission"));
+    let (kind, cure) = match (reply.status.as_u16(), error["code"].as_u64()) {
         (429, _) | (_, Some(971 | 7429 | 10429)) => {
-            let failure = reply.failure_as(
-                FailureKind::Transient,
-                words,
-                "use an account-owned token, run fewer candidates, or raise --ttl",
-            );
-            Failure {
-                retry_after: failure.retry_after.or(Some(Duration::from_secs(5))),
-                ..failure
-            }
+            let cure = "use an account-owned token, run fewer candidates, or raise --ttl";
+            let mut failure = reply.failure_as(FailureKind::Transient, words, cure);
+            failure.retry_after.get_or_insert(Duration::from_secs(5));
+            return Err(failure);
         }
-        (401, _) | (_, Some(6003 | 9106 | 10000)) => reply.failure_as(
-            FailureKind::Denied,
-            words,
-            "give a valid API token that has the D1 Edit permission on this account",
-        ),
-        (403, _) | (_, Some(7403)) => lacks_permission(),
-        (_, Some(7500)) if words.is_some_and(|words| words.contains("not have permission")) => {
-            lacks_permission()
-        }
-        (_, Some(7003 | 7404)) => reply.failure_as(
-            FailureKind::Unusable,
-            words,
-            "check the account and database ids in the endpoint",
-        ),
+        (401, _) | (_, Some(6003 | 9106 | 10000)) => (FailureKind::Denied, TOKEN_CURE),
+        (403, _) | (_, Some(7403)) => (FailureKind::Denied, PERMISSION_CURE),
+        (_, Some(7500)) if lacks_permission => (FailureKind::Denied, PERMISSION_CURE),
+        (_, Some(7003 | 7404)) => (FailureKind::Unusable, IDS_CURE),
         // This code covers platform faults as well as bad SQL.
-        (_, Some(7500)) => reply.failure_as(FailureKind::Transient, words, "check the database"),
-        (200..300, _) => reply.nonsense(),
-        _ => reply.failure(words),
-    })
+        (_, Some(7500)) => (FailureKind::Transient, "check the database"),
+        (200..300, _) => return Err(reply.nonsense()),
+        _ => return Err(reply.failure(words)),
+    };
+    Err(reply.failure_as(kind, words, cure))
 }
 
 impl Database for D1 {
