@@ -4,7 +4,7 @@
 //! and a connection of its that is dropped lingers in a task.
 
 use crate::core::failure::{Answer, Failure};
-use crate::core::text::excerpt;
+use crate::core::text::{excerpt, hex};
 use crate::net::socket::Socket;
 use crate::net::{LARGEST_PAGE, LARGEST_REPLY, connection_failure};
 use mysql_common::constants::{CapabilityFlags, Command};
@@ -18,9 +18,9 @@ pub const EOF: u8 = 0xfe;
 const ERROR: u8 = 0xff;
 const NULL: u8 = 0xfb;
 
-pub const DUPLICATE_KEY: u16 = 1062;
+const DUPLICATE_KEY: u16 = 1062;
 pub const NO_SUCH_TABLE: u16 = 1146;
-pub const DEADLOCK: u16 = 1213;
+const DEADLOCK: u16 = 1213;
 
 pub const DUMP_CURE: &str = "If a dump does that, give mysqldump --single-transaction, or name a \
                              database of its own for lead-exec";
@@ -43,6 +43,12 @@ impl From<Failure> for Error {
 impl Error {
     pub fn is(&self, refusal: u16) -> bool {
         matches!(self, Self::Refused { code, .. } if *code == refusal)
+    }
+
+    /// The statement has changed nothing, for want of the table or because another came first. A
+    /// deadlock is also how a cluster reports a conflict.
+    pub fn is_conflict(&self) -> bool {
+        self.is(NO_SUCH_TABLE) || self.is(DUPLICATE_KEY) || self.is(DEADLOCK)
     }
 
     pub fn explain(self, server: &str) -> Failure {
@@ -208,6 +214,11 @@ impl Connection {
         self.sequence = 0;
         let _ = self.send(&[Command::COM_QUIT as u8]).await;
     }
+}
+
+/// `text` as SQL that no mode or character set can read in another way.
+pub fn literal(text: &str) -> String {
+    format!("X'{}'", hex(text.as_bytes()))
 }
 
 fn parse_row(packet: &[u8], columns: u8) -> Option<Row> {

@@ -16,7 +16,6 @@ use super::table::{self, Database, Row};
 use crate::core::entry::{Expected, Read, Write, Written};
 use crate::core::failure::{Answer, Failure};
 use crate::core::lease::Capabilities;
-use crate::core::text::hex;
 use crate::core::time::WallTime;
 use crate::net::Credentials;
 use crate::store::feed;
@@ -25,7 +24,7 @@ use crate::store::names::{self, Part};
 use crate::store::traits::{Changes, Key, Page, Store};
 use anyhow::Result;
 use async_trait::async_trait;
-use connection::{DEADLOCK, DUPLICATE_KEY, Error, NO_SUCH_TABLE};
+use connection::{NO_SUCH_TABLE, literal};
 use login::Connector;
 use server::Server;
 use std::rc::Rc;
@@ -113,28 +112,18 @@ impl MySql {
             created.map_err(|error| self.server.explain(error))?;
             reply = self.server.query(&sql).await;
         }
-        // A deadlock, which is also how a cluster reports a conflict, has undone the statement.
-        let is_conflict = |error: &Error| {
-            [NO_SUCH_TABLE, DUPLICATE_KEY, DEADLOCK]
-                .iter()
-                .any(|code| error.is(*code))
-        };
         match reply {
             Ok(reply) => Ok(reply.matched > 0),
-            Err(error) if is_conflict(&error) => Ok(false),
+            Err(error) if error.is_conflict() => Ok(false),
             Err(error) => Err(self.server.explain(error)),
         }
     }
 }
 
-/// Each parameter becomes a literal that no SQL mode or character set can read in another way.
 fn render(statement: &Statement) -> String {
     let mut sql = statement.render(&DIALECT);
     for (number, text) in (1..).zip(&statement.parameters) {
-        sql = sql.replace(
-            &format!("?{number}"),
-            &format!("X'{}'", hex(text.as_bytes())),
-        );
+        sql = sql.replace(&format!("?{number}"), &literal(text));
     }
     sql
 }

@@ -1,9 +1,8 @@
 //! The one connection to the server that is kept, and what a new one finds out about the server.
 
-use super::connection::{Connection, DEADLOCK, DUPLICATE_KEY, Error, NO_SUCH_TABLE, Reply};
+use super::connection::{Connection, Error, Reply, literal};
 use super::login::Connector;
 use crate::core::failure::{Answer, Failure};
-use crate::core::text::hex;
 use std::cell::Cell;
 use std::collections::HashMap;
 
@@ -117,12 +116,7 @@ impl Server {
             .query(&sql.replace(EPOCH, &open.epoch))
             .await;
         // After any other failure the connection goes: a new one may find the new primary.
-        let is_harmless = |error: &Error| {
-            [NO_SUCH_TABLE, DUPLICATE_KEY, DEADLOCK]
-                .iter()
-                .any(|code| error.is(*code))
-        };
-        if reply.as_ref().err().is_none_or(is_harmless) {
+        if reply.as_ref().err().is_none_or(Error::is_conflict) {
             self.idle.set(Some(open));
         }
         reply
@@ -158,13 +152,13 @@ impl Server {
 
 /// A server's identity is asked for in each statement, as a router can move an open connection.
 async fn epoch(connection: &mut Connection, settings: &Settings) -> Result<String, Error> {
-    let mut literal = async |sql| -> Result<String, Error> {
+    let mut value_of = async |sql| -> Result<String, Error> {
         let reply = connection.query(sql).await?;
         let value = reply.rows.first().and_then(|row| row.text(1));
-        Ok(format!("X'{}'", hex(value.unwrap_or_default().as_bytes())))
+        Ok(literal(value.unwrap_or_default()))
     };
     if settings.is_galera() {
-        return literal(GALERA_ID).await;
+        return value_of(GALERA_ID).await;
     }
     if settings.is_multi_primary() {
         return Ok("@@group_replication_group_name".to_owned());
@@ -176,7 +170,7 @@ async fn epoch(connection: &mut Connection, settings: &Settings) -> Result<Strin
         "@@server_uuid"
     };
     let start = if settings.skips_flush() || settings.skips_binlog_sync() {
-        literal(START).await?
+        value_of(START).await?
     } else {
         "NULL".to_owned()
     };
