@@ -11,11 +11,12 @@ use crate::net::Credentials;
 use crate::net::credential_cache::CredentialCache;
 use crate::net::http::{Http, Reply};
 use crate::store::names::is_dns_label;
+use crate::store::url::decoded;
 use anyhow::Result;
 use aws_smithy_async::time::TimeSource;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use md5::{Digest, Md5};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::{Method, RequestBuilder, StatusCode, Url};
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -282,7 +283,7 @@ impl Bucket {
         };
         // Services spell the prefix in several ways. Our names are the same in all of them.
         let full_key = |key: &str| {
-            let key = percent_decode_str(key).decode_utf8_lossy();
+            let key = decoded(key);
             format!("{prefix}{}", key.rsplit('/').next().unwrap_or_default())
         };
         Ok(Listing {

@@ -88,16 +88,11 @@ impl Settings {
         };
         let host = format!("s3{fips}{dual_stack}.{}", domain_of(region)?);
         // AWS's certificates cover one label before the service's name, so none with a dot.
-        Ok(match is_dns_label(bucket) {
-            true => (
-                web_address(&format!("https://{bucket}.{host}"))?,
-                String::new(),
-            ),
-            false => (
-                web_address(&format!("https://{host}"))?,
-                format!("/{bucket}"),
-            ),
-        })
+        let (host, path) = match is_dns_label(bucket) {
+            true => (format!("{bucket}.{host}"), String::new()),
+            false => (host, format!("/{bucket}")),
+        };
+        Ok((web_address(&format!("https://{host}"))?, path))
     }
 }
 

@@ -33,20 +33,18 @@ impl<'a> Parts<'a> {
     /// For a URL whose path may hold an `@`. `None` if it begins with anything but a host's name.
     pub fn without_login(rest: &'a str) -> Option<Self> {
         let (place, query) = rest.split_once('?').unwrap_or((rest, ""));
-        let (hosts, path) = place.split_at(place.find('/').unwrap_or(place.len()));
-        is_plain(hosts, "-_.").then_some(Self {
-            login: None,
-            hosts,
-            path,
-            query,
-        })
+        let parts = Self::at(None, place, query);
+        is_plain(parts.hosts, "-_.").then_some(parts)
     }
 
     fn split(address: &'a str, query: &'a str) -> Self {
-        let (login, place) = match address.rsplit_once('@') {
-            Some((login, place)) => (Some(login), place),
-            None => (None, address),
-        };
+        match address.rsplit_once('@') {
+            Some((login, place)) => Self::at(Some(login), place, query),
+            None => Self::at(None, address, query),
+        }
+    }
+
+    fn at(login: Option<&'a str>, place: &'a str, query: &'a str) -> Self {
         let (hosts, path) = place.split_at(place.find('/').unwrap_or(place.len()));
         Self {
             login,
@@ -64,12 +62,8 @@ impl<'a> Parts<'a> {
 
     /// Without the slashes around it.
     pub fn decoded_path(&self) -> String {
-        decoded(
-            self.path
-                .strip_prefix('/')
-                .unwrap_or_default()
-                .trim_end_matches('/'),
-        )
+        let path = self.path.strip_prefix('/').unwrap_or_default();
+        decoded(path.trim_end_matches('/'))
     }
 
     /// Each `NAME=VALUE` of the query.

@@ -67,11 +67,7 @@ fn of_libpq(name: &str, file: &str) -> Option<PathBuf> {
 impl Encryption {
     /// The `options` come before the endpoint's parameters.
     pub fn new(ssl: &Ssl, options: tls::Files) -> Result<Self> {
-        let mut files = tls::Files {
-            ca: options.ca.or(ssl.files.ca.clone()),
-            cert: options.cert.or(ssl.files.cert.clone()),
-            key: options.key.or(ssl.files.key.clone()),
-        };
+        let mut files = options.or(&ssl.files);
         let wants_ca = files.ca.is_none() && !ssl.uses_system_roots;
         let mut found_ca = in_home("root.crt").filter(|_| wants_ca);
         if ssl.mode == Mode::VerifyCa {

@@ -23,12 +23,12 @@ pub fn lacks_table(error: &Error) -> bool {
 
 /// It is forbidden, unknown, or does not work on this kind of server.
 pub fn is_unavailable_function(error: &Error) -> bool {
-    let is_such = |code: &SqlState| {
-        ["42", "0A", "55"]
-            .iter()
-            .any(|class| code.code().starts_with(class))
-    };
-    error.code().is_some_and(is_such)
+    let code = error.code();
+    code.is_some_and(|code| is_in_class(code, &["42", "0A", "55"]))
+}
+
+fn is_in_class(code: &SqlState, classes: &[&str]) -> bool {
+    classes.iter().any(|class| code.code().starts_with(class))
 }
 
 pub fn is_read_only(error: &Error) -> bool {
@@ -86,10 +86,7 @@ fn explain_refusal(server: &str, refusal: &DbError) -> Failure {
         Failure::denied(format!(
             "{said}; check the user, the password and pg_hba.conf"
         ))
-    } else if ["3D", "3F", "42"]
-        .iter()
-        .any(|class| code.starts_with(class))
-    {
+    } else if is_in_class(refusal.code(), &["3D", "3F", "42"]) {
         Failure::unusable(format!(
             "{said}; check the endpoint's database and its table lead_exec_leases"
         ))
