@@ -218,10 +218,10 @@ impl Reply {
         if !self.status.is_success() {
             return Err(self.failure(self.value()["message"].as_str()));
         }
-        serde_json::from_slice(&self.body).map_err(|_| self.nonsense())
+        serde_json::from_slice(&self.body).map_err(|_| self.unrecognized())
     }
 
-    pub fn nonsense(&self) -> Failure {
+    pub fn unrecognized(&self) -> Failure {
         let what = if self.body.trim_ascii_start().starts_with(b"<") {
             "a web page"
         } else {

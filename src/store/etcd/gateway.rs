@@ -1,7 +1,7 @@
 //! etcd's JSON gateway, on whichever member answers.
 
+use super::auth::{self, Authenticator};
 use super::errors::{Error, check};
-use super::session::{self, Session};
 use super::wire::{Event, Snapshot, Txn, read};
 use crate::core::failure::{Answer, Failure};
 use crate::core::text::excerpt;
@@ -18,25 +18,25 @@ use std::cell::Cell;
 pub struct Gateway {
     /// Every call that we make is safe to repeat on another.
     members: Rotation<Http>,
-    session: Option<Session>,
+    auth: Option<Authenticator>,
     time: Cell<Option<WallTime>>,
 }
 
 impl Gateway {
     pub fn new(members: &[Url], user: Option<&str>, credentials: &Credentials) -> Result<Self> {
-        let session = match user {
+        let auth = match user {
             None => None,
             Some(user) => {
                 let password = credentials.token.clone().context(
                     "the etcd user needs a password; give --token-file or LEAD_EXEC_TOKEN",
                 )?;
-                Some(Session::new(user, password))
+                Some(Authenticator::new(user, password))
             }
         };
         let members = members.iter().map(|url| Http::new(url, &credentials.tls));
         Ok(Self {
             members: Rotation::new(members.collect::<Result<_>>()?),
-            session,
+            auth,
             time: Cell::default(),
         })
     }
@@ -87,7 +87,7 @@ impl Gateway {
         let open = async |member: &Http| {
             let request = self.authorized(member, "watch", &body).await?;
             let stream = member.open(request).await?;
-            self.session.iter().for_each(Session::on_answer);
+            self.auth.iter().for_each(Authenticator::on_answer);
             if stream.is_ok() {
                 Ok(Watch(stream))
             } else {
@@ -107,10 +107,10 @@ impl Gateway {
     ) -> Answer<Reply> {
         let attempt = async |member: &Http| {
             let mut reply = self.send(member, path, body, limit).await?;
-            if let Some(session) = &self.session
+            if let Some(auth) = &self.auth
                 && Error::in_reply(&reply).is_some_and(|error| error.is_stale_token())
             {
-                session.forget();
+                auth.forget();
                 reply = self.send(member, path, body, limit).await?;
             }
             match Error::in_reply(&reply) {
@@ -118,7 +118,7 @@ impl Gateway {
                 _ => check(reply, body),
             }
         };
-        self.session.iter().for_each(Session::before_call);
+        self.auth.iter().for_each(Authenticator::before_call);
         let reply = self.members.on_any(attempt).await?;
         self.time.set(reply.date());
         Ok(reply)
@@ -127,16 +127,16 @@ impl Gateway {
     async fn send(&self, member: &Http, path: &str, body: &Value, limit: usize) -> Answer<Reply> {
         let request = self.authorized(member, path, body).await?;
         let reply = member.send_limited(request, limit).await?;
-        self.session.iter().for_each(Session::on_answer);
+        self.auth.iter().for_each(Authenticator::on_answer);
         Ok(reply)
     }
 
     async fn authorized(&self, member: &Http, path: &str, body: &Value) -> Answer<RequestBuilder> {
-        let token = match &self.session {
-            Some(session) => session.token(member).await?,
+        let token = match &self.auth {
+            Some(auth) => auth.token(member).await?,
             None => None,
         };
-        session::request(member, path, body, token)
+        auth::request(member, path, body, token)
     }
 }
 

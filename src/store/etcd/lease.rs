@@ -8,7 +8,7 @@ use super::gateway::{Gateway, Watch};
 use super::layout::Layout;
 use super::queue::{Look, Proof, Queue};
 use super::ticket::Ticket;
-use super::wire::{Entry, Event, Int, Range, decode};
+use super::wire::{Event, Int, KeyValue, Range, decode};
 use crate::core::failure::{Answer, Failure};
 use crate::core::lease::{Campaign, Grant, Leader, Renewal, Term};
 use crate::core::note::Note;
@@ -31,7 +31,7 @@ pub struct QueueLease {
     bid: Bid,
     ticket: Cell<Option<Ticket>>,
     /// The oldest keys as of `revision`, less those that the watch saw deleted since.
-    front: RefCell<Vec<Entry>>,
+    front: RefCell<Vec<KeyValue>>,
     revision: Cell<Int>,
     controls: Piggyback,
     rollback: RefCell<RollbackWait>,
@@ -163,12 +163,12 @@ impl QueueLease {
         self.controls.put(won.map(|grant| grant.term), controls);
     }
 
-    async fn leader_at(&self, head: &Entry) -> Answer<Leader> {
+    async fn leader_at(&self, head: &KeyValue) -> Answer<Leader> {
         let remaining = self.queue.remaining(head).await?;
         Ok(self.describe(head, remaining.unwrap_or(self.bid.ttl)))
     }
 
-    fn describe(&self, head: &Entry, remaining: Duration) -> Leader {
+    fn describe(&self, head: &KeyValue, remaining: Duration) -> Leader {
         let note = Note::parse_or(&head.text(), &decode(&head.key).unwrap_or_default());
         self.rollback
             .borrow_mut()

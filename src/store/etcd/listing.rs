@@ -5,7 +5,7 @@
 
 use super::gateway::Gateway;
 use super::layout::RECEIPTS_SUFFIX;
-use super::wire::{Entry, Range, decode, encode};
+use super::wire::{KeyValue, Range, decode, encode};
 use crate::core::failure::{Answer, Failure, FailureKind};
 use crate::core::lease::Leader;
 use crate::core::note::Note;
@@ -72,14 +72,14 @@ fn name_the_right(failure: Failure) -> Failure {
     )
 }
 
-fn key_after(entry: &Entry) -> Option<String> {
+fn key_after(entry: &KeyValue) -> Option<String> {
     let mut key = BASE64_STANDARD.decode(&entry.key).ok()?;
     key.push(0);
     Some(BASE64_STANDARD.encode(key))
 }
 
 /// `None` for another program's key.
-fn classify(entry: &Entry) -> Option<(RoomName, Kind)> {
+fn classify(entry: &KeyValue) -> Option<(RoomName, Kind)> {
     let key = decode(&entry.key)?;
     if let Some((name, lease)) = key.split_once('/') {
         let is_place = !name.is_empty() && i64::from_str_radix(lease, 16).is_ok();
@@ -98,7 +98,7 @@ fn classify(entry: &Entry) -> Option<(RoomName, Kind)> {
     }
 }
 
-fn item(entry: &Entry) -> Option<(RoomName, Item)> {
+fn item(entry: &KeyValue) -> Option<(RoomName, Item)> {
     let (room, kind) = classify(entry)?;
     let item = match kind {
         Kind::Place { slot } => Item::Slot(slot, Some(candidate(entry)?)),
@@ -110,7 +110,7 @@ fn item(entry: &Entry) -> Option<(RoomName, Item)> {
 }
 
 /// Its remaining time would take a request for each room, so its whole TTL stands in.
-fn candidate(entry: &Entry) -> Option<Leader> {
+fn candidate(entry: &KeyValue) -> Option<Leader> {
     let key = decode(&entry.key)?;
     // A key that only looks like a place in a queue is not named after its lease.
     key.strip_suffix(&format!("/{:x}", entry.lease.0))?;

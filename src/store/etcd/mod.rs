@@ -1,6 +1,7 @@
 //! etcd v3, with the key layout of `etcdctl lock`.
 
 mod audit;
+mod auth;
 mod changes;
 mod errors;
 mod gateway;
@@ -8,7 +9,6 @@ mod layout;
 mod lease;
 mod listing;
 mod queue;
-mod session;
 mod ticket;
 mod wire;
 

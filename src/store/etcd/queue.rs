@@ -4,7 +4,7 @@ use super::errors::Error;
 use super::gateway::Gateway;
 use super::layout::Layout;
 use super::ticket::Ticket;
-use super::wire::{self, Entry, Header, Int, Range, Snapshot, Txn, encode, read};
+use super::wire::{self, Header, Int, KeyValue, Range, Snapshot, Txn, encode, read};
 use crate::core::failure::{Answer, Failure};
 use crate::core::note::Note;
 use crate::net::LARGEST_REPLY;
@@ -26,7 +26,7 @@ pub struct Look {
     /// `None` if its key is gone.
     pub place: Option<Int>,
     /// The oldest keys.
-    pub front: Vec<Entry>,
+    pub front: Vec<KeyValue>,
     pub controls: Option<String>,
 }
 
@@ -41,8 +41,8 @@ fn malformed() -> Failure {
     Failure::unusable("etcd sent a malformed reply; check the endpoint")
 }
 
-fn text_of(found: Vec<Entry>) -> String {
-    found.first().map(Entry::text).unwrap_or_default()
+fn text_of(found: Vec<KeyValue>) -> String {
+    found.first().map(KeyValue::text).unwrap_or_default()
 }
 
 impl Queue {
@@ -116,7 +116,7 @@ impl Queue {
     }
 
     /// `None` for a key that has no lease.
-    pub async fn remaining(&self, entry: &Entry) -> Answer<Option<Duration>> {
+    pub async fn remaining(&self, entry: &KeyValue) -> Answer<Option<Duration>> {
         if entry.lease == Int(0) {
             return Ok(None);
         }

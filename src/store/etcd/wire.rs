@@ -49,7 +49,7 @@ pub fn decode(base64: &str) -> Option<String> {
 }
 
 #[derive(Clone, Deserialize)]
-pub struct Entry {
+pub struct KeyValue {
     pub key: String,
     #[serde(default)]
     pub value: String,
@@ -60,7 +60,7 @@ pub struct Entry {
     pub lease: Int,
 }
 
-impl Entry {
+impl KeyValue {
     /// A value that is not base64 is given as it came, so that it cannot pass for an empty one.
     pub fn text(&self) -> String {
         decode(&self.value).unwrap_or_else(|| self.value.clone())
@@ -78,7 +78,7 @@ pub struct Header {
 pub struct Range {
     pub header: Header,
     #[serde(default)]
-    pub kvs: Vec<Entry>,
+    pub kvs: Vec<KeyValue>,
     #[serde(default)]
     pub more: bool,
 }
@@ -95,7 +95,7 @@ pub struct Txn {
 /// What some reads found, in order and as of one revision.
 pub struct Snapshot {
     pub header: Header,
-    pub found: Vec<Vec<Entry>>,
+    pub found: Vec<Vec<KeyValue>>,
 }
 
 impl From<Txn> for Snapshot {
@@ -117,7 +117,7 @@ pub struct TxnResponse {
 #[derive(Deserialize)]
 pub struct Found {
     #[serde(default)]
-    pub kvs: Vec<Entry>,
+    pub kvs: Vec<KeyValue>,
 }
 
 #[derive(Deserialize)]

@@ -195,7 +195,7 @@ impl Api {
         self.time.set(reply.date());
         let mut list: Value = reply.parse()?;
         let Value::Array(items) = list["items"].take() else {
-            return Err(reply.nonsense());
+            return Err(reply.unrecognized());
         };
         if items.is_empty() {
             self.check_namespace().await?;

@@ -11,7 +11,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 // The annotations are a stored format.
 const TERM: &str = "lead-exec/term";
-const CLAIM: &str = "lead-exec/claim";
+const TOKEN: &str = "lead-exec/claim";
 const HOLDER: &str = "lead-exec/holder";
 const RECEIPTS: &str = "lead-exec/receipts";
 const ROOM: &str = "lead-exec/room";
@@ -121,12 +121,12 @@ impl Object {
             .unwrap_or(USUAL_DURATION_SECONDS)
             .min(u32::MAX.into());
         Some(Holder {
-            token: note.is_some().then(|| self.annotation(CLAIM).to_owned()),
+            token: note.is_some().then(|| self.annotation(TOKEN).to_owned()),
             note: note.unwrap_or_else(|| Note::parse_or("", identity)),
             expiry: Expiry::Watched {
                 ttl: Duration::from_secs(seconds),
                 // A new label is no renewal.
-                renewal: format!("{} {} {spec}", self.uid(), self.annotation(CLAIM)),
+                renewal: format!("{} {} {spec}", self.uid(), self.annotation(TOKEN)),
                 written_at: self.last_written(),
             },
         })
@@ -138,7 +138,7 @@ impl Object {
         let agree_on = |name| self.annotation(name) == other.annotation(name);
         self.identity() == other.identity()
             && duration(self) == duration(other)
-            && [TERM, CLAIM, HOLDER].into_iter().all(agree_on)
+            && [TERM, TOKEN, HOLDER].into_iter().all(agree_on)
     }
 
     /// When the API server, by its own clock and in whole seconds, last saw the spec change.
@@ -201,7 +201,7 @@ impl Object {
             self.start_stamps(None);
         }
         self.annotate(TERM, Some(term.to_string()));
-        self.annotate(CLAIM, Some(token.to_owned()));
+        self.annotate(TOKEN, Some(token.to_owned()));
         self.annotate(HOLDER, Some(note.to_json()));
         let spec = &mut self.0["spec"];
         let transitions = spec["leaseTransitions"]
@@ -227,7 +227,7 @@ impl Object {
 
     /// As client-go does, so that its candidates take over at once too.
     fn release(&mut self) {
-        self.annotate(CLAIM, None);
+        self.annotate(TOKEN, None);
         self.annotate(HOLDER, None);
         self.0["spec"]["holderIdentity"] = "".into();
         self.0["spec"]["leaseDurationSeconds"] = 1.into();

@@ -100,10 +100,12 @@ impl Lease for ElectionLease {
         let reply = request.await?;
         let election: Election = reply.parse()?;
         if election.status == Status::Follower {
-            let leader = self.leader_of(election).ok_or_else(|| reply.nonsense())?;
+            let leader = self
+                .leader_of(election)
+                .ok_or_else(|| reply.unrecognized())?;
             return Ok(Campaign::Held(leader));
         }
-        let (term, token) = election.win().ok_or_else(|| reply.nonsense())?;
+        let (term, token) = election.win().ok_or_else(|| reply.unrecognized())?;
         self.leader_token.replace(Some(token.to_owned()));
         let grant = self.grant(term, election.renew_after_ms, sent_at);
         Ok(Campaign::Won(grant))
@@ -122,7 +124,7 @@ impl Lease for ElectionLease {
         }
         let election: Election = reply.parse()?;
         let ours = election.win().filter(|(_, echo)| *echo == token);
-        let (term, _) = ours.ok_or_else(|| reply.nonsense())?;
+        let (term, _) = ours.ok_or_else(|| reply.unrecognized())?;
         let grant = self.grant(term, election.renew_after_ms, sent_at);
         Ok(Renewal::Renewed(grant))
     }

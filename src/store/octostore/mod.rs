@@ -69,7 +69,7 @@ impl Store for OctoStore {
             .campaign(&side_room, "lead-exec", ttl, only_text(write))
             .await?;
         match reply.parse()? {
-            Election { leader: None, .. } => Err(reply.nonsense()),
+            Election { leader: None, .. } => Err(reply.unrecognized()),
             Election { status, .. } => Ok((status == Status::Leader).then(Read::default).into()),
         }
     }
@@ -103,7 +103,7 @@ impl Store for OctoStore {
                 // It would look like an option on a command line.
                 Some(id) if id.starts_with('-') => {}
                 Some(id) if names::is_octostore_id(id) => return Ok(id.to_owned()),
-                _ => return Err(reply.nonsense()),
+                _ => return Err(reply.unrecognized()),
             }
         }
         Ok(names::random_token())

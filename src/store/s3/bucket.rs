@@ -34,7 +34,7 @@ const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'~');
 
 /// How to reach the bucket in one region.
-struct Route {
+struct RegionalClient {
     http: Http,
     base: Url,
     region: String,
@@ -42,7 +42,7 @@ struct Route {
     bucket_path: String,
 }
 
-impl Route {
+impl RegionalClient {
     fn new(bucket: &str, region: &str, settings: &Settings) -> Result<Self> {
         let (base, bucket_path) = settings.locate(bucket, region)?;
         Ok(Self {
@@ -95,7 +95,7 @@ pub struct Bucket {
     address: S3Address,
     settings: Settings,
     keys: CredentialCache<aws_credential_types::Credentials>,
-    route: RefCell<Rc<Route>>,
+    client: RefCell<Rc<RegionalClient>>,
     clock: ServiceClock,
     pub etag_form: Cell<EtagForm>,
 }
@@ -111,7 +111,12 @@ impl Bucket {
                 &settings,
                 &clock,
             )?,
-            route: Rc::new(Route::new(&address.bucket, &settings.region, &settings)?).into(),
+            client: Rc::new(RegionalClient::new(
+                &address.bucket,
+                &settings.region,
+                &settings,
+            )?)
+            .into(),
             address: address.clone(),
             settings,
             clock,
@@ -120,7 +125,7 @@ impl Bucket {
     }
 
     pub fn base(&self) -> Url {
-        self.route.borrow().base.clone()
+        self.client.borrow().base.clone()
     }
 
     /// `target` is the path from the bucket on, and the query. `fill` adds headers and a body.
@@ -133,16 +138,16 @@ impl Bucket {
         let mut corrections = 0;
         loop {
             let keys = self.keys.current().await?;
-            let route = self.route.borrow().clone();
-            let path = format!("{}{target}", route.bucket_path);
+            let client = self.client.borrow().clone();
+            let path = format!("{}{target}", client.bucket_path);
             let attempt = async || {
-                let builder = fill(route.http.request(method.clone(), &path, None, None)?);
-                let (client, request) = builder.build_split();
+                let builder = fill(client.http.request(method.clone(), &path, None, None)?);
+                let (http, request) = builder.build_split();
                 let mut request = request.map_err(Failure::unusable)?;
-                sign(&mut request, &keys, &route.region, self.clock.now())?;
-                route
+                sign(&mut request, &keys, &client.region, self.clock.now())?;
+                client
                     .http
-                    .send(RequestBuilder::from_parts(client, request))
+                    .send(RequestBuilder::from_parts(http, request))
                     .await
             };
             let reply = match attempt().await {
@@ -153,12 +158,13 @@ impl Bucket {
             let was_clock_off = self.clock.follow(&reply);
             let is_refused = matches!(reply.status.as_u16(), 301 | 400 | 401 | 403);
             let other_region = is_refused.then(|| region_in(&reply)).flatten();
-            let other_region = other_region.filter(|region| *region != route.region);
+            let other_region = other_region.filter(|region| *region != client.region);
             // MinIO closes the connection after it has refused a write, and does not say so.
             if other_region.is_some() || (method == Method::PUT && reply.status != StatusCode::OK) {
-                let region = other_region.as_ref().unwrap_or(&route.region);
-                let route = Route::new(&self.address.bucket, region, &self.settings);
-                self.route.replace(route.map_err(Failure::passing)?.into());
+                let region = other_region.as_ref().unwrap_or(&client.region);
+                let client = RegionalClient::new(&self.address.bucket, region, &self.settings);
+                self.client
+                    .replace(client.map_err(Failure::passing)?.into());
             }
             if is_refused && corrections < 2 && (was_clock_off || other_region.is_some()) {
                 corrections += 1;
@@ -273,12 +279,12 @@ impl Bucket {
         if reply.status != StatusCode::OK {
             return Err(self.failure(&reply));
         }
-        let xml = Xml::of(&reply).ok_or_else(|| reply.nonsense())?;
+        let xml = Xml::of(&reply).ok_or_else(|| reply.unrecognized())?;
         let next = match xml.first("IsTruncated").as_deref() {
             Some("false") => None,
             _ => Some(
                 xml.first("NextContinuationToken")
-                    .ok_or_else(|| reply.nonsense())?,
+                    .ok_or_else(|| reply.unrecognized())?,
             ),
         };
         // Services spell the prefix in several ways. Our names are the same in all of them.
@@ -318,7 +324,7 @@ fn is_missing(reply: &Reply) -> bool {
 }
 
 fn etag_of(reply: &Reply) -> Answer<String> {
-    let etag = reply.header("etag").ok_or_else(|| reply.nonsense())?;
+    let etag = reply.header("etag").ok_or_else(|| reply.unrecognized())?;
     Ok(etag.to_owned())
 }
 

@@ -1,6 +1,6 @@
 //! Carries aws-config's requests for credentials over our own HTTP client, and judges the replies.
 //!
-//! Its errors quote what an issuer said, and that can quote our token. So we keep our own account.
+//! Its errors quote what an issuer said, and that can quote our token. So we word our own.
 
 use super::signature::ServiceClock;
 use super::xml::error_code;
@@ -30,7 +30,7 @@ const TRANSIENT_CODES: [&str; 5] = [
 
 /// What became of one search for credentials.
 #[derive(Debug, Default)]
-pub struct Account {
+pub struct Findings {
     /// That of the last request.
     pub failure: Option<Failure>,
     pub was_answered: bool,
@@ -42,7 +42,7 @@ pub struct Issuers {
     files: tls::Files,
     clock: ServiceClock,
     timeout: Duration,
-    account: Arc<Mutex<Account>>,
+    findings: Arc<Mutex<Findings>>,
 }
 
 impl Issuers {
@@ -51,12 +51,12 @@ impl Issuers {
             files: files.clone(),
             clock: clock.clone(),
             timeout: TIMEOUT,
-            account: Arc::default(),
+            findings: Arc::default(),
         }
     }
 
-    pub fn account(&self) -> MutexGuard<'_, Account> {
-        self.account.lock().unwrap_or_else(PoisonError::into_inner)
+    pub fn findings(&self) -> MutexGuard<'_, Findings> {
+        self.findings.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     async fn send(&self, request: HttpRequest) -> Answer<Reply> {
@@ -86,15 +86,15 @@ impl Issuers {
 
     async fn exchange(self, request: HttpRequest) -> Result<HttpResponse, ConnectorError> {
         let answer = self.send(request).await;
-        let mut account = self.account();
+        let mut findings = self.findings();
         let reply = answer.map_err(|failure| {
             let error = ConnectorError::io(failure.message.clone().into());
-            account.failure = Some(failure);
+            findings.failure = Some(failure);
             error
         })?;
-        account.was_answered = true;
-        account.was_clock_off |= self.clock.follow(&reply);
-        account.failure = refusal(&reply);
+        findings.was_answered = true;
+        findings.was_clock_off |= self.clock.follow(&reply);
+        findings.failure = refusal(&reply);
         // MinIO names no ARN for a role, and aws-config would refuse the keys for that.
         let body = String::from_utf8_lossy(&reply.body).replace("<Arn></Arn>", "<Arn>::::</Arn>");
         let mut response = HttpResponse::new(reply.status.into(), body.into());

@@ -144,7 +144,7 @@ fn rows(reply: &Reply) -> Answer<Vec<Value>> {
         (_, Some(7003 | 7404)) => (FailureKind::Unusable, IDS_CURE),
         // This code covers platform faults as well as bad SQL.
         (_, Some(7500)) => (FailureKind::Transient, "check the database"),
-        (200..300, _) => return Err(reply.nonsense()),
+        (200..300, _) => return Err(reply.unrecognized()),
         _ => return Err(reply.failure(words)),
     };
     Err(reply.failure_as(kind, words, cure))

@@ -111,7 +111,7 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub fn nonsense(&self) -> Error {
+    pub fn unrecognized(&self) -> Error {
         let server = &self.server;
         Failure::unusable(format!("{server} does not speak MySQL; check the endpoint")).into()
     }
@@ -135,7 +135,7 @@ impl Connection {
         let sequence = std::mem::take(&mut header[3]);
         let length = u32::from_le_bytes(header) as usize;
         if !(1..=LARGEST_REPLY).contains(&length) {
-            return Err(self.nonsense());
+            return Err(self.unrecognized());
         }
         let mut packet = vec![0; length];
         self.fill(&mut packet).await?;
@@ -144,7 +144,7 @@ impl Connection {
             return Err(self.refusal(&packet));
         }
         if sequence != self.sequence {
-            return Err(self.nonsense());
+            return Err(self.unrecognized());
         }
         self.sequence = sequence.wrapping_add(1);
         Ok(packet)
@@ -164,7 +164,7 @@ impl Connection {
                 code: error.error_code(),
                 message: error.message_str().into_owned(),
             },
-            _ => self.nonsense(),
+            _ => self.unrecognized(),
         }
     }
 
@@ -177,7 +177,7 @@ impl Connection {
             [OK, ..] => {
                 let matched = ParseBuf(&first[1..]).checked_eat_lenenc_int();
                 Ok(Reply {
-                    matched: matched.ok_or_else(|| self.nonsense())?,
+                    matched: matched.ok_or_else(|| self.unrecognized())?,
                     rows: vec![],
                 })
             }
@@ -188,10 +188,12 @@ impl Connection {
                 let rows = packets.iter().map(|packet| parse_row(packet, columns));
                 Ok(Reply {
                     matched: 0,
-                    rows: rows.collect::<Option<_>>().ok_or_else(|| self.nonsense())?,
+                    rows: rows
+                        .collect::<Option<_>>()
+                        .ok_or_else(|| self.unrecognized())?,
                 })
             }
-            _ => Err(self.nonsense()),
+            _ => Err(self.unrecognized()),
         }
     }
 
@@ -206,7 +208,7 @@ impl Connection {
             size += packet.len() + size_of_val(&packet);
             packets.push(packet);
         }
-        Err(self.nonsense())
+        Err(self.unrecognized())
     }
 
     /// Without this, the server logs an aborted connection for each run.

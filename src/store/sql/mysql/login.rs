@@ -81,9 +81,9 @@ impl Connector {
         };
         let packet = connection.receive().await?;
         let greeting = ParseBuf(&packet).parse::<HandshakePacket>(());
-        let greeting = greeting.map_err(|_| connection.nonsense())?;
+        let greeting = greeting.map_err(|_| connection.unrecognized())?;
         if !greeting.capabilities().contains(Flags::CLIENT_FOUND_ROWS) {
-            return Err(connection.nonsense());
+            return Err(connection.unrecognized());
         }
 
         let mut capabilities = CAPABILITIES;
@@ -191,7 +191,7 @@ impl Challenge {
                 [OK, ..] => return Ok(()),
                 [EOF, ..] => {
                     let switch = ParseBuf(&packet).parse::<AuthSwitchRequest>(());
-                    let switch = switch.map_err(|_| connection.nonsense())?;
+                    let switch = switch.map_err(|_| connection.unrecognized())?;
                     self.nonce = switch.plugin_data().to_vec();
                     self.answer(&switch.auth_plugin())?
                 }
@@ -205,7 +205,7 @@ impl Challenge {
             };
             connection.send(&answer).await?;
         }
-        Err(connection.nonsense())
+        Err(connection.unrecognized())
     }
 
     /// `mysql_common` panics at a bad key or a long password, so both are checked first.

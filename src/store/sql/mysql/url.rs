@@ -14,7 +14,7 @@ const FORM: &str = "write it as mysql://USER@HOST:PORT/DATABASE";
 
 /// A parameter that we do not know tunes an application's driver, unless its name begins with one
 /// of these. It may then ask for a protection or a server, so it is refused.
-const WEIGHTY: &str = "ssl tls usessl usetls enablessl require verify cert clientcert trust \
+const SENSITIVE_PREFIXES: &str = "ssl tls usessl usetls enablessl require verify cert clientcert trust \
     keystore host port dbname database sock unix";
 /// These begin so too, and only tune a driver.
 const TUNING: [&str; 3] = ["sockettimeout", "socketkeepalive", "databaseterm"];
@@ -177,8 +177,8 @@ impl MySqlUrl {
 }
 
 fn only_tunes(name: &str) -> bool {
-    let mut weighty = WEIGHTY.split_whitespace();
-    TUNING.contains(&name) || !weighty.any(|start| name.starts_with(start))
+    let mut prefixes = SENSITIVE_PREFIXES.split_whitespace();
+    TUNING.contains(&name) || !prefixes.any(|start| name.starts_with(start))
 }
 
 /// `list` is as in `TLSv1.2,TLSv1.3`.

@@ -2,7 +2,7 @@
 
 use super::cancel::Origin;
 use super::connection::Connection;
-use super::encryption::{Encryption, Setback, Way};
+use super::encryption::{Encryption, Setback, TlsChoice};
 use super::endpoint::PostgresUrl;
 use super::errors::{self, explain};
 use super::password::Password;
@@ -115,12 +115,12 @@ impl Connector {
     async fn log_in(&self, server: &Server, address: &Address) -> Answer<Connection> {
         let mut login = self.login.clone();
         self.password.fill_in(&mut login, server)?;
-        let mut way = self.encryption.first_way(server.is_local());
+        let mut choice = self.encryption.first_choice(server.is_local());
         let mut first_refusal = None;
         loop {
-            let failed = match self.attempt(server, address, &mut login, way).await {
+            let failed = match self.attempt(server, address, &mut login, choice).await {
                 Ok(connection) => {
-                    self.warn_of_ignored_ca(server, way);
+                    self.warn_of_ignored_ca(server, choice);
                     return Ok(connection);
                 }
                 Err(failed) => failed,
@@ -130,9 +130,12 @@ impl Connector {
             if setback == Some(Setback::Refused) {
                 first_refusal.get_or_insert(failed.failure.clone());
             }
-            let next = |setback| self.encryption.next_way(way, setback, failed.began_tls);
+            let next = |setback| {
+                self.encryption
+                    .next_choice(choice, setback, failed.began_tls)
+            };
             match setback.and_then(next) {
-                Some(next) => way = next,
+                Some(next) => choice = next,
                 // This way has got as far as the password.
                 None if setback.is_none() && failed.failure.kind == FailureKind::Denied => {
                     return Err(failed.failure);
@@ -142,8 +145,8 @@ impl Connector {
         }
     }
 
-    fn warn_of_ignored_ca(&self, server: &Server, way: Way) {
-        if let Some(ca) = self.encryption.ignored_ca(way) {
+    fn warn_of_ignored_ca(&self, server: &Server, choice: TlsChoice) {
+        if let Some(ca) = self.encryption.ignored_ca(choice) {
             self.warnings.add(format!(
                 "{} does not vouch for {server}, so psql would not trust it; put the right CA \
                  into that file, and name it with sslrootcert to have such a server refused",
@@ -157,19 +160,19 @@ impl Connector {
         server: &Server,
         address: &Address,
         login: &mut Config,
-        way: Way,
+        choice: TlsChoice,
     ) -> Result<Connection, FailedAttempt> {
         let early = |failure, setback| FailedAttempt {
             failure,
             setback,
             began_tls: false,
         };
-        let handshaker = self.encryption.handshaker(way, &server.host);
+        let handshaker = self.encryption.handshaker(choice, &server.host);
         let handshaker = handshaker
             .map_err(|error| early(Failure::unusable(error), Some(Setback::Untrusted)))?;
         let socket = address.dial(|tcp| self.tuning.apply(tcp)).await;
         let socket = socket.map_err(|error| early(unreachable(server, &error), None))?;
-        let login = login.ssl_mode(way.mode);
+        let login = login.ssl_mode(choice.mode);
         let error = match login.connect_raw(socket, handshaker.clone()).await {
             Ok((client, messages)) => {
                 let origin = Origin {

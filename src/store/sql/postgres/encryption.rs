@@ -28,7 +28,7 @@ pub struct Encryption {
 
 /// One attempt.
 #[derive(Clone, Copy)]
-pub struct Way {
+pub struct TlsChoice {
     pub mode: SslMode,
     uses_found_ca: bool,
     uses_found_identity: bool,
@@ -103,14 +103,14 @@ impl Encryption {
         }
     }
 
-    pub fn first_way(&self, is_local: bool) -> Way {
+    pub fn first_choice(&self, is_local: bool) -> TlsChoice {
         let mode = match self.ssl.mode {
             _ if is_local => SslMode::Disable,
             Mode::Disable | Mode::Allow => SslMode::Disable,
             Mode::Prefer => SslMode::Prefer,
             Mode::Require | Mode::VerifyCa | Mode::VerifyFull => SslMode::Require,
         };
-        Way {
+        TlsChoice {
             mode,
             uses_found_ca: self.found_ca.is_some(),
             uses_found_identity: self.found_identity.is_some(),
@@ -118,40 +118,45 @@ impl Encryption {
     }
 
     /// For TCP only. A certificate that the user's CA refuses never leads to cleartext.
-    pub fn next_way(&self, mut way: Way, setback: Setback, began_tls: bool) -> Option<Way> {
+    pub fn next_choice(
+        &self,
+        mut choice: TlsChoice,
+        setback: Setback,
+        began_tls: bool,
+    ) -> Option<TlsChoice> {
         match setback {
-            Setback::Untrusted if way.uses_found_ca => way.uses_found_ca = false,
+            Setback::Untrusted if choice.uses_found_ca => choice.uses_found_ca = false,
             Setback::Untrusted if self.named.check != Check::Nothing => return None,
-            _ if began_tls && way.uses_found_identity => way.uses_found_identity = false,
-            _ if began_tls && way.mode == SslMode::Prefer => way.mode = SslMode::Disable,
-            Setback::Refused if way.mode == SslMode::Disable && self.ssl.mode == Mode::Allow => {
-                way.mode = SslMode::Require;
+            _ if began_tls && choice.uses_found_identity => choice.uses_found_identity = false,
+            _ if began_tls && choice.mode == SslMode::Prefer => choice.mode = SslMode::Disable,
+            Setback::Refused if choice.mode == SslMode::Disable && self.ssl.mode == Mode::Allow => {
+                choice.mode = SslMode::Require;
             }
             _ => return None,
         }
-        Some(way)
+        Some(choice)
     }
 
-    /// The CA that psql would hold the server to, and `way` does not.
-    pub fn ignored_ca(&self, way: Way) -> Option<&PathBuf> {
-        self.found_ca.as_ref().filter(|_| !way.uses_found_ca)
+    /// The CA that psql would hold the server to, and `choice` does not.
+    pub fn ignored_ca(&self, choice: TlsChoice) -> Option<&PathBuf> {
+        self.found_ca.as_ref().filter(|_| !choice.uses_found_ca)
     }
 
     /// Fails only for a CA that was found and is unusable.
-    pub fn handshaker(&self, way: Way, host: &str) -> Result<Handshaker> {
+    pub fn handshaker(&self, choice: TlsChoice, host: &str) -> Result<Handshaker> {
         let mut settings = self.named.clone();
-        if way.uses_found_identity {
+        if choice.uses_found_identity {
             settings.identity = self.found_identity.clone();
         }
-        if way.uses_found_ca {
+        if choice.uses_found_ca {
             settings.ca = self.found_ca.clone().map(Pem::File);
             if settings.check == Check::Nothing {
                 settings.check = Check::Issuer;
             }
         }
-        let is_usual = !way.uses_found_ca && !way.uses_found_identity;
+        let is_usual = !choice.uses_found_ca && !choice.uses_found_identity;
         Ok(Handshaker {
-            maker: if is_usual || way.mode == SslMode::Disable {
+            maker: if is_usual || choice.mode == SslMode::Disable {
                 self.usual.clone()
             } else {
                 connector(&self.ssl, &settings)?

@@ -11,16 +11,16 @@ pub const CHOOSE_ANOTHER: &str = "choose another file with --endpoint sqlite:PAT
 const FREE_SPACE: &str = "free some space on its disk, and check the disk";
 const RAISE_LIMIT: &str = "raise the limit on open files (ulimit -n)";
 
-pub enum Trouble {
+pub enum Error {
     /// Another process is in the middle of a write.
     Busy,
     Failed(Failure),
 }
 
-pub fn unusable(path: &Path, cause: impl Display, cure: &str) -> Trouble {
+pub fn unusable(path: &Path, cause: impl Display, cure: &str) -> Error {
     let path = path.display();
     let message = format!("cannot use the database {path}: {cause}; {cure}");
-    Trouble::Failed(Failure::unusable(message))
+    Error::Failed(Failure::unusable(message))
 }
 
 /// SQLite says "full" only for ENOSPC, and "I/O error" for a quota.
@@ -29,13 +29,13 @@ pub fn may_lack_space(error: &rusqlite::Error) -> bool {
     matches!(code, Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure))
 }
 
-pub fn explain(path: &Path, error: &rusqlite::Error) -> Trouble {
+pub fn explain(path: &Path, error: &rusqlite::Error) -> Error {
     let cure = match error.sqlite_error_code() {
         Some(
             ErrorCode::DatabaseBusy
             | ErrorCode::DatabaseLocked
             | ErrorCode::FileLockingProtocolFailed,
-        ) => return Trouble::Busy,
+        ) => return Error::Busy,
         _ if may_lack_space(error) => FREE_SPACE,
         Some(ErrorCode::CannotOpen) if lacks_descriptors() => RAISE_LIMIT,
         Some(ErrorCode::CannotOpen | ErrorCode::ReadOnly | ErrorCode::PermissionDenied) => {
@@ -50,9 +50,9 @@ pub fn explain(path: &Path, error: &rusqlite::Error) -> Trouble {
     }
 }
 
-pub fn explain_creation(path: &Path, error: &io::Error) -> Trouble {
+pub fn explain_creation(path: &Path, error: &io::Error) -> Error {
     let cure = match error.kind() {
-        io::ErrorKind::WouldBlock => return Trouble::Busy,
+        io::ErrorKind::WouldBlock => return Error::Busy,
         io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => FREE_SPACE,
         _ if lacks_descriptors() => RAISE_LIMIT,
         _ => "choose a writable file with --endpoint sqlite:PATH",

@@ -1,6 +1,6 @@
 //! Finding, making and opening the database file.
 
-use super::errors::{CHOOSE_ANOTHER, Trouble, explain, explain_creation, unusable};
+use super::errors::{CHOOSE_ANOTHER, Error, explain, explain_creation, unusable};
 use crate::store::sql::statements::CREATE_TABLE;
 use crate::sys::files::{self, Identity};
 use anyhow::{Result, bail, ensure};
@@ -52,7 +52,7 @@ pub fn identities(path: &Path) -> Identities {
 }
 
 /// Makes the file if there is none.
-pub fn connect(path: &Path) -> Result<Connection, Trouble> {
+pub fn connect(path: &Path) -> Result<Connection, Error> {
     create(path).map_err(|error| explain_creation(path, &error))?;
     let explain = |error| explain(path, &error);
     let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;

@@ -15,7 +15,7 @@ use crate::sys::clock::HostClock;
 use crate::sys::{clock, files};
 use anyhow::Result;
 use async_trait::async_trait;
-use errors::{Trouble, explain, may_lack_space};
+use errors::{Error, explain, may_lack_space};
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, params_from_iter};
 use serde_json::{Map, Value};
@@ -49,7 +49,7 @@ impl Sqlite {
         })
     }
 
-    fn attempt(&self, statement: &Statement) -> Result<Vec<Value>, Trouble> {
+    fn attempt(&self, statement: &Statement) -> Result<Vec<Value>, Error> {
         let mut slot = self.open.borrow_mut();
         // A database that was deleted while open would go on granting renewals.
         slot.take_if(|open| open.files != file::identities(&self.path));
@@ -143,8 +143,8 @@ impl Database for Sqlite {
         let rows = loop {
             match self.attempt(statement) {
                 Ok(rows) => break rows,
-                Err(Trouble::Failed(failure)) => return Err(failure),
-                Err(Trouble::Busy) => {}
+                Err(Error::Failed(failure)) => return Err(failure),
+                Err(Error::Busy) => {}
             }
             let pause_ms = fastrand::u64(0..=longest_pause_ms);
             tokio::time::sleep(Duration::from_millis(pause_ms)).await;

@@ -16,7 +16,7 @@ use std::time::Duration;
 /// restore from a snapshot that may be never, so a token that meets this much silence is dropped.
 const LONGEST_SILENCE: Duration = Duration::from_secs(2);
 
-pub struct Session {
+pub struct Authenticator {
     user: String,
     password: Token,
     login: RefCell<Option<Login>>,
@@ -30,7 +30,7 @@ enum Login {
     AuthenticationIsOff,
 }
 
-impl Session {
+impl Authenticator {
     pub fn new(user: &str, password: Token) -> Self {
         Self {
             user: user.to_owned(),
