@@ -8,7 +8,8 @@ use futures_util::future::{BoxFuture, LocalBoxFuture, Shared};
 use std::cell::RefCell;
 use std::time::Duration;
 
-/// A request waits this long, so that it fails with the true cause. The fetch runs on.
+/// A request waits this long for a credential, and then blames its source, not the store. The fetch
+/// runs on.
 const TIMEOUT: Duration = Duration::from_secs(4);
 /// While the old credential works, a fetch that failed is repeated after at most this.
 const RETRY_AFTER: Duration = Duration::from_secs(10);
@@ -81,7 +82,7 @@ impl<T: Clone + PartialEq + Send + 'static> CredentialCache<T> {
         Ok(issued.credential)
     }
 
-    /// The next request then asks the source again.
+    /// Forgets a credential that the store has refused, so that the next request fetches another.
     pub fn on_refused(&self, refused: &T) {
         let mut cached = self.cached.borrow_mut();
         cached.take_if(|cached| cached.credential == *refused);

@@ -19,10 +19,10 @@ use tokio::net::unix::pipe::Receiver;
 use tokio::time::{sleep, timeout};
 
 const TIME_LIMIT: Duration = Duration::from_secs(30);
-/// After its answer it may still be saving its cache.
+/// After its answer, a helper may still be saving its cache.
 const TIME_TO_END: Duration = Duration::from_secs(1);
 const LARGEST_OUTPUT: usize = 1024 * 1024;
-/// This much of the end of its error output is kept.
+/// This much of the end of a helper's error output is kept.
 const TAIL_SIZE: usize = 4096;
 
 #[derive(Clone)]
@@ -108,7 +108,7 @@ impl Helper {
 }
 
 impl Process {
-    /// Until the JSON is whole: something that it started may keep the pipe open.
+    /// Reads only until the JSON is whole, as a child of the helper may keep the pipe open.
     async fn read_answer(&self, said: &mut Vec<u8>) -> Option<Value> {
         let mut output = vec![];
         let mut may_say_more = true;
@@ -127,7 +127,7 @@ impl Process {
                     said.drain(..said.len().saturating_sub(TAIL_SIZE));
                 }
             }
-            // One that never stops writing must not keep us from the rest of our work.
+            // A helper that never stops writing must not keep us from the rest of our work.
             tokio::task::yield_now().await;
         }
         None
@@ -176,7 +176,7 @@ async fn read_some(pipe: &Receiver, bytes: &mut Vec<u8>) -> bool {
     false
 }
 
-/// In brackets, or nothing.
+/// The last line of a helper's error output in brackets, or nothing.
 fn last_line(said: &[u8]) -> String {
     let text = String::from_utf8_lossy(said);
     match text.trim_end().lines().next_back() {

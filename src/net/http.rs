@@ -16,7 +16,7 @@ use serde_json::Value;
 use std::ops::Deref;
 use std::time::Duration;
 
-/// A server's plea to wait is believed up to this.
+/// A server's `Retry-After` is obeyed up to this.
 pub const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(300);
 
 pub struct Http {

@@ -27,7 +27,7 @@ use std::time::Duration;
 
 /// No reply, and no line of a stream, may be longer.
 pub const LARGEST_REPLY: usize = 1024 * 1024;
-/// But for one page of a listing.
+/// The limit for one page of a listing, in place of [`LARGEST_REPLY`].
 pub const LARGEST_PAGE: usize = 32 * 1024 * 1024;
 
 pub const TLS_CURE: &str = "it must offer TLS 1.2 or 1.3 with ECDHE and AES-GCM or ChaCha20, and may \
@@ -89,7 +89,7 @@ pub fn is_loopback(host: &str) -> bool {
         || address.is_ok_and(|address| address.to_canonical().is_loopback())
 }
 
-/// The last word of a chain of errors, which is the one that says what happened.
+/// The innermost error of a chain, which is the one that says what happened.
 pub fn root_cause(error: &dyn Error) -> String {
     error.source().map_or_else(|| error.to_string(), root_cause)
 }

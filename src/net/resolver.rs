@@ -18,7 +18,7 @@ type Found = Result<Vec<IpAddr>, String>;
 #[derive(Default)]
 struct Name {
     last_good: Vec<IpAddr>,
-    /// Not empty while a look-up is queued or runs. They share it, so that threads do not pile up.
+    /// Not empty while a look-up is queued or runs. Callers share it, which spares threads.
     callers: Vec<oneshot::Sender<Found>>,
 }
 
@@ -42,7 +42,7 @@ fn state() -> MutexGuard<'static, State> {
     STATE.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// At least one address. `host` is a name or an address, with or without brackets.
+/// Gives at least one address. `host` is a name or an address, with or without brackets.
 pub async fn resolve(host: &str, port: u16) -> io::Result<Vec<SocketAddr>> {
     let host = host.trim_matches(['[', ']']);
     if let Ok(address) = host.parse::<IpAddr>() {

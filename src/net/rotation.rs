@@ -11,8 +11,8 @@ pub const TIMEOUT: Duration = Duration::from_millis(1500);
 pub struct Rotation<Server> {
     /// Never empty.
     servers: Vec<Server>,
-    /// The server to try first. It moves on before each try, and back after an answer, so a renewal that overlaps a silent
-    /// one goes elsewhere.
+    /// The server to try first. It moves on before each try, and back after an answer, so a renewal
+    /// that overlaps an unanswered request goes to another server.
     next: Cell<usize>,
 }
 

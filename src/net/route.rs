@@ -35,8 +35,8 @@ impl fmt::Display for Route {
     }
 }
 
-/// reqwest greets a server by the name in the URL. To greet it by another, as gateways that route
-/// by that name need, we put that name into the URL, and the true host everywhere else.
+/// reqwest takes the TLS server name (SNI) from the URL. To send another, as gateways that route by
+/// it need, we put that name into the URL, and the true host everywhere else.
 pub struct Alias {
     /// Has no trailing slash.
     pub base: String,
@@ -48,7 +48,7 @@ impl Alias {
     pub fn new(base: &Url, name: &str) -> Option<Self> {
         let mut renamed = base.clone();
         renamed.set_host(Some(name)).ok()?;
-        // An address is never sent as a greeting, and would bypass the resolver.
+        // An address is never sent as a server name, and would bypass the resolver.
         renamed.domain()?;
         Some(Self {
             base: renamed.as_str().trim_end_matches('/').to_owned(),

@@ -13,7 +13,7 @@ impl Piggyback {
         self.0.set(controls.map(|controls| (won, controls)));
     }
 
-    /// So what was read before a win can never pass for what was read with it.
+    /// Gives the controls only for the same `won`, so that none from before a win pass for its own.
     pub fn take(&self, won: Option<Term>) -> Option<Reading> {
         let (came_with, controls) = self.0.take()?;
         (came_with == won).then_some(controls)

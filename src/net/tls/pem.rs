@@ -27,7 +27,7 @@ impl Pem {
         }
     }
 
-    /// At least one.
+    /// Fails unless there is at least one.
     pub(super) fn certificates(&self) -> Result<Vec<CertificateDer<'static>>> {
         let text = self.read()?;
         let parsed: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(text.as_bytes()).collect();

@@ -62,7 +62,7 @@ impl Certificate {
         )
     }
 
-    /// Such limits are not checked here, so nothing that lies under them may pass.
+    /// Name constraints are not checked here, so no certificate under them may pass.
     pub fn limits_names(&self) -> bool {
         self.extensions()
             .any(|extension| extension.extn_id == NameConstraints::OID)
@@ -114,7 +114,7 @@ impl Certificate {
         }
     }
 
-    /// With `below` intermediates between it and the server's.
+    /// Whether it may sign a chain that has `below` intermediates above the server's certificate.
     fn may_issue(&self, below: usize, now: UnixTime) -> bool {
         let (Ok(constraints), Ok(usage)) = (
             self.extension::<BasicConstraints>(),

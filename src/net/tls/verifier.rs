@@ -134,7 +134,7 @@ impl Verifier {
         }
     }
 
-    /// No public CA issues what the strict rules refuse.
+    /// OpenSSL's laxer rules count only under a named CA, as no public CA's certificate needs them.
     fn is_lenient(&self) -> bool {
         self.rules == Rules::OpenSsl && !self.given.is_empty()
     }

@@ -40,8 +40,8 @@ impl Authenticator {
         }
     }
 
-    /// Not between one member and the next: a login is costly, and when one member falls silent the
-    /// whole fleet would ask the others for one at once.
+    /// Drops a token that has met only silence. This is not done between one member and the next: a
+    /// login is costly, and when one member falls silent the whole fleet would ask for one at once.
     pub fn before_call(&self) {
         let is_too_long = |since| clock::now() - since >= LONGEST_SILENCE;
         if self.silent_since.get().is_some_and(is_too_long) {
@@ -49,7 +49,7 @@ impl Authenticator {
         }
     }
 
-    /// For a request that is about to be sent. Tell `on_answer` if it gets one.
+    /// The token for a request that is about to be sent. Call `on_answer` when that is answered.
     pub async fn token(&self, member: &Http) -> Answer<Option<String>> {
         let known = self.login.borrow().clone();
         let login = match known {

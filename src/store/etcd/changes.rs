@@ -21,7 +21,7 @@ pub fn changes(gateway: Rc<Gateway>, room: &str, parts: &[Part]) -> Changes {
     })
 }
 
-/// The keys of other rooms lie between the room's queue and its other parts, so those are two.
+/// The keys of other rooms lie between the room's queue and its other parts, so it takes two ranges.
 fn ranges(room: &str, parts: &[Part]) -> Vec<Value> {
     if parts == [Part::Controls] {
         return vec![json!({"key": encode(&names::for_etcd(room, Part::Controls))})];
@@ -44,7 +44,7 @@ fn follow(watch: Watch) -> Changes {
     Box::pin(batches.try_flatten())
 }
 
-/// Of a queue, only those who leave it matter.
+/// In a slot's queue, only a deleted key is news.
 fn change_of(event: &Event) -> Option<Change> {
     let key = decode(event.key())?;
     let name = key.split_once('/').map_or(key.as_str(), |(name, _)| name);

@@ -51,7 +51,7 @@ impl Error {
             || self.words.contains("user name is empty")
     }
 
-    /// Of the answer to a login.
+    /// Only an answer to a login can mean this.
     pub fn is_authentication_off(&self) -> bool {
         self.code == FAILED_PRECONDITION
     }

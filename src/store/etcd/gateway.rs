@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use std::cell::Cell;
 
 pub struct Gateway {
-    /// Every call that we make is safe to repeat on another.
+    /// Every call that we make is safe to repeat on another member.
     members: Rotation<Http>,
     auth: Option<Authenticator>,
     time: Cell<Option<WallTime>>,

@@ -29,7 +29,7 @@ impl Layout {
         encode(&format!("{}{RECEIPTS_SUFFIX}", self.room))
     }
 
-    /// `0` is the byte after `/`.
+    /// The range of the room's queue. `0` is the byte after `/`.
     pub fn queue(&self) -> Value {
         json!({
             "key": encode(&format!("{}/", self.room)),

@@ -18,13 +18,13 @@ pub struct Ticket {
     counted_from: Moment,
     /// Our key's create revision, once it is known.
     pub place: Option<Int>,
-    /// Our key is still to be told since when we lead.
+    /// The note in our key does not yet say since when we lead.
     pub unannounced: bool,
-    /// We have asked for it to be revoked, which may still happen.
+    /// We have asked for the lease to be revoked, which may still happen.
     pub spent: bool,
 }
 
-/// A keepalive alone proves nothing: a leader that has been voted out still grants it.
+/// A keepalive alone proves nothing: an etcd leader that has been voted out still grants it.
 pub struct Unconfirmed {
     ticket: Ticket,
     raft_term: Int,
@@ -89,7 +89,7 @@ impl Ticket {
 }
 
 impl Unconfirmed {
-    /// It counts if a quorum has since given `answer`, in the same Raft term.
+    /// The keepalive counts if a quorum has since given `answer`, in the same Raft term.
     pub fn confirm(self, answer: &Header) -> Answer<Ticket> {
         if answer.raft_term == self.raft_term {
             Ok(self.ticket)

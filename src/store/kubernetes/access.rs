@@ -23,7 +23,7 @@ pub enum Login {
     Nothing,
     Token(Token),
     Plugin(Helper),
-    /// The kubeconfig's name for it. That is an error only if nothing overrides it.
+    /// A way to log in, by its name in the kubeconfig. It is an error only if nothing overrides it.
     Unsupported(&'static str),
 }
 
@@ -51,7 +51,7 @@ impl Access {
     }
 }
 
-/// It holds secrets.
+/// Shows no field, as they hold secrets.
 impl fmt::Debug for Access {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.debug_struct("Access").finish_non_exhaustive()

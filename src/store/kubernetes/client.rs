@@ -126,7 +126,7 @@ impl Client {
         })
     }
 
-    /// An open connection keeps the certificate that it began with, so a new one takes new ones.
+    /// An open connection keeps the certificate that it began with, so a new certificate reconnects.
     fn show(&self, certificate: &Option<(String, String)>) -> Result<()> {
         if *self.shown.borrow() == *certificate {
             return Ok(());

@@ -88,12 +88,12 @@ impl Object {
         }
     }
 
-    /// Empty unless its name is a hashed one.
+    /// The room's name, or nothing unless the Lease's own name is a hash.
     pub fn room(&self) -> &str {
         self.annotation(ROOM)
     }
 
-    /// A hashed name tells people nothing.
+    /// Writes the room's name on a Lease whose own name is a hash.
     pub fn show_room(&mut self, room: &str) {
         if self.name() != room {
             self.annotate(ROOM, Some(room.to_owned()));
@@ -225,7 +225,7 @@ impl Object {
         spec["leaseDurationSeconds"] = whole_seconds(ttl).into();
     }
 
-    /// As client-go does, so that its candidates take over at once too.
+    /// Releases as client-go does, so that its candidates take over at once too.
     fn release(&mut self) {
         self.annotate(TOKEN, None);
         self.annotate(HOLDER, None);

@@ -166,7 +166,7 @@ pub struct Watch {
 }
 
 impl Watch {
-    /// The first comes at once.
+    /// The election's next state. The first comes at once.
     pub async fn next(&mut self) -> Answer<Election> {
         loop {
             let line = self.stream.next_line().await?;

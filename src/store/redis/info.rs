@@ -47,7 +47,7 @@ impl Info {
         self.field("role") == Some("master")
     }
 
-    /// One that is still being filled confirms nothing, and cannot be promoted.
+    /// A replica that is still being filled confirms nothing, and cannot be promoted.
     pub fn online_replicas(&self) -> usize {
         self.0.matches(",state=online,").count()
     }

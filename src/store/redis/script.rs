@@ -25,7 +25,7 @@ pub fn parse_key(key: &str) -> Option<(RoomName, Part)> {
     names::parse(key.strip_prefix(PREFIX)?)
 }
 
-/// It carries the key of each lease that is won or given up, and of the controls.
+/// The channel that carries the key of each lease that is won or given up, and of the controls.
 pub fn channel(room: &str) -> String {
     key(room, Part::Slot(0))
 }

@@ -50,7 +50,7 @@ pub struct RedisUrl {
     checks_name: bool,
     pub(super) max_ttl: Duration,
     pub(super) accepts_loss: bool,
-    /// How many must confirm each request.
+    /// How many replicas must confirm each request.
     pub(super) replicas: usize,
 }
 

@@ -6,7 +6,7 @@ use crate::store::url::{Parts, decoded};
 use anyhow::{Context, Result, bail, ensure};
 use reqwest::Url;
 
-/// It keeps our objects apart from whatever else is under the prefix.
+/// This suffix keeps our objects apart from whatever else is under the prefix.
 const SUFFIX: &str = ".lead-exec.json";
 /// No room can have this name.
 const PROOF_NAME: &str = "lxh-conditions";

@@ -31,7 +31,7 @@ const TRANSIENT_CODES: [&str; 5] = [
 /// What became of one search for credentials.
 #[derive(Debug, Default)]
 pub struct Findings {
-    /// That of the last request.
+    /// How the last request failed, if it did.
     pub failure: Option<Failure>,
     pub was_answered: bool,
     pub was_clock_off: bool,

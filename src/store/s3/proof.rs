@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use std::time::Duration;
 use tokio::sync::OnceCell;
 
-/// It has the form of an MD5, and is no document's.
+/// An ETag in the form of an MD5, which no document has.
 const STALE_ETAG: &str = "\"00000000000000000000000000000000\"";
 const RACERS: usize = 8;
 /// How often another host may write between our read and our write.
@@ -150,7 +150,7 @@ impl Proof {
     }
 }
 
-/// It names the service, since a bucket's contents can be copied to another.
+/// The note names the service, since a bucket's contents can be copied to another.
 fn note(bucket: &Bucket, form: EtagForm) -> String {
     format!("{form:?} at {}", bucket.base())
 }

@@ -31,7 +31,8 @@ impl ServiceClock {
         })
     }
 
-    /// Whether it was so far off that a request may have been refused for that.
+    /// Sets the clock by `reply`. Says whether it was so far off that
+    /// a request may have been refused for that.
     pub fn follow(&self, reply: &Reply) -> bool {
         let Some(date) = reply.date() else {
             return false;

@@ -20,7 +20,7 @@ use std::cell::Cell;
 use std::time::Duration;
 
 const DIALECT: Dialect = Dialect::by_clock("CAST(unixepoch('subsec') * 1000 AS INTEGER)");
-/// Of the API's 1200 requests in 5 minutes, those who do not lead leave this many to those who do.
+/// Of the API's 1200 requests in 5 minutes, other candidates leave this many to the leaders.
 const RESERVE: u64 = 300;
 
 const TOKEN_CURE: &str = "give a valid API token that has the D1 Edit permission on this account";
@@ -171,7 +171,7 @@ impl Database for D1 {
 #[async_trait(?Send)]
 impl Store for D1 {
     fn capabilities(&self) -> Capabilities {
-        // Both spare its rate limit.
+        // The long TTL and the slow polls spare the rate limit.
         Capabilities {
             default_ttl: Duration::from_secs(60),
             poll_interval: Duration::from_secs(2),

@@ -25,7 +25,7 @@ impl Files {
         let list = list.as_deref().unwrap_or("~/.kube/config");
         let entries = list.split(':').map(str::trim);
         let paths = entries.filter(|entry| !entry.is_empty());
-        // One that we may not look at is read, so that its error is told.
+        // A file that we may not look at is read, so that its error is told.
         let paths = paths
             .filter_map(input::expand_home)
             .filter(|path| path.try_exists().unwrap_or(true));

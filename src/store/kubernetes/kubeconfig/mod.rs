@@ -124,7 +124,7 @@ fn add_user(access: &mut Access, user: &User, file: &File, cluster: &Cluster) ->
     Ok(())
 }
 
-/// Ignoring these would act with other rights than the user chose.
+/// The headers for `as` and its kin. To ignore them would act with other rights than the user chose.
 fn impersonation(user: &User) -> Result<Vec<(&'static str, String)>> {
     ensure!(
         user.as_user_extra.iter().all(|extra| extra.is_empty()),

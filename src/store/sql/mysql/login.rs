@@ -33,7 +33,7 @@ const CAPABILITIES: Flags = Flags::CLIENT_PROTOCOL_41
     .union(Flags::CLIENT_CONNECT_WITH_DB)
     .union(Flags::CLIENT_SECURE_CONNECTION)
     .union(Flags::CLIENT_PLUGIN_AUTH);
-/// Any from 5.5.3 on makes the connection's character set utf8mb4.
+/// Any version from 5.5.3 on makes the connection's character set utf8mb4.
 const SERVER_VERSION: (u16, u16, u16) = (5, 7, 0);
 
 // The steps of caching_sha2_password.
@@ -149,7 +149,7 @@ struct Challenge {
     password: Vec<u8>,
     nonce: Vec<u8>,
     is_encrypted: bool,
-    /// We know whom we talk to.
+    /// The server's certificate was checked, or the socket is local.
     is_verified: bool,
 }
 

@@ -72,7 +72,7 @@ impl MySql {
         })
     }
 
-    /// It is asked before each write, as a server can become a replica under an open connection.
+    /// Refuses a replica. It is asked before each write, as a server can become a replica under an open connection.
     async fn require_own_history(&self) -> Answer<()> {
         if self.accepts_loss || audit::is_replicating(&self.server).await? != Some(true) {
             return Ok(());
@@ -101,7 +101,7 @@ impl MySql {
         rows.iter().map(typed).collect()
     }
 
-    /// Whether its conditions held.
+    /// Runs a write, and says whether its conditions held.
     async fn change(&self, statement: &Statement) -> Answer<bool> {
         self.require_own_history().await?;
         let sql = render(statement);

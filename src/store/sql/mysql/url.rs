@@ -16,7 +16,7 @@ const FORM: &str = "write it as mysql://USER@HOST:PORT/DATABASE";
 /// of these. It may then ask for a protection or a server, so it is refused.
 const SENSITIVE_PREFIXES: &str = "ssl tls usessl usetls enablessl require verify cert clientcert trust \
     keystore host port dbname database sock unix";
-/// These begin so too, and only tune a driver.
+/// These have such a prefix, and yet only tune a driver.
 const TUNING: [&str; 3] = ["sockettimeout", "socketkeepalive", "databaseterm"];
 
 /// From the laxest to the strictest.

@@ -49,7 +49,7 @@ pub async fn is_unlogged(connection: &Connection, table: &Table) -> Answer<Optio
     Ok(connection.row(sql, &[&table.name()]).await?["is_unlogged"].as_bool())
 }
 
-/// No wait helps there, as a crash takes the record of the epoch too.
+/// The hazard of an unlogged table. No wait helps, as a crash takes the record of the epoch too.
 pub fn unlogged(table: &Table) -> String {
     let name = table.name();
     format!(
@@ -58,7 +58,7 @@ pub fn unlogged(table: &Table) -> String {
     )
 }
 
-/// A hosted server may refuse the functions that tell it.
+/// A hosted server may refuse the functions that tell its epoch.
 pub async fn tells_epoch(connection: &Connection) -> Answer<bool> {
     if let Some(known) = connection.tells_epoch.get() {
         return Ok(known);

@@ -26,7 +26,7 @@ pub struct Encryption {
     found_identity: Option<Identity>,
 }
 
-/// One attempt.
+/// How one attempt secures its connection.
 #[derive(Clone, Copy)]
 pub struct TlsChoice {
     pub mode: SslMode,

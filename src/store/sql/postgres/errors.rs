@@ -21,7 +21,7 @@ pub fn lacks_table(error: &Error) -> bool {
     error.code().is_some_and(|code| codes.contains(code))
 }
 
-/// It is forbidden, unknown, or does not work on this kind of server.
+/// The function is forbidden, unknown, or does not work on this kind of server.
 pub fn is_unavailable_function(error: &Error) -> bool {
     let code = error.code();
     code.is_some_and(|code| is_in_class(code, &["42", "0A", "55"]))

@@ -40,7 +40,7 @@ pub struct Postgres {
     turns: Rc<Turns>,
     /// As the endpoint names it.
     named_table: Table,
-    /// That one, or the one that was found in a schema outside the `search_path`.
+    /// The named table, or the one that was found in a schema outside the `search_path`.
     table: RefCell<Table>,
     accepts_loss: bool,
     warnings: Rc<Warnings>,

@@ -43,7 +43,7 @@ impl Server {
         }
     }
 
-    /// At least one.
+    /// Gives at least one address.
     pub async fn addresses(&self) -> io::Result<Vec<Address>> {
         if self.is_local() {
             // An `@` stands for the abstract namespace.

@@ -15,7 +15,7 @@ use tokio::time::{Instant, timeout};
 
 /// A connection that is stuck on another's statement for this long gets a successor.
 pub const TIMEOUT: Duration = Duration::from_millis(500);
-/// The same for a renewal.
+/// What a renewal waits in place of [`TIMEOUT`].
 pub const SHORT_TIMEOUT: Duration = Duration::from_millis(50);
 
 type Connecting = LocalBoxFuture<'static, Answer<()>>;

@@ -43,7 +43,7 @@ pub fn nearest_existing(path: &Path) -> &Path {
     found.unwrap_or(path)
 }
 
-/// Of the database and its side files.
+/// The identities of the database and its side files.
 pub type Identities = [Option<Identity>; 3];
 
 pub fn identities(path: &Path) -> Identities {
@@ -82,7 +82,7 @@ fn create(path: &Path) -> io::Result<()> {
     let folder = File::open(folder)?;
     folder.try_lock()?;
     if !path.exists() {
-        // Those of a deleted database may still be in use, and must not be shared with it.
+        // A deleted database's side files may still be in use, so the new one must not share them.
         for suffix in SIDE_FILES {
             let _ = fs::remove_file(files::with_suffix(path, suffix));
         }
