@@ -2,7 +2,6 @@
 
 use crate::support::harness::*;
 use crate::support::http::{Scripted, respond};
-use crate::support::servers::d1_query;
 
 /// It says that `left` requests are left for the next 200 s.
 fn api_with(room: &Room, left: u32) -> Scripted {
@@ -27,17 +26,6 @@ fn refusals_name_their_cause() {
         .refuses(77, "D1 Edit");
     room.run("-e d1://account/other -- echo ran")
         .refuses(69, "database ids");
-}
-
-#[test]
-#[ignore = "needs tests/with-servers.sh"]
-fn terms_rise_after_the_table_is_dropped() {
-    let room = Room::on(Server::start(Kind::D1));
-    room.run("status").exits(1);
-    room.job("a", "", "beat").run().exits(0);
-    d1_query(room.server.port, "DROP TABLE lead_exec_leases").unwrap();
-    room.job("b", "", "beat").run().exits(0);
-    assert_eq!(room.history(), ["a", "b"]);
 }
 
 #[test]

@@ -79,16 +79,6 @@ fn a_full_disk_or_a_file_mounted_alone_starts_no_job_as_root() {
 }
 
 #[test]
-fn deleting_the_file_stops_the_job_before_a_standby_starts() {
-    let room = Room::local();
-    let leader = room.leader("", "trap '' TERM; work");
-    let _standby = room.standby();
-    fs::remove_file(room.server.path("leases.db")).unwrap();
-    leader.end().exits(122).says("no longer ours");
-    room.assert_takeover();
-}
-
-#[test]
 fn a_locked_file_stops_the_job_in_time() {
     let room = Room::local();
     let leader = room.leader("", "work");

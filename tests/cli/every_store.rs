@@ -1,6 +1,7 @@
 //! What the whole program does on each store.
 
 use crate::support::harness::*;
+use crate::support::servers::d1_query;
 
 mod handing_over {
     use super::*;
@@ -181,6 +182,102 @@ mod over_a_bad_link {
             "failures flood: {}",
             standby.stderr()
         );
+    }
+}
+
+/// etcd's queue and Redis's epochs have tests of their own.
+mod when_the_lease_is_deleted {
+    use super::*;
+
+    macro_rules! on_servers {
+        ($($test:ident),*) => {
+            on_sql_servers!($($test),*);
+            on_network_stores!(@ d1 D1 $($test)*);
+            on_network_stores!(@ kubernetes Kubernetes $($test)*);
+        };
+    }
+
+    on_servers!(
+        it_is_a_loss_and_the_term_still_rises,
+        a_leader_that_is_cut_off_is_waited_out
+    );
+
+    // On MinIO a leader that is not cut off keeps its lease, as its renewal makes the object anew.
+    #[cfg(feature = "s3")]
+    on_network_stores!(@ s3 S3 a_leader_that_is_cut_off_is_waited_out);
+
+    #[test]
+    fn on_the_embedded_store_it_is_a_loss_too() {
+        it_is_a_loss_and_the_term_still_rises(Kind::Local);
+    }
+
+    /// Deletes the file, table, Lease or object that holds the room's lease.
+    fn delete(room: &Room) {
+        let (server, name) = (&room.server, &room.name);
+        let drop_table = "DROP TABLE lead_exec_leases";
+        match server.kind {
+            Kind::Local => fs::remove_file(server.path("leases.db")).unwrap(),
+            Kind::D1 => _ = d1_query(server.port, drop_table).unwrap(),
+            Kind::Kubernetes => {
+                output_of(
+                    server
+                        .kubectl()
+                        .args(["delete", "lease", name, "--wait=false"]),
+                );
+            }
+            Kind::S3 => _ = server.s3("DELETE", &format!("bucket/rooms/{name}.lead-exec.json"), ""),
+            _ => _ = server.sql(drop_table),
+        }
+    }
+
+    /// A table holds every room, so no other test may share it.
+    fn room_on(kind: Kind) -> Room {
+        match kind {
+            Kind::Kubernetes | Kind::S3 => Room::new(kind),
+            _ => Room::on(Server::start(kind)),
+        }
+    }
+
+    fn it_is_a_loss_and_the_term_still_rises(kind: Kind) {
+        let room = room_on(kind);
+        room.run("status").exits(1);
+        let leader = room.leader("", "trap '' TERM; work");
+        let _standby = room.standby();
+        delete(&room);
+        leader.end().exits(122).says("no longer ours");
+        room.assert_takeover();
+    }
+
+    fn a_leader_that_is_cut_off_is_waited_out(kind: Kind) {
+        let room = room_on(kind);
+        let link = room.link();
+        let _leader = room.lead(room.job("a", "", "work").envs(room.variables(&link)));
+        let _standby = room.standby();
+        // So the leader works on until its deadline.
+        link.set(Mode::BlackHole);
+        delete(&room);
+        room.assert_takeover();
+    }
+}
+
+/// The stores that end no lease by themselves.
+mod where_candidates_time_the_lease {
+    use super::*;
+
+    on_network_stores!(@ kubernetes Kubernetes one_that_cannot_stay_goes_by_the_stores_clock);
+    #[cfg(feature = "s3")]
+    on_network_stores!(@ s3 S3 one_that_cannot_stay_goes_by_the_stores_clock);
+
+    fn one_that_cannot_stay_goes_by_the_stores_clock(kind: Kind) {
+        let (behind, ahead) = (-1_800_000, 86_400_000);
+        let room = Room::new(kind);
+        let leader = room.lead(room.job("a", "", "work").clock_off_by(behind));
+        let run = |offset| room.job("b", "-n", "work 6").clock_off_by(offset).run();
+        run(ahead).exits(75);
+        run(behind).exits(75);
+        leader.signal(Signal::SIGSTOP);
+        until("it wins", || run(behind).status.success());
+        room.assert_takeover();
     }
 }
 

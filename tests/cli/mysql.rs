@@ -23,7 +23,6 @@ on_both!(
     a_dump_that_locks_our_table_is_told_the_cure,
     a_user_needs_its_password_and_three_rights,
     a_job_outlives_odd_defaults_and_a_locked_row,
-    a_dropped_table_is_waited_out,
     old_and_new_connections_agree_on_the_epoch,
     replicas_are_sent_rows_or_we_refuse,
     a_replica_that_takes_writes_is_refused,
@@ -335,17 +334,6 @@ fn old_and_new_connections_agree_on_the_epoch(kind: Kind) {
     room.server
         .sql("SET GLOBAL innodb_flush_log_at_trx_commit = 1");
     room.run("-r other --wait 40 -- true").exits(0);
-}
-
-fn a_dropped_table_is_waited_out(kind: Kind) {
-    let room = Room::on(Server::start(kind));
-    let link = room.link();
-    let _leader = room.lead(room.job("a", "", "work").envs(room.variables(&link)));
-    let _standby = room.standby();
-    // So the leader works on until its deadline.
-    link.set(Mode::BlackHole);
-    room.server.sql("DROP TABLE lead_exec_leases");
-    room.assert_takeover();
 }
 
 #[test]

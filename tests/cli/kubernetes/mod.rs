@@ -140,7 +140,7 @@ fn the_audit_names_each_missing_verb() {
 
 #[test]
 #[ignore = "needs tests/with-servers.sh"]
-fn a_label_is_no_loss_but_a_deletion_is_and_the_term_still_rises() {
+fn a_label_is_kept_and_is_no_loss() {
     let room = Room::new(Kind::Kubernetes);
     let mut leader = room.leader("", "work");
     assert_eq!(
@@ -155,31 +155,6 @@ fn a_label_is_no_loss_but_a_deletion_is_and_the_term_still_rises() {
         kubectl(&room, "get lease ROOM -o jsonpath={.metadata.labels.team}"),
         "ops"
     );
-    let _standby = room.standby();
-    kubectl(&room, "delete lease ROOM --wait=false");
-    leader.end().exits(122).says("no longer ours");
-    room.assert_takeover();
-}
-
-#[test]
-#[ignore = "needs tests/with-servers.sh"]
-fn no_wait_goes_by_the_servers_clock() {
-    let room = Room::new(Kind::Kubernetes);
-    let leader = room.lead(room.job("a", "", "work").clock_off_by(-1_800_000));
-    let attempt = || {
-        room.job("b", "-n", "beat")
-            .clock_off_by(86_400_000)
-            .run()
-            .status
-            .code()
-    };
-    assert_eq!(attempt(), Some(75));
-    leader.signal(Signal::SIGKILL);
-    until("a one-shot candidate takes over", || {
-        std::thread::sleep(Duration::from_millis(500));
-        attempt() == Some(0)
-    });
-    assert_eq!(room.history(), ["a", "b"]);
 }
 
 #[test]

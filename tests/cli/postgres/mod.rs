@@ -113,17 +113,6 @@ fn racers_take_turns_through_pgbouncer_under_a_serializable_default() {
 
 #[test]
 #[ignore = "needs tests/with-servers.sh"]
-fn dropping_the_table_is_a_loss_and_the_term_still_rises() {
-    let room = private_room();
-    let leader = room.leader("", "work");
-    let _standby = room.standby();
-    room.server.sql("DROP TABLE lead_exec_leases");
-    leader.end().exits(122).says("no longer ours");
-    room.assert_takeover();
-}
-
-#[test]
-#[ignore = "needs tests/with-servers.sh"]
 fn a_client_that_freezes_in_mid_write_does_not_block_its_successor() {
     let room = Room::new(Kind::Postgres);
     let link = room.link();

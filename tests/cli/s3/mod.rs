@@ -123,20 +123,6 @@ fn the_region_is_learnt_and_the_prefix_is_text() {
 
 #[test]
 #[ignore = "needs tests/with-servers.sh"]
-fn a_deleted_object_is_waited_out() {
-    let room = Room::new(Kind::S3);
-    let link = room.link();
-    let _leader = room.lead(room.job("a", "", "work").envs(room.variables(&link)));
-    let _standby = room.standby();
-    // So the leader works on until its deadline.
-    link.set(Mode::BlackHole);
-    let path = format!("bucket/rooms/{}.lead-exec.json", room.name);
-    room.server.s3("DELETE", &path, "");
-    room.assert_takeover();
-}
-
-#[test]
-#[ignore = "needs tests/with-servers.sh"]
 fn a_renewal_just_before_a_deletion_is_waited_out_too() {
     let room = Room::new(Kind::S3);
     let bid = |id| Bid::new(&room.name, id, Kind::S3.ttl());
@@ -156,18 +142,6 @@ fn a_renewal_just_before_a_deletion_is_waited_out_too() {
         }
         assert!(clock::now() >= grant.counted_from + grant.ttl);
     });
-}
-
-#[test]
-#[ignore = "needs tests/with-servers.sh"]
-fn a_candidate_that_cannot_stay_goes_by_the_services_time_stamps() {
-    let room = Room::new(Kind::S3);
-    let leader = room.leader("", "work");
-    let run = || room.job("b", "-n", "work 6").clock_off_by(-3_600_000).run();
-    run().exits(75);
-    leader.signal(Signal::SIGSTOP);
-    until("it wins", || run().status.success());
-    room.assert_takeover();
 }
 
 #[test]
