@@ -21,7 +21,7 @@ pub fn changes(gateway: Rc<Gateway>, room: &str, parts: &[Part]) -> Changes {
     })
 }
 
-/// The keys of other rooms lie between the room's queue and its other parts, so it takes two ranges.
+/// Other rooms' keys lie between the room's queue and its other parts, so those are two ranges.
 fn ranges(room: &str, parts: &[Part]) -> Vec<Value> {
     if parts == [Part::Controls] {
         return vec![json!({"key": encode(&names::for_etcd(room, Part::Controls))})];

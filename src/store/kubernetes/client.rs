@@ -126,7 +126,7 @@ impl Client {
         })
     }
 
-    /// An open connection keeps the certificate that it began with, so a new certificate reconnects.
+    /// An open connection keeps the certificate that it began with, so a change needs a new one.
     fn show(&self, certificate: &Option<(String, String)>) -> Result<()> {
         if *self.shown.borrow() == *certificate {
             return Ok(());

@@ -87,7 +87,7 @@ impl Source {
         };
         let issuers = Issuers::new(&self.settings.files, &self.clock);
         let mut found = self.chain(&profiles, &issuers).provide_credentials().await;
-        if found.is_err() && issuers.findings().was_clock_off {
+        if found.is_err() && issuers.log().was_clock_off {
             found = self.chain(&profiles, &issuers).provide_credentials().await;
         }
         let mut keys = found.map_err(|error| self.failure(error, &issuers))?;
@@ -127,11 +127,11 @@ impl Source {
     }
 
     fn failure(&self, error: CredentialsError, issuers: &Issuers) -> Failure {
-        let mut findings = issuers.findings();
+        let mut log = issuers.log();
         let is_none_found = matches!(error, CredentialsError::CredentialsNotLoaded(_));
-        match findings.failure.take() {
+        match log.failure.take() {
             Some(mut failure) if is_none_found => {
-                if !findings.was_answered && !self.expects_instance_service() {
+                if !log.was_answered && !self.expects_instance_service() {
                     failure.kind = FailureKind::Denied;
                 }
                 let cause = failure.message.split(';').next().unwrap_or_default();
@@ -140,7 +140,7 @@ impl Source {
             }
             Some(failure) => failure,
             None if is_none_found => Failure::denied(NONE_FOUND),
-            None if findings.was_answered => Failure::passing(
+            None if log.was_answered => Failure::passing(
                 "the issuer of the AWS credentials sent none; check the role and its trust policy",
             ),
             // What went wrong is in a file, which may be in the middle of its rotation.

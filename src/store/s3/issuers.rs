@@ -30,7 +30,7 @@ const TRANSIENT_CODES: [&str; 5] = [
 
 /// What became of one search for credentials.
 #[derive(Debug, Default)]
-pub struct Findings {
+pub struct SearchLog {
     /// How the last request failed, if it did.
     pub failure: Option<Failure>,
     pub was_answered: bool,
@@ -42,7 +42,7 @@ pub struct Issuers {
     files: tls::Files,
     clock: ServiceClock,
     timeout: Duration,
-    findings: Arc<Mutex<Findings>>,
+    log: Arc<Mutex<SearchLog>>,
 }
 
 impl Issuers {
@@ -51,12 +51,12 @@ impl Issuers {
             files: files.clone(),
             clock: clock.clone(),
             timeout: TIMEOUT,
-            findings: Arc::default(),
+            log: Arc::default(),
         }
     }
 
-    pub fn findings(&self) -> MutexGuard<'_, Findings> {
-        self.findings.lock().unwrap_or_else(PoisonError::into_inner)
+    pub fn log(&self) -> MutexGuard<'_, SearchLog> {
+        self.log.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     async fn send(&self, request: HttpRequest) -> Answer<Reply> {
@@ -86,15 +86,15 @@ impl Issuers {
 
     async fn exchange(self, request: HttpRequest) -> Result<HttpResponse, ConnectorError> {
         let answer = self.send(request).await;
-        let mut findings = self.findings();
+        let mut log = self.log();
         let reply = answer.map_err(|failure| {
             let error = ConnectorError::io(failure.message.clone().into());
-            findings.failure = Some(failure);
+            log.failure = Some(failure);
             error
         })?;
-        findings.was_answered = true;
-        findings.was_clock_off |= self.clock.follow(&reply);
-        findings.failure = refusal(&reply);
+        log.was_answered = true;
+        log.was_clock_off |= self.clock.follow(&reply);
+        log.failure = refusal(&reply);
         // MinIO names no ARN for a role, and aws-config would refuse the keys for that.
         let body = String::from_utf8_lossy(&reply.body).replace("<Arn></Arn>", "<Arn>::::</Arn>");
         let mut response = HttpResponse::new(reply.status.into(), body.into());

@@ -124,7 +124,7 @@ fn add_user(access: &mut Access, user: &User, file: &File, cluster: &Cluster) ->
     Ok(())
 }
 
-/// The headers for `as` and its kin. To ignore them would act with other rights than the user chose.
+/// The headers for the `as` fields. Without them we would act with other rights than were chosen.
 fn impersonation(user: &User) -> Result<Vec<(&'static str, String)>> {
     ensure!(
         user.as_user_extra.iter().all(|extra| extra.is_empty()),

@@ -72,7 +72,8 @@ impl MySql {
         })
     }
 
-    /// Refuses a replica. It is asked before each write, as a server can become a replica under an open connection.
+    /// Refuses a replica. It is asked before each write, as a server can become a replica under an
+    /// open connection.
     async fn require_own_history(&self) -> Answer<()> {
         if self.accepts_loss || audit::is_replicating(&self.server).await? != Some(true) {
             return Ok(());
