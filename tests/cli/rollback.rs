@@ -1,4 +1,8 @@
 //! Stores that go back in time, by a fail-over, a restore or a restart.
+#![cfg_attr(
+    not(any(feature = "mysql", feature = "postgres")),
+    allow(dead_code, reason = "these tests need a store that this build lacks")
+)]
 
 use crate::support::harness::*;
 
