@@ -46,6 +46,9 @@ _lead__exec() {
             lead__exec,resume)
                 cmd="lead__exec__subcmd__resume"
                 ;;
+            lead__exec,standbys)
+                cmd="lead__exec__subcmd__standbys"
+                ;;
             lead__exec,status)
                 cmd="lead__exec__subcmd__status"
                 ;;
@@ -59,7 +62,7 @@ _lead__exec() {
 
     case "${cmd}" in
         lead__exec)
-            opts="-r -c -n -w -E -e -q -v -h -V --room --command --id --ttl --no-wait --wait --busy-code --rejoin --on-finish --once-per --late --force --retries --retry-delay --share-status --slots --campaign-delay --only-if --health-cmd --health-interval --health-retries --health-start-period --grace --stop-signal --timeout --linger --on-stop --endpoint --config --token-file --ca-file --cert-file --key-file --quiet --verbose --log-format --log-file --state-file --help --version cron status list history forget pause resume step-down doctor new-room check fence"
+            opts="-r -c -n -w -E -e -q -v -h -V --room --command --id --ttl --no-wait --wait --busy-code --rejoin --on-finish --once-per --late --force --retries --retry-delay --share-status --slots --campaign-delay --only-if --health-cmd --health-interval --health-retries --health-start-period --grace --stop-signal --timeout --linger --on-stop --endpoint --config --token-file --ca-file --cert-file --key-file --quiet --verbose --log-format --log-file --state-file --help --version cron status list history forget pause resume standbys step-down doctor new-room check fence"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 1 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -625,7 +628,7 @@ _lead__exec() {
             return 0
             ;;
         lead__subcmd__exec__subcmd__pause)
-            opts="-w -r -e -h --for --reason --drain --wait --room --endpoint --config --token-file --ca-file --cert-file --key-file --help"
+            opts="-w -r -e -h --for --reason --drain --grace --all --create --wait --room --endpoint --config --token-file --ca-file --cert-file --key-file --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -636,6 +639,10 @@ _lead__exec() {
                     return 0
                     ;;
                 --reason)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --grace)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -691,12 +698,70 @@ _lead__exec() {
             return 0
             ;;
         lead__subcmd__exec__subcmd__resume)
-            opts="-r -e -h --room --endpoint --config --token-file --ca-file --cert-file --key-file --help"
+            opts="-r -e -h --all --room --endpoint --config --token-file --ca-file --cert-file --key-file --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
             fi
             case "${prev}" in
+                --room)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -r)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --endpoint)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -e)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --config)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --token-file)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --ca-file)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --cert-file)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --key-file)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        lead__subcmd__exec__subcmd__standbys)
+            opts="-w -r -e -h --json --wait --room --endpoint --config --token-file --ca-file --cert-file --key-file --help"
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                --wait)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -w)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
                 --room)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
@@ -741,21 +806,21 @@ _lead__exec() {
             return 0
             ;;
         lead__subcmd__exec__subcmd__status)
-            opts="-r -e -h --room --json --watch --max-age --endpoint --config --token-file --ca-file --cert-file --key-file --help"
+            opts="-r -e -h --json --watch --max-age --room --endpoint --config --token-file --ca-file --cert-file --key-file --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
             fi
             case "${prev}" in
+                --max-age)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
                 --room)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
                 -r)
-                    COMPREPLY=($(compgen -f "${cur}"))
-                    return 0
-                    ;;
-                --max-age)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -795,7 +860,7 @@ _lead__exec() {
             return 0
             ;;
         lead__subcmd__exec__subcmd__step__subcmd__down)
-            opts="-w -r -e -h --to --slot --wait --room --endpoint --config --token-file --ca-file --cert-file --key-file --help"
+            opts="-w -r -e -h --to --slot --grace --wait --room --endpoint --config --token-file --ca-file --cert-file --key-file --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -806,6 +871,10 @@ _lead__exec() {
                     return 0
                     ;;
                 --slot)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --grace)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;

@@ -72,6 +72,7 @@ complete -c lead-exec -n "__fish_lead_exec_needs_command" -a "history" -d 'Show 
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -a "forget" -d 'Take a room off the list until it runs again, or clear its damaged history'
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -a "pause" -d 'Stop a room\'s job, and start none until \'resume\''
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -a "resume" -d 'End a pause'
+complete -c lead-exec -n "__fish_lead_exec_needs_command" -a "standbys" -d 'Call the roll of a room\'s standbys'
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -a "step-down" -d 'Have a room\'s leader hand over to another candidate'
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -a "doctor" -d 'Show the settings, try the store, and name what would weaken the promise'
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -a "new-room" -d 'Print a fresh, unguessable room name'
@@ -109,8 +110,8 @@ complete -c lead-exec -n "__fish_lead_exec_using_subcommand cron" -l system -d '
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand cron" -s q -l quiet -d 'Print only errors'
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand cron" -s v -l verbose -d 'Print every event'
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand cron" -s h -l help -d 'Print help'
-complete -c lead-exec -n "__fish_lead_exec_using_subcommand status" -s r -l room -d 'The name that the candidates share [env: LEAD_EXEC_ROOM]' -r
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand status" -l max-age -d 'Exit 0 only if a --once-per run succeeded this recently' -r
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand status" -s r -l room -d 'The name that the candidates share [env: LEAD_EXEC_ROOM]' -r
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand status" -s e -l endpoint -d 'local, sqlite:PATH, postgres://URL, mysql://URL, redis://URL, redis+sentinel://HOST,HOST/NAME, s3://BUCKET/PREFIX, etcd://HOST:PORT, etcds://HOST:PORT, kubernetes://[NAMESPACE], https://HOST (OctoStore) or d1://ACCOUNT/DATABASE [env: LEAD_EXEC_ENDPOINT]' -r
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand status" -l config -d 'Read LEAD_EXEC_ settings from this file [default: /etc/lead-exec/config] [env: LEAD_EXEC_CONFIG]' -r -F
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand status" -l token-file -d 'A bearer token or password [env: LEAD_EXEC_TOKEN_FILE, or the token in LEAD_EXEC_TOKEN]' -r -F
@@ -150,7 +151,8 @@ complete -c lead-exec -n "__fish_lead_exec_using_subcommand forget" -l key-file 
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand forget" -s h -l help -d 'Print help'
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand pause" -l for -d 'End the pause by itself after this long, by the store\'s clock' -r
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand pause" -l reason -d 'Tell others why' -r
-complete -c lead-exec -n "__fish_lead_exec_using_subcommand pause" -s w -l wait -d 'Exit 75 if a job still runs after this long [default: two TTLs; with --drain, no limit]' -r
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand pause" -l grace -d 'How long the job may take after the stop signal [default: its own --grace]' -r
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand pause" -s w -l wait -d 'Exit 75 if a job still runs after this long [default: two TTLs and the grace; with --drain, no limit]' -r
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand pause" -s r -l room -d 'The name that the candidates share [env: LEAD_EXEC_ROOM]' -r
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand pause" -s e -l endpoint -d 'local, sqlite:PATH, postgres://URL, mysql://URL, redis://URL, redis+sentinel://HOST,HOST/NAME, s3://BUCKET/PREFIX, etcd://HOST:PORT, etcds://HOST:PORT, kubernetes://[NAMESPACE], https://HOST (OctoStore) or d1://ACCOUNT/DATABASE [env: LEAD_EXEC_ENDPOINT]' -r
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand pause" -l config -d 'Read LEAD_EXEC_ settings from this file [default: /etc/lead-exec/config] [env: LEAD_EXEC_CONFIG]' -r -F
@@ -159,6 +161,8 @@ complete -c lead-exec -n "__fish_lead_exec_using_subcommand pause" -l ca-file -d
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand pause" -l cert-file -d 'A PEM client certificate [env: LEAD_EXEC_CERT_FILE]' -r -F
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand pause" -l key-file -d 'Its PEM key [env: LEAD_EXEC_KEY_FILE]' -r -F
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand pause" -l drain -d 'Let a running job end by itself'
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand pause" -l all -d 'Pause every room that \'list\' shows'
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand pause" -l create -d 'Pause the room even if it has never been used'
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand pause" -s h -l help -d 'Print help'
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand resume" -s r -l room -d 'The name that the candidates share [env: LEAD_EXEC_ROOM]' -r
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand resume" -s e -l endpoint -d 'local, sqlite:PATH, postgres://URL, mysql://URL, redis://URL, redis+sentinel://HOST,HOST/NAME, s3://BUCKET/PREFIX, etcd://HOST:PORT, etcds://HOST:PORT, kubernetes://[NAMESPACE], https://HOST (OctoStore) or d1://ACCOUNT/DATABASE [env: LEAD_EXEC_ENDPOINT]' -r
@@ -167,10 +171,22 @@ complete -c lead-exec -n "__fish_lead_exec_using_subcommand resume" -l token-fil
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand resume" -l ca-file -d 'Trust these PEM certificates instead of the system\'s [env: LEAD_EXEC_CA_FILE]' -r -F
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand resume" -l cert-file -d 'A PEM client certificate [env: LEAD_EXEC_CERT_FILE]' -r -F
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand resume" -l key-file -d 'Its PEM key [env: LEAD_EXEC_KEY_FILE]' -r -F
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand resume" -l all -d 'End the pauses that \'pause --all\' has set'
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand resume" -s h -l help -d 'Print help'
-complete -c lead-exec -n "__fish_lead_exec_using_subcommand step-down" -l to -d 'Hand over to this candidate: an id, or the host in a default id' -r
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand standbys" -s w -l wait -d 'How long to wait for answers [default: 3s; on S3 and D1, a TTL more]' -r
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand standbys" -s r -l room -d 'The name that the candidates share [env: LEAD_EXEC_ROOM]' -r
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand standbys" -s e -l endpoint -d 'local, sqlite:PATH, postgres://URL, mysql://URL, redis://URL, redis+sentinel://HOST,HOST/NAME, s3://BUCKET/PREFIX, etcd://HOST:PORT, etcds://HOST:PORT, kubernetes://[NAMESPACE], https://HOST (OctoStore) or d1://ACCOUNT/DATABASE [env: LEAD_EXEC_ENDPOINT]' -r
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand standbys" -l config -d 'Read LEAD_EXEC_ settings from this file [default: /etc/lead-exec/config] [env: LEAD_EXEC_CONFIG]' -r -F
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand standbys" -l token-file -d 'A bearer token or password [env: LEAD_EXEC_TOKEN_FILE, or the token in LEAD_EXEC_TOKEN]' -r -F
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand standbys" -l ca-file -d 'Trust these PEM certificates instead of the system\'s [env: LEAD_EXEC_CA_FILE]' -r -F
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand standbys" -l cert-file -d 'A PEM client certificate [env: LEAD_EXEC_CERT_FILE]' -r -F
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand standbys" -l key-file -d 'Its PEM key [env: LEAD_EXEC_KEY_FILE]' -r -F
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand standbys" -l json -d 'Print one JSON object for each standby'
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand standbys" -s h -l help -d 'Print help'
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand step-down" -l to -d 'Hand over to this standby, if it answers: an id, or the host in a default id' -r
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand step-down" -l slot -d 'Which of the room\'s --slots' -r
-complete -c lead-exec -n "__fish_lead_exec_using_subcommand step-down" -s w -l wait -d 'Exit 75 if the leader has not gone after this long [default: two TTLs]' -r
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand step-down" -l grace -d 'How long the job may take after the stop signal [default: its own --grace]' -r
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand step-down" -s w -l wait -d 'Exit 75 if the leader has not gone after this long [default: two TTLs and the grace]' -r
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand step-down" -s r -l room -d 'The name that the candidates share [env: LEAD_EXEC_ROOM]' -r
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand step-down" -s e -l endpoint -d 'local, sqlite:PATH, postgres://URL, mysql://URL, redis://URL, redis+sentinel://HOST,HOST/NAME, s3://BUCKET/PREFIX, etcd://HOST:PORT, etcds://HOST:PORT, kubernetes://[NAMESPACE], https://HOST (OctoStore) or d1://ACCOUNT/DATABASE [env: LEAD_EXEC_ENDPOINT]' -r
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand step-down" -l config -d 'Read LEAD_EXEC_ settings from this file [default: /etc/lead-exec/config] [env: LEAD_EXEC_CONFIG]' -r -F

@@ -43,6 +43,7 @@ mod cli {
     mod shell_lines;
     mod slots;
     mod soak;
+    mod standbys;
     mod step_down;
     mod terminal;
     mod timeline;

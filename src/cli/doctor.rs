@@ -50,9 +50,9 @@ pub fn run(options: &options::Doctor) -> Result<Exit, Fatal> {
 
 /// Refuses the settings that a run would refuse before it asks the store.
 fn check(options: &options::Doctor, client: &StoreClient) -> Result<(Option<String>, Timing)> {
-    let is_named = or_variable(options.target.room.room.clone(), "LEAD_EXEC_ROOM")?.is_some();
+    let is_named = or_variable(options.target.given(), "LEAD_EXEC_ROOM")?.is_some();
     let room = is_named
-        .then(|| settings::room(&options.target.room))
+        .then(|| settings::room(options.target.given()))
         .transpose()?;
     let store = client.backend.capabilities();
     let ttl = or_parsed(options.ttl, "LEAD_EXEC_TTL", values::duration)?;
@@ -96,7 +96,7 @@ fn settings_table(
     let shown = |path: &Option<PathBuf>| path.as_ref().map(|path| path.display().to_string());
     for name in &VARIABLES[1..] {
         let (option, default) = match *name {
-            "LEAD_EXEC_ROOM" => (options.target.room.room.clone(), None),
+            "LEAD_EXEC_ROOM" => (options.target.given(), None),
             "LEAD_EXEC_ID" => (None, Some(run::default_id())),
             "LEAD_EXEC_TTL" => (options.ttl.map(brief), Some(brief(timing.ttl))),
             "LEAD_EXEC_TOKEN_FILE" => (shown(&connection.token_file), None),
@@ -125,7 +125,32 @@ fn settings_table(
             None => {}
         }
     }
-    Ok(text + "\n")
+    let (zone, origin) = time_zone()?;
+    Ok(text + &row("time-zone", &zone, origin) + "\n")
+}
+
+/// The zone of a schedule that names none, and where that comes from.
+fn time_zone() -> Result<(String, &'static str)> {
+    let origin = match (
+        environment_variable("CRON_TZ")?,
+        environment_variable("TZ")?,
+    ) {
+        (Some(_), _) => "CRON_TZ",
+        (None, Some(_)) => "TZ",
+        (None, None) => "the host",
+    };
+    // Only a job with a schedule needs a zone, so a bad one is shown and not refused.
+    let shown = match values::default_zone() {
+        Ok(zone) => {
+            let offset = zone.to_offset(jiff::Timestamp::now());
+            format!(
+                "{}, now UTC{offset}",
+                zone.iana_name().unwrap_or("a zone without a name")
+            )
+        }
+        Err(error) => error.to_string(),
+    };
+    Ok((shown, origin))
 }
 
 fn row(label: &str, value: &str, origin: &str) -> String {

@@ -57,6 +57,7 @@ fn dispatch() -> Result<Exit, Fatal> {
         Some(Command::Forget(options)) => rooms::forget(&options),
         Some(Command::Pause(options)) => steer::pause(options),
         Some(Command::Resume(options)) => steer::resume(&options),
+        Some(Command::Standbys(options)) => steer::standbys(&options),
         Some(Command::StepDown(options)) => steer::step_down(options),
         Some(Command::Doctor(options)) => doctor::run(&options),
         Some(Command::Check(options)) => check(&options),

@@ -24,9 +24,10 @@ lead-exec [OPTIONS] --room ROOM -- COMMAND [ARG]...
        lead-exec list [--json | --prometheus] [--check [--since DURATION]]
        lead-exec history --room ROOM [--json]
        lead-exec forget --room ROOM
-       lead-exec pause --room ROOM [--for DURATION] [--reason TEXT] [--drain] [--wait DURATION]
-       lead-exec resume --room ROOM
-       lead-exec step-down --room ROOM [--to ID] [--slot N] [--wait DURATION]
+       lead-exec pause (--room ROOM | --all) [--for DURATION] [--reason TEXT] [--grace DURATION]
+       lead-exec resume (--room ROOM | --all)
+       lead-exec standbys --room ROOM [--json]
+       lead-exec step-down --room ROOM [--to ID] [--slot N] [--grace DURATION]
        lead-exec doctor [--room ROOM]
        lead-exec new-room
        lead-exec check STATE_FILE [--leader]
@@ -70,7 +71,9 @@ pub enum Command {
     /// Stop a room's job, and start none until 'resume'
     Pause(Pause),
     /// End a pause
-    Resume(OneRoom),
+    Resume(Resume),
+    /// Call the roll of a room's standbys
+    Standbys(Standbys),
     /// Have a room's leader hand over to another candidate
     StepDown(StepDown),
     /// Show the settings, try the store, and name what would weaken the promise
@@ -213,8 +216,6 @@ pub struct Words {
 
 #[derive(Args)]
 pub struct Status {
-    #[command(flatten)]
-    pub room: Room,
     /// Print JSON
     #[arg(long)]
     pub json: bool,
@@ -225,7 +226,7 @@ pub struct Status {
     #[arg(long, value_name = "DURATION", value_parser = values::positive_duration, allow_hyphen_values = true)]
     pub max_age: Option<Duration>,
     #[command(flatten)]
-    pub connection: Connection,
+    pub target: OneRoom,
 }
 
 #[derive(Args)]
@@ -248,10 +249,20 @@ pub struct List {
 
 #[derive(Args)]
 pub struct OneRoom {
+    /// The room, in place of --room
+    #[arg(value_name = "ROOM", conflicts_with = "room")]
+    name: Option<String>,
     #[command(flatten)]
     pub room: Room,
     #[command(flatten)]
     pub connection: Connection,
+}
+
+impl OneRoom {
+    /// The room that the command line names, in either way.
+    pub fn given(&self) -> Option<String> {
+        self.room.room.clone().or(self.name.clone())
+    }
 }
 
 #[derive(Args)]
@@ -274,7 +285,16 @@ pub struct Pause {
     /// Let a running job end by itself
     #[arg(long)]
     pub drain: bool,
-    /// Exit 75 if a job still runs after this long [default: two TTLs; with --drain, no limit]
+    /// How long the job may take after the stop signal [default: its own --grace]
+    #[arg(long, value_name = "DURATION", value_parser = values::duration, allow_hyphen_values = true, conflicts_with = "drain")]
+    pub grace: Option<Duration>,
+    /// Pause every room that 'list' shows
+    #[arg(long, conflicts_with_all = ["room", "name", "create"])]
+    pub all: bool,
+    /// Pause the room even if it has never been used
+    #[arg(long)]
+    pub create: bool,
+    /// Exit 75 if a job still runs after this long [default: two TTLs and the grace; with --drain, no limit]
     #[arg(short, long, value_name = "DURATION", value_parser = values::duration, allow_hyphen_values = true)]
     pub wait: Option<Duration>,
     #[command(flatten)]
@@ -282,14 +302,38 @@ pub struct Pause {
 }
 
 #[derive(Args)]
+pub struct Resume {
+    /// End the pauses that 'pause --all' has set
+    #[arg(long, conflicts_with_all = ["room", "name"])]
+    pub all: bool,
+    #[command(flatten)]
+    pub target: OneRoom,
+}
+
+#[derive(Args)]
+pub struct Standbys {
+    /// Print one JSON object for each standby
+    #[arg(long)]
+    pub json: bool,
+    /// How long to wait for answers [default: 3s; on S3 and D1, a TTL more]
+    #[arg(short, long, value_name = "DURATION", value_parser = values::positive_duration, allow_hyphen_values = true)]
+    pub wait: Option<Duration>,
+    #[command(flatten)]
+    pub target: OneRoom,
+}
+
+#[derive(Args)]
 pub struct StepDown {
-    /// Hand over to this candidate: an id, or the host in a default id
+    /// Hand over to this standby, if it answers: an id, or the host in a default id
     #[arg(long, value_name = "ID", value_parser = |text: &str| values::name("--to", text))]
     pub to: Option<String>,
     /// Which of the room's --slots
     #[arg(long, value_name = "N", default_value = "0", value_parser = values::count::<0, { MOST_SLOTS - 1 }>, allow_negative_numbers = true)]
     pub slot: u8,
-    /// Exit 75 if the leader has not gone after this long [default: two TTLs]
+    /// How long the job may take after the stop signal [default: its own --grace]
+    #[arg(long, value_name = "DURATION", value_parser = values::duration, allow_hyphen_values = true)]
+    pub grace: Option<Duration>,
+    /// Exit 75 if the leader has not gone after this long [default: two TTLs and the grace]
     #[arg(short, long, value_name = "DURATION", value_parser = values::duration, allow_hyphen_values = true)]
     pub wait: Option<Duration>,
     #[command(flatten)]

@@ -2,7 +2,6 @@
 
 use super::options::{History, List, OneRoom};
 use super::output::{complain, print};
-use super::settings;
 use super::store_client::{StoreClient, TIMEOUT};
 use crate::core::exit::{Exit, Fatal};
 use crate::core::failure::Failure;
@@ -84,7 +83,7 @@ fn render(rooms: &[Overview], options: &List) -> String {
 
 pub fn history(options: &History) -> Result<Exit, Fatal> {
     let client = StoreClient::open_for("history", &options.target.connection)?;
-    let room = client.room(&settings::room(&options.target.room).map_err(Fatal::usage)?);
+    let room = client.named_room(&options.target)?;
     client.run(async {
         let overview = room.overview(TIMEOUT).await?;
         if options.json {
@@ -105,6 +104,7 @@ pub fn history(options: &History) -> Result<Exit, Fatal> {
                 "room {} has never been used on {}; check its name",
                 room.name, client.config.label
             ));
+            return Ok(Exit::NO);
         }
         Ok(Exit::SUCCESS)
     })
@@ -112,7 +112,7 @@ pub fn history(options: &History) -> Result<Exit, Fatal> {
 
 pub fn forget(options: &OneRoom) -> Result<Exit, Fatal> {
     let client = StoreClient::open_for("forget", &options.connection)?;
-    let room = client.room(&settings::room(&options.room).map_err(Fatal::usage)?);
+    let room = client.named_room(options)?;
     let subject = format!("room {} on {}", room.name, client.config.label);
     client.run(async {
         let overview = room.overview(TIMEOUT).await?;

@@ -63,7 +63,7 @@ fn check(
     let (candidate, host) = identity(&options.id)?;
     let ttl = or_parsed(options.ttl, "LEAD_EXEC_TTL", values::duration)?;
     let settings = Unchecked {
-        room: settings::room(&options.room)?,
+        room: settings::room(options.room.room.clone())?,
         candidate,
         command: command(options),
         store,

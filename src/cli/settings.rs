@@ -1,7 +1,7 @@
 //! Settings that several commands share. An option comes first, then a variable, then the file.
 
 use super::config_file::{CONFIG_FILE, ConfigFile};
-use super::options::{Connection, Room};
+use super::options::Connection;
 use super::output::complain;
 use super::values;
 use crate::core::exit::{Exit, Fatal};
@@ -21,8 +21,8 @@ const ENDPOINT: &str = "LEAD_EXEC_ENDPOINT";
 /// Set for a job from whose environment we have taken the store's password.
 const WITHHELD: &str = "LEASE_PASSWORD_WITHHELD";
 
-pub fn room(option: &Room) -> Result<String> {
-    let room = or_variable(option.room.clone(), "LEAD_EXEC_ROOM")?;
+pub fn room(given: Option<String>) -> Result<String> {
+    let room = or_variable(given, "LEAD_EXEC_ROOM")?;
     values::name(
         "--room",
         &room.context("no room is named; give --room NAME or set LEAD_EXEC_ROOM")?,

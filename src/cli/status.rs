@@ -2,7 +2,6 @@
 
 use super::options::Status;
 use super::output::{complain, print};
-use super::settings;
 use super::store_client::{StoreClient, TIMEOUT};
 use crate::core::exit::{Exit, Fatal};
 use crate::core::overview::Overview;
@@ -19,10 +18,10 @@ const AFTER_FAILURE: Duration = Duration::from_secs(1);
 
 pub fn run(options: Status) -> Result<Exit, Fatal> {
     let client = match options.max_age {
-        Some(_) => StoreClient::open_for("--max-age", &options.connection)?,
-        None => StoreClient::open(&options.connection)?,
+        Some(_) => StoreClient::open_for("--max-age", &options.target.connection)?,
+        None => StoreClient::open(&options.target.connection)?,
     };
-    let room = client.room(&settings::room(&options.room).map_err(Fatal::usage)?);
+    let room = client.named_room(&options.target)?;
     client.run(async {
         let overview = room.overview(TIMEOUT).await?;
         if options.watch {

@@ -1,8 +1,8 @@
 //! Opens the store for a command, runs the command, and closes the store.
 
-use super::options::Connection;
+use super::options::{Connection, OneRoom};
 use super::output::complain;
-use super::settings::StoreConfig;
+use super::settings::{self, StoreConfig};
 use crate::core::exit::{Exit, Fatal};
 use crate::core::report::Report;
 use crate::store::{Bid, Room, Store};
@@ -33,6 +33,10 @@ impl StoreClient {
             .require_data(what)
             .map_err(Fatal::usage)?;
         Ok(client)
+    }
+
+    pub fn named_room(&self, target: &OneRoom) -> Result<Room, Fatal> {
+        Ok(self.room(&settings::room(target.given()).map_err(Fatal::usage)?))
     }
 
     pub fn room(&self, name: &str) -> Room {

@@ -1,10 +1,14 @@
 //! Reads the command line, and explains the mistakes that people make in it.
 
 use super::options::Cli;
+use crate::core::text::excerpt_of;
 use crate::store::redaction::redacted;
 use clap::error::{ContextKind, ErrorKind};
-use clap::{CommandFactory, Parser};
+use clap::{Arg, CommandFactory, Parser};
 use std::ffi::OsString;
+
+/// An error repeats at most this many characters of a bad value.
+const LONGEST_ECHO: usize = 60;
 
 /// What `-h` prints. It must fit a screen of 80 by 24.
 const SHORT_HELP: &str = "\
@@ -51,7 +55,9 @@ pub fn parse(mut words: Vec<OsString>) -> Result<Parsed, String> {
         .map(|word| word.to_string_lossy().into_owned())
         .collect();
     require_room_value(&words)?;
-    match Cli::try_parse_from(words) {
+    let parsed =
+        Cli::try_parse_from(&words).or_else(|error| with_subcommand_first(&words).ok_or(error));
+    match parsed {
         Ok(cli) => Ok(Parsed::Command(cli.into())),
         Err(error) if error.use_stderr() => Err(explain(&error, &ours)),
         Err(help)
@@ -62,6 +68,41 @@ pub fn parse(mut words: Vec<OsString>) -> Result<Parsed, String> {
             Ok(Parsed::Help(SHORT_HELP.to_owned()))
         }
         Err(help) => Ok(Parsed::Help(help.to_string())),
+    }
+}
+
+/// Reads `lead-exec -e URL list` as `lead-exec list -e URL`.
+fn with_subcommand_first(words: &[OsString]) -> Option<Cli> {
+    let cli = Cli::command();
+    let end = words
+        .iter()
+        .position(|word| word == "--")
+        .unwrap_or(words.len());
+    let subcommands = (2..end).filter(|at| cli.find_subcommand(&words[*at]).is_some());
+    // In `--room pause ./job`, the word is a value.
+    let is_value = |at: usize| {
+        let takes_value =
+            |option: &Arg| option.get_action().takes_values() && is_spelled(option, &words[at - 1]);
+        cli.get_arguments().any(takes_value)
+    };
+    subcommands.filter(|at| !is_value(*at)).find_map(|at| {
+        let mut moved = words.to_vec();
+        moved[1..=at].rotate_right(1);
+        Cli::try_parse_from(moved).ok()
+    })
+}
+
+/// Whether `word` is the option's name, or short options that end in it.
+fn is_spelled(option: &Arg, word: &OsString) -> bool {
+    let word = word.to_string_lossy();
+    match word.strip_prefix("--") {
+        Some(long) => option.get_long() == Some(long),
+        None => {
+            word.starts_with('-')
+                && option
+                    .get_short()
+                    .is_some_and(|short| word.ends_with(short))
+        }
     }
 }
 
@@ -130,7 +171,13 @@ fn explain(error: &clap::Error, ours: &[String]) -> String {
 
 /// What clap has to say, without its usage lines.
 pub fn sentence(error: &clap::Error) -> String {
-    let text = error.to_string();
+    let mut text = error.to_string();
+    if let Some(value) = error
+        .get(ContextKind::InvalidValue)
+        .map(ToString::to_string)
+    {
+        text = text.replacen(&value, &excerpt_of(&value, LONGEST_ECHO), 1);
+    }
     let is_needed =
         |line: &&str| !line.starts_with("Usage:") && !line.starts_with("For more information");
     let lines: Vec<_> = text

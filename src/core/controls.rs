@@ -1,5 +1,6 @@
 //! A room's controls: what operators and candidates leave for the next winner. A stored format.
 
+use super::calls::{Calls, Reply, is_named};
 use super::cron::records::{CrontabStatus, Declaration};
 use super::failure::{Answer, Failure};
 use super::lease::Term;
@@ -43,6 +44,8 @@ pub struct Controls {
     /// In a crontab's own room.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub crontab: Option<CrontabStatus>,
+    #[serde(default, skip_serializing_if = "Calls::is_empty")]
+    pub calls: Calls,
     #[serde(flatten)]
     unknown: Unknown,
 }
@@ -61,8 +64,41 @@ pub struct Pause {
     /// that is still on its way cannot land after it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub repeats: u32,
+    /// The value of `--grace`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub grace_ms: Option<u64>,
+    /// The pause was set on several rooms at once, and the matching `resume` lifts it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub group: Option<Group>,
+    /// The pause that a group's pause has extended, and that remains when that is lifted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub covers: Option<Box<Pause>>,
     #[serde(flatten)]
     pub unknown: Unknown,
+}
+
+/// The rooms that one command pauses together.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Group {
+    All,
+    /// The jobs of the crontab with this room.
+    Crontab(String),
+}
+
+impl Pause {
+    /// What remains of this pause when that of `group` is lifted.
+    pub fn without(mut self, group: &Group) -> Option<Self> {
+        let covered = self
+            .covers
+            .take()
+            .and_then(|covered| covered.without(group));
+        if self.group.as_ref() == Some(group) {
+            return covered;
+        }
+        self.covers = covered.map(Box::new);
+        Some(self)
+    }
 }
 
 /// A request to the leader of one term.
@@ -72,6 +108,9 @@ pub struct StepDown {
     pub term: Term,
     pub by: String,
     pub to: Option<String>,
+    /// The value of `--grace`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub grace_ms: Option<u64>,
     /// When the request runs out, by the store's clock. Anyone may then succeed, even if the
     /// command was interrupted.
     pub until: WallTime,
@@ -100,6 +139,8 @@ pub enum Amendment {
         rounds: Box<Rounds>,
         term: Term,
     },
+    /// Our reply to the calls with these ids.
+    Reply(Vec<String>, Reply),
 }
 
 impl Controls {
@@ -114,6 +155,7 @@ impl Controls {
             attempts: None,
             declaration: None,
             crontab: None,
+            calls: Calls::default(),
             unknown: Unknown::new(),
         }
     }
@@ -147,6 +189,11 @@ impl Controls {
     pub fn amend(&mut self, amendment: &Amendment) {
         match amendment {
             Amendment::Slots(slots) => self.slots = self.slots.max(*slots),
+            Amendment::Reply(ids, reply) => {
+                for id in ids {
+                    self.calls.reply(id, reply, self.now);
+                }
+            }
             Amendment::FailedAttempt { rounds, term } => {
                 self.attempts
                     .take_if(|attempts| !rounds.includes(attempts.tick));
@@ -229,12 +276,7 @@ fn later_version(text: &str) -> Option<u64> {
 impl StepDown {
     /// Whether `candidate` is the one named: by its id, or by the host in a default id.
     pub fn names(&self, candidate: &str) -> bool {
-        let host = candidate
-            .rsplit_once(':')
-            .filter(|(_, pid)| pid.parse::<u32>().is_ok());
-        self.to.as_deref().is_some_and(|to| {
-            to == candidate || host.is_some_and(|(host, _)| host.eq_ignore_ascii_case(to))
-        })
+        self.to.as_deref().is_some_and(|to| is_named(candidate, to))
     }
 }
 

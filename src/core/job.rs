@@ -17,6 +17,8 @@ pub struct Deadline {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Progress {
     Stopping(StopReason),
+    /// The job has outlasted its grace.
+    Killing,
     /// Some process outlives SIGKILL.
     Stuck,
     /// `--on-stop` failed or overran, for this cause, so work that is out of our reach may go on.

@@ -95,6 +95,9 @@ pub struct Run {
     pub by_check: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub leftovers_killed: bool,
+    /// The job was stopped, outlasted its grace, and had to be killed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub killed: bool,
     /// The run's candidate had been standing by for another run of the same work.
     #[serde(default, skip_serializing_if = "is_default")]
     pub took_over: bool,
@@ -169,6 +172,7 @@ impl Run {
             forced: false,
             by_check: false,
             leftovers_killed: false,
+            killed: false,
             took_over: false,
             retry_by: None,
             daemon_ttl_ms: None,

@@ -3,6 +3,7 @@
 //! It is pure: it imports nothing else of ours, and no clock, system call, runtime or store. So the
 //! simulation runs this very code.
 
+pub mod calls;
 pub mod controls;
 pub mod cron;
 pub mod doubt;

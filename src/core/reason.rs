@@ -3,12 +3,14 @@
 use super::controls::Pause;
 use super::text::excerpt;
 use std::fmt;
+use std::time::Duration;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Reason {
     Paused(Box<Pause>),
     SteppedDown {
         by: String,
+        grace_ms: Option<u64>,
     },
     /// The last leader was asked to hand over to another candidate.
     HandOver {
@@ -31,6 +33,16 @@ pub enum Reason {
 }
 
 impl Reason {
+    /// The time that an operator allows the job, in place of its own `--grace`.
+    pub fn grace(&self) -> Option<Duration> {
+        let grace_ms = match self {
+            Self::Paused(pause) => pause.grace_ms,
+            Self::SteppedDown { grace_ms, .. } => *grace_ms,
+            _ => None,
+        };
+        grace_ms.map(Duration::from_millis)
+    }
+
     /// The `reason` in JSON.
     pub fn name(&self) -> &'static str {
         match self {
@@ -50,7 +62,7 @@ impl fmt::Display for Reason {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Paused(pause) => pause.fmt(out),
-            Self::SteppedDown { by } => write!(out, "asked to step down by {}", excerpt(by)),
+            Self::SteppedDown { by, .. } => write!(out, "asked to step down by {}", excerpt(by)),
             Self::HandOver { to } => {
                 write!(out, "the room is being handed over to {}", excerpt(to))
             }

@@ -20,8 +20,12 @@ pub fn printable(text: &str) -> String {
 
 /// The start of a server's words, short enough for a one-line message.
 pub fn excerpt(text: &str) -> String {
-    const LONGEST: usize = 300;
-    match text.char_indices().nth(LONGEST) {
+    excerpt_of(text, 300)
+}
+
+/// The first `longest` characters of `text`, with dots for the rest.
+pub fn excerpt_of(text: &str, longest: usize) -> String {
+    match text.char_indices().nth(longest) {
         Some((cut, _)) => format!("{}...", &text[..cut]),
         None => text.to_owned(),
     }

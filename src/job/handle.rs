@@ -89,6 +89,10 @@ impl Job {
         self.children.order(Order::Extend(deadline));
     }
 
+    pub fn set_grace(&mut self, grace: Duration) {
+        self.children.order(Order::SetGrace(grace));
+    }
+
     pub fn stop(&mut self, reason: StopReason) {
         self.children.order(Order::Stop(reason));
     }

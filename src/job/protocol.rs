@@ -7,6 +7,7 @@ use crate::core::signal::Signal;
 use crate::sys::channel::Channel;
 use crate::sys::pid::Pid;
 use serde::{Deserialize, Serialize};
+use std::time::Duration;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Start {
@@ -19,6 +20,7 @@ pub struct Start {
 pub enum Order {
     Start(Start),
     Extend(Deadline),
+    SetGrace(Duration),
     Stop(StopReason),
     /// Pass on an operator's TERM.
     Terminate,

@@ -102,8 +102,9 @@ impl Log {
         }
         if self.verbosity_of(report) <= self.settings.output.verbosity {
             let is_busy = matches!(report, Report::Waiting { leader, .. } if !leader.is_forgotten);
+            let is_daemon = self.settings.rejoin || self.settings.slots.is_some();
             match self.settings.output.mode {
-                Mode::Plain if is_busy && self.settings.rounds.is_none() => {
+                Mode::Plain if is_busy && !is_daemon && self.settings.rounds.is_none() => {
                     message.push_str(" (--once-per or --no-wait would skip instead)")
                 }
                 Mode::Firing => message = format!("[{}] {message}", self.settings.room),

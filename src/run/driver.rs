@@ -188,6 +188,11 @@ impl<'a, W: Work> Driver<'a, W> {
                 self.work.start(term, slot, deadline);
             }
             Action::Extend(deadline) => self.work.extend(deadline),
+            Action::SetGrace(grace) => {
+                if let Some(job) = self.work.job() {
+                    job.set_grace(grace);
+                }
+            }
             Action::Stop(reason) => self.work.stop(reason),
             Action::Check(hook, held) => self.check(hook, held),
             Action::CancelCheck(hook) => self.work.cancel_hook(hook),

@@ -2,11 +2,11 @@
 
 use crate::core::controls::Controls;
 use crate::core::election::protocol::{AsOf, Event, Request};
-use crate::core::failure::Answer;
+use crate::core::failure::{Answer, Failure};
 use crate::core::time::Moment;
 use crate::net::within;
-use crate::store::Room;
 use crate::store::names::Part;
+use crate::store::{Room, parse_controls};
 use crate::sys::clock;
 use std::time::Duration;
 
@@ -35,6 +35,7 @@ pub async fn perform(room: &Room, request: Request, give_up_at: Option<Moment>) 
         Request::Amend(amendment) => {
             Event::Amended(within(limit, room.amend(&amendment)).await.map(Box::new))
         }
+        Request::Reply(reply) => Event::Replied(within(limit, room.amend(&reply)).await.map(drop)),
         Request::Resign => Event::Resigned(within(limit, room.lease.resign()).await),
     }
 }
@@ -49,6 +50,10 @@ async fn controls(room: &Room, as_of: AsOf) -> Answer<Controls> {
     match as_of {
         AsOf::Grant(term) => room.controls_that_came_with(Some(term)).await,
         AsOf::Defeat => room.controls_that_came_with(None).await,
+        AsOf::News => match room.lease.take_controls(None) {
+            Some(reading) => parse_controls(&reading),
+            None => Err(Failure::passing("the news brought no controls")),
+        },
         AsOf::Now => room.controls().await,
     }
 }

@@ -26,6 +26,7 @@ pub mod swap_lease;
 pub mod traits;
 pub mod url;
 
+pub use records::parse_controls;
 pub use room::Room;
 pub use traits::{Bid, Key, Lease, Store};
 

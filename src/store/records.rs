@@ -8,6 +8,7 @@ use crate::core::entry::{Write, Written};
 use crate::core::failure::{Answer, Failure};
 use crate::core::lease::Term;
 use crate::sys::clock;
+use futures_util::FutureExt;
 use std::time::Duration;
 
 /// With 64 slots that end together, that many writers can meet.
@@ -69,10 +70,14 @@ impl Room {
         if !self.controls_feed.is_open() {
             tokio::time::sleep(SETTLE).await;
         }
-        let change = self
-            .controls_feed
-            .next(&self.backend, &self.name, &[Part::Controls]);
-        change.await.map(drop)
+        let change = || {
+            self.controls_feed
+                .next(&self.backend, &self.name, &[Part::Controls])
+        };
+        change().await?;
+        // One read serves all the changes that have come so far.
+        while let Some(Ok(_)) = change().now_or_never() {}
+        Ok(())
     }
 
     /// Gives the controls as changed. `change` may run more than once.

@@ -86,5 +86,5 @@ fn a_start_leaves_the_reserve_to_the_leaders_but_a_pause_does_not_wait() {
     assert_eq!(ended.exits(0).stdout, "ran\n");
     assert!(requests <= 12, "{requests}");
     assert_eq!(run(900, "--once-per 1h -- echo ran").1, 1);
-    run(50, "pause").0.exits(0);
+    run(50, "pause --create").0.exits(0);
 }

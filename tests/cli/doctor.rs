@@ -70,7 +70,7 @@ fn it_warns_of_what_would_weaken_the_promise_and_fails_as_a_run_would() {
         doctor().env("LEAD_EXEC_TIMEOUT", "1h"),
         "nothing reads the variable LEAD_EXEC_TIMEOUT",
     );
-    room.run("pause --reason upgrade").exits(0);
+    room.run("pause --create --reason upgrade").exits(0);
     assert_warns(&mut doctor(), "(upgrade)");
 
     execute(

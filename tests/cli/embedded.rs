@@ -122,7 +122,7 @@ fn a_power_cut_keeps_a_receipt_and_terms_still_rise() {
 #[test]
 fn a_power_cut_keeps_a_pause() {
     let room = Room::local();
-    cut_the_power_after(&room, &mut room.command("pause"));
+    cut_the_power_after(&room, &mut room.command("pause --create"));
     room.run("-n -- echo ran").refuses(75, "paused");
 }
 

@@ -41,7 +41,7 @@ fn each_run_is_written_down_with_its_outcome(kind: Kind) {
     }
     // Most stores hash this name, so only the ledger can tell it.
     room.name += "/Nächtlich";
-    room.run("history").refuses(0, "never been used");
+    room.run("history").refuses(1, "never been used");
     assert_eq!(room.status()["state"], "idle");
     room.run("-- true").exits(0).silently();
     room.run("-- ./missing").exits(127);
@@ -221,7 +221,7 @@ fn tables_are_aligned_and_coloured_only_on_a_terminal() {
     let room = Room::local();
     room.run("-r plain -- true").exits(0);
     room.run(&format!("-r {ODD_NAME} -- false")).exits(1);
-    let mut pause = room.command("pause -r held --reason");
+    let mut pause = room.command("pause -r held --create --reason");
     pause.arg("two\nlines \u{1b}[2J").run().exits(0);
 
     let piped = room.run("list").exits(0).stdout;

@@ -1,6 +1,6 @@
 //! `pause` and `resume`.
 
-use super::history::{execute, listed, of_runs};
+use super::history::{execute, lines, listed, of_runs};
 use crate::support::harness::*;
 use lead_exec::store::names::Part;
 
@@ -100,7 +100,10 @@ fn a_pause_ends_by_the_stores_clock(kind: Kind) {
     // On the embedded store each host's clock is the store's.
     let skew_ms = if kind == Kind::Local { 0 } else { 600_000 };
     let began = now();
-    let paused = room.command("pause --for 8").clock_off_by(-skew_ms).run();
+    let paused = room
+        .command("pause --create --for 8")
+        .clock_off_by(-skew_ms)
+        .run();
     let said = paused.exits(0).stdout;
     assert!(said.contains("never been used"), "{said}");
     room.job("a", "", "unset LD_PRELOAD; exec bash -c beat")
@@ -194,7 +197,7 @@ fn a_pause_waits_out_a_frozen_leader_and_fails_if_it_is_resumed_meanwhile() {
 fn a_second_pause_never_shortens_the_first() {
     let room = Room::local();
     let until_after = |options: &str| {
-        room.run(&format!("pause {options}")).exits(0);
+        room.run(&format!("pause --create {options}")).exits(0);
         room.status()["paused"]["until"].as_str().map(str::to_owned)
     };
     let first = until_after("--for 2h");
@@ -266,7 +269,7 @@ fn damaged_controls_start_no_job_and_stop_none_until_resume_repairs_them() {
 fn steering_names_its_store() {
     let room = Room::local();
     assert!(
-        room.run("pause -e local")
+        room.run("pause --create -e local")
             .exits(0)
             .stdout
             .contains(" on local: ")
@@ -281,7 +284,7 @@ fn a_repeated_pause_is_written_again() {
     let room = Room::local();
     let backend = room.server.backend(room.server.port);
     let texts = [(); 2].map(|()| {
-        room.run("pause").exits(0);
+        room.run("pause --create").exits(0);
         block_on(crate::support::records::text(
             &*backend,
             &room.name,
@@ -290,4 +293,75 @@ fn a_repeated_pause_is_written_again() {
         .unwrap()
     });
     assert_ne!(texts[0], texts[1]);
+}
+
+#[test]
+fn a_room_that_was_never_used_is_not_paused_unasked() {
+    let room = Room::local();
+    room.run("pause").refuses(64, "add --create");
+    room.run("list").refuses(0, "no rooms");
+    room.run("pause --create").exits(0);
+    room.run("resume").exits(0);
+    room.run("pause").exits(0);
+}
+
+#[test]
+fn all_rooms_are_paused_together_and_resumed_but_for_their_own_pauses() {
+    let room = Room::local();
+    room.run("pause --all").refuses(64, "no rooms");
+    let leader = room.leader("", "work");
+    for name in ["a/b", "before", "after"] {
+        room.run(&format!("-r {name} -- true")).exits(0);
+    }
+    room.run("pause before --for 1h --reason mine").exits(0);
+    let paused = || -> Vec<_> {
+        let rooms = lines(room.run("list --json"));
+        let paused = rooms.into_iter().filter(|room| room["state"] == "paused");
+        paused
+            .map(|room| (room["room"].clone(), room["paused"].clone()))
+            .collect()
+    };
+    let own_pause = paused().remove(0);
+
+    for _ in 0..2 {
+        // As a job, it does not stop itself.
+        let said = room
+            .run("-r upgrade -- lead-exec pause --all --reason upgrade")
+            .exits(0)
+            .stdout;
+        assert_eq!(said.matches("no job runs").count(), 4);
+    }
+    leader.end().exits(122);
+    assert!(paused().iter().all(|(_, pause)| pause["until"].is_null()));
+    room.run("pause after").exits(0);
+
+    let said = room.run("resume --all").exits(0).stdout;
+    assert_eq!(said.matches("stays paused").count(), 2);
+    let left = paused();
+    assert!(
+        left.len() == 2 && left[0].0 == "after" && left[1] == own_pause,
+        "{left:?}"
+    );
+    room.run("pause --all -r x").exits(64);
+}
+
+#[test]
+fn a_command_whose_write_is_not_confirmed_says_that_it_may_have_taken_effect() {
+    let room = Room::local();
+    let _leader = room.leader("", "work");
+    room.run("pause --drain --wait 0").exits(75);
+    execute(
+        &room,
+        "CREATE TRIGGER fail AFTER UPDATE ON lead_exec_leases WHEN new.room LIKE '%-controls'
+         BEGIN SELECT RAISE(ABORT, 'cut off'); END",
+    );
+    for (command, words) in [
+        ("pause", "the room may be paused"),
+        ("resume", "the pause may have ended"),
+        ("step-down", "the leader may still step down"),
+    ] {
+        room.run(command)
+            .refuses(69, words)
+            .says("'lead-exec status' will tell");
+    }
 }

@@ -79,6 +79,19 @@ fn a_maintenance_window() {
 }
 
 #[test]
+fn pausing_everything() {
+    let room = room_with_worker("worker", "work");
+    install(
+        &room,
+        "upgrade-database",
+        "cp beats before; nap 1; cmp beats before",
+    );
+    let _leader = room.leader("--rejoin", "work");
+    on_host(&room, "", "Pause everything").run().exits(0);
+    until("it works again", || room.history() == ["a", "a"]);
+}
+
+#[test]
 fn cancelling_a_run() {
     let room = room_with_worker("backup", "work");
     let leader = room.leader("--once-per @yearly", "work");

@@ -173,3 +173,57 @@ fn new_room_names_are_fresh() {
             && one.trim().chars().all(|c| c.is_ascii_alphanumeric())
     );
 }
+
+#[test]
+fn commands_are_taken_as_people_type_them() {
+    let room = Room::local();
+    room.run("-e sqlite:x.db -r list -- true").exits(0);
+    for typed in [
+        "history list -e sqlite:x.db",
+        "-e sqlite:x.db history list",
+        "-r list -e sqlite:x.db history",
+    ] {
+        assert!(
+            room.run(typed).exits(0).stdout.contains("succeeded"),
+            "{typed}"
+        );
+    }
+    assert!(
+        room.run("--endpoint=sqlite:x.db list")
+            .exits(0)
+            .stdout
+            .contains("list  ok")
+    );
+    room.run("-r pause ./job").refuses(64, "put -- before");
+    room.run("history a -r b").exits(64);
+    let said = room
+        .run(&format!("--ttl {} -- true", "x".repeat(5000)))
+        .exits(64)
+        .stderr;
+    assert!(said.len() < 300, "{said}");
+}
+
+#[test]
+fn messages_name_the_room_and_give_a_daemon_no_advice_for_cron() {
+    let room = Room::local();
+    room.run("--timeout 0.1 -- sleep 100")
+        .exits(124)
+        .says(&room.name);
+    let _leader = room.leader("", "work");
+    assert!(
+        !room
+            .job("b", "--rejoin", "work")
+            .waiting()
+            .stderr()
+            .contains("--once-per")
+    );
+    let said = room
+        .command("doctor")
+        .env("CRON_TZ", "Asia/Tokyo")
+        .run()
+        .stdout;
+    assert!(
+        said.contains("Asia/Tokyo, now UTC+09  (from CRON_TZ)"),
+        "{said}"
+    );
+}

@@ -1,5 +1,6 @@
 //! `step-down` and `--campaign-delay`.
 
+use super::history::of_runs;
 use super::pause::{long_ttl, state_file};
 use crate::support::harness::*;
 
@@ -97,11 +98,51 @@ fn anyone_may_lead_again_if_nobody_takes_over() {
         .end()
         .refuses(75, "no other candidate took over within 3s");
     until("it leads again", || room.history() == ["a", "a"]);
+}
 
-    // Also if the command is interrupted, and the candidate that it names does not exist.
-    let standby = room.standby();
-    let command = room.command("step-down --to nobody").start();
-    standby.await_message("handed over to nobody");
+#[test]
+fn anyone_may_lead_again_if_the_command_and_its_successor_both_die() {
+    let room = Room::local();
+    let _leader = room.leader("", "trap 'hold go; exit' TERM; work");
+    let [standby, named] = ["b", "named"].map(|id| room.job(id, "", "work").waiting());
+    let command = room.command("step-down --to named --grace 30").start();
+    until("the request is stored", || {
+        room.run("status").stdout.contains("all but named")
+    });
+    named.signal(Signal::SIGKILL);
     command.terminate();
-    until("someone leads again", || room.history().len() == 3);
+    room.write("go", "");
+    standby.await_message("handed over to named");
+    room.assert_takeover();
+}
+
+/// Its child, which outlives the shell, needs two TTLs to finish its message.
+const SLOW_TO_STOP: &str = "(trap 'work 120; touch finished; exit' TERM; work) & wait";
+
+#[test]
+fn a_grace_outlasts_the_lease_and_history_tells_of_a_kill() {
+    for command in ["step-down", "pause"] {
+        for (grace, is_killed) in [("", true), ("--grace 1m", false)] {
+            let room = Room::local();
+            let leader = room.leader("", SLOW_TO_STOP);
+            let _standby = room.standby();
+            room.run(&format!("{command} {grace}")).exits(0);
+            leader.end().exits(122);
+            assert_eq!(room.path("finished").exists(), !is_killed);
+            assert_eq!(of_runs(&room, "killed").pop().unwrap(), is_killed);
+            assert_eq!(room.run("history").stdout.contains("was killed"), is_killed);
+            room.history();
+        }
+    }
+}
+
+#[test]
+fn a_grace_ends_with_the_lease() {
+    let room = Room::local();
+    let leader = room.leader("", "trap 'touch asked' TERM; work");
+    let _standby = room.standby();
+    let _command = room.command("step-down --grace 1h").start();
+    room.await_file("asked");
+    leader.signal(Signal::SIGSTOP);
+    room.assert_takeover();
 }

@@ -20,6 +20,7 @@ features! {
     LeaseRanOut, LiveJobDeposed, StuckReported, TimedOut, LeftoversStopped, ExitForCredentials,
     OncePerDuration, EvenSchedule, UnevenSchedule, RoundFoundDone, RoundOverrun, ReceiptFailed,
     ForcedRun, Retry, RetryAfterAnothersAttempt, FailureShared,
+    OperatorsGrace, RollCallAnswered,
     RetryDelayed, SkippedAsLate, SkippedForOtherCommand, SkippedForOtherZone,
     Pause, PauseFor, PauseWithDrain, Resume, StoppedByPause, Drained, RoundSkippedForPause,
     StepDown, StepDownTo, SteppedDown, GaveWay, SlotThatOthersLack, CampaignDelayed,

@@ -8,6 +8,7 @@ use crate::store::{Call, Response};
 use crate::time::{MS, NEVER, one_in, up_to};
 use crate::world::{Checked, World, note};
 use lead_exec::core::election::protocol::{Action, AsOf, Event, Request};
+use lead_exec::core::failure::Failure;
 use lead_exec::core::job::Hook;
 use lead_exec::core::rounds::Rounds;
 use lead_exec::core::warden::Input;
@@ -85,6 +86,10 @@ impl World {
                 self.order(index, start);
             }
             Action::Extend(deadline) => self.order(index, Order::Input(Input::Extend(deadline))),
+            Action::SetGrace(grace) => {
+                self.seen.add(Feature::OperatorsGrace);
+                self.order(index, Order::Input(Input::SetGrace(grace)));
+            }
             Action::Stop(reason) => self.order(index, Order::Input(Input::Stop(reason))),
             Action::Check(hook, _) => self.run_check(index, hook),
             Action::CancelCheck(hook) => process.checks.retain(|check| check.hook != hook),
@@ -156,6 +161,13 @@ impl World {
     fn answer_without_asking(&mut self, index: usize, request: &Request) -> Option<Response> {
         let process = &mut self.processes[index];
         match request {
+            Request::Controls(AsOf::News) => {
+                let controls = process
+                    .swap
+                    .as_ref()
+                    .and_then(|swap| swap.controls(AsOf::News));
+                Some(Event::ControlsRead(controls.ok_or(Failure::passing("none came"))).into())
+            }
             Request::Controls(as_of) if let Some(swap) = &process.swap => {
                 Some(Event::ControlsRead(Ok(swap.controls(*as_of)?)).into())
             }

@@ -26,6 +26,8 @@ pub struct Scenario {
     pub loss: u8,
     /// An operator pauses the room, and asks leaders to step down.
     pub is_steered: bool,
+    /// The `--grace` of those commands.
+    pub operators_grace: Option<Duration>,
     pub rejoin: bool,
     /// `None` for a service.
     pub timetable: Option<Timetable>,
@@ -92,6 +94,7 @@ impl Scenario {
             is_gentle,
             loss: [0, 5, 30][random.usize(..3)],
             is_steered: store.keeps_data() && random.bool(),
+            operators_grace: one_in(random, 3).then_some(ttl * 3 / 2),
             rejoin: random.bool(),
             timetable,
             disagreement,

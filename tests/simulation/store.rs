@@ -6,7 +6,7 @@
 
 use crate::scenario::Scenario;
 use crate::time::EPOCH;
-use lead_exec::core::controls::Controls;
+use lead_exec::core::controls::{Amendment, Controls};
 use lead_exec::core::election::protocol::{Event, Request};
 use lead_exec::core::failure::{Answer, Failure};
 use lead_exec::core::lease::{Campaign, Grant, Leader, Renewal, Term};
@@ -178,6 +178,14 @@ impl Store {
         controls
     }
 
+    fn amend(&mut self, now: Duration, amendment: &Amendment) {
+        let mut amended = self.controls(now);
+        amended.amend(amendment);
+        if amended != self.controls(now) {
+            self.set_controls(*amended);
+        }
+    }
+
     pub fn set_controls(&mut self, controls: Controls) {
         self.controls = controls;
         self.controls_version += 1;
@@ -230,12 +238,12 @@ impl Store {
                 Event::ControlsChanged(Ok(()))
             }
             Request::Amend(amendment) => {
-                let mut amended = self.controls(now);
-                amended.amend(amendment);
-                if amended != self.controls(now) {
-                    self.set_controls(*amended);
-                }
+                self.amend(now, amendment);
                 Event::Amended(Ok(self.controls(now)))
+            }
+            Request::Reply(reply) => {
+                self.amend(now, reply);
+                Event::Replied(Ok(()))
             }
             Request::Receipts(_) => Event::ReceiptsRead(Ok(self.kept_receipts(now))),
             Request::Record(_, receipt) => Event::Recorded(self.record(now, &call, receipt)),
@@ -325,6 +333,7 @@ pub fn failed(request: &Request, failure: Failure) -> Event {
         Request::Renew => Event::Renewed(Err(failure)),
         Request::WatchOwnLease => Event::RenewalNeeded,
         Request::Record(..) => Event::Recorded(Err(failure)),
+        Request::Reply(_) => Event::Replied(Err(failure)),
         Request::Amend(_) => Event::Amended(Err(failure)),
         Request::Resign => Event::Resigned(Err(failure)),
     }

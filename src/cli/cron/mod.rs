@@ -50,7 +50,7 @@ pub fn run(options: Cron) -> Result<Exit, Fatal> {
     let config = StoreConfig::resolve(&options.connection)?;
     let backend = config.open()?;
     let source = Source {
-        room: settings::room(&options.room).map_err(Fatal::usage)?,
+        room: settings::room(options.room.room.clone()).map_err(Fatal::usage)?,
         options,
         arguments,
         config: config.file.clone(),

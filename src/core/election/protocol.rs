@@ -10,6 +10,7 @@ use crate::core::receipts::{Receipt, Round};
 use crate::core::report::Report;
 use crate::core::signal::Signal;
 use crate::core::time::Moment;
+use std::time::Duration;
 
 /// A question for the store.
 #[derive(Clone, Debug)]
@@ -34,6 +35,8 @@ pub enum Request {
     WatchControls,
     /// Change the controls.
     Amend(Amendment),
+    /// Reply to a roll call. Its answer brings no controls, as those might be older than a win.
+    Reply(Amendment),
     /// Give up whatever we hold or queue for.
     Resign,
 }
@@ -55,6 +58,8 @@ pub enum AsOf {
     Grant(Term),
     /// The campaign that we have just lost.
     Defeat,
+    /// The news of the leader that we have just had. If it brought none, this fails at no cost.
+    News,
     Now,
 }
 
@@ -82,6 +87,8 @@ pub enum Event {
     ControlsChanged(Answer<()>),
     /// Answers [`Request::Amend`], with the controls as they then are.
     Amended(Answer<Box<Controls>>),
+    /// Answers [`Request::Reply`].
+    Replied(Answer<()>),
     /// Answers [`Request::Resign`].
     Resigned(Answer<()>),
     /// Answers [`Action::Check`].
@@ -113,6 +120,8 @@ pub enum Action {
     },
     /// A renewal allows the job this later deadline.
     Extend(Deadline),
+    /// The stop that follows gives the job this long, for as long as the lease is renewed.
+    SetGrace(Duration),
     /// Have the warden stop the job now.
     Stop(StopReason),
     /// Run one of the user's checks, in place of any of its kind. It sees our term and slot.

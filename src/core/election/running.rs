@@ -112,6 +112,7 @@ impl Running {
         match event {
             Event::RenewalNeeded => self.watches_lease = false,
             Event::Job(Progress::Stopping(reason)) => self.on_stopping(turn, reason),
+            Event::Job(Progress::Killing) => self.run.killed = true,
             Event::Job(Progress::Stuck) => {
                 turn.report(Report::Stuck);
                 return self.stay_stuck(turn);
@@ -164,6 +165,7 @@ impl Running {
             Reason::Unfit(_) => StopReason::Unfit,
             _ => StopReason::Unhealthy,
         };
+        turn.actions.extend(reason.grace().map(Action::SetGrace));
         turn.act(Action::Stop(stop));
         turn.report(Report::SteppingDown(reason.clone()));
         self.phase = Phase::SteppingDown(reason);

@@ -41,6 +41,10 @@ pub struct Standby {
     step: Step,
     /// We have campaigned, and so may have a place in a queue, where we would block others.
     may_be_queued: bool,
+    /// `WatchControls` is open.
+    watches_controls: bool,
+    /// When we last asked for the controls while another led.
+    controls_asked_at: Moment,
 }
 
 impl Standby {
@@ -49,6 +53,8 @@ impl Standby {
             policy,
             step: Step::Resting { until },
             may_be_queued: false,
+            watches_controls: false,
+            controls_asked_at: until,
         }))
     }
 
@@ -86,8 +92,14 @@ impl Standby {
                 Event::Checked(Hook::OnlyIf, Err(_)),
                 Step::Resting { .. } | Step::StayingOut { .. },
             ) => self.look(turn),
+            // While another leads, a change matters only as a pause or a roll call.
+            (Event::ControlsChanged(Ok(())), Step::Resting { .. }) => {
+                turn.ask(Request::Controls(AsOf::Now), None);
+                turn.ask(Request::WatchControls, None);
+                State::Standby(self)
+            }
             (Event::ControlsChanged(Ok(())), _) => {
-                turn.act(Action::Cancel);
+                self.cancel(turn);
                 self.ask(turn, Request::Controls(AsOf::Now), Step::ReadingControls)
             }
             (Event::ControlsRead(Ok(controls)), Step::ReadingControls) => {
@@ -97,7 +109,7 @@ impl Standby {
             }
             (Event::ControlsRead(Ok(controls)), _) if controls.pause().is_some() => {
                 self.policy.hold_back.on_controls(turn, &controls);
-                turn.act(Action::Cancel);
+                self.cancel(turn);
                 self.proceed(turn)
             }
             (Event::ReceiptsRead(Ok(receipts)), Step::ReadingReceipts { sent_at }) => {
@@ -133,8 +145,8 @@ impl Standby {
         }
     }
 
-    fn look(self: Box<Self>, turn: &mut Turn) -> State {
-        turn.act(Action::Cancel);
+    fn look(mut self: Box<Self>, turn: &mut Turn) -> State {
+        self.cancel(turn);
         if self.policy.hold_back.is_paused() {
             return self.ask(turn, Request::Controls(AsOf::Now), Step::ReadingControls);
         }
@@ -182,16 +194,8 @@ impl Standby {
         if reason == Some(Reason::CampaignDelay) {
             turn.ask(Request::Watch, None);
         }
-        // An operator can end these hold-backs by changing the controls.
-        if let Some(
-            Reason::Paused(_)
-            | Reason::SteppedDown { .. }
-            | Reason::HandOver { .. }
-            | Reason::CampaignDelay,
-        ) = reason
-        {
-            turn.ask(Request::WatchControls, None);
-        }
+        // An operator can end some hold-backs, or call the roll.
+        self.watch_controls(turn);
         self.step = Step::StayingOut { until };
         State::Standby(self)
     }
@@ -218,12 +222,35 @@ impl Standby {
         if self.may_be_queued && self.policy.hold_back.owes_delay(turn) {
             return self.leave_queue(turn);
         }
-        // A leader that drains its job can be in a paused room for a long time.
-        if let Step::Campaigning | Step::Looking = self.step {
-            turn.ask(Request::Controls(AsOf::Defeat), None);
-        }
+        self.follow_controls(turn);
         turn.ask(Request::Watch, None);
         self.rest(turn, next_look)
+    }
+
+    /// While another leads, the controls may bring a roll call, or a pause that lets it drain.
+    fn follow_controls(&mut self, turn: &mut Turn) {
+        let has_asked_store = matches!(self.step, Step::Campaigning | Step::Looking);
+        // A store that is polled may never give us cause to campaign again.
+        let is_overdue = !turn.settings.store.notifies
+            && turn.now - self.controls_asked_at >= turn.settings.timing.ttl / 2;
+        if has_asked_store || is_overdue {
+            self.controls_asked_at = turn.now;
+            turn.ask(Request::Controls(AsOf::Defeat), None);
+        } else {
+            turn.ask(Request::Controls(AsOf::News), None);
+        }
+        self.watch_controls(turn);
+    }
+
+    fn watch_controls(&mut self, turn: &mut Turn) {
+        if !std::mem::replace(&mut self.watches_controls, true) {
+            turn.ask(Request::WatchControls, None);
+        }
+    }
+
+    fn cancel(&mut self, turn: &mut Turn) {
+        turn.act(Action::Cancel);
+        self.watches_controls = false;
     }
 
     fn on_failure(mut self: Box<Self>, turn: &mut Turn, failure: Failure) -> State {

@@ -101,6 +101,7 @@ impl StopTriggers {
         let request = controls.step_down_of(lease.slot, lease.term)?;
         Some(Reason::SteppedDown {
             by: request.by.clone(),
+            grace_ms: request.grace_ms,
         })
     }
 

@@ -35,6 +35,8 @@ pub enum Input {
     Timer,
     /// The lease has been renewed.
     Extend(Deadline),
+    /// An operator allows the job this long after the next stop signal.
+    SetGrace(Duration),
     /// The election wants the job stopped.
     Stop(StopReason),
     /// An operator's TERM is being passed on to the main process.
@@ -75,9 +77,10 @@ enum Phase {
         until: Moment,
     },
     /// The job has had the stop signal. `kill_by` is fixed then, so no renewal takes a stop back.
+    /// Only an operator's own grace goes without, and lasts for as long as the lease is renewed.
     Stopping {
         grace_ends_at: Moment,
-        kill_by: Moment,
+        kill_by: Option<Moment>,
     },
     Killing(KillLoop),
 }
@@ -101,6 +104,8 @@ pub struct WardenCore {
     longest_head_start: Duration,
     phase: Phase,
     stop_requests: StopRequests,
+    /// The `--grace` of the operator's `pause` or `step-down`.
+    operators_grace: Option<Duration>,
     /// Why we began to stop the job, if its main process still ran.
     stopped: Option<StopReason>,
     /// The exit status of the main process, once it has ended.
@@ -118,6 +123,7 @@ impl WardenCore {
             longest_head_start: limits.grace + (deadline.stop_at - now) / 8,
             phase: Phase::Running,
             stop_requests: StopRequests::Never,
+            operators_grace: None,
             stopped: None,
             status: None,
         })
@@ -131,7 +137,7 @@ impl WardenCore {
             Phase::Stopping {
                 grace_ends_at,
                 kill_by,
-            } => grace_ends_at.min(self.in_time_for(kill_by)),
+            } => grace_ends_at.min(self.in_time_for(kill_by.unwrap_or(self.deadline.kill_at))),
             Phase::Killing(kill_loop) => kill_loop.next_pass_at,
         }
     }
@@ -152,7 +158,14 @@ impl WardenCore {
             Input::Stop(StopReason::LeaseLost) => {
                 self.stop(now, StopReason::LeaseLost, grace.min(GRACE_AFTER_LOSS))
             }
-            Input::Stop(reason) => self.stop(now, reason, grace),
+            Input::SetGrace(grace) => {
+                self.operators_grace = Some(grace);
+                vec![]
+            }
+            Input::Stop(reason) => match self.operators_grace.take() {
+                Some(grace) => self.stop_for_operator(now, reason, grace),
+                None => self.stop(now, reason, grace),
+            },
             Input::Terminated => self.on_terminated(now),
             Input::Interrupted => vec![Output::RunOnStop],
             Input::CandidateGone => self.stop(now, StopReason::CandidateDied, grace),
@@ -235,9 +248,29 @@ impl WardenCore {
             Phase::Lingering { .. } | Phase::Draining { .. } => {
                 self.stop(now, StopReason::Leftovers, grace)
             }
-            Phase::Stopping { .. } => self.kill(now, KillLoop::begin(now)),
+            Phase::Stopping { .. } => {
+                let mut outputs = self.kill(now, KillLoop::begin(now));
+                outputs.extend(self.stopped.map(|_| Output::Tell(Progress::Killing)));
+                outputs
+            }
             Phase::Killing(kill_loop) => self.kill(now, kill_loop),
         }
+    }
+
+    fn stop_for_operator(
+        &mut self,
+        now: Moment,
+        reason: StopReason,
+        grace: Duration,
+    ) -> Vec<Output> {
+        let was_stopping = matches!(self.phase, Phase::Stopping { .. });
+        // `--timeout` still ends the job when it would have.
+        let left = self.timeout_at.map(|at| at + self.limits.grace - now);
+        let outputs = self.stop(now, reason, left.map_or(grace, |left| left.min(grace)));
+        if let (Phase::Stopping { kill_by, .. }, false) = (&mut self.phase, was_stopping) {
+            *kill_by = None;
+        }
+        outputs
     }
 
     fn stop(&mut self, now: Moment, reason: StopReason, grace: Duration) -> Vec<Output> {
@@ -262,7 +295,7 @@ impl WardenCore {
         let kill_by = self.deadline.kill_at;
         self.phase = Phase::Stopping {
             grace_ends_at,
-            kill_by,
+            kill_by: Some(kill_by),
         };
         // With no time left, a stop signal would only wake a suspended job.
         let mut outputs = if now >= self.in_time_for(kill_by) {

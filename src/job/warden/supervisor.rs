@@ -216,6 +216,7 @@ impl<'a> Supervisor<'a> {
         while let Some(order) = self.next_order() {
             match order {
                 Order::Extend(deadline) => self.feed(Input::Extend(deadline)),
+                Order::SetGrace(grace) => self.feed(Input::SetGrace(grace)),
                 Order::Stop(reason) => self.feed(Input::Stop(reason)),
                 Order::Terminate => {
                     self.signal_main(Signal::TERM);

@@ -129,6 +129,7 @@ pub fn run(run: &Run) -> Value {
         "outcome": run.outcome,
         "cause": run.cause,
         "slot": run.slot,
+        "killed": run.killed,
         "leftovers_killed": run.leftovers_killed,
     })
 }

@@ -5,6 +5,7 @@ pub mod history;
 pub mod json;
 pub mod list;
 pub mod prometheus;
+pub mod standbys;
 pub mod status;
 mod table;
 mod words;

@@ -36,6 +36,8 @@ pub fn remarks(run: &Run) -> Vec<&str> {
     let remarks = [
         run.cause.as_deref(),
         (run.outcome == Outcome::Vanished).then_some(vanished),
+        run.killed
+            .then_some("it outlasted its grace, and was killed"),
         run.forced.then_some("forced"),
         run.leftovers_killed
             .then_some("what it left behind was killed"),

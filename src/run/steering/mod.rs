@@ -1,12 +1,14 @@
-//! `pause`, `resume` and `step-down`.
+//! The commands that steer a room.
 //!
 //! Each makes one change to the controls, and then only watches. So it can be interrupted or
 //! repeated at any point, and never frees a room itself.
 
+mod calls;
 mod pause;
 mod step_down;
 mod waiting;
 
-pub use pause::{PauseRequest, pause, resume};
+pub use calls::roll_call;
+pub use pause::{PauseRequest, await_pause, resume, store_pause};
 pub use step_down::{StepDownRequest, step_down};
 pub use waiting::Summary;

@@ -5,72 +5,97 @@
 //! the pause was stored is entered in them before its first job, which finds the pause too.
 
 use super::waiting::{
-    Summary, TIMEOUT, UNUSED, busy, is_unused, sleep_until_next_look, still_leads, ttl_of,
-    with_retries,
+    Summary, TIMEOUT, UNUSED, busy, change_controls, is_unused, sleep_until_next_look, still_leads,
+    ttl_of, with_retries,
 };
-use crate::core::controls::{Amendment, Controls, MOST_SLOTS, Pause};
+use crate::core::controls::{Amendment, Controls, Group, MOST_SLOTS, Pause};
 use crate::core::exit::Fatal;
 use crate::core::failure::Answer;
 use crate::core::lease::Leader;
-use crate::core::time::{Moment, brief};
+use crate::core::time::{Moment, brief, millis};
 use crate::net::within;
 use crate::store::names::Part;
 use crate::store::traits::Reading;
 use crate::store::{Lease, Room};
 use crate::sys::clock;
-use std::cell::RefCell;
 use std::time::Duration;
 
+#[derive(Clone)]
 pub struct PauseRequest {
     pub by: String,
     pub reason: Option<String>,
     pub span: Option<Duration>,
     pub drain: bool,
+    pub grace: Option<Duration>,
     pub wait: Option<Duration>,
+    /// Pause even a room that has never been used.
+    pub create: bool,
+    pub group: Option<Group>,
 }
 
-pub async fn pause(room: &Room, request: &PauseRequest) -> Summary {
+/// A pause that is in the store, though jobs may still run.
+pub struct StoredPause {
+    controls: Controls,
+    /// What the room was like, if that is more telling than who led it.
+    found: Option<&'static str>,
+}
+
+pub async fn store_pause(room: &Room, request: &PauseRequest) -> Result<StoredPause, Fatal> {
     with_retries(async || room.backend.require_safe(Part::Controls).await).await?;
+    // Rooms of a group were found in the store.
+    let is_new = request.group.is_none() && is_new(room).await?;
+    if is_new && !request.create {
+        return Err(Fatal::usage(format!(
+            "{UNUSED}; to pause it all the same, add --create"
+        )));
+    }
     let set_pause =
         |controls: &mut Controls| controls.set_pause(Some(request.apply(room, controls)));
     // The damaged text may have held a pause, so there must be no moment without one.
     let was_repaired = repair(room, set_pause).await?;
-    let (earlier, controls) = change(room, set_pause).await?;
+    let (before, controls) = change_controls(room, "the room may be paused", set_pause).await?;
+    let found = match before.pause() {
+        _ if was_repaired => Some("had damaged controls"),
+        Some(_) => Some("was paused already"),
+        None => is_new.then_some("had never been used"),
+    };
+    Ok(StoredPause { controls, found })
+}
+
+/// Waits until no job of the room runs.
+pub async fn await_pause(room: &Room, request: &PauseRequest, stored: StoredPause) -> Summary {
     let mut watch = Watch::new(room, request);
-    let pause = watch.until_vacant(controls).await?;
-    let found = match (earlier, &watch.first_leader) {
-        _ if was_repaired => "had damaged controls".to_owned(),
-        (Some(_), _) => "was paused already".to_owned(),
+    let pause = watch.until_vacant(stored.controls).await?;
+    let found = match (stored.found, &watch.first_leader) {
+        (Some(found), _) => found.to_owned(),
         (None, Some(leader)) => format!("was led by {leader}"),
-        _ if is_unused(room).await => UNUSED.to_owned(),
-        _ => "was vacant".to_owned(),
+        (None, None) => "was vacant".to_owned(),
     };
     Ok(format!("{found}; it is now {pause}, and no job runs"))
 }
 
-pub async fn resume(room: &Room) -> Summary {
-    if repair(room, |_| {}).await? {
-        return Ok("had damaged controls; they are repaired, and it is not paused".to_owned());
-    }
-    let (earlier, _) = change(room, |controls| controls.set_pause(None)).await?;
-    Ok(match earlier {
-        Some(pause) => format!("was {pause}; jobs may run again"),
-        None if is_unused(room).await => format!("{UNUSED}; it is not paused"),
-        None => "was not paused; jobs may run".to_owned(),
-    })
+/// Whether the store holds no trace of the room.
+async fn is_new(room: &Room) -> Answer<bool> {
+    let overview = with_retries(async || room.glance().await).await?;
+    Ok(overview.is_unused() && overview.contents.controls.room.is_none())
 }
 
-/// Changes the controls. Gives the pause that they held before, and the controls as changed.
-async fn change(room: &Room, change: impl Fn(&mut Controls)) -> Answer<(Option<Pause>, Controls)> {
-    let earlier = RefCell::new(None);
-    let note_and_change = |controls: &mut Controls| {
-        earlier
-            .borrow_mut()
-            .get_or_insert(controls.pause().cloned());
-        change(controls);
+/// With a `group`, this lifts only the pause that was set for that group.
+pub async fn resume(room: &Room, group: Option<&Group>) -> Summary {
+    if group.is_none() && repair(room, |_| {}).await? {
+        return Ok("had damaged controls; they are repaired, and it is not paused".to_owned());
+    }
+    let lift = |controls: &mut Controls| {
+        let remaining = group.and_then(|group| controls.pause()?.clone().without(group));
+        controls.set_pause(remaining);
     };
-    let controls = with_retries(async || room.change_controls(note_and_change).await).await?;
-    Ok((earlier.into_inner().flatten(), controls))
+    let (before, after) = change_controls(room, "the pause may have ended", lift).await?;
+    Ok(match (before.pause(), after.pause()) {
+        (_, Some(pause)) => format!("stays {pause}, until it is resumed by itself"),
+        (Some(pause), None) => format!("was {pause}; jobs may run again"),
+        _ if group.is_none() && is_unused(room).await => format!("{UNUSED}; it is not paused"),
+        _ => "was not paused; jobs may run".to_owned(),
+    })
 }
 
 impl PauseRequest {
@@ -87,9 +112,15 @@ impl PauseRequest {
                 since: controls.now,
                 until,
                 drain: self.drain,
+                grace_ms: self.grace.map(millis),
+                group: self.group.clone(),
                 ..Pause::default()
             };
         };
+        let covers = self
+            .group
+            .as_ref()
+            .and_then(|group| earlier.clone().without(group));
         Pause {
             by: if self.reason.is_some() {
                 self.by.clone()
@@ -102,6 +133,9 @@ impl PauseRequest {
                 .map(|(ours, theirs)| ours.max(theirs)),
             drain: self.drain && earlier.drain,
             repeats: earlier.repeats.wrapping_add(1),
+            grace_ms: self.grace.map(millis).or(earlier.grace_ms),
+            group: self.group.clone(),
+            covers: covers.map(Box::new),
             ..earlier
         }
     }
@@ -191,7 +225,7 @@ impl<'a> Watch<'a> {
             };
             self.longest_ttl = self.longest_ttl.max(ttl_of(&leader));
             self.first_leader.get_or_insert(leader.clone());
-            let deadline = self.deadline();
+            let deadline = self.deadline(pause);
             if deadline.is_some_and(|deadline| clock::now() >= deadline) {
                 let waited = brief(clock::now() - self.began);
                 let who = still_leads(&leader);
@@ -207,8 +241,9 @@ impl<'a> Watch<'a> {
         }
     }
 
-    fn deadline(&self) -> Option<Moment> {
-        let usual = (!self.request.drain).then(|| self.longest_ttl.saturating_mul(2));
+    fn deadline(&self, pause: &Pause) -> Option<Moment> {
+        let grace = Duration::from_millis(pause.grace_ms.unwrap_or(0));
+        let usual = (!self.request.drain).then(|| self.longest_ttl.saturating_mul(2) + grace);
         self.request.wait.or(usual).map(|wait| self.began + wait)
     }
 }

@@ -1,14 +1,17 @@
 //! Asking a leader to step down, and waiting for its successor.
 
+use super::calls::roll_call;
 use super::waiting::{
-    Summary, TIMEOUT, UNUSED, busy, is_unused, sleep_until_next_look, still_leads, ttl_of,
-    with_retries,
+    Summary, TIMEOUT, UNUSED, busy, change_controls, is_unused, sleep_until_next_look, still_leads,
+    ttl_of, with_retries,
 };
+use crate::core::calls::{Reply, is_named};
 use crate::core::controls::{Controls, StepDown, Unknown};
+use crate::core::exit::Fatal;
 use crate::core::failure::Answer;
 use crate::core::lease::{Leader, Term};
 use crate::core::ledger::{Ledger, Outcome};
-use crate::core::time::{Moment, WallTime, brief};
+use crate::core::time::{Moment, WallTime, brief, millis};
 use crate::net::within;
 use crate::store::names::Part;
 use crate::store::{Lease, Room};
@@ -23,12 +26,19 @@ pub struct StepDownRequest {
     pub by: String,
     pub slot: u8,
     pub to: Option<String>,
+    pub grace: Option<Duration>,
     pub wait: Option<Duration>,
 }
 
 pub async fn step_down(room: &Room, request: &StepDownRequest) -> Summary {
-    let began = clock::now();
     let lease = room.onlooker(request.slot);
+    if let Some(to) = &request.to
+        && let Some(leader) = with_retries(async || lease.leader().await).await?
+        && !is_named(&leader.id, to)
+    {
+        require_successor(room, request, to).await?;
+    }
+    let began = clock::now();
     let Some(leader) = with_retries(async || lease.leader().await).await? else {
         let found = if is_unused(room).await {
             UNUSED
@@ -42,6 +52,7 @@ pub async fn step_down(room: &Room, request: &StepDownRequest) -> Summary {
         term: leader.term.unwrap_or(Term(0)),
         by: request.by.clone(),
         to: request.to.clone(),
+        grace_ms: request.grace.map(millis),
         until: WallTime(0),
         unknown: Unknown::new(),
     };
@@ -49,20 +60,21 @@ pub async fn step_down(room: &Room, request: &StepDownRequest) -> Summary {
         return Ok(format!("is led by {leader} already; nothing has changed"));
     }
     let ttl = ttl_of(&leader);
+    let grace = request.grace.unwrap_or_default();
     // A standby that is not notified may look only once a TTL.
     let turn = if room.backend.capabilities().notifies {
         ttl
     } else {
         ttl + ttl / 2
     };
-    // The request lasts one TTL for the leader to obey, and then for its successor's turn.
+    // The request lasts for the leader to hear and obey, and then for its successor's turn.
     let add = |controls: &mut Controls| {
         controls.add_step_down(StepDown {
-            until: controls.now + ttl + turn,
+            until: controls.now + ttl + grace + turn,
             ..stored.clone()
         })
     };
-    with_retries(async || room.change_controls(add).await).await?;
+    change_controls(room, "the leader may still step down", add).await?;
 
     let hand_over = HandOver {
         room,
@@ -71,7 +83,7 @@ pub async fn step_down(room: &Room, request: &StepDownRequest) -> Summary {
         request: &stored,
         began,
     };
-    let deadline = began + request.wait.unwrap_or(ttl.saturating_mul(2));
+    let deadline = began + request.wait.unwrap_or(ttl.saturating_mul(2) + grace);
     if !hand_over.until_gone(deadline).await? {
         let waited = brief(clock::now() - began);
         return Err(busy(format!(
@@ -107,6 +119,23 @@ pub async fn step_down(room: &Room, request: &StepDownRequest) -> Summary {
             brief(turn)
         ))),
     }
+}
+
+/// Fails unless the candidate called `to` replies, and is able to take the slot.
+async fn require_successor(room: &Room, request: &StepDownRequest, to: &str) -> Result<(), Fatal> {
+    let replies = roll_call(room, &request.by, Some(to.to_owned()), None).await?;
+    let obstacle_of = |reply: &Reply| {
+        let lacks_slot =
+            (reply.slots <= request.slot).then(|| format!("it has no slot {}", request.slot));
+        let obstacle = reply.obstacle.clone().or(lacks_slot)?;
+        Some(format!("{} cannot take over: {obstacle}", reply.candidate))
+    };
+    let obstacle = match replies.first() {
+        _ if replies.iter().any(|reply| obstacle_of(reply).is_none()) => return Ok(()),
+        Some(reply) => obstacle_of(reply).unwrap_or_default(),
+        None => format!("no standby called {to} has answered; 'lead-exec standbys' shows who does"),
+    };
+    Err(busy(format!("nothing has changed, as {obstacle}")))
 }
 
 struct HandOver<'a> {

@@ -1,5 +1,6 @@
 //! How a steering command asks the store, waits for a room to change, and words what it found.
 
+use crate::core::controls::Controls;
 use crate::core::exit::{Exit, Fatal};
 use crate::core::failure::{Answer, FailureKind};
 use crate::core::lease::Leader;
@@ -7,6 +8,7 @@ use crate::core::time::Moment;
 use crate::net::within;
 use crate::store::Room;
 use crate::sys::clock;
+use std::cell::{Cell, OnceCell};
 use std::fmt::Display;
 use std::time::Duration;
 
@@ -34,6 +36,39 @@ pub async fn with_retries<T>(request: impl AsyncFn() -> Answer<T>) -> Answer<T> 
             }
             answer => return answer,
         }
+    }
+}
+
+/// Changes the controls. Gives them as they were at first, and as changed.
+///
+/// `if_stored` says what is true if a write has got through, though its answer has not.
+pub async fn change_controls(
+    room: &Room,
+    if_stored: &str,
+    change: impl Fn(&mut Controls),
+) -> Result<(Controls, Controls), Fatal> {
+    let first = OnceCell::new();
+    let may_be_stored = Cell::new(false);
+    let note_and_change = |controls: &mut Controls| {
+        let before = controls.clone();
+        change(controls);
+        may_be_stored.set(may_be_stored.get() || *controls != before);
+        first.get_or_init(|| before);
+    };
+    match with_retries(async || room.change_controls(note_and_change).await).await {
+        Ok(changed) => Ok((
+            first.into_inner().unwrap_or_else(|| changed.clone()),
+            changed,
+        )),
+        Err(failure) if may_be_stored.get() && failure.kind != FailureKind::Denied => {
+            let message = format!(
+                "our write was not confirmed, so {if_stored}; 'lead-exec status' will tell, and the \
+                 command is safe to repeat: {}",
+                failure.message
+            );
+            Err(Fatal::new(failure.exit(), message))
+        }
+        Err(failure) => Err(failure.into()),
     }
 }
 

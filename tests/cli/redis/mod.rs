@@ -99,7 +99,7 @@ fn a_pause_waits_for_a_job_whose_lease_was_forgotten() {
     let leader = room.lead(job.envs(room.variables(&link)));
     link.set(Mode::BlackHole);
     room.server.restart();
-    room.run("pause").exits(0);
+    room.run("pause --create").exits(0);
     let count = room.beats().len();
     leader.end().exits(122);
     assert_eq!(room.beats().len(), count);
@@ -110,7 +110,10 @@ fn a_pause_waits_for_a_job_whose_lease_was_forgotten() {
 fn a_pause_that_any_crash_would_end_is_refused() {
     let room = Room::on(Server::forgetful_redis(Kind::Redis, &[]));
     room.run("-- true").exits(0);
-    let pause = format!("pause -e redis://127.0.0.1:{}?max_ttl=5", room.server.port);
+    let pause = format!(
+        "pause --create -e redis://127.0.0.1:{}?max_ttl=5",
+        room.server.port
+    );
     room.run(&pause).refuses(69, "appendonly yes");
     let _replica = room.server.replica();
     room.run(&pause).exits(0);

@@ -3,16 +3,25 @@
 use crate::network::{Question, Reply};
 use crate::sabotage::Sabotage;
 use crate::scenario::Scenario;
+use lead_exec::core::calls::{self, Audience, Call};
 use lead_exec::core::controls::{Controls, Pause, StepDown, Unknown};
 use lead_exec::core::lease::{Leader, Term};
-use lead_exec::core::time::WallTime;
+use lead_exec::core::time::{WallTime, millis};
 use std::time::Duration;
 
 #[derive(Clone, Debug)]
 pub enum Wish {
-    Pause { span: Option<Duration>, drain: bool },
+    Pause {
+        span: Option<Duration>,
+        drain: bool,
+    },
+    /// `standbys`, which also comes before a `step-down --to`.
+    RollCall,
     Resume,
-    StepDown { slot: u8, to: Option<String> },
+    StepDown {
+        slot: u8,
+        to: Option<String>,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -50,6 +59,7 @@ enum Step {
     /// `step-down` finds the leader, sees it go, and sees another come.
     Finding,
     AwaitingExit,
+    AwaitingReplies,
     AwaitingSuccessor {
         until: Duration,
     },
@@ -58,6 +68,8 @@ enum Step {
 pub struct Command {
     pub wish: Wish,
     pub began_at: Duration,
+    /// The `--grace` of `pause` and `step-down`.
+    pub grace: Option<Duration>,
     step: Step,
     sabotage: Option<Sabotage>,
     /// Of the pause that is being watched.
@@ -74,10 +86,11 @@ impl Command {
         Self {
             step: match wish {
                 Wish::StepDown { .. } => Step::Finding,
-                Wish::Pause { .. } | Wish::Resume => Step::Reading,
+                Wish::Pause { .. } | Wish::Resume | Wish::RollCall => Step::Reading,
             },
             wish,
             began_at: now,
+            grace: None,
             sabotage,
             since: WallTime(0),
             slots: 1,
@@ -124,6 +137,17 @@ impl Command {
                 Some(pause) if pause.since == self.since => Next::End(Ending::Done),
                 _ => self.watch(&controls),
             },
+            (Step::AwaitingReplies, Reply::Controls(_, controls)) => {
+                let call = controls.calls.find(&self.call_id());
+                if call.is_some_and(|call| !call.replies.is_empty()) {
+                    self.ending = Some(Ending::Done);
+                } else if now >= self.began_at + scenario.ttl {
+                    self.ending = Some(Ending::Failed);
+                } else {
+                    return self.rest(now, scenario);
+                }
+                self.go(Step::Reading)
+            }
             (Step::Finding, Reply::Leader(Some(leader))) => self.on_found(leader),
             (Step::Finding, Reply::Leader(None)) => Next::End(Ending::Failed),
             (Step::AwaitingExit, Reply::Leader(leader)) => self.await_exit(now, scenario, leader),
@@ -132,6 +156,10 @@ impl Command {
             }
             (_, reply) => unreachable!("{reply:?} answers another question"),
         }
+    }
+
+    fn call_id(&self) -> String {
+        self.began_at.as_nanos().to_string()
     }
 
     fn go(&mut self, step: Step) -> Next {
@@ -143,18 +171,35 @@ impl Command {
         let mut controls = found.clone();
         match (&self.wish, &self.request) {
             (Wish::Pause { span, drain }, _) => {
-                controls.set_pause(Some(pause(&found, *span, *drain)));
+                let grace_ms = self.grace.map(millis);
+                controls.set_pause(Some(Pause {
+                    grace_ms,
+                    ..pause(&found, *span, *drain)
+                }));
                 // Always a write, so that no `resume` that is still on its way lands after it.
                 if self.sabotage != Some(Sabotage::TrustStoredPause) {
                     return self.go(Step::Writing { over, controls });
                 }
+            }
+            (Wish::RollCall, _) if self.ending.is_some() => controls.calls.remove(&self.call_id()),
+            (Wish::RollCall, _) => {
+                let call = Call {
+                    id: self.call_id(),
+                    by: "operator".to_owned(),
+                    until: found.now + scenario.ttl * 2,
+                    question: calls::Question::RollCall {
+                        roll_call: Audience { only: None },
+                    },
+                    replies: vec![],
+                };
+                controls.calls.add(call, found.now);
             }
             (_, None) => controls.set_pause(None),
             (_, Some((_, request))) if self.ending.is_some() => {
                 controls.remove_step_down(request.slot, request.term);
             }
             (_, Some((_, request))) => controls.add_step_down(StepDown {
-                until: found.now + scenario.ttl * 2,
+                until: found.now + scenario.ttl * 2 + self.grace.unwrap_or_default(),
                 ..request.clone()
             }),
         }
@@ -170,7 +215,8 @@ impl Command {
             (Wish::Pause { .. }, _) if !is_hasty => self.watch(controls),
             (Wish::Pause { .. } | Wish::Resume, _) => Next::End(Ending::Done),
             (Wish::StepDown { .. }, None) => self.go(Step::AwaitingExit),
-            (Wish::StepDown { .. }, Some(ending)) => Next::End(ending),
+            (Wish::RollCall, None) => self.go(Step::AwaitingReplies),
+            (Wish::StepDown { .. } | Wish::RollCall, Some(ending)) => Next::End(ending),
         }
     }
 
@@ -201,7 +247,10 @@ impl Command {
     /// For a leader to go.
     fn wait(&mut self, now: Duration, scenario: &Scenario, then: Step) -> Next {
         let is_patient = matches!(self.wish, Wish::Pause { drain: true, .. });
-        if !is_patient && now >= self.began_at + scenario.ttl * 2 {
+        if !is_patient
+            && now
+                >= self.began_at + scenario.ttl * 2 + scenario.operators_grace.unwrap_or_default()
+        {
             return Next::End(Ending::Disobeyed);
         }
         self.step = then;
@@ -222,6 +271,7 @@ impl Command {
             term: leader.term.unwrap_or(Term(0)),
             by: "operator".to_owned(),
             to,
+            grace_ms: self.grace.map(millis),
             until: WallTime(0),
             unknown: Unknown::new(),
         };

@@ -125,6 +125,9 @@ impl World {
     }
 
     fn draw_wish(&mut self) -> Wish {
+        if one_in(&mut self.random, 5) {
+            return Wish::RollCall;
+        }
         if self.operator.has_paused && !one_in(&mut self.random, 4) {
             return Wish::Resume;
         }
@@ -151,10 +154,12 @@ impl World {
         match wish {
             Wish::Pause { .. } => self.operator.has_paused = true,
             Wish::Resume => self.operator.has_paused = false,
-            Wish::StepDown { .. } => {}
+            Wish::StepDown { .. } | Wish::RollCall => {}
         }
         self.witness_command(&wish);
-        self.operator.command = Some(Command::new(wish, self.now, self.sabotage));
+        let mut command = Command::new(wish, self.now, self.sabotage);
+        command.grace = self.scenario.operators_grace;
+        self.operator.command = Some(command);
         self.operator.wake_at = self.now;
         self.operator.give_up_at = self.now + TIMEOUT;
     }
@@ -194,6 +199,7 @@ fn feature_of(wish: &Wish) -> Feature {
         Wish::Pause { drain: true, .. } => Feature::PauseWithDrain,
         Wish::Pause { span: Some(_), .. } => Feature::PauseFor,
         Wish::Pause { .. } => Feature::Pause,
+        Wish::RollCall => Feature::RollCallAnswered,
         Wish::Resume => Feature::Resume,
         Wish::StepDown { to: Some(_), .. } => Feature::StepDownTo,
         Wish::StepDown { .. } => Feature::StepDown,

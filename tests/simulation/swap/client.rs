@@ -104,7 +104,7 @@ impl Client {
     pub fn controls(&self, as_of: AsOf) -> Option<Box<Controls>> {
         let reading = match as_of {
             AsOf::Grant(term) => self.lease.take_controls(Some(term))?,
-            AsOf::Defeat => self.lease.take_controls(None)?,
+            AsOf::Defeat | AsOf::News => self.lease.take_controls(None)?,
             AsOf::Now => return None,
         };
         let controls = Controls::parse(&reading.text, reading.at.unwrap());
