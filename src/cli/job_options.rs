@@ -9,7 +9,7 @@ use clap::Args;
 use std::ffi::OsString;
 use std::time::Duration;
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Stopping the job")]
 pub struct JobOptions {
     /// From the stop signal to SIGKILL, when lead-exec stops the job [default: TTL/4]

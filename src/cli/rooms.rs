@@ -119,7 +119,7 @@ pub fn forget(options: &OneRoom) -> Result<Exit, Fatal> {
         let obstacle = match (overview.leader(), overview.pause()) {
             (_, Some(pause)) => Some(format!("it is {pause}; resume it first")),
             (Some(leader), _) => Some(format!("{leader} leads it")),
-            (None, None) => None,
+            (None, None) => still_fired(&client, &overview).await?,
         };
         let was_damaged = within(TIMEOUT, mark(&room, &overview, obstacle.is_none())).await?;
         if obstacle.is_none() && overview.contents.controls.crontab.is_some() {
@@ -147,6 +147,20 @@ pub fn forget(options: &OneRoom) -> Result<Exit, Fatal> {
         print(&(printable(&format!("{subject}: {said}")) + "\n"))?;
         Ok(Exit::SUCCESS)
     })
+}
+
+/// The obstacle, if a scheduler still fires this room. It relies on the room's declaration.
+async fn still_fired(client: &StoreClient, room: &Overview) -> Result<Option<String>, Failure> {
+    let Some(declared) = room.declaration().filter(|it| it.retired.is_none()) else {
+        return Ok(None);
+    };
+    let leader = within(TIMEOUT, client.room(&declared.crontab).lease.leader()).await?;
+    Ok(leader.map(|_| {
+        format!(
+            "crontab {} fires it; remove its line first",
+            declared.crontab
+        )
+    }))
 }
 
 /// The jobs of a crontab that is gone would be `missed` for ever.

@@ -39,7 +39,7 @@ impl Timetable<'_> {
         let oldest = oldest_run.max(self.watched.since).unwrap_or(self.now);
         let before = |firing: &Firing| self.schedule.firing_of(self.schedule.before(firing.at)?);
         std::iter::successors(self.newest_due(), before)
-            .take_while(|firing| firing.at > oldest && self.overdue_at(firing) >= from)
+            .take_while(|firing| firing.at >= oldest && self.overdue_at(firing) >= from)
             .filter(|firing| !self.ticks().any(|tick| firing.includes(tick)))
             .map(|firing| firing.at)
             .take(ledger::KEPT)

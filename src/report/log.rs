@@ -39,7 +39,10 @@ impl Log {
     ) -> Result<Self> {
         let file = match settings.output.log_file.clone() {
             Some(path) => {
-                open_for_appending(&path).with_context(|| {
+                // A scheduler has tried it at its start, and a log must not cost a firing.
+                let tried =
+                    (settings.output.mode != Mode::Firing).then(|| open_for_appending(&path));
+                tried.transpose().with_context(|| {
                     format!(
                         "cannot write --log-file {}; choose a writable path",
                         path.display()

@@ -5,7 +5,8 @@ use nix::errno::Errno;
 use nix::unistd::{User, geteuid, getgrouplist};
 use serde::Serialize;
 use std::ffi::CString;
-use std::path::PathBuf;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 
 pub struct Account {
     pub home: PathBuf,
@@ -22,6 +23,18 @@ pub struct Ids {
 
 pub fn exists(name: &str) -> bool {
     matches!(User::from_name(name), Ok(Some(_)))
+}
+
+/// Whoever can write a system crontab that root runs can be root.
+pub fn require_only_root_can_write(path: &Path) -> Result<()> {
+    let file = path.metadata()?;
+    let is_roots = file.uid() == 0 && file.mode() & 0o022 == 0;
+    ensure!(
+        is_roots || !geteuid().is_root(),
+        "others than root can write {}; run 'chown root' and 'chmod go-w' on it",
+        path.display()
+    );
+    Ok(())
 }
 
 impl Account {

@@ -7,6 +7,7 @@ use crate::core::cron::{CronJob, Task, short_hash};
 use crate::core::schedule::Schedule;
 use crate::core::text::excerpt;
 use crate::job::mail;
+use crate::store::redaction::without_password;
 use crate::sys::{account, clock, files};
 use anyhow::{Context, Result, bail, ensure};
 use jiff::tz::TimeZone;
@@ -57,9 +58,8 @@ pub fn parse(text: &str, surroundings: &dyn Surroundings) -> Result<Vec<CronJob>
         options: None,
         jobs: vec![],
     };
-    let lines = text
-        .lines()
-        .flat_map(|line| line.trim_end_matches('\r').split('\r'));
+    let line_end = if text.contains('\n') { '\n' } else { '\r' };
+    let lines = text.split(line_end).map(|line| line.trim_end_matches('\r'));
     for (number, line) in (1..).zip(lines) {
         // An error names the line and never shows its command, which may hold a secret.
         parser
@@ -112,7 +112,13 @@ impl Parser<'_> {
                 excerpt(name)
             ),
         }
-        self.variables.insert(name.to_owned(), value.to_owned());
+        // The store's password is kept from a job, wherever it was written.
+        let value = match name {
+            "LEAD_EXEC_TOKEN" => return Ok(()),
+            "LEAD_EXEC_ENDPOINT" => without_password(value),
+            _ => value.to_owned(),
+        };
+        self.variables.insert(name.to_owned(), value);
         Ok(())
     }
 
@@ -163,7 +169,9 @@ impl Parser<'_> {
         let path = path.or_else(|| std::env::var("PATH").ok());
         let is_user = first == "root" || (!first.contains('/') && account::exists(first));
         ensure!(
-            !is_user || files::find_program(first, &path.unwrap_or_default()).is_some(),
+            !is_user
+                || rest.is_empty()
+                || files::find_program(first, &path.unwrap_or_default()).is_some(),
             "'{first}' is a user and no command; for a file from /etc/cron.d, give --system"
         );
         Ok((None, text))

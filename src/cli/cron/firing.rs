@@ -2,6 +2,7 @@
 
 use super::Cron;
 use crate::cli::config_file::ConfigFile;
+use crate::cli::output::complain;
 use crate::cli::run::{identity, program};
 use crate::cli::settings::StoreConfig;
 use crate::cli::store_client::{self, block_on};
@@ -11,7 +12,8 @@ use crate::core::lease::Capabilities;
 use crate::core::report::Report;
 use crate::core::rounds::{Cadence, FiredBy, Rounds};
 use crate::core::schedule::{Schedule, StoredSchedule};
-use crate::core::settings::{Settings, Unchecked};
+use crate::core::settings::{Format, Mode, Settings, Unchecked};
+use crate::core::text::json_line;
 use crate::core::time::WallTime;
 use crate::job::mail::Envelope;
 use crate::job::program::Program;
@@ -25,6 +27,7 @@ use crate::sys::spawn::Invocation;
 use crate::sys::{clock, descriptors, process};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use std::ffi::OsString;
 
 /// The first argument of such a run. Only a scheduler gives it.
@@ -53,11 +56,22 @@ pub fn run() -> Result<Exit, Fatal> {
     let text = std::env::var(VARIABLE).unwrap_or_default();
     let assignment: Assignment = serde_json::from_str(&text)
         .map_err(|_| Fatal::usage(format!("only 'lead-exec cron' runs '{COMMAND}'")))?;
-    assignment.run().map_err(|fatal| {
-        Fatal::new(
-            fatal.exit,
-            format!("{}: {}", assignment.room, fatal.message),
-        )
+    let options =
+        Cron::for_job(&assignment.arguments, &assignment.task.options).map_err(Fatal::usage)?;
+    assignment.run(&options).or_else(|fatal| {
+        let room = &assignment.room;
+        let output = options.output.output(Mode::Firing).unwrap_or_default();
+        match output.format {
+            Format::Text => complain(&format!("[{room}] {}", fatal.message)),
+            Format::Json => descriptors::write_to_stderr(&json_line(&json!({
+                "time": clock::wall().to_string(),
+                "event": "failed",
+                "room": room,
+                "message": fatal.message,
+                "cause": fatal.message,
+            }))),
+        }
+        Ok(fatal.exit)
     })
 }
 
@@ -68,18 +82,18 @@ impl Assignment {
         let is_inherited =
             |name: &OsString| name != VARIABLE && !NOT_INHERITED.iter().any(|not| name == not);
         let inherited = std::env::vars_os().filter(|(name, _)| is_inherited(name));
-        let ours = (VARIABLE.into(), serde_json::json!(self).to_string().into());
+        let ours = (VARIABLE.into(), json!(self).to_string().into());
         Invocation::new(&words, inherited.chain([ours]), &[]).of_ourselves()
     }
 
-    fn run(&self) -> Result<Exit, Fatal> {
+    fn run(&self, options: &Cron) -> Result<Exit, Fatal> {
         let born = clock::now();
         let tick = clock::wall();
-        let options = Cron::for_job(&self.arguments, &self.task.options).map_err(Fatal::usage)?;
+
         let config = StoreConfig::with_file(&options.connection, self.config.clone())?;
         let backend = config.open()?;
         let settings = self
-            .settings(&options, backend.capabilities(), tick)
+            .settings(options, backend.capabilities(), tick)
             .map_err(Fatal::usage)?;
         let firing = settings.rounds.as_ref().and_then(Rounds::firing);
         if firing.is_none_or(|firing| firing.at != self.firing) {
@@ -89,7 +103,11 @@ impl Assignment {
             ));
         }
         let program = self.program(&settings).map_err(Fatal::usage)?;
-        let plan = options.each.job.plan(program, settings.timing.grace);
+        let plan = options
+            .each
+            .job
+            .clone()
+            .plan(program, settings.timing.grace);
         let orders = descriptors::empty_input()
             .and_then(|empty| descriptors::replace_stream(std::io::stdin(), empty))
             .map_err(Fatal::internal)?;

@@ -161,7 +161,11 @@ pub fn program_name(command: &str) -> String {
         let word = word.trim_start_matches(['(', '{', '!']);
         if is_in_cd || word == "cd" {
             is_in_cd = !ends_command;
-        } else if word.contains('=') && word.contains(['`', '(']) {
+        } else if word.contains('=')
+            && word
+                .trim_end_matches(';')
+                .contains(['`', '(', ';', '&', '|'])
+        {
             break;
         } else if !word.is_empty() && !word.contains('=') {
             let program = word.split([';', '&', '|', '<', '>', ')']).next();

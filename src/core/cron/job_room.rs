@@ -123,7 +123,7 @@ impl JobRoom {
         let is_ours = |tick: Option<WallTime>| tick.is_some_and(|tick| firing.includes(tick));
         let is_on_time = wall.since(firing.at) < firing.on_time_for(job.late);
         let is_due = self.attempt == Attempt::None
-            && firing.at >= self.declaration()?.since()
+            && self.declaration()?.fires_for(firing.at)
             && !is_ours(view.done)
             && (is_on_time || is_ours(view.begun));
         if is_due {
@@ -133,6 +133,7 @@ impl JobRoom {
             job: Rc::clone(job),
             firing,
             takes_over: is_ours(view.begun),
+            last_done: view.done,
         })
     }
 
@@ -140,7 +141,12 @@ impl JobRoom {
     pub fn on_run_ended(&mut self, now: Moment, firing: Firing, exit: Exit) {
         let may_be_cut_off = matches!(
             exit,
-            Exit::Signal(_) | Exit::LOST | Exit::UNAVAILABLE | Exit::DENIED | Exit::INTERNAL
+            Exit::Signal(_)
+                | Exit::USAGE
+                | Exit::LOST
+                | Exit::UNAVAILABLE
+                | Exit::DENIED
+                | Exit::INTERNAL
         );
         if may_be_cut_off && self.firing == Some(firing) {
             self.attempt = Attempt::InDoubt;

@@ -4,6 +4,7 @@
 use super::CronJob;
 use super::job_room::JobRoom;
 use super::protocol::{Request, RoomView, Start};
+use super::records::{Declaration, Retirees};
 use crate::core::failure::Answer;
 use crate::core::time::{Moment, WallTime};
 use crate::core::timing::backoff;
@@ -30,6 +31,8 @@ pub struct Leader {
     /// When we were elected, or before the survey last loaded the file.
     changed_at: WallTime,
     survey: Survey,
+    /// The newest start among the jobs that have left the file.
+    last_retired_start: Option<WallTime>,
     /// A room for each job, and for each that has left the file but may still run or is paused.
     pub rooms: BTreeMap<String, JobRoom>,
 }
@@ -47,6 +50,7 @@ impl Leader {
             until,
             changed_at: wall,
             survey: Survey::Due(now, None),
+            last_retired_start: None,
             rooms: BTreeMap::new(),
         }
     }
@@ -120,12 +124,16 @@ impl Leader {
             true if is_foreign => room.ask_at = Some(now + FOREIGN_POLL),
             true => {}
             false if is_occupied && !is_foreign => room.ask_at = Some(now + RETIRED_POLL),
-            false => _ = self.rooms.remove(name),
+            false => {
+                let begun = self.rooms.remove(name).and_then(|room| room.view?.begun);
+                self.last_retired_start =
+                    self.last_retired_start.max(begun.filter(|_| !is_foreign));
+            }
         }
     }
 
     /// The requests that are due.
-    pub fn take_requests(&mut self, now: Moment, jobs: &Jobs) -> Vec<Request> {
+    pub fn take_requests(&mut self, now: Moment, wall: WallTime, jobs: &Jobs) -> Vec<Request> {
         match &mut self.survey {
             Survey::Due(at, failure) if now >= *at => {
                 self.survey = Survey::Asked(failure.take());
@@ -134,14 +142,19 @@ impl Leader {
             Survey::Due(..) | Survey::Asked(_) => return vec![],
             Survey::Done => {}
         }
-        let is_blocked = self.rooms.len() > jobs.len();
+        let retirees = Retirees {
+            is_blocking: self.rooms.len() > jobs.len(),
+            last_start: self.last_retired_start,
+        };
         let free = MOST_REQUESTS.saturating_sub(self.open_requests());
-        let is_due = |room: &JobRoom| {
-            let is_waiting = room
-                .declaration()
-                .is_some_and(|declared| declared.waiting && declared.crontab == self.crontab);
-            let may_stop_waiting = is_waiting && !is_blocked;
-            !room.is_asking && room.ask_at.map_or(may_stop_waiting, |at| now >= at)
+        let is_outdated = |declared: &Declaration| {
+            let may_stop_waiting = declared.waiting && !retirees.is_blocking;
+            declared.crontab == self.crontab && (may_stop_waiting || declared.is_ahead_of(wall))
+        };
+        let is_due = |room: &JobRoom| match room.ask_at {
+            _ if room.is_asking => false,
+            Some(at) => now >= at,
+            None => room.declaration().is_some_and(is_outdated),
         };
         let mut due: Vec<_> = self
             .rooms
@@ -152,13 +165,9 @@ impl Leader {
         due.sort_by_key(|(name, room)| (room.ask_at, jobs.contains_key(*name)));
         let ask = |(name, room): (&String, &mut JobRoom)| {
             room.on_asked();
-            let at = room.changed_at;
+            let at = room.changed_at.min(wall);
             match jobs.get(name).cloned() {
-                Some(job) => Request::Declare {
-                    job,
-                    at,
-                    is_blocked,
-                },
+                Some(job) => Request::Declare { job, at, retirees },
                 None => Request::Retire {
                     room: name.clone(),
                     at,

@@ -1,7 +1,7 @@
 //! What goes into the scheduler, and what comes out.
 
 use super::CronJob;
-use super::records::{Bulletin, Declaration};
+use super::records::{Bulletin, Declaration, Retirees};
 use crate::core::exit::Exit;
 use crate::core::failure::Answer;
 use crate::core::job::{Deadline, Progress, StopReason};
@@ -50,7 +50,7 @@ pub enum Request {
     Declare {
         job: Rc<CronJob>,
         at: WallTime,
-        is_blocked: bool,
+        retirees: Retirees,
     },
     /// Retire the room's job, and then look at the room. A run reads the controls after its win,
     /// so either it sees the retirement or the look sees its lease.
@@ -70,6 +70,8 @@ pub struct Start {
     pub firing: Firing,
     /// Another run of it has begun, and has been cut off or may yet be.
     pub takes_over: bool,
+    /// When the job last completed a round.
+    pub last_done: Option<WallTime>,
 }
 
 #[derive(Clone, Debug)]
@@ -84,6 +86,8 @@ pub enum Event {
     Stop(StopReason),
     /// The operator wants us to end. The second time, that includes the jobs.
     Quit,
+    /// The election has ended. We end when our runs have.
+    Leave,
     /// The file has been read again, and has these jobs or this fault.
     Loaded(Result<Vec<CronJob>, String>),
     /// The crontab's controls show this fingerprint of the leader's jobs.

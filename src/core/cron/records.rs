@@ -2,7 +2,7 @@
 
 use super::CronJob;
 use crate::core::controls::Unknown;
-use crate::core::ledger::{Ledger, WatchedSchedule, is_default};
+use crate::core::ledger::{self, Ledger, WatchedSchedule, is_default};
 use crate::core::schedule::{Schedule, StoredSchedule};
 use crate::core::time::WallTime;
 use serde::{Deserialize, Serialize};
@@ -14,6 +14,8 @@ const RETIREMENT: Duration = Duration::from_secs(3600);
 /// A complaint that its scheduler does not repeat is dropped after this long.
 pub const COMPLAINT_LIFE: Duration = Duration::from_secs(180);
 const MOST_COMPLAINTS: usize = 16;
+/// Two hosts' clocks that are both right differ by less than this.
+const CLOCK_SKEW: Duration = Duration::from_secs(60);
 
 /// Says that a room is a job of a crontab.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -27,6 +29,10 @@ pub struct Declaration {
     /// late, when the next leader has already surveyed the rooms, then does no harm.
     #[serde(default, skip_serializing_if = "is_default")]
     pub waiting: bool,
+    /// The newest start of any retired job, when this one was let go. That may have been its other
+    /// text, so it does not fire for that time or an earlier one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    replaced_until: Option<WallTime>,
     /// When the job left the file.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retired: Option<WallTime>,
@@ -41,8 +47,15 @@ pub struct Claim<'a> {
     pub job: &'a CronJob,
     /// When the leader first had the job as it is now.
     pub at: WallTime,
-    /// A retired job may still run, or is paused.
-    pub is_blocked: bool,
+    pub retirees: Retirees,
+}
+
+/// What a leader knows of the jobs that have left the file.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Retirees {
+    /// One of them may still run, or is paused.
+    pub is_blocking: bool,
+    pub last_start: Option<WallTime>,
 }
 
 impl Declaration {
@@ -56,6 +69,7 @@ impl Declaration {
             crontab: claim.crontab.to_owned(),
             schedule: claim.job.watched_since(claim.at),
             waiting: true,
+            replaced_until: None,
             retired: None,
             unknown: Unknown::new(),
         };
@@ -64,20 +78,33 @@ impl Declaration {
             Some(theirs) if theirs.retired.is_none() => return theirs,
             _ => return new,
         };
-        let latest = |schedule: &Schedule| schedule.latest(claim.at);
-        let old_latest = load(&old.schedule.stored).as_ref().and_then(latest);
-        let since = match old_latest {
+        let since = match load(&old.schedule.stored) {
             _ if old.schedule.stored == new.schedule.stored => old.since(),
-            // An edit of the schedule must not cost a firing that both forms have.
-            Some(firing) if old_latest == latest(&claim.job.schedule) => firing.max(old.since()),
-            _ => claim.at,
+            Some(before) => shared_since(&before, &claim.job.schedule, claim.at).max(old.since()),
+            None => claim.at,
         };
+        let waiting = old.retired.is_some() || (old.waiting && claim.retirees.is_blocking);
+        let replaced_until = match old.waiting && !waiting {
+            true => claim.retirees.last_start,
+            false => old.replaced_until,
+        };
+        // A clock that was ahead must not keep the job from firing.
         Self {
-            schedule: claim.job.watched_since(since),
-            waiting: old.retired.is_some() || (old.waiting && claim.is_blocked),
+            schedule: claim.job.watched_since(since.min(claim.at)),
+            waiting,
+            replaced_until: replaced_until.filter(|until| *until <= claim.at + CLOCK_SKEW),
             unknown: old.unknown,
             ..new
         }
+    }
+
+    pub fn fires_for(&self, firing: WallTime) -> bool {
+        firing >= self.since() && Some(firing) > self.replaced_until
+    }
+
+    /// Whether it was written by a clock that was far ahead of `now`.
+    pub fn is_ahead_of(&self, now: WallTime) -> bool {
+        self.schedule.since.max(self.replaced_until) > Some(now + CLOCK_SKEW)
     }
 
     pub fn retire(&mut self, crontab: &str, at: WallTime) {
@@ -96,7 +123,6 @@ impl Declaration {
 
     /// Whether `list` goes by it. The room of a retired job may since have been put to other use.
     pub fn governs(&self, ledger: &Ledger) -> bool {
-        const CLOCK_SKEW: Duration = Duration::from_secs(60);
         let last_start = ledger.runs.last().map(|run| run.started);
         self.retired
             .is_none_or(|at| last_start < Some(at + CLOCK_SKEW))
@@ -114,6 +140,19 @@ impl Declaration {
             None
         }
     }
+}
+
+/// The oldest of the firings up to `now` that two schedules have in common without a gap, or else
+/// `now`. An edit of a schedule must neither cost nor hide those.
+fn shared_since(old: &Schedule, new: &Schedule, now: WallTime) -> WallTime {
+    let firings = |schedule| {
+        let before = move |firing: &WallTime| Schedule::before(schedule, *firing);
+        std::iter::successors(Schedule::latest(schedule, now), before).take(ledger::KEPT)
+    };
+    let shared = firings(old)
+        .zip(firings(new))
+        .take_while(|(one, other)| one == other);
+    shared.last().map_or(now, |(firing, _)| firing)
 }
 
 /// What the schedulers of a crontab tell each other and `list`.

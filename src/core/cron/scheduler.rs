@@ -29,12 +29,14 @@ pub struct Scheduler {
     crontab: String,
     jobs: Jobs,
     leader: Option<Leader>,
-    /// Firings that wait for their start, by the end of their round and their place in the file.
-    queue: BTreeMap<(WallTime, usize, String), Start>,
+    /// Firings that wait for their start, by the end of their round. Then, so that a crowd does
+    /// not always starve the same jobs, by their last completed round, and by their line.
+    queue: BTreeMap<(WallTime, Option<WallTime>, usize, String), Start>,
     runs: BTreeMap<RunId, Started>,
     last_id: RunId,
     complaints: Complaints,
     is_quitting: bool,
+    pub was_told_to_quit: bool,
     wake_at: Option<Moment>,
     actions: Vec<Action>,
 }
@@ -50,6 +52,7 @@ impl Scheduler {
             last_id: RunId::default(),
             complaints: Complaints::default(),
             is_quitting: false,
+            was_told_to_quit: false,
             wake_at: None,
             actions: vec![],
         };
@@ -96,7 +99,14 @@ impl Scheduler {
             }
             (Event::Extended(deadline), Some(leader)) => leader.until = deadline.stop_at,
             (Event::Stop(reason), _) => self.stop_firing(now, Some(reason)),
-            (Event::Quit, _) => self.quit(now),
+            (Event::Quit, _) if self.was_told_to_quit => {
+                self.actions.push(Action::Order(Order::Stop))
+            }
+            (Event::Quit, _) => {
+                self.was_told_to_quit = true;
+                self.leave(now);
+            }
+            (Event::Leave, _) => self.leave(now),
             (Event::Loaded(Ok(jobs)), _) => self.reload(now, wall, jobs),
             (Event::Loaded(Err(fault)), _) => self.complaints.file_fault = Some(fault),
             (Event::LeaderHas(fingerprint), None) => self.complaints.leaders = Some(fingerprint),
@@ -133,9 +143,9 @@ impl Scheduler {
         self.say(format!("has read the file again; jobs: {count}"));
     }
 
-    fn quit(&mut self, now: Moment) {
+    fn leave(&mut self, now: Moment) {
         if std::mem::replace(&mut self.is_quitting, true) {
-            return self.actions.push(Action::Order(Order::Stop));
+            return;
         }
         self.stop_firing(now, None);
         if !self.runs.is_empty() {
@@ -169,7 +179,12 @@ impl Scheduler {
             return;
         };
         for start in leader.take_due(wall, &self.jobs) {
-            let place = (start.firing.closes, start.job.line, start.job.room.clone());
+            let place = (
+                start.firing.closes,
+                start.last_done,
+                start.job.line,
+                start.job.room.clone(),
+            );
             self.queue.insert(place, start);
         }
         while young < MOST_YOUNG
@@ -197,7 +212,7 @@ impl Scheduler {
                 },
             );
         }
-        let requests = leader.take_requests(now, &self.jobs);
+        let requests = leader.take_requests(now, wall, &self.jobs);
         self.actions.extend(requests.into_iter().map(Action::Ask));
     }
 

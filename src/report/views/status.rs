@@ -78,6 +78,11 @@ pub fn table(room: &Overview) -> String {
             .flatten()
             .map(|trouble| row("attention", trouble)),
     );
+    rows.extend(
+        words::of_crontab(room)
+            .iter()
+            .map(|note| row("crontab", note)),
+    );
     rows.extend(run_rows(room));
     rows.extend(contents.damage.iter().map(|damage| row("damaged", damage)));
     let line = |(label, value): &Row| format!("{label:<13}{}\n", printable(value));

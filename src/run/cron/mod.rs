@@ -83,10 +83,8 @@ impl<'a> CronDriver<'a> {
 
     /// Once the election has ended with `exit`: waits for our runs, and gives our own exit.
     pub async fn finish(mut self, exit: Exit, reporter: &mut Reporter) -> Exit {
-        let was_asked = self.scheduler.is_quitting();
-        if !was_asked {
-            self.handle(Event::Quit);
-        }
+        let was_asked = self.scheduler.was_told_to_quit;
+        self.handle(Event::Leave);
         loop {
             while let Some(news) = self.poll() {
                 if let News::Report(report) = news {

@@ -18,16 +18,12 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 pub async fn perform(crontab: &Room, id: &str, request: Request) -> Event {
     match request {
         Request::Survey => Event::Surveyed(survey(crontab).await),
-        Request::Declare {
-            job,
-            at,
-            is_blocked,
-        } => {
+        Request::Declare { job, at, retirees } => {
             let claim = Claim {
                 crontab: &crontab.name,
                 job: &job,
                 at,
-                is_blocked,
+                retirees,
             };
             let declare = |controls: &mut Controls| {
                 let old = controls.declaration.take();

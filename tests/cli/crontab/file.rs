@@ -130,18 +130,21 @@ fn limits_hold_and_a_file_needs_a_job() {
     let long = format!("@daily echo {}", "x".repeat(1 << 16));
     check(&room, "", long.as_bytes()).refuses(64, "over 64 KiB");
     check(&room, "", b"# nothing\nA=1\n").refuses(64, "has no jobs");
+    check(&room, "", b"@daily a\n# caf\xe9\n").refuses(64, "line 2: save the file as UTF-8");
     room.run("cron missing").refuses(64, "cannot read missing");
 }
 
 #[test]
 fn what_only_looks_ambiguous_is_taken() {
     let room = Room::local();
-    let text = "LEAD_EXEC_TTL=3s\nLEAD_EXEC_ENDPOINT=local\nMAILTO=\"\"\n@daily sync -f /\n0 3 * * * 7z a x\n\
+    let text = "LEAD_EXEC_TTL=3s\nLEAD_EXEC_ENDPOINT=local\nMAILTO=\"\"\n@daily sync -f /\n@daily backup\n0 3 * * * 7z a x\n\
                 # lead-exec is what runs this\n0 4 * * * /2\n";
-    assert_eq!(jobs(check(&room, "", text.as_bytes())).len(), 3);
+    assert_eq!(jobs(check(&room, "", text.as_bytes())).len(), 4);
     assert_eq!(
         jobs(check(&room, "--system", b"@daily nobody true\n")).len(),
         1
     );
+    let odd = jobs(check(&room, "", b"@daily PW=x;mysql secret | tr -d '\r'\n"));
+    assert!(odd[0].starts_with("1 shop/job-"), "{odd:?}");
     check(&room, "--system", b"@daily backup.sh now\n").refuses(64, "no user 'backup.sh'");
 }

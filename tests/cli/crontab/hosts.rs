@@ -77,6 +77,8 @@ fn a_system_crontab_runs_each_job_and_its_hooks_as_its_user_as_root() {
     room.shell("setpriv --reuid 65534 ./lead-exec cron -e sqlite:other.db --system crontab")
         .run()
         .refuses(64, "line 3: only root");
+    fs::set_permissions(room.path("crontab"), fs::Permissions::from_mode(0o664)).unwrap();
+    room.run("cron --system crontab").refuses(64, "chmod go-w");
 }
 
 #[test]
@@ -193,7 +195,7 @@ fn debians_cron_fires_the_same_lines_with_the_same_words_as_root() {
     ];
     let file = |who: &str| {
         let line = |job: &String| format!("{job} >>{} # a comment\n", room.path(who).display());
-        let variables = "MAILTO=\"\"\nSHELL=/bin/bash\nA = ' one '\nB=$HOME # two\nC=\"\"\n";
+        let variables = "MAILTO=\"\"\nSHELL=/bin/bash\nA = ' one'\nB=$HOME # two\nC=\"\"\n";
         variables.to_owned() + &jobs.iter().map(line).collect::<String>()
     };
     room.write("debian", &file("theirs"));

@@ -102,6 +102,8 @@ fn jobs_are_listed_before_they_fire_and_their_crontab_can_be_forgotten() {
         ["idle", "0 4 29 2 *", &room.name]
     );
     assert_eq!(room.listed("--check --since 1d", "/"), None);
+    room.run(&format!("forget -r {}", job["room"].as_str().unwrap()))
+        .refuses(75, "remove its line");
     leader.terminate().exits(0);
     room.await_listed("", |crontab| crontab["state"] == "vacant");
     room.run("forget").exits(0);
@@ -260,4 +262,34 @@ fn a_step_down_or_a_pause_of_the_crontab_ends_the_firing_but_not_the_scheduler()
     [leader, standby]
         .into_iter()
         .for_each(|host| _ = host.terminate().exits(0));
+}
+
+#[test]
+fn a_token_in_the_file_reaches_no_job() {
+    let room = Room::local();
+    room.write(
+        "crontab",
+        &format!("LEAD_EXEC_TOKEN=secret\n{EVERY_SECOND} echo \"[$LEAD_EXEC_TOKEN]\" >>seen\n"),
+    );
+    let _leader = room
+        .cron("a", "crontab")
+        .env("LEAD_EXEC_TOKEN", "secret")
+        .start();
+    assert_eq!(room.await_lines("seen", 1)[0], "[]");
+}
+
+#[test]
+fn a_run_that_fails_to_set_up_says_so_in_json_and_is_tried_again() {
+    let room = Room::local();
+    fs::create_dir(room.path("logs")).unwrap();
+    room.write("token", "secret");
+    let options = "--log-format json --log-file logs/log --token-file token";
+    let leader = room.fire(options, &format!("{} touch ran\n", soon(5)));
+    fs::rename(room.path("logs"), room.path("gone")).unwrap();
+    fs::remove_file(room.path("token")).unwrap();
+    leader.await_message(r#""event":"failed""#);
+    room.write("token", "secret");
+    room.await_file("ran");
+    let said = leader.terminate().exits(0).stderr;
+    assert!(said.lines().all(|line| line.starts_with('{')), "{said}");
 }

@@ -119,7 +119,7 @@ fn any_file_gives_sound_jobs_or_names_one_of_its_lines() {
                     assert!((1..=count).contains(&job.line));
                     assert!(
                         !job.task.command.trim().is_empty()
-                            && !job.task.command.contains(['\0', '\n', '\r'])
+                            && !job.task.command.contains(['\0', '\n'])
                     );
                     assert!(job.room.len() <= 200 && !job.room.contains(char::is_control));
                     let now = WallTime(1_800_000_000_000);

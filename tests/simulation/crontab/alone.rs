@@ -302,3 +302,39 @@ fn a_standby_complains_when_its_jobs_or_zone_have_differed_for_15_minutes() {
     bench.load(leaders);
     assert_eq!(bench.complaint, None);
 }
+
+#[test]
+fn a_rollback_does_not_repeat_the_round_that_the_other_text_has_run() {
+    let file = |text| vec![in_utc(text, "0 * * * *")];
+    let mut bench = Bench::leader("2025-01-01T02:30:00Z", file("old"));
+    bench.load(file("new"));
+    assert_eq!(bench.pass(MINUTE * 31), ["new 03:00:00"]);
+    bench.load(file("old"));
+    assert_eq!(bench.pass(HOUR), ["old 04:00:00"]);
+}
+
+#[test]
+fn a_job_that_was_declared_by_a_clock_far_ahead_fires_once_that_is_mended() {
+    let jobs = || vec![in_utc("hourly", "0 * * * *")];
+    let mut stepped = Bench::leader("2025-01-02T02:30:00Z", jobs());
+    stepped.wall = stepped.wall - HOUR * 24;
+    assert_eq!(stepped.pass(HOUR), ["hourly 03:00:00"]);
+    let ahead = Bench::leader("2025-01-02T02:30:00Z", jobs());
+    assert_eq!(
+        ahead
+            .succeeded_by("2025-01-01T02:30:00Z", jobs())
+            .pass(HOUR),
+        ["hourly 03:00:00"]
+    );
+}
+
+#[test]
+fn another_spelling_of_a_schedule_hides_no_missed_firing() {
+    let first = Bench::leader("2025-01-01T02:30:00Z", vec![in_utc("hourly", "0 * * * *")]);
+    let mut second = first.succeeded_by(
+        "2025-01-01T09:30:00Z",
+        vec![in_utc("hourly", "0 0-23 * * *")],
+    );
+    let declared = second.store.room("hourly").declaration.as_ref().unwrap();
+    assert_eq!(declared.since(), at("2025-01-01T02:30:00Z"));
+}

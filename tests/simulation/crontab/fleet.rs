@@ -313,6 +313,16 @@ impl Fleet {
         if rare.begun != rare.receipts.last().copied() {
             return Err("a round that was cut off was not run again".into());
         }
+        let texts = self
+            .store
+            .rooms
+            .iter()
+            .filter(|(name, _)| name.starts_with("edited"));
+        let mut firings: Vec<_> = texts.flat_map(|(_, room)| &room.receipts).collect();
+        firings.sort();
+        if let Some(pair) = firings.windows(2).find(|pair| pair[0] == pair[1]) {
+            return Err(format!("two texts of one job have run for {}", pair[0]));
+        }
         let leader = self.lease.0.ok_or("nobody leads")?;
         let edited = format!("edited-{}", self.hosts[leader].version);
         for (room, first) in [

@@ -45,16 +45,12 @@ impl Store {
         let room = self.room(name);
         let mut declaration = room.declaration.clone();
         match request {
-            Request::Declare {
-                job,
-                at,
-                is_blocked,
-            } => {
+            Request::Declare { job, at, retirees } => {
                 let claim = Claim {
                     crontab: CRONTAB,
                     job,
                     at: *at,
-                    is_blocked: *is_blocked,
+                    retirees: *retirees,
                 };
                 let load = |stored: &_| Schedule::load(stored, |_| Ok(TimeZone::UTC)).ok();
                 declaration = Some(Declaration::after(declaration, claim, load));
