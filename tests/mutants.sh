@@ -91,6 +91,9 @@ mutate "a second try of --on-stop" at_the_process_limit_on_stop_waits_for_the_jo
 mutate "the logging thread" a_full_or_closed_stderr_delays_neither_renewals_nor_the_kill src/report/outbox.rs \
     's/let _ = self.queue.try_send(Message::Text(text));/return (self.unstarted.as_mut().unwrap().1)(\&text);/'
 
+mutate "a run's look at its retirement" a_run_that_stands_by_does_not_start_a_job_that_has_been_retired \
+    src/core/election/pre_start.rs 's/objection_to(&fired_by.crontab)/&.filter(|_| false)/'
+
 target=--lib
 mutate "the head start" only_a_costly_tree_is_killed_early src/core/warden/mod.rs '/head_start.learn/d'
 

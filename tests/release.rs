@@ -48,6 +48,7 @@ macro_rules! on_stores {
 
 mod release {
     mod build;
+    mod crontab;
     mod elections;
     mod files;
     mod fleet;

@@ -149,6 +149,9 @@ fn the_shipped_units_work_under_a_real_systemd_as_root() {
         "c is restarted after a kill, and leads again",
         "a stop of c lets its job drain",
         "the timer runs its job",
+        "d fires the crontab, and e is ready as a standby",
+        "a stop of d hands over at once, and lets its job end",
+        "a broken crontab fails the reload, and e goes on",
     ];
     assert_eq!(ended.stdout.lines().collect::<Vec<_>>(), steps);
 }

@@ -41,6 +41,13 @@ cat >bin/cleanup <<'JOB'
 echo cleanup >>"$ROOM_DIR/cleanups"
 JOB
 chmod 755 bin/*
+for host in d e; do
+    sed "s|/etc/shop|$PWD|; s|cron --room|cron --id $host --room|" units/shop-cron.service >units/$host.service
+done
+cat >./crontab <<'JOBS'
+* * * * * * * echo $LEASE_CANDIDATE >>"$ROOM_DIR/ticks"
+* * * * * * * cd "$ROOM_DIR"; touch began; until [ -e release ]; do sleep 0.1; done; echo $LEASE_CANDIDATE >>ended
+JOBS
 
 export XDG_RUNTIME_DIR=/run/user SYSTEMD_UNIT_PATH=$PWD/units LEAD_EXEC_ENDPOINT=sqlite:$PWD/leases.db
 export SYSTEMD_GENERATOR_PATH=/missing SYSTEMD_ENVIRONMENT_GENERATOR_PATH=/missing
@@ -113,3 +120,25 @@ echo "a stop of c lets its job drain"
 control start cleanup.timer
 await test -s cleanups
 echo "the timer runs its job"
+
+control stop cleanup.timer
+control start d
+await test -e began
+control start e
+await shows e StatusText standby
+control reload d e
+echo "d fires the crontab, and e is ready as a standby"
+
+control stop --no-block d
+await grep -q e ticks
+shows d ActiveState deactivating
+touch release
+await shows d ActiveState inactive
+shows d Result success
+[[ $(head -n 1 ended) == d ]]
+echo "a stop of d hands over at once, and lets its job end"
+
+echo '@reboot true' >>./crontab
+control reload e 2>/dev/null && exit 1
+shows e ActiveState active
+echo "a broken crontab fails the reload, and e goes on"

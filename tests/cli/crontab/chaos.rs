@@ -9,6 +9,8 @@ use std::time::Instant;
 
 const PERIOD: i64 = 10;
 const JOBS: usize = 5;
+/// `list` reaches back only as far as the 50 runs that a room keeps.
+const FIRINGS_AT_A_TIME: u64 = 100;
 const HOSTS: [&str; 3] = ["a", "b", "c"];
 const BODY: &str = r#"
 note() { echo "$LEASE_ROOM $LEASE_TERM $1 $2" >>"$ROOM_DIR/notes"; }
@@ -52,63 +54,76 @@ fn each_firing_runs_once_or_is_reported(kind: Kind) {
     room.write("crontab", CRONTAB);
     let links = HOSTS.map(|_| room.link());
     let start = |index: usize| {
-        let mut command = room.cron(HOSTS[index], "--ttl 4 crontab");
-        command.envs(room.variables(&links[index])).start()
+        let mut command = room.cron(
+            HOSTS[index],
+            "--ttl 4 --log-format json --log-file log crontab",
+        );
+        let mut variables = room.variables(&links[index]);
+        if kind.is_redis() {
+            // Each restart is waited out for this long.
+            variables[0].1 += "&max_ttl=4";
+        }
+        command.envs(variables).start()
     };
     let mut hosts = [0, 1, 2].map(start);
     until("every job has run", || notes(&room).len() == JOBS);
-    let began = now() as i64;
+
     let mut random = fastrand::Rng::with_seed(number("CRON_SEED", 1));
-    let span = number("CRON_FIRINGS", 10) * PERIOD as u64 / JOBS as u64;
-    let end = Instant::now() + Duration::from_secs(span);
+    let mut tally = BTreeMap::new();
     let mut faults = 0;
-    while Instant::now() < end {
-        let leader = room.status_if_reachable()["leader"].clone();
-        let index = HOSTS
-            .iter()
-            .position(|id| leader == *id)
-            .unwrap_or(random.usize(..3));
-        let pause = Duration::from_millis(random.u64(500..6000));
-        match random.u8(..6) {
-            0 => hosts[index] = start(index),
-            1 => {
-                let runs = children(hosts[index].pid());
-                runs.into_iter()
-                    .for_each(|run| _ = nix::sys::signal::kill(run, Signal::SIGKILL));
+    let firings = number("CRON_FIRINGS", 10);
+    for _ in 0..firings.div_ceil(FIRINGS_AT_A_TIME) {
+        let began = now() as i64;
+        let span = firings.min(FIRINGS_AT_A_TIME) * PERIOD as u64 / JOBS as u64;
+        let end = Instant::now() + Duration::from_secs(span);
+        while Instant::now() < end {
+            let leader = room.status_if_reachable()["leader"].clone();
+            let index = HOSTS
+                .iter()
+                .position(|id| leader == *id)
+                .unwrap_or(random.usize(..3));
+            let pause = Duration::from_millis(random.u64(500..6000));
+            match random.u8(..6) {
+                0 => hosts[index] = start(index),
+                1 => {
+                    let runs = children(hosts[index].pid());
+                    runs.into_iter()
+                        .for_each(|run| _ = nix::sys::signal::kill(run, Signal::SIGKILL));
+                }
+                2 | 3 => {
+                    let frozen = [children(hosts[index].pid()), vec![hosts[index].pid()]].concat();
+                    let signal = |signal| {
+                        frozen
+                            .iter()
+                            .for_each(|pid| _ = nix::sys::signal::kill(*pid, signal))
+                    };
+                    signal(Signal::SIGSTOP);
+                    std::thread::sleep(pause);
+                    signal(Signal::SIGCONT);
+                }
+                4 => {
+                    links[index].set(Mode::BlackHole);
+                    std::thread::sleep(pause);
+                    links[index].set(Mode::Pass);
+                }
+                _ => room.server.restart(),
             }
-            2 | 3 => {
-                let frozen = [children(hosts[index].pid()), vec![hosts[index].pid()]].concat();
-                let signal = |signal| {
-                    frozen
-                        .iter()
-                        .for_each(|pid| _ = nix::sys::signal::kill(*pid, signal))
-                };
-                signal(Signal::SIGSTOP);
-                std::thread::sleep(pause);
-                signal(Signal::SIGCONT);
-            }
-            4 => {
-                links[index].set(Mode::BlackHole);
-                std::thread::sleep(pause);
-                links[index].set(Mode::Pass);
-            }
-            _ => room.server.restart(),
+            faults += 1;
+            std::thread::sleep(Duration::from_millis(random.u64(2000..6000)));
         }
-        faults += 1;
-        std::thread::sleep(Duration::from_millis(random.u64(2000..6000)));
+        let ended = now() as i64;
+        until("every job has run again", || {
+            let has_run = |runs: &Vec<Run>| {
+                runs.iter()
+                    .any(|run| run.has_ended && run.began > ended + PERIOD / 2)
+            };
+            notes(&room).values().all(has_run)
+        });
+        judge(&room, began..ended, &mut tally);
     }
-    let ended = now() as i64;
-    until("every job has run again", || {
-        let has_run = |runs: &Vec<Run>| {
-            runs.iter()
-                .any(|run| run.has_ended && run.began > ended + PERIOD / 2)
-        };
-        notes(&room).values().all(has_run)
-    });
     for host in &mut hosts {
         assert!(!host.has_ended(), "{}", host.stderr());
     }
-    let tally = judge(&room, began..ended);
     println!("{kind:?}, {faults} faults: {tally:?}");
     assert!(tally["ran once"] > 0);
 }
@@ -149,10 +164,14 @@ fn notes(room: &Room) -> BTreeMap<String, Vec<Run>> {
 }
 
 /// Counts what became of the firings in `span`. Each has run to its end, or is reported.
-fn judge(room: &Room, span: std::ops::Range<i64>) -> BTreeMap<&'static str, usize> {
+fn judge(room: &Room, span: std::ops::Range<i64>, tally: &mut BTreeMap<&str, usize>) {
     let reported = lines(room.run("list --check --json --since 1d"));
     let listed = lines(room.run("list --json"));
-    let mut tally = BTreeMap::new();
+    let events: Vec<Value> = room
+        .lines_of("log")
+        .iter()
+        .map(|line| line.parse().unwrap())
+        .collect();
     for (name, runs) in notes(room) {
         let find = |rooms: &[Value]| rooms.iter().find(|job| job["room"] == name).cloned();
         let offset = seconds(&find(&listed).unwrap()["next_firing"]) % PERIOD;
@@ -174,10 +193,12 @@ fn judge(room: &Room, span: std::ops::Range<i64>) -> BTreeMap<&'static str, usiz
                 .iter()
                 .filter(|run| round_of_run(run) == firing)
                 .collect();
-            let has_succeeded = |run: &&Run| {
-                history
+            let has_receipt = |run: &&Run| {
+                let of_run = events
                     .iter()
-                    .any(|stored| stored["term"] == run.term && stored["outcome"] == "succeeded")
+                    .filter(|event| event["room"] == name && event["term"] == run.term);
+                let said = |name: &str| of_run.clone().any(|event| event["event"] == name);
+                run.has_ended && said("resigned") && !said("lost") && !said("receipt_failed")
             };
             let fate = match ours.iter().filter(|run| run.has_ended).count() {
                 0 if incidents.contains(&firing) => "did not run, and is reported",
@@ -187,11 +208,10 @@ fn judge(room: &Room, span: std::ops::Range<i64>) -> BTreeMap<&'static str, usiz
                 _ => "ended without a receipt, and ran again",
             };
             assert!(
-                ours.iter().rev().skip(1).all(|run| !has_succeeded(run)),
+                ours.iter().rev().skip(1).all(|run| !has_receipt(run)),
                 "{name} ran twice at {firing}"
             );
             *tally.entry(fate).or_default() += 1;
         }
     }
-    tally
 }

@@ -1,5 +1,6 @@
 //! What released versions stored. Every later version must open it, so never change `fixtures/v1`.
 
+mod crontab;
 mod records;
 
 use crate::support::block_on;
