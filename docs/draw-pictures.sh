@@ -29,21 +29,25 @@ draw() {
 
 # The job is for sh to expand.
 # shellcheck disable=SC2016
-job='while echo "$(date +%T) $LEASE_CANDIDATE works, term $LEASE_TERM"; do sleep 1; done'
-await_lines() { until (($(grep -c "$1" screen) >= $2)); do sleep 0.1; done; }
-printf '\033[1m%s\n' '$ lead-exec -r demo --ttl 5 -- ./worker      # on web-1 and on web-2' >screen
-lead-exec -r demo --ttl 5 --id web-1 -c "$job" >>screen 2>&1 &
+echo 'for step in 1 2 3 4; do echo "$(date +%T) step $step of 4 on $LEASE_CANDIDATE"; sleep 1; done' >job
+soon=$(date -d '3 seconds' '+%S %M %H')
+printf '%s\n' '# lead-exec: --room backup' "$soon * * * * sh job" >./crontab
+await() { until grep -q "$1" screen; do sleep 0.1; done; }
+printf '\033[1m%s\n' '$ lead-exec cron --room shop --ttl 5 crontab      # on web-1 and on web-2' >screen
+lead-exec cron --room shop --ttl 5 --id web-1 crontab >>screen 2>&1 &
 leader=$!
-await_lines "web-1 works" 1
-lead-exec -r demo --ttl 5 --id web-2 -q -c "$job" >>screen 2>&1 &
-await_lines "web-1 works" 3
+await "firing the jobs"
+# Its first line, that it waits, is too long for the picture.
+lead-exec cron --room shop --ttl 5 --id web-2 crontab > >(grep --line-buffered -v 'waiting for' >>screen) 2>&1 &
+standby=$!
+await "step 2 of 4"
 printf '\033[31m%s\n' "$(date +%T) kill -9 of lead-exec on web-1" >>screen
 kill -KILL $leader
-await_lines "web-2 works" 2
-kill $!
-wait
+await "the job exited"
 draw failover.svg <screen
-lead-exec forget -r demo >/dev/null
+kill $standby
+wait
+rm -r leases.db*
 
 # at DAY TIME COMMAND... runs it with the wall clock at that time of a day in January 2027.
 at() {
