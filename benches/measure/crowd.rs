@@ -4,19 +4,16 @@ use crate::peers::median;
 use crate::support::harness::*;
 
 const VACANCIES: usize = 5;
-const STORES: [(Kind, &[&str]); 4] = [
-    (Kind::Local, &[]),
-    (Kind::Etcd, &[" HTTP/1.1"]),
-    (Kind::OctoStore, &[" HTTP/1.1"]),
-    // The message that ends a statement with parameters, and the statements that go without.
-    (
-        Kind::Postgres,
-        &["S\0\0\0\x04", "SELECT pg_advisory_unlock", "UNLISTEN"],
-    ),
+const STORES: [(Kind, &str); 4] = [
+    (Kind::Local, ""),
+    (Kind::Etcd, " HTTP/1.1"),
+    (Kind::OctoStore, " HTTP/1.1"),
+    // The message that ends each statement.
+    (Kind::Postgres, "S\0\0\0\x04"),
 ];
 
-/// The requests for each vacancy, and the median hand-over. Each request holds one of `markers`.
-fn cost_of_a_vacancy(kind: Kind, markers: &[&str], standbys: usize) -> String {
+/// The requests for each vacancy, and the median hand-over. Each request holds `marker`.
+fn cost_of_a_vacancy(kind: Kind, marker: &str, standbys: usize) -> String {
     let server = if kind == Kind::Postgres {
         Server::start_with(kind, &["--max_connections=1100"])
     } else {
@@ -35,7 +32,7 @@ fn cost_of_a_vacancy(kind: Kind, markers: &[&str], standbys: usize) -> String {
     for standby in &crowd {
         standby.await_message("waiting for room");
     }
-    let requests = || -> usize { markers.iter().map(|marker| link.count(marker)).sum() };
+    let requests = || link.count(marker);
     let once_quiet = || {
         wait_for("the requests die down", || {
             let before = requests();
@@ -68,10 +65,10 @@ pub fn run(only: Option<&str>, sizes: &[usize]) {
         headings.join(" | ")
     );
     println!("|---|{}", "--:|".repeat(sizes.len()));
-    for (kind, markers) in STORES {
+    for (kind, marker) in STORES {
         let name = format!("{kind:?}");
         if only.is_none_or(|only| only.eq_ignore_ascii_case(&name)) {
-            let cost = |standbys: &usize| cost_of_a_vacancy(kind, markers, *standbys);
+            let cost = |standbys: &usize| cost_of_a_vacancy(kind, marker, *standbys);
             let costs: Vec<_> = sizes.iter().map(cost).collect();
             println!("| {name} | {} |", costs.join(" | "));
         }
