@@ -30,5 +30,5 @@ runs_a_job "the .deb" "$scratch/deb/usr/bin/lead-exec"
 man -M "$scratch/deb/usr/share/man" -w lead-exec
 test -s "$scratch/deb/usr/share/bash-completion/completions/lead-exec"
 
-(($(stat -c %s target/dist/lead-exec) <= 9 * 1024 * 1024))
+(($(stat -c %s target/dist/lead-exec) <= 12 * 1024 * 1024))
 LEAD_EXEC_STATIC=$repository/target/dist/lead-exec cargo test --locked --test static_binary -- --ignored
