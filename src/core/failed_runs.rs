@@ -3,6 +3,7 @@
 //! In each function, `runs` are oldest first.
 
 use super::ledger::{Outcome, Run};
+use super::schedule::Schedule;
 use super::time::WallTime;
 use std::time::Duration;
 
@@ -21,12 +22,12 @@ pub struct FailedRun {
 }
 
 /// The runs that failed, but for those that a retry or a clean fail-over has followed up.
-pub fn failed_runs(runs: &[Run], now: WallTime) -> Vec<FailedRun> {
-    let counts = |index: &usize| {
-        runs[*index].is_failure()
-            && !is_retried(runs, *index, now)
-            && !is_clean_fail_over(runs, *index, now)
+pub fn failed_runs(runs: &[Run], schedule: Option<&Schedule>, now: WallTime) -> Vec<FailedRun> {
+    let is_followed_up = |index: usize| {
+        (is_retried(runs, index, now) || is_clean_fail_over(runs, index, now))
+            && !schedule.is_some_and(|schedule| is_last_of_round(runs, index, schedule))
     };
+    let counts = |index: &usize| runs[*index].is_failure() && !is_followed_up(*index);
     let describe = |index: usize| FailedRun {
         run: runs[index].clone(),
         ended: runs[index].started + length(runs, index, now),
@@ -48,6 +49,13 @@ fn length(runs: &[Run], index: usize, now: WallTime) -> Duration {
     runs[index]
         .duration()
         .unwrap_or(until.since(runs[index].started))
+}
+
+/// Whether its successor is of a later round. That one may have taken over too, but from a run
+/// that was never written down.
+fn is_last_of_round(runs: &[Run], index: usize, schedule: &Schedule) -> bool {
+    let round = |run: &Run| schedule.firing_of(run.tick?);
+    successor(runs, index).is_some_and(|next| round(next) != round(&runs[index]))
 }
 
 /// Whether its round has had another attempt, or can still get one.
@@ -84,4 +92,26 @@ fn is_mended(runs: &[Run], index: usize, now: WallTime) -> bool {
         let is_steady = !has_round && length(runs, later, now) >= STEADY;
         is_after && (run.outcome == Outcome::Succeeded || is_steady)
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::core::lease::Term;
+
+    #[test]
+    fn only_a_run_of_the_same_round_makes_a_fail_over_clean() {
+        let schedule = Schedule::parse("* * * * *", jiff::tz::TimeZone::UTC).unwrap();
+        let at = |second: u64| WallTime((1_800_000_000 + second) * 1000);
+        let run = |second, outcome| Run {
+            tick: Some(at(second)),
+            outcome,
+            took_over: true,
+            ..Run::running("a", Term(second), at(second))
+        };
+        for (second, failures) in [(30, 0), (70, 1)] {
+            let runs = [run(1, Outcome::Vanished), run(second, Outcome::Succeeded)];
+            assert_eq!(failed_runs(&runs, Some(&schedule), at(100)).len(), failures);
+        }
+    }
 }

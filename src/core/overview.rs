@@ -97,7 +97,7 @@ impl Overview {
         let runs = merge_runs(&contents);
         let runs_and_leaders = [runs.clone(), unrecorded_runs(&contents, &runs)].concat();
         let mut overview = Self {
-            failed_runs: failed_runs(&runs_and_leaders, contents.at),
+            failed_runs: failed_runs(&runs_and_leaders, contents.schedule.as_ref(), contents.at),
             contents,
             runs,
             runs_and_leaders,
