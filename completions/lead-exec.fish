@@ -1,6 +1,6 @@
 # Print an optspec for argparse to handle cmd's options that are independent of any subcommand.
 function __fish_lead_exec_global_optspecs
-    string join \n r/room= c/command= id= ttl= n/no-wait w/wait= E/busy-code= rejoin on-finish= once-per= late= force retries= retry-delay= share-status= slots= campaign-delay= only-if= health-cmd= health-interval= health-retries= health-start-period= grace= stop-signal= timeout= linger= on-stop= e/endpoint= config= token-file= ca-file= cert-file= key-file= q/quiet v/verbose log-format= log-file= state-file= h/help V/version
+    string join \n r/room= c/command= id= ttl= n/no-wait w/wait= E/busy-code= rejoin on-finish= once-per= late= force retries= retry-delay= share-status= slots= campaign-delay= only-if= health-cmd= health-interval= health-retries= health-start-period= grace= stop-signal= timeout= linger= on-stop= keep-output= e/endpoint= config= token-file= ca-file= cert-file= key-file= q/quiet v/verbose log-format= log-file= state-file= h/help V/version
 end
 
 function __fish_lead_exec_needs_command
@@ -48,6 +48,7 @@ complete -c lead-exec -n "__fish_lead_exec_needs_command" -l stop-signal -d 'The
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -l timeout -d 'Stop the job after this long' -r
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -l linger -d 'How long what the job leaves behind may take to end by itself [default: 0.5s]' -r
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -l on-stop -d 'Run this with sh when the job is stopped, to end work that no signal reaches' -r
+complete -c lead-exec -n "__fish_lead_exec_needs_command" -l keep-output -d 'Keep the last 8 KiB of the job\'s output in the store, for \'lead-exec logs\' [env: LEAD_EXEC_KEEP_OUTPUT]' -r
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -s e -l endpoint -d 'local, sqlite:PATH, postgres://URL, mysql://URL, redis://URL, redis+sentinel://HOST,HOST/NAME, s3://BUCKET/PREFIX, etcd://HOST:PORT, etcds://HOST:PORT, kubernetes://[NAMESPACE], https://HOST (OctoStore) or d1://ACCOUNT/DATABASE [env: LEAD_EXEC_ENDPOINT]' -r
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -l config -d 'Read LEAD_EXEC_ settings from this file [default: /etc/lead-exec/config] [env: LEAD_EXEC_CONFIG]' -r -F
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -l token-file -d 'A bearer token or password [env: LEAD_EXEC_TOKEN_FILE, or the token in LEAD_EXEC_TOKEN]' -r -F
@@ -60,7 +61,7 @@ complete -c lead-exec -n "__fish_lead_exec_needs_command" -l log-file -d 'Append
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -l state-file -d 'Keep the role, term and leader in this JSON file, for \'lead-exec check\'' -r -F
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -s n -l no-wait -d 'Give up at once if another leads'
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -l rejoin -d 'After a lost lease, campaign again instead of exiting'
-complete -c lead-exec -n "__fish_lead_exec_needs_command" -l force -d 'Wait for the room, then run even if this round is done'
+complete -c lead-exec -n "__fish_lead_exec_needs_command" -l force -d 'Wait for the room, then run even if this round is done; by itself, it takes the stored schedule'
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -s q -l quiet -d 'Print only errors'
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -s v -l verbose -d 'Print every event'
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -s h -l help -d 'Print help'
@@ -69,6 +70,8 @@ complete -c lead-exec -n "__fish_lead_exec_needs_command" -a "cron" -d 'Run a wh
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -a "status" -d 'Show who leads a room, and its last run'
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -a "list" -d 'Show every room, or only those that need attention'
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -a "history" -d 'Show a room\'s newest runs'
+complete -c lead-exec -n "__fish_lead_exec_needs_command" -a "logs" -d 'Print the output that --keep-output has kept'
+complete -c lead-exec -n "__fish_lead_exec_needs_command" -a "trigger" -d 'Have a crontab\'s leader run one of its jobs now'
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -a "forget" -d 'Take a room off the list until it runs again, or clear its damaged history'
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -a "pause" -d 'Stop a room\'s job, and start none until \'resume\''
 complete -c lead-exec -n "__fish_lead_exec_needs_command" -a "resume" -d 'End a pause'
@@ -95,6 +98,7 @@ complete -c lead-exec -n "__fish_lead_exec_using_subcommand cron" -l stop-signal
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand cron" -l timeout -d 'Stop the job after this long' -r
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand cron" -l linger -d 'How long what the job leaves behind may take to end by itself [default: 0.5s]' -r
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand cron" -l on-stop -d 'Run this with sh when the job is stopped, to end work that no signal reaches' -r
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand cron" -l keep-output -d 'Keep the last 8 KiB of the job\'s output in the store, for \'lead-exec logs\' [env: LEAD_EXEC_KEEP_OUTPUT]' -r
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand cron" -s e -l endpoint -d 'local, sqlite:PATH, postgres://URL, mysql://URL, redis://URL, redis+sentinel://HOST,HOST/NAME, s3://BUCKET/PREFIX, etcd://HOST:PORT, etcds://HOST:PORT, kubernetes://[NAMESPACE], https://HOST (OctoStore) or d1://ACCOUNT/DATABASE [env: LEAD_EXEC_ENDPOINT]' -r
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand cron" -l config -d 'Read LEAD_EXEC_ settings from this file [default: /etc/lead-exec/config] [env: LEAD_EXEC_CONFIG]' -r -F
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand cron" -l token-file -d 'A bearer token or password [env: LEAD_EXEC_TOKEN_FILE, or the token in LEAD_EXEC_TOKEN]' -r -F
@@ -141,6 +145,24 @@ complete -c lead-exec -n "__fish_lead_exec_using_subcommand history" -l cert-fil
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand history" -l key-file -d 'Its PEM key [env: LEAD_EXEC_KEY_FILE]' -r -F
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand history" -l json -d 'Print one JSON object for each run'
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand history" -s h -l help -d 'Print help'
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand logs" -s r -l room -d 'The name that the candidates share [env: LEAD_EXEC_ROOM]' -r
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand logs" -s e -l endpoint -d 'local, sqlite:PATH, postgres://URL, mysql://URL, redis://URL, redis+sentinel://HOST,HOST/NAME, s3://BUCKET/PREFIX, etcd://HOST:PORT, etcds://HOST:PORT, kubernetes://[NAMESPACE], https://HOST (OctoStore) or d1://ACCOUNT/DATABASE [env: LEAD_EXEC_ENDPOINT]' -r
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand logs" -l config -d 'Read LEAD_EXEC_ settings from this file [default: /etc/lead-exec/config] [env: LEAD_EXEC_CONFIG]' -r -F
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand logs" -l token-file -d 'A bearer token or password [env: LEAD_EXEC_TOKEN_FILE, or the token in LEAD_EXEC_TOKEN]' -r -F
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand logs" -l ca-file -d 'Trust these PEM certificates instead of the system\'s [env: LEAD_EXEC_CA_FILE]' -r -F
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand logs" -l cert-file -d 'A PEM client certificate [env: LEAD_EXEC_CERT_FILE]' -r -F
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand logs" -l key-file -d 'Its PEM key [env: LEAD_EXEC_KEY_FILE]' -r -F
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand logs" -l failed -d 'Print that of the newest failure, not of the newest run'
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand logs" -s h -l help -d 'Print help'
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand trigger" -s r -l room -d 'The name that the candidates share [env: LEAD_EXEC_ROOM]' -r
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand trigger" -s e -l endpoint -d 'local, sqlite:PATH, postgres://URL, mysql://URL, redis://URL, redis+sentinel://HOST,HOST/NAME, s3://BUCKET/PREFIX, etcd://HOST:PORT, etcds://HOST:PORT, kubernetes://[NAMESPACE], https://HOST (OctoStore) or d1://ACCOUNT/DATABASE [env: LEAD_EXEC_ENDPOINT]' -r
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand trigger" -l config -d 'Read LEAD_EXEC_ settings from this file [default: /etc/lead-exec/config] [env: LEAD_EXEC_CONFIG]' -r -F
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand trigger" -l token-file -d 'A bearer token or password [env: LEAD_EXEC_TOKEN_FILE, or the token in LEAD_EXEC_TOKEN]' -r -F
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand trigger" -l ca-file -d 'Trust these PEM certificates instead of the system\'s [env: LEAD_EXEC_CA_FILE]' -r -F
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand trigger" -l cert-file -d 'A PEM client certificate [env: LEAD_EXEC_CERT_FILE]' -r -F
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand trigger" -l key-file -d 'Its PEM key [env: LEAD_EXEC_KEY_FILE]' -r -F
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand trigger" -s n -l no-wait -d 'Return once the leader has taken up the request, and not with the run\'s status'
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand trigger" -s h -l help -d 'Print help'
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand forget" -s r -l room -d 'The name that the candidates share [env: LEAD_EXEC_ROOM]' -r
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand forget" -s e -l endpoint -d 'local, sqlite:PATH, postgres://URL, mysql://URL, redis://URL, redis+sentinel://HOST,HOST/NAME, s3://BUCKET/PREFIX, etcd://HOST:PORT, etcds://HOST:PORT, kubernetes://[NAMESPACE], https://HOST (OctoStore) or d1://ACCOUNT/DATABASE [env: LEAD_EXEC_ENDPOINT]' -r
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand forget" -l config -d 'Read LEAD_EXEC_ settings from this file [default: /etc/lead-exec/config] [env: LEAD_EXEC_CONFIG]' -r -F

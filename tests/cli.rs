@@ -17,6 +17,7 @@ mod cli {
     mod fence;
     mod history;
     mod hosts;
+    mod kept_output;
     mod kubernetes;
     mod logs;
     mod lost_firings;

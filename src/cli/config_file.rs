@@ -14,7 +14,7 @@ const LARGEST: u64 = 64 * 1024;
 pub const PREFIX: &str = "LEAD_EXEC_";
 
 /// Every variable that we read, but for `LEAD_EXEC_CONFIG`, which names the file.
-pub const VARIABLES: [&str; 13] = [
+pub const VARIABLES: [&str; 14] = [
     "LEAD_EXEC_ENDPOINT",
     "LEAD_EXEC_ROOM",
     "LEAD_EXEC_ID",
@@ -26,6 +26,7 @@ pub const VARIABLES: [&str; 13] = [
     "LEAD_EXEC_KEY_FILE",
     "LEAD_EXEC_LOG_FORMAT",
     "LEAD_EXEC_LOG_FILE",
+    "LEAD_EXEC_KEEP_OUTPUT",
     "LEAD_EXEC_KUBERNETES_API",
     "LEAD_EXEC_D1_API",
 ];

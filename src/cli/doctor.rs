@@ -3,8 +3,9 @@
 use super::config_file::{PREFIX, VARIABLES};
 use super::options;
 use super::output::print;
-use super::settings::{self, Origin, or_parsed, or_variable};
+use super::settings::{self, Origin};
 use super::store_client::{self, StoreClient, block_on};
+use super::values::{or_parsed, or_variable};
 use super::{run, values};
 use crate::core::exit::{Exit, Fatal};
 use crate::core::text::{excerpt, printable};
@@ -59,6 +60,7 @@ fn check(options: &options::Doctor, client: &StoreClient) -> Result<(Option<Stri
     let timing = Timing::new(ttl.unwrap_or(store.default_ttl), None)?;
     store.require_ttl(timing.ttl)?;
     or_parsed(None, "LEAD_EXEC_ID", |id| values::name("--id", id))?;
+    or_parsed(None, "LEAD_EXEC_KEEP_OUTPUT", values::boolean)?;
     or_parsed(None, "LEAD_EXEC_LOG_FORMAT", values::log_format)?;
     if let Some(path) = or_variable::<PathBuf>(None, "LEAD_EXEC_LOG_FILE")? {
         open_for_appending(&path).with_context(|| {

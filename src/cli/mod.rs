@@ -54,6 +54,8 @@ fn dispatch() -> Result<Exit, Fatal> {
         Some(Command::NewRoom(options)) => new_room(&options),
         Some(Command::List(options)) => rooms::list(&options),
         Some(Command::History(options)) => rooms::history(&options),
+        Some(Command::Logs(options)) => rooms::logs(&options),
+        Some(Command::Trigger(options)) => steer::trigger(&options),
         Some(Command::Forget(options)) => rooms::forget(&options),
         Some(Command::Pause(options)) => steer::pause(options),
         Some(Command::Resume(options)) => steer::resume(&options),

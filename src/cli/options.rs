@@ -4,8 +4,8 @@ use super::cron::Cron;
 use super::job_options::JobOptions;
 use super::leader_options::LeaderOptions;
 use super::round_options::RoundOptions;
-use super::settings::{or_parsed, or_variable};
 use super::values;
+use super::values::{or_parsed, or_variable};
 use crate::core::controls::MOST_SLOTS;
 use crate::core::lease::Term;
 use crate::core::report::Verbosity;
@@ -23,6 +23,8 @@ lead-exec [OPTIONS] --room ROOM -- COMMAND [ARG]...
        lead-exec status --room ROOM [--json] [--watch] [--max-age DURATION]
        lead-exec list [--json | --prometheus] [--check [--since DURATION]]
        lead-exec history --room ROOM [--json]
+       lead-exec logs --room ROOM [--failed]
+       lead-exec trigger --room ROOM [--no-wait]
        lead-exec forget --room ROOM
        lead-exec pause (--room ROOM | --all) [--for DURATION] [--reason TEXT] [--grace DURATION]
        lead-exec resume (--room ROOM | --all)
@@ -34,6 +36,15 @@ lead-exec [OPTIONS] --room ROOM -- COMMAND [ARG]...
        lead-exec fence [--term N] FILE -- COMMAND [ARG]...";
 
 const NOTES: &str = "\
+Examples:
+  lead-exec -e local -r demo -- ./job                   elect on this host alone
+  lead-exec -r worker --rejoin -- ./worker              one host works, and the others stand by
+  lead-exec -r dump --once-per @daily -c 'a | b >f'     one run for each firing
+  lead-exec cron -r shop ./crontab                      a whole crontab, once in the fleet
+  lead-exec list --check --since 1h                     what needs attention
+  lead-exec logs backup --failed                        why it failed
+  lead-exec step-down worker --to web-2                 hand over before you patch a host
+
 The job sees LEASE_TERM, LEASE_ROOM and LEASE_CANDIDATE. A duration is like 90, 500ms or 1h30m.
 
 Exit status: the job's, or 64 bad usage, 69 store unreachable, 75 another leader, 77 credentials
@@ -45,7 +56,8 @@ refused, 122 lease lost, 124 timed out, 125 internal failure, 126 cannot execute
 #[command(
     args_conflicts_with_subcommands = true,
     args_override_self = true,
-    disable_help_subcommand = true
+    disable_help_subcommand = true,
+    max_term_width = 100
 )]
 pub struct Cli {
     #[command(subcommand)]
@@ -66,6 +78,10 @@ pub enum Command {
     List(List),
     /// Show a room's newest runs
     History(History),
+    /// Print the output that --keep-output has kept
+    Logs(Logs),
+    /// Have a crontab's leader run one of its jobs now
+    Trigger(Trigger),
     /// Take a room off the list until it runs again, or clear its damaged history
     Forget(OneRoom),
     /// Stop a room's job, and start none until 'resume'
@@ -270,6 +286,24 @@ pub struct History {
     /// Print one JSON object for each run
     #[arg(long)]
     pub json: bool,
+    #[command(flatten)]
+    pub target: OneRoom,
+}
+
+#[derive(Args)]
+pub struct Logs {
+    /// Print that of the newest failure, not of the newest run
+    #[arg(long)]
+    pub failed: bool,
+    #[command(flatten)]
+    pub target: OneRoom,
+}
+
+#[derive(Args)]
+pub struct Trigger {
+    /// Return once the leader has taken up the request, and not with the run's status
+    #[arg(short, long)]
+    pub no_wait: bool,
     #[command(flatten)]
     pub target: OneRoom,
 }

@@ -11,11 +11,12 @@ pub fn complain(message: &str) {
 }
 
 pub fn print(text: &str) -> Result<(), Fatal> {
+    print_bytes(text.as_bytes())
+}
+
+pub fn print_bytes(bytes: &[u8]) -> Result<(), Fatal> {
     let mut stdout = std::io::stdout();
-    match stdout
-        .write_all(text.as_bytes())
-        .and_then(|()| stdout.flush())
-    {
+    match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
         // A filter dies of SIGPIPE when its reader has had enough.
         Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => {
             signals::exit(Exit::Signal(Signal::PIPE))

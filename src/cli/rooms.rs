@@ -1,16 +1,16 @@
-//! `lead-exec list`, `history` and `forget`.
+//! `lead-exec list`, `history`, `logs` and `forget`.
 
-use super::options::{History, List, OneRoom};
-use super::output::{complain, print};
+use super::options::{History, List, Logs, OneRoom};
+use super::output::{complain, print, print_bytes};
 use super::store_client::{StoreClient, TIMEOUT};
 use crate::core::exit::{Exit, Fatal};
 use crate::core::failure::Failure;
-use crate::core::ledger::{Draft, Ledger};
-use crate::core::overview::Overview;
+use crate::core::ledger::{Draft, Ledger, Outcome, Run};
+use crate::core::overview::{Incident, Overview};
 use crate::core::text::{json_line, printable};
 use crate::core::time::brief;
 use crate::net::within;
-use crate::report::views::{Style, history, json, list, prometheus};
+use crate::report::views::{Style, history, json, list, logs, prometheus, status};
 use crate::store::names::Part;
 use crate::store::{Room, listing};
 use crate::sys::input;
@@ -26,6 +26,9 @@ pub fn list(options: &List) -> Result<Exit, Fatal> {
             keep_troubled(&mut rooms, options.since)?;
         }
         print(&render(&rooms, options))?;
+        if options.check && !options.json && !options.prometheus {
+            print_last_lines(&client, &rooms, options.since).await?;
+        }
         if is_empty && (options.check || !(options.json || options.prometheus)) {
             complain(&format!(
                 "{} has no rooms; check the endpoint",
@@ -79,6 +82,66 @@ fn render(rooms: &[Overview], options: &List) -> String {
         .since
         .map(|span| list::incidents(rooms, span, style));
     list::table(rooms, style) + &incidents.unwrap_or_default()
+}
+
+/// Shows how each reported failure's output ended, where that was kept.
+async fn print_last_lines(
+    client: &StoreClient,
+    rooms: &[Overview],
+    since: Option<Duration>,
+) -> Result<(), Fatal> {
+    for room in rooms {
+        let incidents = since.map(|span| room.incidents(span)).unwrap_or_default();
+        let of_incidents = incidents.iter().filter_map(|incident| match incident {
+            Incident::Failed(run) => Some(*run),
+            Incident::Missed(_) => None,
+        });
+        let failed: Vec<_> = of_incidents
+            .chain(room.failure())
+            .filter(|run| run.kept_output)
+            .collect();
+        if failed.is_empty() {
+            continue;
+        }
+        // The alarm stands without the output.
+        let kept = within(TIMEOUT, client.room(room.name()).kept_output())
+            .await
+            .unwrap_or_default();
+        if let Some(output) = kept
+            .failure
+            .filter(|kept| failed.iter().any(|run| run.is_same_run(&kept.run)))
+        {
+            print(&logs::last_lines(room.name(), &output))?;
+        }
+    }
+    Ok(())
+}
+
+pub fn logs(options: &Logs) -> Result<Exit, Fatal> {
+    let client = StoreClient::open_for("logs", &options.target.connection)?;
+    let room = client.named_room(&options.target)?;
+    client.run(async {
+        let kept = within(TIMEOUT, room.kept_output()).await?;
+        let (output, what) = if options.failed { (kept.failure, "failure") } else { (kept.newest, "run") };
+        let Some(output) = output else {
+            let name = &room.name;
+            return Err(Fatal::new(Exit::NO, format!("room {name} has no output of a {what}; check its name, and give the job --keep-output")));
+        };
+        let overview = room.overview(TIMEOUT).await?;
+        let is_wanted = |run: &&Run| run.outcome != Outcome::Running && (!options.failed || run.is_failure());
+        let is_outdated = overview.runs.iter().rfind(is_wanted).is_some_and(|run| !run.kept_output);
+        let is_terminal = Style::of_stdout().is_terminal;
+        if is_outdated {
+            complain(&format!("the newest {what} kept no output; this is of an earlier one: {}", status::sentence(&output.run)));
+        } else if is_terminal {
+            complain(&status::sentence(&output.run));
+        }
+        match is_terminal {
+            true => print(&logs::as_text(&output))?,
+            false => print_bytes(&output.bytes())?,
+        }
+        Ok(Exit::SUCCESS)
+    })
 }
 
 pub fn history(options: &History) -> Result<Exit, Fatal> {
@@ -181,6 +244,9 @@ async fn mark(room: &Room, overview: &Overview, as_forgotten: bool) -> Result<bo
     if as_forgotten && overview.contents.controls.declaration.is_some() {
         room.change_controls(|controls| controls.declaration = None)
             .await?;
+    }
+    if as_forgotten && overview.runs.iter().any(|run| run.kept_output) {
+        room.clear_output().await?;
     }
     let last_receipt = overview.last_receipt().map(|receipt| receipt.term);
     room.edit(Part::Ledger, async |found| {

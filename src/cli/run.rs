@@ -1,9 +1,10 @@
 //! The main command: check the settings, then hold the election.
 
 use super::options::Run;
-use super::settings::{self, StoreConfig, or_parsed, or_variable};
+use super::settings::{self, StoreConfig};
 use super::store_client::{self, block_on};
 use super::values;
+use super::values::{or_parsed, or_variable};
 use crate::core::exit::{Exit, Fatal};
 use crate::core::lease::Capabilities;
 use crate::core::report::Report;
@@ -12,12 +13,15 @@ use crate::core::time::WallTime;
 use crate::core::timing::Timing;
 use crate::job::Job;
 use crate::job::program::Program;
+use crate::net::within;
 use crate::report::Reporter;
+use crate::report::output_tail::OutputTail;
 use crate::run::Driver;
-use crate::store::Room;
+use crate::store::{Bid, Room, Store};
 use crate::sys::{clock, input, tree};
 use anyhow::{Context, Result};
 use std::ffi::OsString;
+use std::rc::Rc;
 use std::time::Duration;
 
 /// With `--no-wait`, a pipe gets as long to deliver a setting as the store gets to answer.
@@ -36,14 +40,25 @@ pub fn run(options: Run) -> Result<Exit, Fatal> {
     let settings = check(&options, &store, backend.capabilities(), tick).map_err(Fatal::usage)?;
     let program = program(&settings, vec![]).map_err(Fatal::usage)?;
     let plan = options.job.plan(program, settings.timing.grace);
-    let mut reporter = Reporter::open(&settings, None).map_err(Fatal::usage)?;
-    let room = Room::for_candidate(backend, &settings);
+    let output = options.job.divert_output(settings.store)?;
+    let stderr = output.as_ref().map(OutputTail::real_stderr).transpose();
+    let stderr = stderr.map_err(Fatal::internal)?;
     block_on(async move {
         let mut job = Job::prepare(plan).map_err(Fatal::internal)?;
+        let settings = match options.rounds.needs_stored_schedule() {
+            true => with_stored_schedule(&options, &settings, &backend, tick)
+                .await
+                .map_err(|fatal| store.explain(fatal))?,
+            false => settings,
+        };
+        let mut reporter = Reporter::open(&settings, stderr).map_err(Fatal::usage)?;
+        let room = Room::for_candidate(backend, &settings);
         for warning in warnings(&store, &settings.room) {
             reporter.report(&warning);
         }
         let exit = Driver::new(&settings, born, &room, &mut job, &mut reporter)
+            .keeping(output)
+            .map_err(Fatal::internal)?
             .run()
             .await;
         store_client::close(&*room.backend).await;
@@ -80,6 +95,40 @@ fn check(
         output: options.output.output(Mode::Plain)?,
     };
     settings.check()
+}
+
+/// The settings of a `--force` that has no `--once-per`, with that of the room's last run.
+async fn with_stored_schedule(
+    options: &Run,
+    settings: &Settings,
+    store: &Rc<dyn Store>,
+    tick: WallTime,
+) -> Result<Settings, Fatal> {
+    settings
+        .store
+        .require_data("--force without --once-per")
+        .map_err(Fatal::usage)?;
+    let room = Room::new(Rc::clone(store), Bid::onlooker(&settings.room, &**store));
+    let cadence = within(store_client::TIMEOUT, room.glance())
+        .await?
+        .cadence()
+        .ok_or_else(|| {
+            Fatal::usage(format!(
+                "room {} has no stored schedule for --force; check its name, or give --once-per",
+                room.name
+            ))
+        })?;
+    let with_rounds = || {
+        let rounds = options
+            .rounds
+            .with_cadence(cadence, tick, identity(&options.id)?.1)?;
+        Unchecked {
+            rounds: Some(rounds),
+            ..Unchecked::clone(settings)
+        }
+        .check()
+    };
+    with_rounds().map_err(Fatal::usage)
 }
 
 fn command(options: &Run) -> Vec<OsString> {

@@ -3,10 +3,10 @@
 use super::config_file::{CONFIG_FILE, ConfigFile};
 use super::options::Connection;
 use super::output::complain;
-use super::values;
+use super::values::{self, or_variable};
 use crate::core::exit::{Exit, Fatal};
 use crate::core::report::{PASSWORD_WITHHELD, Report};
-use crate::core::text::{excerpt, tidy};
+use crate::core::text::tidy;
 use crate::net::{Credentials, Token, tls};
 use crate::store::Store;
 use crate::store::endpoint::Endpoint;
@@ -27,27 +27,6 @@ pub fn room(given: Option<String>) -> Result<String> {
         "--room",
         &room.context("no room is named; give --room NAME or set LEAD_EXEC_ROOM")?,
     )
-}
-
-pub fn or_variable<T: From<String>>(option: Option<T>, name: &str) -> Result<Option<T>> {
-    match option {
-        Some(value) => Ok(Some(value)),
-        None => Ok(variable(name)?.map(T::from)),
-    }
-}
-
-/// The option's value, else that of the variable `name`, which `parse` reads.
-pub fn or_parsed<T>(
-    option: Option<T>,
-    name: &str,
-    parse: fn(&str) -> Result<T>,
-) -> Result<Option<T>> {
-    match (option, variable(name)?) {
-        (None, Some(text)) => parse(&text)
-            .map(Some)
-            .with_context(|| format!("bad {name} '{}'", excerpt(&text))),
-        (option, _) => Ok(option),
-    }
 }
 
 /// Where the election is held, and how we get in.

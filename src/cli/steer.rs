@@ -1,13 +1,14 @@
-//! `lead-exec pause`, `resume`, `standbys` and `step-down`.
+//! `lead-exec pause`, `resume`, `standbys`, `step-down` and `trigger`.
 
-use super::options::{Pause, Resume, Standbys, StepDown};
+use super::options::{Pause, Resume, Standbys, StepDown, Trigger};
 use super::output::{complain, print};
 use super::store_client::{StoreClient, TIMEOUT};
 use crate::core::controls::Group;
 use crate::core::exit::{Exit, Fatal};
 use crate::core::overview::Overview;
 use crate::core::text::printable;
-use crate::report::views::{Style, standbys};
+use crate::net::within;
+use crate::report::views::{Style, standbys, status};
 use crate::run::steering::{self, PauseRequest, StepDownRequest, Summary};
 use crate::store::{Room, listing, names};
 use crate::sys::input;
@@ -33,7 +34,21 @@ pub fn pause(options: Pause) -> Result<Exit, Fatal> {
             return pause_rooms(&client, &all_rooms(&client).await?, &request).await;
         }
         let room = client.named_room(&options.target)?;
-        pause_rooms(&client, &[room], &request).await
+        let subject = subject(&client, &room);
+        let stored = steering::store_pause(&room, &request)
+            .await
+            .map_err(|fatal| about(&subject, fatal))?;
+        let is_crontab = stored.is_of_crontab();
+        let summary = steering::await_pause(&room, &request, stored).await;
+        if !is_crontab {
+            return report(&client, &subject, summary);
+        }
+        // The scheduler has stopped by now, so it declares no job after we have listed them.
+        let jobs = jobs_of(&client, &room.name).await?;
+        let group = Some(Group::Crontab(room.name.clone()));
+        let of_jobs = pause_rooms(&client, &jobs, &PauseRequest { group, ..request }).await?;
+        let of_crontab = report(&client, &subject, summary)?;
+        Ok(worst([of_crontab, of_jobs]))
     })
 }
 
@@ -43,7 +58,7 @@ async fn pause_rooms(
     rooms: &[Room],
     request: &PauseRequest,
 ) -> Result<Exit, Fatal> {
-    let store = async |room| match request.group.is_some() && is_nameless(room) {
+    let store = async |room| match is_nameless(room) {
         true => Err(Fatal::new(
             Exit::BUSY,
             "is listed without its name; pause it by that name",
@@ -76,7 +91,18 @@ pub fn resume(options: &Resume) -> Result<Exit, Fatal> {
             return resume_rooms(&client, &all_rooms(&client).await?, Some(&Group::All)).await;
         }
         let room = client.named_room(&options.target)?;
-        resume_rooms(&client, &[room], None).await
+        // Controls that cannot be read are for the resume to repair or report.
+        let controls = within(TIMEOUT, room.controls()).await;
+        let jobs = match controls.is_ok_and(|controls| controls.crontab.is_some()) {
+            true => jobs_of(&client, &room.name).await?,
+            false => vec![],
+        };
+        let of_jobs =
+            resume_rooms(&client, &jobs, Some(&Group::Crontab(room.name.clone()))).await?;
+        Ok(worst([
+            of_jobs,
+            resume_rooms(&client, &[room], None).await?,
+        ]))
     })
 }
 
@@ -106,6 +132,56 @@ async fn all_rooms(client: &StoreClient) -> Result<Vec<Room>, Fatal> {
         .map(Overview::name)
         .filter(|name| Some(*name) != own.as_deref());
     Ok(names.map(|name| client.room(name)).collect())
+}
+
+/// The rooms that `crontab` has declared, or that were paused with it.
+async fn jobs_of(client: &StoreClient, crontab: &str) -> Result<Vec<Room>, Fatal> {
+    let listed = listing::list(&*client.backend, TIMEOUT * 4)
+        .await
+        .map_err(|failure| {
+            Fatal::new(
+                failure.exit(),
+                format!(
+                    "cannot list the jobs of crontab {crontab}, so they are as before: {}",
+                    failure.message
+                ),
+            )
+        })?;
+    let group = Group::Crontab(crontab.to_owned());
+    let is_job = |room: &&Overview| {
+        room.declaration()
+            .is_some_and(|declared| declared.crontab == crontab)
+            || room.pause().is_some_and(|pause| pause.is_of(&group))
+    };
+    Ok(listed
+        .iter()
+        .filter(is_job)
+        .map(|job| client.room(job.name()))
+        .collect())
+}
+
+pub fn trigger(options: &Trigger) -> Result<Exit, Fatal> {
+    let client = StoreClient::open_for("trigger", &options.target.connection)?;
+    let room = client.named_room(&options.target)?;
+    let subject = subject(&client, &room);
+    client.run(async {
+        let accepted = steering::trigger(&room, operator())
+            .await
+            .map_err(|fatal| about(&subject, fatal))?;
+        report(
+            &client,
+            &subject,
+            Ok(format!("{} has taken up the request", accepted.scheduler)),
+        )?;
+        if options.no_wait {
+            return Ok(Exit::SUCCESS);
+        }
+        let run = steering::await_run(&room, &accepted)
+            .await
+            .map_err(|fatal| about(&subject, fatal))?;
+        report(&client, &subject, Ok(status::sentence(&run)))?;
+        Ok(run.status.map_or(Exit::LOST, Exit::Code))
+    })
 }
 
 pub fn standbys(options: &Standbys) -> Result<Exit, Fatal> {
@@ -158,12 +234,17 @@ fn report_each(
     rooms: &[Room],
     summaries: Vec<Summary>,
 ) -> Result<Exit, Fatal> {
-    let mut first_failure = None;
-    for (room, summary) in rooms.iter().zip(summaries) {
-        let exit = report(client, &subject(client, room), summary)?;
-        first_failure = first_failure.or((exit != Exit::SUCCESS).then_some(exit));
-    }
-    Ok(first_failure.unwrap_or(Exit::SUCCESS))
+    let report = |(room, summary)| report(client, &subject(client, room), summary);
+    let exits: Result<Vec<_>, _> = rooms.iter().zip(summaries).map(report).collect();
+    Ok(worst(exits?))
+}
+
+/// The first exit that is no success.
+fn worst(exits: impl IntoIterator<Item = Exit>) -> Exit {
+    exits
+        .into_iter()
+        .find(|exit| *exit != Exit::SUCCESS)
+        .unwrap_or(Exit::SUCCESS)
 }
 
 fn report(client: &StoreClient, subject: &str, summary: Summary) -> Result<Exit, Fatal> {

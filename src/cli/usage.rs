@@ -29,9 +29,9 @@ Run a program only while it is the elected leader.
       --timeout DURATION   stop the job after this long
       --ttl DURATION       the length of the lease (30s)
 
-  status, list, history    see rooms and their runs
-  pause, resume, step-down steer a room
-  doctor                   check the settings and the store
+  status, list, history, logs, standbys    see rooms and their runs
+  pause, resume, step-down, trigger        steer a room
+  doctor                                   check the settings and the store
 
 The job sees its fencing term in LEASE_TERM.
 For all options and commands: lead-exec --help, or man lead-exec

@@ -221,3 +221,25 @@ pub fn reason(text: &str) -> Result<String> {
     );
     Ok(reason.to_owned())
 }
+
+/// The option's value, else that of the variable `name`.
+pub fn or_variable<T: From<String>>(option: Option<T>, name: &str) -> Result<Option<T>> {
+    match option {
+        Some(value) => Ok(Some(value)),
+        None => Ok(input::variable(name)?.map(T::from)),
+    }
+}
+
+/// The option's value, else that of the variable `name`, which `parse` reads.
+pub fn or_parsed<T>(
+    option: Option<T>,
+    name: &str,
+    parse: fn(&str) -> Result<T>,
+) -> Result<Option<T>> {
+    match (option, input::variable(name)?) {
+        (None, Some(text)) => parse(&text)
+            .map(Some)
+            .with_context(|| format!("bad {name} '{}'", excerpt(&text))),
+        (option, _) => Ok(option),
+    }
+}

@@ -87,6 +87,14 @@ pub enum Group {
 }
 
 impl Pause {
+    pub fn is_of(&self, group: &Group) -> bool {
+        self.group.as_ref() == Some(group)
+            || self
+                .covers
+                .as_ref()
+                .is_some_and(|covered| covered.is_of(group))
+    }
+
     /// What remains of this pause when that of `group` is lifted.
     pub fn without(mut self, group: &Group) -> Option<Self> {
         let covered = self

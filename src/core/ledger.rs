@@ -98,6 +98,12 @@ pub struct Run {
     /// The job was stopped, outlasted its grace, and had to be killed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub killed: bool,
+    /// The run had `--keep-output`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub kept_output: bool,
+    /// The id of the call by which `trigger` asked for the run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trigger: Option<String>,
     /// The run's candidate had been standing by for another run of the same work.
     #[serde(default, skip_serializing_if = "is_default")]
     pub took_over: bool,
@@ -173,6 +179,8 @@ impl Run {
             by_check: false,
             leftovers_killed: false,
             killed: false,
+            kept_output: false,
+            trigger: None,
             took_over: false,
             retry_by: None,
             daemon_ttl_ms: None,

@@ -13,6 +13,7 @@ pub mod exit;
 pub mod failed_runs;
 pub mod failure;
 pub mod job;
+pub mod kept_output;
 pub mod lease;
 pub mod ledger;
 pub mod missed_firings;

@@ -6,7 +6,8 @@ use super::failed_runs::{FailedRun, failed_runs, successor};
 use super::lease::{Leader, Term};
 use super::ledger::{self, Ledger, Outcome, Run};
 use super::missed_firings::Timetable;
-use super::receipts::Receipt;
+use super::receipts::{Receipt, StoredCadence};
+use super::rounds::Cadence;
 use super::schedule::Schedule;
 use super::time::WallTime;
 use std::time::Duration;
@@ -165,6 +166,19 @@ impl Overview {
         known
             .cloned()
             .or_else(|| self.last_successful_receipt().map(Run::of_receipt))
+    }
+
+    /// The `--once-per` of the room's last run, if it is known.
+    pub fn cadence(&self) -> Option<Cadence> {
+        if let Some(schedule) = &self.contents.schedule {
+            return Some(Cadence::Scheduled(schedule.clone().into()));
+        }
+        match self.last_receipt()?.job.as_ref()?.once_per {
+            StoredCadence::Every { period_ms } => {
+                Some(Cadence::Every(Duration::from_millis(period_ms.max(1000))))
+            }
+            StoredCadence::Scheduled { .. } => None,
+        }
     }
 
     pub fn next_firing(&self) -> Option<WallTime> {
@@ -336,6 +350,7 @@ fn merge_runs(contents: &Contents) -> Vec<Run> {
                     tick: run.tick,
                     forced: run.forced,
                     took_over: run.took_over,
+                    trigger: run.trigger.take(),
                     ..ended
                 }
             }

@@ -47,6 +47,8 @@ pub struct FiredBy {
     pub crontab: String,
     /// It has seen that another run of this round had begun.
     pub takes_over: bool,
+    /// The id of the call, if `trigger` has asked for the run.
+    pub trigger: Option<String>,
 }
 
 /// Which ticks are of our round.

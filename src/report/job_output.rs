@@ -40,8 +40,8 @@ struct Shared {
 
 /// Our standard output and error, replaced by pipes for the job to inherit. Dropping it puts them back.
 pub struct Streams {
-    real: [File; 2],
-    pipes: [PipeReader; 2],
+    pub(super) real: [File; 2],
+    pub(super) pipes: Vec<PipeReader>,
 }
 
 impl Streams {
@@ -54,7 +54,7 @@ impl Streams {
         ];
         Ok(Self {
             real: real.map(File::from),
-            pipes: [out, err],
+            pipes: vec![out, err],
         })
     }
 

@@ -3,6 +3,7 @@
 pub mod job_output;
 pub mod log;
 mod outbox;
+pub mod output_tail;
 pub mod state_file;
 mod systemd;
 pub mod views;

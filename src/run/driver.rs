@@ -14,6 +14,7 @@ use crate::core::settings::Settings;
 use crate::core::time::{Moment, earliest};
 use crate::job::News;
 use crate::report::Reporter;
+use crate::report::output_tail::OutputTail;
 use crate::store::Room;
 use crate::sys::clock;
 use crate::sys::timers::Alarm;
@@ -27,6 +28,8 @@ use std::time::Duration;
 const LAST_WRITES: Duration = Duration::from_secs(5);
 /// And how long if the store has just failed us.
 const LAST_WRITES_IN_TROUBLE: Duration = Duration::from_secs(1);
+/// How long a slow reader may hold up our exit after the job was stopped.
+const LAST_OUTPUT: Duration = Duration::from_secs(2);
 
 pub struct Driver<'a, W> {
     settings: &'a Settings,
@@ -42,6 +45,7 @@ pub struct Driver<'a, W> {
     is_store_failing: bool,
     history: HistoryWriter<'a>,
     on_finish: OnFinish<'a>,
+    output: Option<OutputTail>,
 }
 
 impl<'a, W: Work> Driver<'a, W> {
@@ -64,7 +68,15 @@ impl<'a, W: Work> Driver<'a, W> {
             is_store_failing: false,
             history: HistoryWriter::new(room, settings),
             on_finish: OnFinish::new(settings),
+            output: None,
         }
+    }
+
+    /// Keeps the end of each run's output, if there is an `output`.
+    pub fn keeping(mut self, mut output: Option<OutputTail>) -> io::Result<Self> {
+        output.as_mut().map(OutputTail::start).transpose()?;
+        self.output = output;
+        Ok(self)
     }
 
     pub async fn run(mut self) -> Exit {
@@ -85,7 +97,7 @@ impl<'a, W: Work> Driver<'a, W> {
             self.reporter.report(&report);
         }
         self.await_on_finish().await;
-        exit
+        self.pass_on_output(exit).await
     }
 
     async fn hold_election(&mut self) -> io::Result<Exit> {
@@ -196,9 +208,10 @@ impl<'a, W: Work> Driver<'a, W> {
             Action::Stop(reason) => self.work.stop(reason),
             Action::Check(hook, held) => self.check(hook, held),
             Action::CancelCheck(hook) => self.work.cancel_hook(hook),
-            Action::Began(run) => self.history.note(*run),
+            Action::Began(run) => self.history.note(*run, None),
             Action::Ended(run) => {
-                self.history.note(*run.clone());
+                let output = self.output.as_mut().map(OutputTail::take);
+                self.history.note(*run.clone(), output);
                 if let Some(job) = self.work.job() {
                     self.on_finish.add(*run, job);
                 }
@@ -229,6 +242,31 @@ impl<'a, W: Work> Driver<'a, W> {
         let variables = held.map(|(term, slot)| self.settings.lease_variables(term, slot));
         if let Some((script, job)) = script.as_ref().zip(self.work.job()) {
             job.run_hook(hook, script, variables.unwrap_or_default(), checks.interval);
+        }
+    }
+
+    /// Waits for a slow reader to get all of the output, as the job would have. Gives our exit.
+    async fn pass_on_output(&mut self, exit: Exit) -> Exit {
+        let Some(mut output) = self.output.take() else {
+            return exit;
+        };
+        let was_stopped = matches!(exit, Exit::Signal(_) | Exit::LOST | Exit::TIMED_OUT);
+        let give_up_at = was_stopped.then(|| clock::now() + LAST_OUTPUT);
+        while !output.is_drained() && give_up_at.is_none_or(|at| clock::now() < at) {
+            if let Some(Event::Quit(signal)) = self.next_event() {
+                return Exit::Signal(signal);
+            }
+            tokio::time::sleep(Duration::from_millis(2)).await;
+        }
+        let Err(error) = output.finish() else {
+            return exit;
+        };
+        let message = format!("cannot pass on the job's output: {error}");
+        self.reporter.report(&Report::Failed(message));
+        if exit == Exit::SUCCESS {
+            Exit::INTERNAL
+        } else {
+            exit
         }
     }
 

@@ -24,8 +24,8 @@ const QUIET_FAILURES: u32 = 6;
 pub struct HistoryWriter<'a> {
     room: &'a Room,
     settings: &'a Settings,
-    /// Oldest first. `writing` is about the first.
-    unwritten: VecDeque<Run>,
+    /// The runs with their output, oldest first. `writing` is about the first.
+    unwritten: VecDeque<(Run, Option<Vec<u8>>)>,
     writing: Option<LocalBoxFuture<'a, Answer<Option<u8>>>>,
     failures: u32,
     last_failure: Option<Failure>,
@@ -35,6 +35,7 @@ pub struct HistoryWriter<'a> {
 /// One try at writing a run down.
 struct Entry {
     run: Run,
+    output: Option<Vec<u8>>,
     pause: Duration,
 }
 
@@ -51,12 +52,15 @@ impl<'a> HistoryWriter<'a> {
         }
     }
 
-    pub fn note(&mut self, run: Run) {
+    /// `output` is what `--keep-output` has kept of a run that has ended.
+    pub fn note(&mut self, mut run: Run, output: Option<Vec<u8>>) {
+        run.kept_output = output.is_some();
         if !self.settings.store.keeps_data() {
             return;
         }
         // The end of a run replaces its start, and the ledger would drop the oldest anyway.
-        self.unwritten.pop_back_if(|last| last.is_same_run(&run));
+        self.unwritten
+            .pop_back_if(|(last, _)| last.is_same_run(&run));
         let has_overflowed = self.unwritten.len() >= ledger::KEPT;
         if has_overflowed {
             self.unwritten.pop_front();
@@ -65,12 +69,12 @@ impl<'a> HistoryWriter<'a> {
             self.writing = None;
             self.failures = 0;
         }
-        self.unwritten.push_back(run);
+        self.unwritten.push_back((run, output));
     }
 
     /// Makes one try at writing, or waits for ever if all is written. Dropping it loses nothing.
     pub async fn work(&mut self) -> Option<Report> {
-        let Some(run) = self.unwritten.front() else {
+        let Some((run, output)) = self.unwritten.front() else {
             return std::future::pending().await;
         };
         let pause = match (&self.last_failure, run.outcome) {
@@ -83,6 +87,7 @@ impl<'a> HistoryWriter<'a> {
         let writing = self.writing.get_or_insert_with(|| {
             let entry = Entry {
                 run: run.clone(),
+                output: output.clone(),
                 pause,
             };
             Box::pin(entry.write(self.room, self.settings))
@@ -155,6 +160,11 @@ impl Entry {
             let before = draft.before.slots_before(&self.run);
             Ok((draft.with_run(&self.run, schedule.clone()), before))
         });
-        within(LONGEST_REQUEST, editing).await
+        let slots_before = within(LONGEST_REQUEST, editing).await?;
+        // The run's end comes first, as it seems to have vanished until that is written.
+        if let Some(output) = &self.output {
+            within(LONGEST_REQUEST, room.keep_output(&self.run, output)).await?;
+        }
+        Ok(slots_before)
     }
 }

@@ -18,6 +18,8 @@ pub enum Part {
     Probe,
     Ledger,
     Controls,
+    /// What `--keep-output` keeps. No listing fetches it, so [`parse`] does not know it.
+    Output,
     /// On a store that keeps no data: the one receipt of a span of time.
     Receipt(u64),
 }
@@ -45,6 +47,7 @@ impl Part {
             Self::Probe => Some("probe".to_owned()),
             Self::Ledger => Some("ledger".to_owned()),
             Self::Controls => Some("controls".to_owned()),
+            Self::Output => Some("output".to_owned()),
             Self::Receipt(bucket) => Some(format!("{bucket:x}")),
         }
     }

@@ -6,7 +6,9 @@ use super::{Room, SETTLE};
 use crate::core::controls::{Amendment, Controls};
 use crate::core::entry::{Write, Written};
 use crate::core::failure::{Answer, Failure};
+use crate::core::kept_output::KeptOutput;
 use crate::core::lease::Term;
+use crate::core::ledger::Run;
 use crate::sys::clock;
 use futures_util::FutureExt;
 use std::time::Duration;
@@ -45,6 +47,28 @@ impl Room {
         Err(Failure::passing(
             "the room's record keeps changing under our writes",
         ))
+    }
+
+    pub async fn kept_output(&self) -> Answer<KeptOutput> {
+        KeptOutput::parse(&self.read(Part::Output).await?.text).map_err(Failure::unusable)
+    }
+
+    /// Output that cannot be read is replaced, as nothing depends on it.
+    pub async fn keep_output(&self, run: &Run, bytes: &[u8]) -> Answer<()> {
+        let add = async |found: &Reading| {
+            let mut kept = KeptOutput::parse(&found.text).unwrap_or_default();
+            kept.add(run, bytes);
+            Ok((kept.into_text(), ()))
+        };
+        self.edit(Part::Output, add).await
+    }
+
+    pub async fn clear_output(&self) -> Answer<()> {
+        let clear = async |found: &Reading| match found.text.as_str() {
+            "" => Ok((String::new(), ())),
+            _ => Ok((KeptOutput::default().into_text(), ())),
+        };
+        self.edit(Part::Output, clear).await
     }
 
     pub async fn controls(&self) -> Answer<Controls> {

@@ -263,7 +263,7 @@ impl Page {
             Part::Slot(0) => add(Item::Receipts(text)),
             Part::Ledger => add(Item::Ledger(text)),
             Part::Controls => add(Item::Controls(text)),
-            Part::Slot(_) | Part::Probe | Part::Receipt(_) => {}
+            Part::Slot(_) | Part::Probe | Part::Output | Part::Receipt(_) => {}
         }
     }
 }

@@ -165,6 +165,10 @@ fn help_is_given_however_it_is_asked_for() {
     assert_eq!(help("help"), help("--help"));
     assert_eq!(help("help pause"), help("pause --help"));
     assert!(help("pause -h").contains("--drain"));
+    for typed in ["--help", "pause --help", "cron --help"] {
+        let text = help(typed);
+        assert_eq!(text.lines().find(|line| line.len() > 100), None);
+    }
     let (short, long) = (help("-h"), help("--help"));
     assert!(
         short.lines().count() < 24 && short.lines().all(|line| line.len() <= 80),

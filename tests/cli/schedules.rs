@@ -243,7 +243,8 @@ fn a_schedule_that_cannot_work_is_bad_usage() {
         .refuses(64, "in CRON_TZ");
     room.run(&format!("{} -- echo ran", "--once-per @daily ".repeat(33)))
         .refuses(64, "at most 32 schedules");
-    room.run("--force -- echo ran").refuses(64, "--once-per");
+    room.run("--force -- echo ran")
+        .refuses(64, "no stored schedule");
 }
 
 #[test]
@@ -328,4 +329,40 @@ fn a_standby_is_gone_before_the_next_firing() {
             && ("2027-01-10T03:00:47".."2027-01-10T03:00:55").contains(&time),
         "{left}"
     );
+}
+
+#[test]
+fn force_by_itself_takes_the_stored_schedule_or_duration() {
+    for schedule in ["CRON_TZ=Asia/Tokyo 0 12 * * *", "1d"] {
+        let room = Room::local();
+        let cron = |time| {
+            fire(
+                &room,
+                schedule,
+                time,
+                "--late 1h",
+                "echo ran; test -e mended",
+            )
+            .run()
+        };
+        cron("2027-01-10T03:00:00Z").exits(1);
+        let before = room.status();
+        room.write("mended", "");
+        let mut by_hand = room.command("--force --retries 1 -- echo ran");
+        let ended = by_hand
+            .clock_off_by(offset_to("2027-01-10T20:00:00Z"))
+            .run();
+        assert_eq!(ended.exits(0).silently().stdout, "ran\n");
+        let after = room.status();
+        assert_eq!(after["newest_run"]["forced"], true);
+        assert!(
+            ["schedule", "zone", "late_ms"]
+                .iter()
+                .all(|field| before[field] == after[field])
+        );
+        assert_eq!(
+            cron("2027-01-11T03:00:00Z").exits(0).silently().stdout,
+            "ran\n"
+        );
+    }
 }

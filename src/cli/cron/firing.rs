@@ -49,6 +49,7 @@ pub struct Assignment {
     pub task: Task,
     pub firing: WallTime,
     pub takes_over: bool,
+    pub trigger: Option<String>,
 }
 
 pub fn run() -> Result<Exit, Fatal> {
@@ -96,7 +97,7 @@ impl Assignment {
             .settings(options, backend.capabilities(), tick)
             .map_err(Fatal::usage)?;
         let firing = settings.rounds.as_ref().and_then(Rounds::firing);
-        if firing.is_none_or(|firing| firing.at != self.firing) {
+        if self.trigger.is_none() && firing.is_none_or(|firing| firing.at != self.firing) {
             return Err(Fatal::new(
                 Exit::BUSY,
                 "not running: its round was over before its run began",
@@ -113,6 +114,7 @@ impl Assignment {
             .map_err(Fatal::internal)?;
         let streams = Streams::divert().map_err(Fatal::internal)?;
         let stderr = streams.real_stderr().map_err(Fatal::internal)?;
+        let tail = options.each.job.divert_output(settings.store)?;
         let mut reporter = Reporter::open(&settings, Some(stderr)).map_err(Fatal::usage)?;
         let room = Room::for_candidate(backend, &settings);
         let envelope = Envelope::of(&self.task.variables);
@@ -122,6 +124,8 @@ impl Assignment {
             let output = JobOutput::start(streams, &settings, envelope.is_some())
                 .map_err(Fatal::internal)?;
             let exit = Driver::new(&settings, born, &room, &mut job, &mut reporter)
+                .keeping(tail)
+                .map_err(Fatal::internal)?
                 .run()
                 .await;
             store_client::close(&*room.backend).await;
@@ -154,12 +158,14 @@ impl Assignment {
         let schedule = Schedule::load(&self.schedule, clock::zone_or_hosts)?;
         let mut rounds = Rounds::new(Cadence::Scheduled(schedule.into()), tick)?;
         rounds.host = identity(&options.id)?.1;
+        rounds.forced = self.trigger.is_some();
         rounds.late = options.each.late;
         rounds.retries = options.each.retries.unwrap_or(0).into();
         rounds.retry_delay = options.each.retry_delay;
         rounds.fired_by = Some(FiredBy {
             crontab: self.crontab.clone(),
             takes_over: self.takes_over,
+            trigger: self.trigger.clone(),
         });
         let settings = Unchecked {
             command: [self.shell(), "-c", &self.task.command]

@@ -165,6 +165,7 @@ impl Crontab for Source {
             task: start.job.task.clone(),
             firing: start.firing.at,
             takes_over: start.takes_over,
+            trigger: start.trigger.clone(),
         };
         assignment.invocation()
     }

@@ -4,7 +4,7 @@ use crate::cli::job_options::JobOptions;
 use crate::cli::leader_options::CheckOptions;
 use crate::cli::options::{Connection, OutputOptions, Room};
 use crate::cli::run::identity;
-use crate::cli::settings::or_parsed;
+use crate::cli::values::or_parsed;
 use crate::cli::{usage, values};
 use crate::core::lease::Capabilities;
 use crate::core::settings::{Mode, Output, Unchecked};
@@ -192,6 +192,6 @@ impl Cron {
     }
 
     pub fn setting(&self, variable: &str) -> Result<Option<String>> {
-        crate::cli::settings::or_variable(self.in_place_of(variable), variable)
+        values::or_variable(self.in_place_of(variable), variable)
     }
 }

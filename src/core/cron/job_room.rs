@@ -134,6 +134,7 @@ impl JobRoom {
             firing,
             takes_over: is_ours(view.begun),
             last_done: view.done,
+            trigger: None,
         })
     }
 

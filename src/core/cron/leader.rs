@@ -8,7 +8,7 @@ use super::records::{Declaration, Retirees};
 use crate::core::failure::Answer;
 use crate::core::time::{Moment, WallTime};
 use crate::core::timing::backoff;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -35,6 +35,8 @@ pub struct Leader {
     last_retired_start: Option<WallTime>,
     /// A room for each job, and for each that has left the file but may still run or is paused.
     pub rooms: BTreeMap<String, JobRoom>,
+    /// The ids of the calls that we are replying to, or have started a run for.
+    pub calls: BTreeSet<String>,
 }
 
 enum Survey {
@@ -52,6 +54,7 @@ impl Leader {
             survey: Survey::Due(now, None),
             last_retired_start: None,
             rooms: BTreeMap::new(),
+            calls: BTreeSet::new(),
         }
     }
 

@@ -57,6 +57,15 @@ pub enum Request {
     Retire { room: String, at: WallTime },
     /// Post this in the crontab's own room.
     Post(Bulletin),
+    /// Reply to this call, which only one scheduler can do, and only until it is withdrawn.
+    Accept(Trigger),
+}
+
+/// An operator's call to run a job now.
+#[derive(Clone, Debug)]
+pub struct Trigger {
+    pub id: String,
+    pub room: String,
 }
 
 /// Names a run among those that one scheduler has started.
@@ -72,6 +81,8 @@ pub struct Start {
     pub takes_over: bool,
     /// When the job last completed a round.
     pub last_done: Option<WallTime>,
+    /// The id of the call, if `trigger` has asked for this run, which is then forced.
+    pub trigger: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -92,6 +103,10 @@ pub enum Event {
     Loaded(Result<Vec<CronJob>, String>),
     /// The crontab's controls show this fingerprint of the leader's jobs.
     LeaderHas(String),
+    /// The crontab's controls hold this call, which awaits a reply.
+    Called(Trigger),
+    /// Answers [`Request::Accept`]: whether the reply is ours.
+    Accepted(Trigger, Answer<bool>),
     /// Answers [`Request::Survey`].
     Surveyed(Answer<Vec<(String, RoomView)>>),
     /// Answers [`Request::Declare`] and [`Request::Retire`].

@@ -2,7 +2,7 @@
 
 use super::complaints::Complaints;
 use super::leader::{Jobs, Leader};
-use super::protocol::{Action, Event, Order, Request, RunId, Start};
+use super::protocol::{Action, Event, Order, Request, RunId, Start, Trigger};
 use super::{CronJob, fingerprint};
 use crate::core::exit::Exit;
 use crate::core::job::{Outcome, Progress, StopReason};
@@ -20,7 +20,8 @@ const YOUTH: Duration = Duration::from_secs(2);
 
 struct Started {
     room: String,
-    firing: Firing,
+    /// A forced run is owed to no firing.
+    firing: Option<Firing>,
     at: Moment,
 }
 
@@ -114,12 +115,23 @@ impl Scheduler {
             (Event::Viewed(room, answer), Some(leader)) => {
                 leader.on_view(now, wall, &self.jobs, &room, answer)
             }
+            (Event::Called(trigger), Some(leader)) if self.jobs.contains_key(&trigger.room) => {
+                let is_new = leader.calls.insert(trigger.id.clone());
+                self.actions
+                    .extend(is_new.then_some(Action::Ask(Request::Accept(trigger))));
+            }
+            (Event::Accepted(trigger, Ok(true)), Some(_)) => self.force(now, wall, trigger),
+            // If the call still awaits a reply, the next read of the controls brings it again.
+            (Event::Accepted(trigger, Err(_)), Some(leader)) => {
+                _ = leader.calls.remove(&trigger.id)
+            }
             (Event::Posted(answer), _) => self.complaints.on_posted(now, answer.is_ok()),
             (Event::Ended(id, exit), leader) => {
                 if let Some((run, leader)) = self.runs.remove(&id).zip(leader.as_mut())
                     && let Some(room) = leader.rooms.get_mut(&run.room)
+                    && let Some(firing) = run.firing
                 {
-                    room.on_run_ended(now, run.firing, exit);
+                    room.on_run_ended(now, firing, exit);
                 }
             }
             _ => {}
@@ -187,6 +199,7 @@ impl Scheduler {
             );
             self.queue.insert(place, start);
         }
+        let mut starts = vec![];
         while young < MOST_YOUNG
             && let Some(((.., room), start)) = self.queue.pop_first()
         {
@@ -200,20 +213,37 @@ impl Scheduler {
                 continue;
             }
             young += 1;
-            self.last_id.0 += 1;
-            self.actions
-                .push(Action::Start(self.last_id, Start { job, ..start }));
-            self.runs.insert(
-                self.last_id,
-                Started {
-                    room,
-                    firing,
-                    at: now,
-                },
-            );
+            starts.push(Start { job, ..start });
         }
         let requests = leader.take_requests(now, wall, &self.jobs);
+        starts.into_iter().for_each(|start| self.start(now, start));
         self.actions.extend(requests.into_iter().map(Action::Ask));
+    }
+
+    fn force(&mut self, now: Moment, wall: WallTime, trigger: Trigger) {
+        if let Some(job) = self.jobs.get(&trigger.room).cloned()
+            && let Some(firing) = job.schedule.firing_of(wall)
+        {
+            let start = Start {
+                job,
+                firing,
+                takes_over: false,
+                last_done: None,
+                trigger: Some(trigger.id),
+            };
+            self.start(now, start);
+        }
+    }
+
+    fn start(&mut self, now: Moment, start: Start) {
+        self.last_id.0 += 1;
+        let started = Started {
+            room: start.job.room.clone(),
+            firing: start.trigger.is_none().then_some(start.firing),
+            at: now,
+        };
+        self.runs.insert(self.last_id, started);
+        self.actions.push(Action::Start(self.last_id, start));
     }
 
     /// When each young run stops being one.
@@ -245,5 +275,5 @@ impl Scheduler {
 
 fn is_started(runs: &BTreeMap<RunId, Started>, room: &str, firing: Firing) -> bool {
     runs.values()
-        .any(|run| run.firing == firing && run.room == room)
+        .any(|run| run.firing == Some(firing) && run.room == room)
 }

@@ -64,6 +64,7 @@ impl Running {
             slots: Some(turn.settings.slot_count()),
             took_over: policy.has_stood_by
                 || turn.settings.fired_by().is_some_and(|by| by.takes_over),
+            trigger: turn.settings.fired_by().and_then(|by| by.trigger.clone()),
             daemon_ttl_ms: is_daemon.then_some(millis(turn.settings.timing.ttl)),
             ..Run::running(&turn.settings.candidate, lease.term, turn.wall)
         };

@@ -4,6 +4,7 @@ pub mod crontab;
 pub mod history;
 pub mod json;
 pub mod list;
+pub mod logs;
 pub mod prometheus;
 pub mod standbys;
 pub mod status;

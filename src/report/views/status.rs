@@ -125,7 +125,8 @@ fn run_rows(room: &Overview) -> Vec<Row> {
     rows
 }
 
-fn sentence(run: &Run) -> String {
+/// How a run ended, where, and when.
+pub fn sentence(run: &Run) -> String {
     let mut text = format!(
         "{}: {} (term {}) at {}",
         outcome_words(run),

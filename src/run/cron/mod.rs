@@ -8,8 +8,9 @@ mod requests;
 pub use file_watch::FileWatch;
 
 use super::Work;
+use crate::core::calls::Question;
 use crate::core::controls::Controls;
-use crate::core::cron::protocol::{Action, Event, Start};
+use crate::core::cron::protocol::{Action, Event, Start, Trigger};
 use crate::core::cron::{CronJob, Scheduler};
 use crate::core::election::protocol::Role;
 use crate::core::exit::Exit;
@@ -205,6 +206,14 @@ impl Work for CronDriver<'_> {
     }
 
     fn on_controls(&mut self, controls: &Controls) {
+        for call in controls.calls.iter() {
+            if let Question::Trigger { trigger: room } = &call.question
+                && call.awaits(self.id, controls.now)
+            {
+                let (id, room) = (call.id.clone(), room.clone());
+                self.handle(Event::Called(Trigger { id, room }));
+            }
+        }
         let status = controls.crontab.as_ref();
         if let Some(fingerprint) = status.and_then(|status| status.fingerprint.clone()) {
             self.handle(Event::LeaderHas(fingerprint));

@@ -6,9 +6,11 @@
 mod calls;
 mod pause;
 mod step_down;
+mod trigger;
 mod waiting;
 
 pub use calls::roll_call;
 pub use pause::{PauseRequest, await_pause, resume, store_pause};
 pub use step_down::{StepDownRequest, step_down};
+pub use trigger::{await_run, trigger};
 pub use waiting::Summary;

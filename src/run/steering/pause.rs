@@ -40,6 +40,12 @@ pub struct StoredPause {
     found: Option<&'static str>,
 }
 
+impl StoredPause {
+    pub fn is_of_crontab(&self) -> bool {
+        self.controls.crontab.is_some()
+    }
+}
+
 pub async fn store_pause(room: &Room, request: &PauseRequest) -> Result<StoredPause, Fatal> {
     with_retries(async || room.backend.require_safe(Part::Controls).await).await?;
     // Rooms of a group were found in the store.

@@ -187,7 +187,10 @@ impl Api {
     /// Some Leases, and the token for the next page if there is one.
     pub async fn list(&self, after: Option<&str>) -> Answer<(Vec<Object>, Option<String>)> {
         let token = utf8_percent_encode(after.unwrap_or_default(), NON_ALPHANUMERIC);
-        let path = self.path(&format!("?limit={LEASES_PER_PAGE}&continue={token}"));
+        let without = utf8_percent_encode(super::object::OUTPUT, NON_ALPHANUMERIC);
+        let path = self.path(&format!(
+            "?limit={LEASES_PER_PAGE}&labelSelector=%21{without}&continue={token}"
+        ));
         let reply = self.client.get_page(&path).await?;
         if !reply.status.is_success() {
             return Err(self.failure(&reply, "list"));

@@ -21,7 +21,7 @@ use crate::net::Credentials;
 use anyhow::Result;
 use api::{Api, Writer};
 use async_trait::async_trait;
-use object::{CONTROLS, Object, SLOT_OF};
+use object::{CONTROLS, OUTPUT, Object, SLOT_OF};
 use serde_json::json;
 use std::rc::Rc;
 use std::time::Duration;
@@ -95,6 +95,7 @@ impl Store for Kubernetes {
         let name = lease_name(key);
         let labels = match key.part {
             Part::Slot(1..) => json!({SLOT_OF: names::hashed(key.room)}),
+            Part::Output => json!({OUTPUT: "true"}),
             _ => json!({}),
         };
         // A term is the version that the win replaces, so a new Lease is first made vacant.

@@ -17,6 +17,8 @@ const RECEIPTS: &str = "lead-exec/receipts";
 const ROOM: &str = "lead-exec/room";
 pub const CONTROLS: &str = "lead-exec/controls";
 const LEDGER: &str = "lead-exec/ledger";
+/// The annotation with a job's output, and a label by which a listing leaves that Lease out.
+pub const OUTPUT: &str = "lead-exec/output";
 /// A label with the room's hashed name, by which one watch follows all of its slots.
 pub const SLOT_OF: &str = "lead-exec/slot-of";
 
@@ -28,6 +30,7 @@ pub fn annotation_of(part: Part) -> &'static str {
     match part {
         Part::Controls => CONTROLS,
         Part::Ledger => LEDGER,
+        Part::Output => OUTPUT,
         _ => RECEIPTS,
     }
 }

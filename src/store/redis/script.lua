@@ -67,7 +67,9 @@ if request.action == 'list' then
     redis.call('SCAN', request.cursor, 'MATCH', 'lead-exec:*', 'COUNT', 1000, 'TYPE', 'hash')
   local entries = {}
   for _, name in ipairs(page[2]) do
-    entries[#entries + 1] = load(name)
+    if not name:find('^lead%-exec:lxh%-%x+%-output$') then
+      entries[#entries + 1] = load(name)
+    end
   end
   answer.cursor = page[1]
   answer.entries = entries[1] and entries

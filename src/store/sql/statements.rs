@@ -98,7 +98,8 @@ impl Statement {
     pub fn list(after: &str, count: usize) -> Self {
         let sql = format!(
             "SELECT {OF_SERVER}, {OF_LEASE}, receipts \
-             FROM {TABLE} WHERE room > ?1 ORDER BY room LIMIT {count}"
+             FROM {TABLE} WHERE room > ?1 AND room NOT LIKE 'lxh-%-output' \
+             ORDER BY room LIMIT {count}"
         );
         Self::new(Purpose::Page, sql, &[after])
     }

@@ -51,7 +51,7 @@ pub trait Database {
             (Write::Renew { .. }, _) => Purpose::Renew,
             (Write::Release, _) => Purpose::Release,
             (Write::Text(_), Part::Controls) => Purpose::Controls,
-            (Write::Text(_), Part::Ledger) => Purpose::History,
+            (Write::Text(_), Part::Ledger | Part::Output) => Purpose::History,
             (Write::Text(_), _) => Purpose::Receipts,
         };
         let statement = Statement::put([&name, &controls], expected.version(), write, purpose);

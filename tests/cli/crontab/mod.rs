@@ -4,6 +4,7 @@ mod chaos;
 mod deploys;
 mod file;
 mod hosts;
+mod on_call;
 mod output;
 
 use super::history::lines;

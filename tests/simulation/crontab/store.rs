@@ -56,7 +56,7 @@ impl Store {
                 declaration = Some(Declaration::after(declaration, claim, load));
             }
             Request::Retire { at, .. } => declaration.as_mut()?.retire(CRONTAB, *at),
-            Request::Survey | Request::Post(_) => {}
+            Request::Survey | Request::Post(_) | Request::Accept(_) => {}
         }
         (declaration != room.declaration).then(|| Swap {
             room: name.to_owned(),
@@ -113,7 +113,7 @@ fn room_of(request: &Request) -> Option<&str> {
     match request {
         Request::Declare { job, .. } => Some(&job.room),
         Request::Retire { room, .. } => Some(room),
-        Request::Survey | Request::Post(_) => None,
+        Request::Survey | Request::Post(_) | Request::Accept(_) => None,
     }
 }
 

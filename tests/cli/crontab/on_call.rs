@@ -1,0 +1,176 @@
+//! `trigger`, and `pause` on a crontab's room.
+
+use super::super::history::lines;
+use super::super::recipes::recipe;
+use crate::support::harness::*;
+
+const LEAP_DAY: &str = "0 4 29 2 *";
+
+fn declare(room: &Room, options: &str, command: &str) -> (Running, String) {
+    let job = format!("{}/job", room.name);
+    let crontab =
+        format!("GREETING=hello\n# lead-exec: --room {job} {options}\n{LEAP_DAY} {command}\n");
+    let leader = room.fire("", &crontab);
+    until("the job may run", || {
+        !room
+            .run(&format!("trigger {job} --no-wait"))
+            .stderr
+            .contains("is no")
+    });
+    (leader, job)
+}
+
+on_every_store!(a_trigger_runs_the_job_once_on_the_leader_and_gives_its_status);
+
+fn a_trigger_runs_the_job_once_on_the_leader_and_gives_its_status(kind: Kind) {
+    let room = Room::new(kind);
+    if kind == Kind::OctoStore {
+        room.run("trigger").refuses(64, "keeps data");
+        return;
+    }
+    let (_leader, job) = declare(
+        &room,
+        "--keep-output",
+        "echo $GREETING $HOST | tee -a runs; test -e mended",
+    );
+    let _standby = room.cron("b", "crontab").waiting();
+    room.await_lines("runs", 1);
+    room.run(&format!("trigger -r {job}")).exits(1).silently();
+    until("its output is kept", || {
+        room.run(&format!("logs {job} --failed")).stdout == "hello a\n"
+    });
+    room.write("mended", "");
+    assert!(
+        room.run(&format!("trigger {job}"))
+            .exits(0)
+            .stdout
+            .contains("succeeded: a")
+    );
+    assert_eq!(room.lines_of("runs"), ["hello a"; 3]);
+    assert!(
+        lines(room.run(&format!("history {job} --json")))
+            .iter()
+            .all(|run| run["forced"] == true)
+    );
+}
+
+#[test]
+fn a_trigger_waits_for_the_last_attempt() {
+    let room = Room::local();
+    let (_leader, job) = declare(
+        &room,
+        "--retries 1 --retry-delay 1",
+        "test ! -e armed || rm armed missing",
+    );
+    room.run(&format!("trigger {job}")).exits(0);
+    until("both runs have ended", || {
+        room.run(&format!("history {job}"))
+            .stdout
+            .matches("succeeded")
+            .count()
+            == 2
+    });
+    room.write("armed", "");
+    room.run(&format!("trigger {job}")).exits(0);
+    assert!(
+        room.run(&format!("history {job}"))
+            .stdout
+            .contains("failed")
+    );
+}
+
+#[test]
+fn a_trigger_that_nobody_takes_up_never_runs() {
+    let room = Room::local();
+    room.run("trigger other").refuses(64, "--force");
+    let (leader, job) = declare(&room, "", "echo >>runs");
+    room.await_lines("runs", 1);
+    leader.signal(Signal::SIGSTOP);
+    room.run(&format!("trigger {job}"))
+        .refuses(75, "is not run");
+    leader.signal(Signal::SIGCONT);
+    until("a later trigger is taken up", || {
+        room.run(&format!("trigger {job}")).status.success()
+    });
+    assert_eq!(room.lines_of("runs").len(), 2);
+    leader.terminate();
+    room.run(&format!("trigger {job}"))
+        .refuses(75, "no host leads");
+}
+
+#[test]
+fn a_pause_of_the_crontab_covers_its_jobs_and_its_resume_only_those_pauses() {
+    let room = Room::local();
+    room.write("job", &format!("{JOB_FUNCTIONS} work"));
+    let crontab = format!(
+        "# lead-exec: --room held\n{LEAP_DAY} true\n# lead-exec: --room busy\n* * * * * * * bash job\n"
+    );
+    let _leader = room.fire("", &crontab);
+    until("the job works", || !room.beats().is_empty());
+    room.run("-r other -- true").exits(0);
+    room.run("pause held --reason mine").exits(0);
+    let paused = || -> Vec<_> {
+        let rooms = lines(room.run("list --json")).into_iter();
+        rooms
+            .filter(|room| room["state"] == "paused")
+            .map(|room| room["room"].clone())
+            .collect()
+    };
+
+    room.run("pause").exits(0);
+    assert_eq!(room.processes("LEASE_ROOM=busy\0"), []);
+    assert_eq!(paused(), ["busy", "held", &room.name]);
+    room.run("trigger busy").refuses(75, "paused by");
+    room.run("resume").exits(0);
+    assert_eq!(paused(), ["held"]);
+    until("the job works again", || room.history().len() == 2);
+}
+
+#[test]
+fn the_runbook() {
+    let room = Room::local();
+    let follow = |heading: &str| {
+        let lines = recipe("docs/runbook.md", heading);
+        let stub = "upgrade-database() { cp beats before; sleep 1; cmp beats before; }";
+        room.shell(&format!("set -e; {stub}\n{lines}"))
+            .run()
+            .exits(0)
+            .stdout
+    };
+    room.write(
+        "crontab",
+        &format!("# lead-exec: --room backup --keep-output\n{LEAP_DAY} ls mended\n"),
+    );
+    let scheduler = |id| room.cron(id, "-r shop crontab");
+    let _first = scheduler("web-1").start();
+    until("the job has failed", || {
+        room.run("trigger backup").status.code() == Some(2)
+    });
+    until("its output is kept", || {
+        room.run("logs backup").status.success()
+    });
+    assert!(
+        room.run("list --check")
+            .exits(1)
+            .stdout
+            .contains("No such file")
+    );
+    room.write("mended", "");
+    assert!(follow("A job failed").contains("No such file"));
+    room.run("list --check").exits(0);
+
+    let _second = scheduler("web-2").waiting();
+    assert!(follow("A firing was missed").contains("web-2"));
+
+    let worker = |id| room.job(id, "-r worker --rejoin", "work");
+    let _leader = room.lead(&mut worker("web-1"));
+    let _standby = worker("web-2").waiting();
+    assert!(follow("Nobody leads").contains("A job can run here"));
+    follow("Patch a host");
+    until("the other host works", || {
+        room.history() == ["web-1", "web-2"]
+    });
+    assert!(room.run("status shop").stdout.contains("web-2"));
+    follow("Upgrade the database");
+    until("it works again", || room.history().len() == 3);
+}
