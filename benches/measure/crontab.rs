@@ -26,10 +26,17 @@ fn scheduler(room: &Room, crontab: &str) -> Command {
 }
 
 fn await_declarations(room: &Room, count: usize) {
-    until("every job is declared", || {
+    let ready = || {
         let listed = room.run("list").stdout;
-        listed.matches(&format!("{}/", room.name)).count() == count && !listed.contains("it is new")
-    });
+        listed.matches(&format!("{}/", room.name)).count() - listed.matches("it is new").count()
+    };
+    let mut done = 0;
+    while done < count {
+        done = wait_for("more jobs are declared", || {
+            sleep(Duration::from_secs(2));
+            Some(ready()).filter(|now| *now > done)
+        });
+    }
 }
 
 /// All fire the same line in the same minutes.
@@ -94,7 +101,12 @@ fn idle() {
     let line = |n| format!("{} 4 29 2 * cd /srv/app && ./manage.py task-{n}\n", n % 60);
     let mut command = scheduler(&room, &(0..IDLE_JOBS).map(line).collect::<String>());
     let scheduler = command.envs(room.variables(&links[0])).start();
+    let began = now();
     await_declarations(&room, IDLE_JOBS);
+    println!(
+        "| the first declaration of {IDLE_JOBS} jobs | {:.0} s |",
+        now() - began
+    );
     let _leader = plain.lead(
         plain
             .job("a", "--ttl 30", "beat; sleep 1000")
