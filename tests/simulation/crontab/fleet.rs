@@ -57,7 +57,7 @@ pub struct Fleet {
     pub now: Duration,
     pub store: Store,
     /// Who holds the crontab's lease, and until when.
-    lease: (Option<usize>, Duration),
+    pub lease: (Option<usize>, Duration),
     pub hosts: Vec<Host>,
     pub runs: Vec<Run>,
     packets: Vec<Packet>,
@@ -135,7 +135,10 @@ impl Fleet {
         let until = self.now + up_to(&mut self.random, TTL * 3);
         let fault = self.random.u8(..if self.is_gentle { 2 } else { 6 });
         self.note(format!("fault {fault} on {index} until {until:?}"));
-        let is_up = |host: &&Host| host.scheduler.as_ref().is_some_and(|it| !it.is_quitting());
+        let is_up = |host: &&Host| {
+            let is_told = host.inbox.iter().any(|event| matches!(event, Event::Quit));
+            !is_told && host.scheduler.as_ref().is_some_and(|it| !it.is_quitting())
+        };
         let is_needed = self.is_gentle && self.hosts.iter().filter(is_up).count() < 2;
         let host = &mut self.hosts[index];
         match fault {
@@ -310,7 +313,7 @@ impl Fleet {
 
     fn check_rounds(&mut self) -> Checked {
         let rare = self.store.room("rare");
-        if rare.begun != rare.receipts.last().copied() {
+        if rare.begun != rare.receipts.last().copied() && !rare.began_after_hand_over {
             return Err("a round that was cut off was not run again".into());
         }
         let texts = self

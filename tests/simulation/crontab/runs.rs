@@ -86,6 +86,7 @@ impl Fleet {
             return Some(Exit::BUSY);
         }
         self.taken_over += u32::from(room.begun.replace(run.firing.at) == Some(run.firing.at));
+        room.began_after_hand_over = self.lease.0 != Some(run.host);
         room.held_until = now + TTL;
         run.renewed_at = now;
         let longest = Duration::from_secs(if run.room == "steady" { 5 } else { 50 });

@@ -19,6 +19,8 @@ pub struct Room {
     pub is_paused: bool,
     /// The firing of the newest run.
     pub begun: Option<WallTime>,
+    /// That run was so slow to begin that the next leader may have seen nothing to stand by for.
+    pub began_after_hand_over: bool,
     pub receipts: Vec<WallTime>,
 }
 
