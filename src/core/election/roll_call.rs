@@ -7,7 +7,7 @@ use crate::core::time::Moment;
 use std::time::Duration;
 
 /// Replies to a call for everyone are spread over this time, so that a crowd does not collide.
-const SPREAD_MS: u64 = 800;
+const SPREAD: Duration = Duration::from_millis(1200);
 const TIMEOUT: Duration = Duration::from_secs(2);
 const MOST_TRIES: u8 = 3;
 
@@ -41,14 +41,16 @@ impl RollCall {
         if ids.is_empty() {
             self.clear();
         } else if ids != self.calls {
-            let delay_ms = if calls.iter().any(is_by_name) {
-                0
+            // The fourth root makes early replies rare, so a crowd has filled the call before most
+            // of it tries.
+            let share = if calls.iter().any(is_by_name) {
+                0.0
             } else {
-                random.u64(..SPREAD_MS)
+                random.f64().sqrt().sqrt()
             };
             *self = Self {
                 calls: ids,
-                reply_at: Some(now + Duration::from_millis(delay_ms)),
+                reply_at: Some(now + SPREAD.mul_f64(share)),
                 tries: 0,
             };
         }

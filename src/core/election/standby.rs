@@ -15,8 +15,12 @@ use crate::core::job::Hook;
 use crate::core::lease::{Campaign, Leader};
 use crate::core::reason::Reason;
 use crate::core::rounds::Rounds;
-use crate::core::time::Moment;
+use crate::core::time::{Moment, earliest};
 use std::ops::ControlFlow::{Break, Continue};
+use std::time::Duration;
+
+/// Each reply to a roll call changes the controls, which a crowd must not read every time.
+const BETWEEN_READS: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy)]
 enum Step {
@@ -43,6 +47,8 @@ pub struct Standby {
     may_be_queued: bool,
     /// `WatchControls` is open.
     watches_controls: bool,
+    /// After a change, we watch the controls again only then.
+    rewatch_at: Option<Moment>,
     /// When we last asked for the controls while another led.
     controls_asked_at: Moment,
 }
@@ -54,13 +60,15 @@ impl Standby {
             step: Step::Resting { until },
             may_be_queued: false,
             watches_controls: false,
+            rewatch_at: None,
             controls_asked_at: until,
         }))
     }
 
     pub fn wake_at(&self) -> Option<Moment> {
         match self.step {
-            Step::Resting { until } | Step::StayingOut { until } => Some(until),
+            Step::Resting { until } => earliest([Some(until), self.rewatch_at]),
+            Step::StayingOut { until } => Some(until),
             Step::ReadingControls
             | Step::ReadingReceipts { .. }
             | Step::Looking
@@ -78,6 +86,11 @@ impl Standby {
 
     pub(super) fn handle(mut self: Box<Self>, turn: &mut Turn, event: Event) -> State {
         match (event, self.step) {
+            (Event::Timer, Step::Resting { until }) if turn.now < until => {
+                self.rewatch_at = None;
+                self.watch_controls(turn);
+                State::Standby(self)
+            }
             (Event::Timer | Event::Watched(Ok(None)), _) => self.look(turn),
             (Event::Watched(Ok(Some(leader))), _) => {
                 self.policy.store.on_watch_working();
@@ -95,7 +108,8 @@ impl Standby {
             // While another leads, a change matters only as a pause or a roll call.
             (Event::ControlsChanged(Ok(())), Step::Resting { .. }) => {
                 turn.ask(Request::Controls(AsOf::Now), None);
-                turn.ask(Request::WatchControls, None);
+                self.watches_controls = false;
+                self.rewatch_at = Some(turn.now + BETWEEN_READS);
                 State::Standby(self)
             }
             (Event::ControlsChanged(Ok(())), _) => {
@@ -243,7 +257,7 @@ impl Standby {
     }
 
     fn watch_controls(&mut self, turn: &mut Turn) {
-        if !std::mem::replace(&mut self.watches_controls, true) {
+        if self.rewatch_at.is_none() && !std::mem::replace(&mut self.watches_controls, true) {
             turn.ask(Request::WatchControls, None);
         }
     }
@@ -251,6 +265,7 @@ impl Standby {
     fn cancel(&mut self, turn: &mut Turn) {
         turn.act(Action::Cancel);
         self.watches_controls = false;
+        self.rewatch_at = None;
     }
 
     fn on_failure(mut self: Box<Self>, turn: &mut Turn, failure: Failure) -> State {
