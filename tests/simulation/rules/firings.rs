@@ -91,8 +91,9 @@ impl World {
                 && self.launch_of(earlier).0 == process.host
                 && !self.is_of_other_line(process, earlier)
         });
+        let was_forced = self.launch_of(receipt).1 == Origin::Hand { forced: true };
         require!(
-            has_run_here || !self.is_of_other_line(process, receipt),
+            was_forced || has_run_here || !self.is_of_other_line(process, receipt),
             "p{id} takes another line's run for its own"
         );
         let is_healthy = self.scenario.disagreement.is_none() && timetable.form != Form::Duration;
