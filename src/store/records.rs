@@ -121,6 +121,26 @@ impl Room {
         self.edit(Part::Controls, edit).await
     }
 
+    /// Fails at the first conflict. A crowd that tried again at once would starve every writer.
+    pub async fn amend_once(&self, amendment: &Amendment) -> Answer<()> {
+        let read = self.backend.get(self.key(Part::Controls)).await?;
+        let before = parse_controls(&Reading::from(&read))?;
+        let mut after = before.clone();
+        after.amend(amendment);
+        if after == before {
+            return Ok(());
+        }
+        let write = Write::Text(after.to_json());
+        match self
+            .backend
+            .put(self.key(Part::Controls), read.expected(), &write)
+            .await?
+        {
+            Written::Done(_) => Ok(()),
+            Written::Conflict => Err(Failure::passing("another has changed the controls first")),
+        }
+    }
+
     pub async fn amend(&self, amendment: &Amendment) -> Answer<Controls> {
         self.change_controls(|controls| controls.amend(amendment))
             .await

@@ -119,6 +119,7 @@ impl Election {
                 self.roll_call
                     .on_controls(now, controls, candidate, &mut self.random);
             }
+            Event::Replied(Err(_)) => self.roll_call.on_failure(now, &mut self.random),
             Event::Replied(Ok(())) => self.roll_call.on_stored(),
             Event::Checked(Hook::OnlyIf, answer) => self.only_if.on_answer(answer),
             _ => {}

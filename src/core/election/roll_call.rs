@@ -9,7 +9,7 @@ use std::time::Duration;
 /// Replies to a call for everyone are spread over this time, so that a crowd does not collide.
 const SPREAD: Duration = Duration::from_millis(1200);
 const TIMEOUT: Duration = Duration::from_secs(2);
-const MOST_TRIES: u8 = 3;
+const MOST_TRIES: u8 = 8;
 
 #[derive(Default)]
 pub struct RollCall {
@@ -63,6 +63,14 @@ impl RollCall {
         Action::Ask {
             request: Request::Reply(Amendment::Reply(self.calls.clone(), reply)),
             give_up_at: Some(now + TIMEOUT),
+        }
+    }
+
+    /// Most likely another standby wrote first, so each failure spreads the tries further.
+    pub fn on_failure(&mut self, now: Moment, random: &mut fastrand::Rng) {
+        let longest = SPREAD / 4 * (1 << self.tries.min(5));
+        if let Some(at) = self.reply_at.as_mut().filter(|_| self.tries > 0) {
+            *at = now + longest.mul_f64(random.f64());
         }
     }
 
