@@ -11,7 +11,6 @@ use super::time::WallTime;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use std::fmt;
-use std::time::Duration;
 
 const VERSION: u32 = 1;
 pub const MOST_SLOTS: u8 = 64;
@@ -259,13 +258,12 @@ impl Controls {
             .retain(|old| old.slot != slot || old.term != term);
     }
 
-    /// How many runs of this round have failed, and how long ago the last one did.
-    pub fn last_failure_in(&self, rounds: &Rounds) -> Option<(usize, Duration)> {
+    /// When a run of this round last failed.
+    pub fn last_failure_in(&self, rounds: &Rounds) -> Option<WallTime> {
         let attempts = self.attempts.as_ref()?;
-        let ago = self.now.since(attempts.failed_at?);
-        rounds
-            .includes(attempts.tick)
-            .then_some((attempts.terms.len(), ago))
+        attempts
+            .failed_at
+            .filter(|_| rounds.includes(attempts.tick))
     }
 
     /// How many runs have failed in the round that had the last failure.

@@ -6,7 +6,7 @@ use crate::core::controls::Controls;
 use crate::core::lease::Term;
 use crate::core::reason::Reason;
 use crate::core::report::Report;
-use crate::core::time::Moment;
+use crate::core::time::{Moment, WallTime};
 use std::time::Duration;
 
 /// Why we stay out, and when to think again.
@@ -26,9 +26,9 @@ pub struct HoldBack {
     is_delay_served: bool,
     /// We give way only once to the step-down of this slot and term.
     gave_way_to: Option<(u8, Term)>,
-    /// We wait out `--retry-delay` only once for this many failed attempts, whatever the store's
+    /// We wait out `--retry-delay` only once for the failure of this time, whatever the store's
     /// clock does.
-    delayed_for: usize,
+    delayed_for: Option<WallTime>,
     /// The reason that the log and the state file were given last.
     pub shown: Option<Reason>,
 }
@@ -139,11 +139,12 @@ impl HoldBack {
         else {
             return false;
         };
-        let Some((attempt, ago)) = controls.last_failure_in(rounds) else {
+        let Some(failed_at) = controls.last_failure_in(rounds) else {
             return false;
         };
+        let ago = controls.now.since(failed_at);
         let left = (delay + turn.settings.store.clock_step).saturating_sub(ago);
-        if left.is_zero() || std::mem::replace(&mut self.delayed_for, attempt) == attempt {
+        if left.is_zero() || self.delayed_for.replace(failed_at) == Some(failed_at) {
             return false;
         }
         self.for_span(turn, Reason::RetryDelay, left);
