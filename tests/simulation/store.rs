@@ -128,14 +128,15 @@ impl Store {
         }
     }
 
-    pub fn lease(&self, slot: u8, term: Term) -> Option<&Lease> {
+    /// After a rollback, a late write of another process can have the same term.
+    pub fn lease(&self, slot: u8, term: Term, process: u64) -> Option<&Lease> {
         let mut leases = self.leases[usize::from(slot)].iter();
-        leases.rfind(|lease| lease.term == term)
+        leases.rfind(|lease| (lease.term, lease.process) == (term, process))
     }
 
-    pub fn lease_mut(&mut self, slot: u8, term: Term) -> Option<&mut Lease> {
+    pub fn lease_mut(&mut self, slot: u8, term: Term, process: u64) -> Option<&mut Lease> {
         let mut leases = self.leases[usize::from(slot)].iter_mut();
-        leases.rfind(|lease| lease.term == term)
+        leases.rfind(|lease| (lease.term, lease.process) == (term, process))
     }
 
     pub fn add_lease(&mut self, slot: u8, lease: Lease) {

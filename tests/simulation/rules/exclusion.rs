@@ -16,8 +16,7 @@ impl World {
     pub fn check_start(&mut self, index: usize, slot: u8, term: Term) -> Checked {
         self.check_exclusion()?;
         let id = self.processes[index].id;
-        let lease = self.store.lease(slot, term);
-        let Some(lease) = lease.filter(|lease| lease.process == id) else {
+        let Some(lease) = self.store.lease(slot, term, id) else {
             return Err(format!("p{id} started a job without a win"));
         };
         let last = &mut self.history.terms[usize::from(slot)];
@@ -50,8 +49,7 @@ impl World {
                 continue;
             }
             let term = job.term;
-            let lease = self.store.lease(job.slot, term);
-            let lease = lease.filter(|lease| lease.process == process.id);
+            let lease = self.store.lease(job.slot, term, process.id);
             self.check_deposed_job_ends(job)?;
             let fate = lease.filter(|lease| self.now < lease.expires_at);
             let fate = fate.map(|lease| lease.fate);

@@ -178,7 +178,7 @@ impl World {
                 return self.store.receipts.push((self.now, receipt));
             }
         };
-        let lease = self.store.lease_mut(0, row.term).unwrap();
+        let lease = self.store.lease_mut(0, row.term, call.process).unwrap();
         match write {
             Write::Release if lease.fate == Fate::Held => lease.fate = Fate::Resigned,
             Write::Release => {}
