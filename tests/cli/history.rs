@@ -13,7 +13,7 @@ pub fn lines(ended: Ended) -> Vec<Value> {
 
 /// One field of each run, newest first.
 pub fn of_runs(room: &Room, field: &str) -> Vec<Value> {
-    let runs = lines(room.run("history --json").exits(0));
+    let runs = lines(room.run("history --json"));
     runs.iter().map(|run| run[field].clone()).collect()
 }
 
