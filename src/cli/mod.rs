@@ -1,5 +1,6 @@
 //! Parses the command line and runs the command that it names.
 
+pub mod commands;
 pub mod config_file;
 pub mod cron;
 mod doctor;
@@ -22,7 +23,8 @@ use crate::core::exit::{Exit, Fatal};
 use crate::net::within;
 use crate::report::state_file;
 use crate::sys::signals;
-use options::{Check, Command, Connection};
+use commands::Command;
+use options::{Check, Connection};
 use output::{complain, print};
 use store_client::{StoreClient, TIMEOUT};
 use usage::Parsed;

@@ -1,6 +1,6 @@
 //! Reads the command line, and explains the mistakes that people make in it.
 
-use super::options::Cli;
+use super::commands::Cli;
 use crate::core::text::excerpt_of;
 use crate::store::redaction::redacted;
 use clap::error::{ContextKind, ErrorKind};

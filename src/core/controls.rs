@@ -6,17 +6,15 @@ use super::failure::{Answer, Failure};
 use super::lease::Term;
 use super::ledger::is_default;
 use super::rounds::Rounds;
+use super::text::Unknown;
 use super::text::excerpt;
 use super::time::WallTime;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::Value;
 use std::fmt;
 
 const VERSION: u32 = 1;
 pub const MOST_SLOTS: u8 = 64;
-
-/// The fields that a later release has stored, and that we must write back.
-pub type Unknown = Map<String, Value>;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Controls {

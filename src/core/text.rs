@@ -1,5 +1,8 @@
 //! Text that comes from people and servers.
 
+/// The JSON fields that a later release has stored, and that we must write back.
+pub type Unknown = serde_json::Map<String, serde_json::Value>;
+
 /// Drops what editors and shells leave around a value: a byte-order mark, spaces, line ends.
 pub fn tidy(value: &str) -> &str {
     value.trim_start_matches('\u{feff}').trim()

@@ -4,7 +4,7 @@
 use crate::support::repository;
 use clap::{Command, CommandFactory};
 use clap_complete::Shell;
-use lead_exec::cli::options::Cli;
+use lead_exec::cli::commands::Cli;
 use lead_exec::store::sql::statements::CREATE_TABLE;
 use std::fs;
 

@@ -1,6 +1,6 @@
 //! One firing of a crontab's job: an ordinary `--once-per` run, in a process of its own.
 
-use super::Cron;
+use super::options::Cron;
 use crate::cli::config_file::ConfigFile;
 use crate::cli::output::complain;
 use crate::cli::run::{identity, program};

@@ -6,11 +6,12 @@ use super::waiting::{
     ttl_of, with_retries,
 };
 use crate::core::calls::{Reply, is_named};
-use crate::core::controls::{Controls, StepDown, Unknown};
+use crate::core::controls::{Controls, StepDown};
 use crate::core::exit::Fatal;
 use crate::core::failure::Answer;
 use crate::core::lease::{Leader, Term};
 use crate::core::ledger::{Ledger, Outcome};
+use crate::core::text::Unknown;
 use crate::core::time::{Moment, WallTime, brief, millis};
 use crate::net::within;
 use crate::store::names::Part;

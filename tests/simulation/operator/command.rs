@@ -4,8 +4,9 @@ use crate::network::{Question, Reply};
 use crate::sabotage::Sabotage;
 use crate::scenario::Scenario;
 use lead_exec::core::calls::{self, Audience, Call};
-use lead_exec::core::controls::{Controls, Pause, StepDown, Unknown};
+use lead_exec::core::controls::{Controls, Pause, StepDown};
 use lead_exec::core::lease::{Leader, Term};
+use lead_exec::core::text::Unknown;
 use lead_exec::core::time::{WallTime, millis};
 use std::time::Duration;
 
