@@ -36,10 +36,10 @@ fn contents() -> Contents {
         let mut night = room.command("--once-per @daily -- true");
         night.clock_off_by(-days_ago * 86_400_000).run().exits(0);
     }
-    let backend = room.server.backend(room.server.port);
-    let lease = backend.clone().lease(Bid::onlooker(&room.name, &*backend));
+    let store = room.server.store(room.server.port);
+    let lease = store.clone().lease(Bid::onlooker(&room.name, &*store));
     block_on(async {
-        let ledger = records::text(&*backend, &room.name, Part::Ledger).await;
+        let ledger = records::text(&*store, &room.name, Part::Ledger).await;
         Contents {
             ledger: ledger.unwrap().replace(&room.name, "ROOM"),
             receipts: lease.receipts().await.unwrap(),
@@ -47,22 +47,22 @@ fn contents() -> Contents {
     })
 }
 
-async fn fill(backend: Rc<dyn Store>, number: usize, contents: &Contents) {
+async fn fill(store: Rc<dyn Store>, number: usize, contents: &Contents) {
     let room = format!("job-{number}");
     let bid = Bid::new(&room, "host", Duration::from_secs(120));
-    let lease = backend.clone().lease(bid);
+    let lease = store.clone().lease(bid);
     assert!(matches!(lease.campaign().await.unwrap(), Campaign::Won(_)));
     assert!(lease.set_receipts(&contents.receipts).await.unwrap());
     lease.resign().await.unwrap();
     let ledger = contents.ledger.replace("ROOM", &room);
-    let written = records::set_text(&*backend, &room, Part::Ledger, &ledger).await;
+    let written = records::set_text(&*store, &room, Part::Ledger, &ledger).await;
     written.unwrap();
 }
 
 fn add_rooms(server: &Server, numbers: Range<usize>, contents: &Contents) {
     block_on(async {
-        let backend = server.backend(server.port);
-        let fill = |number| fill(backend.clone(), number, contents);
+        let store = server.store(server.port);
+        let fill = |number| fill(store.clone(), number, contents);
         stream::iter(numbers).for_each_concurrent(8, fill).await;
     });
 }

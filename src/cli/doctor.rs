@@ -40,7 +40,7 @@ pub fn run(options: &options::Doctor) -> Result<Exit, Fatal> {
     block_on(async {
         let mut doctor = Doctor::new(client.room(name), timing, findings);
         let result = doctor.run(room.is_some()).await;
-        store_client::close(&*client.backend).await;
+        store_client::close(&*client.store).await;
         print(&doctor.findings.iter().map(line).collect::<String>())?;
         result.map_err(|refusal| client.config.explain(refusal.into()))?;
         mechanisms::require().map_err(Fatal::internal)?;
@@ -55,7 +55,7 @@ fn check(options: &options::Doctor, client: &StoreClient) -> Result<(Option<Stri
     let room = is_named
         .then(|| settings::room(options.target.given()))
         .transpose()?;
-    let store = client.backend.capabilities();
+    let store = client.store.capabilities();
     let ttl = or_parsed(options.ttl, "LEAD_EXEC_TTL", values::duration)?;
     let timing = Timing::new(ttl.unwrap_or(store.default_ttl), None)?;
     store.require_ttl(timing.ttl)?;

@@ -72,7 +72,7 @@ fn dispatch() -> Result<Exit, Fatal> {
 fn new_room(options: &Connection) -> Result<Exit, Fatal> {
     let client = StoreClient::open(options)?;
     client.run(async {
-        let name = within(TIMEOUT, client.backend.new_room()).await?;
+        let name = within(TIMEOUT, client.store.new_room()).await?;
         print(&format!("{name}\n"))?;
         Ok(Exit::SUCCESS)
     })

@@ -35,9 +35,9 @@ pub fn run(options: Run) -> Result<Exit, Fatal> {
         Some(wait) => input::give_up_on_files_after(wait),
         None => {}
     }
-    let store = StoreConfig::resolve(&options.connection)?;
-    let backend = store.open()?;
-    let settings = check(&options, &store, backend.capabilities(), tick).map_err(Fatal::usage)?;
+    let config = StoreConfig::resolve(&options.connection)?;
+    let store = config.open()?;
+    let settings = check(&options, &config, store.capabilities(), tick).map_err(Fatal::usage)?;
     let program = program(&settings, vec![]).map_err(Fatal::usage)?;
     let plan = options.job.plan(program, settings.timing.grace);
     let output = options.job.divert_output(settings.store)?;
@@ -46,14 +46,14 @@ pub fn run(options: Run) -> Result<Exit, Fatal> {
     block_on(async move {
         let mut job = Job::prepare(plan).map_err(Fatal::internal)?;
         let settings = match options.rounds.needs_stored_schedule() {
-            true => with_stored_schedule(&options, &settings, &backend, tick)
+            true => with_stored_schedule(&options, &settings, &store, tick)
                 .await
-                .map_err(|fatal| store.explain(fatal))?,
+                .map_err(|fatal| config.explain(fatal))?,
             false => settings,
         };
         let mut reporter = Reporter::open(&settings, stderr).map_err(Fatal::usage)?;
-        let room = Room::for_candidate(backend, &settings);
-        for warning in warnings(&store, &settings.room) {
+        let room = Room::for_candidate(store, &settings);
+        for warning in warnings(&config, &settings.room) {
             reporter.report(&warning);
         }
         let exit = Driver::new(&settings, born, &room, &mut job, &mut reporter)
@@ -61,7 +61,7 @@ pub fn run(options: Run) -> Result<Exit, Fatal> {
             .map_err(Fatal::internal)?
             .run()
             .await;
-        store_client::close(&*room.backend).await;
+        store_client::close(&*room.store).await;
         reporter.close();
         job.close();
         Ok(exit)

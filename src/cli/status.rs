@@ -98,7 +98,7 @@ async fn follow(room: &Room, mut overview: Overview, as_json: bool) -> Result<Ex
 }
 
 async fn await_change(room: &Room, overview: &Overview) {
-    let capabilities = room.backend.capabilities();
+    let capabilities = room.store.capabilities();
     let look_in = match &overview.contents.leaders[..] {
         [Some(leader)] => leader.retry_after.max(Duration::from_millis(50)),
         [None] => SLOWEST_POLL,

@@ -120,7 +120,7 @@ async fn resume_rooms(
 /// Every listed room, but that of a job that gives the command and would so stop itself.
 async fn all_rooms(client: &StoreClient) -> Result<Vec<Room>, Fatal> {
     let own = input::environment_variable("LEASE_ROOM").map_err(Fatal::usage)?;
-    let listed = listing::list(&*client.backend, TIMEOUT * 4).await?;
+    let listed = listing::list(&*client.store, TIMEOUT * 4).await?;
     if listed.is_empty() {
         let label = &client.config.label;
         return Err(Fatal::usage(format!(
@@ -136,7 +136,7 @@ async fn all_rooms(client: &StoreClient) -> Result<Vec<Room>, Fatal> {
 
 /// The rooms that `crontab` has declared, or that were paused with it.
 async fn jobs_of(client: &StoreClient, crontab: &str) -> Result<Vec<Room>, Fatal> {
-    let listed = listing::list(&*client.backend, TIMEOUT * 4)
+    let listed = listing::list(&*client.store, TIMEOUT * 4)
         .await
         .map_err(|failure| {
             Fatal::new(

@@ -14,21 +14,21 @@ pub const TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct StoreClient {
     pub config: StoreConfig,
-    pub backend: Rc<dyn Store>,
+    pub store: Rc<dyn Store>,
 }
 
 impl StoreClient {
     pub fn open(connection: &Connection) -> Result<Self, Fatal> {
         let config = StoreConfig::resolve(connection)?;
-        let backend = config.open()?;
-        Ok(Self { config, backend })
+        let store = config.open()?;
+        Ok(Self { config, store })
     }
 
     /// Opens the store for `what`, a command or option that needs a store that keeps data.
     pub fn open_for(what: &str, connection: &Connection) -> Result<Self, Fatal> {
         let client = Self::open(connection)?;
         client
-            .backend
+            .store
             .capabilities()
             .require_data(what)
             .map_err(Fatal::usage)?;
@@ -40,10 +40,7 @@ impl StoreClient {
     }
 
     pub fn room(&self, name: &str) -> Room {
-        Room::new(
-            Rc::clone(&self.backend),
-            Bid::onlooker(name, &*self.backend),
-        )
+        Room::new(Rc::clone(&self.store), Bid::onlooker(name, &*self.store))
     }
 
     pub fn run(&self, command: impl Future<Output = Result<Exit, Fatal>>) -> Result<Exit, Fatal> {
@@ -52,17 +49,17 @@ impl StoreClient {
         }
         block_on(async {
             let result = command.await;
-            for warning in self.backend.take_warnings() {
+            for warning in self.store.take_warnings() {
                 complain(&Report::Warning(warning).message(""));
             }
-            close(&*self.backend).await;
+            close(&*self.store).await;
             result.map_err(|fatal| self.config.explain(fatal))
         })
     }
 }
 
-pub async fn close(backend: &dyn Store) {
-    let _ = tokio::time::timeout(Duration::from_secs(1), backend.close()).await;
+pub async fn close(store: &dyn Store) {
+    let _ = tokio::time::timeout(Duration::from_secs(1), store.close()).await;
 }
 
 pub fn block_on(command: impl Future<Output = Result<Exit, Fatal>>) -> Result<Exit, Fatal> {

@@ -34,7 +34,7 @@ impl Failure {
         }
     }
 
-    pub fn passing(message: impl Display) -> Self {
+    pub fn transient(message: impl Display) -> Self {
         Self::new(FailureKind::Transient, message)
     }
 

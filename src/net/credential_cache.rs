@@ -104,7 +104,7 @@ impl<T: Clone + PartialEq + Send + 'static> CredentialCache<T> {
     fn start(&self) -> Fetch<T> {
         let spawn = || {
             let task = tokio::spawn((self.fetch)());
-            let answer = async { task.await.map_err(Failure::passing)? };
+            let answer = async { task.await.map_err(Failure::transient)? };
             answer.boxed_local().shared()
         };
         self.running.borrow_mut().get_or_insert_with(spawn).clone()
@@ -112,7 +112,7 @@ impl<T: Clone + PartialEq + Send + 'static> CredentialCache<T> {
 }
 
 pub fn too_slow(source: &str, limit: Duration) -> Failure {
-    Failure::passing(format!(
+    Failure::transient(format!(
         "{source} did not answer within {}; if it waits for a login, log in first",
         brief(limit)
     ))

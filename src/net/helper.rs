@@ -70,7 +70,7 @@ impl Helper {
                 let words: Vec<_> = hint.split_whitespace().collect();
                 Failure::denied(format!("{cause}; {}", excerpt(&words.join(" "))))
             }
-            _ => Failure::passing(format!("{cause}; check it, and this host's limits")),
+            _ => Failure::transient(format!("{cause}; check it, and this host's limits")),
         }
     }
 

@@ -155,7 +155,7 @@ impl Stream {
                 return Ok(line);
             }
             let chunk = self.next_chunk().await?;
-            let ended = || Failure::passing(format!("{} ended the stream", self.server));
+            let ended = || Failure::transient(format!("{} ended the stream", self.server));
             self.lines.push(&chunk.ok_or_else(ended)?);
         }
     }

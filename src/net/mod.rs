@@ -69,7 +69,7 @@ impl Token {
         thread_local! {
             static LAST_GOOD: RefCell<HashMap<PathBuf, String>> = RefCell::default();
         }
-        let loaded = self.load().map_err(Failure::passing);
+        let loaded = self.load().map_err(Failure::transient);
         let Self::File(path) = self else {
             return loaded;
         };
@@ -113,7 +113,7 @@ pub fn connection_failure(server: &str, error: &(dyn Error + 'static)) -> Failur
         Some(tls::Fault::NothingInCommon) => Failure::unusable(format!(
             "cannot agree on TLS with {server}: {cause}; {TLS_CURE}"
         )),
-        None => Failure::passing(format!(
+        None => Failure::transient(format!(
             "cannot reach {server}: {cause}; check the endpoint and that its server is up"
         )),
     }
@@ -121,7 +121,7 @@ pub fn connection_failure(server: &str, error: &(dyn Error + 'static)) -> Failur
 
 pub async fn within<T>(limit: Duration, request: impl Future<Output = Answer<T>>) -> Answer<T> {
     let silence = |_| {
-        Failure::passing(format!(
+        Failure::transient(format!(
             "the store did not answer within {}; check that it is up and reachable",
             brief(limit)
         ))

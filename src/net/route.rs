@@ -19,7 +19,7 @@ impl Route {
         match &self.proxy {
             Some(proxy) if tls::Fault::behind(error).is_none() => {
                 let cause = root_cause(error);
-                Failure::passing(format!("cannot reach {self}: {cause}; {}", proxy.cure()))
+                Failure::transient(format!("cannot reach {self}: {cause}; {}", proxy.cure()))
             }
             _ => connection_failure(&self.to_string(), error),
         }

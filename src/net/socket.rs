@@ -83,7 +83,7 @@ impl Socket {
             Err(error) if Fault::behind(&error).is_some() => {
                 Err(connection_failure(server, &error))
             }
-            Err(error) => Err(Failure::passing(format!(
+            Err(error) => Err(Failure::transient(format!(
                 "{server} broke off the TLS handshake: {error}; {TLS_CURE}"
             ))),
         }

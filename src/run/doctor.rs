@@ -44,8 +44,8 @@ impl Doctor {
         let is_silent = verdict
             .as_ref()
             .is_err_and(|failure| failure.kind == FailureKind::Transient);
-        let patience = if is_silent { TIMEOUT / 5 } else { TIMEOUT * 2 };
-        match within(patience, self.room.backend.audit(&self.room.name)).await {
+        let limit = if is_silent { TIMEOUT / 5 } else { TIMEOUT * 2 };
+        match within(limit, self.room.store.audit(&self.room.name)).await {
             Ok(weaknesses) => weaknesses.into_iter().for_each(|text| self.warn(text)),
             Err(failure) if verdict.is_ok() => self.warn(format!(
                 "the store's set-up could not be read: {}",
@@ -70,7 +70,7 @@ impl Doctor {
             let _ = within(TIMEOUT / 5, lease.resign()).await;
         }
         tried?;
-        let store = self.room.backend.capabilities();
+        let store = self.room.store.capabilities();
         if let Err(limit) = store.require_data("history, pause or --retries") {
             self.warn(limit.to_string());
             return Ok(());
@@ -83,14 +83,14 @@ impl Doctor {
             part: Part::Probe,
             ..Bid::new(&self.room.name, candidate, self.timing.ttl)
         };
-        Rc::clone(&self.room.backend).lease(bid)
+        Rc::clone(&self.room.store).lease(bid)
     }
 
     async fn try_a_lease(&mut self, lease: &dyn Lease) -> Answer<()> {
         let grant = self.win(lease).await?;
         self.good(format!(
             "won a lease on {}, with term {}",
-            self.room.backend.capabilities().name,
+            self.room.store.capabilities().name,
             grant.term
         ));
         self.time_renewals(lease).await?;
@@ -108,7 +108,7 @@ impl Doctor {
         let mut has_waited = false;
         loop {
             let campaign = async {
-                self.room.backend.require_safe(Part::Probe).await?;
+                self.room.store.require_safe(Part::Probe).await?;
                 lease.campaign().await
             };
             let failure = match within(TIMEOUT, campaign).await {
@@ -123,7 +123,7 @@ impl Doctor {
                     } else {
                         format!("{leader} holds the lease that doctor tries")
                     };
-                    Failure::passing(format!("{cause}; try again later"))
+                    Failure::transient(format!("{cause}; try again later"))
                 }
                 Err(failure) if failure.kind == FailureKind::Transient => failure,
                 Err(failure) => return Err(failure),
@@ -131,7 +131,7 @@ impl Doctor {
             if clock::now() >= give_up_at {
                 return Err(failure);
             }
-            tokio::time::sleep(self.room.backend.capabilities().poll_interval).await;
+            tokio::time::sleep(self.room.store.capabilities().poll_interval).await;
         }
     }
 
@@ -141,7 +141,7 @@ impl Doctor {
         for _ in 0..2 {
             let sent_at = clock::now();
             if let Renewal::Lost = within(TIMEOUT, lease.renew()).await? {
-                return Err(Failure::passing(
+                return Err(Failure::transient(
                     "a lease was lost as soon as it was won; raise --ttl, and check the store's clock",
                 ));
             }
@@ -152,7 +152,7 @@ impl Doctor {
             brief(self.timing.ttl),
         );
         if quickest > self.timing.useful_for() {
-            return Err(Failure::passing(format!(
+            return Err(Failure::transient(format!(
                 "a renewal takes {took}, so a lease of {ttl} cannot be used; raise --ttl"
             )));
         }
@@ -171,7 +171,7 @@ impl Doctor {
             ));
         }
         self.good("a second candidate was kept out".to_owned());
-        let notifies = self.room.backend.capabilities().notifies;
+        let notifies = self.room.store.capabilities().notifies;
         let vacancy = async {
             while notifies && rival.watch().await?.is_some() {}
             Ok(())
@@ -202,7 +202,7 @@ impl Doctor {
     async fn read_records(&mut self, is_real: bool) -> Answer<()> {
         let before = clock::wall();
         let controls = within(TIMEOUT, self.room.controls()).await?;
-        let step = self.room.backend.capabilities().clock_step;
+        let step = self.room.store.capabilities().clock_step;
         let behind = controls.now.since(clock::wall());
         let ahead = before.since(controls.now + step);
         match (ahead, behind) {
@@ -228,7 +228,7 @@ impl Doctor {
                 .into_iter()
                 .for_each(|damage| self.warn(damage));
         }
-        if let Err(failure) = within(TIMEOUT, self.room.backend.list(None)).await {
+        if let Err(failure) = within(TIMEOUT, self.room.store.list(None)).await {
             self.warn(format!(
                 "'lead-exec list' will not work: {}",
                 failure.message
@@ -238,7 +238,7 @@ impl Doctor {
     }
 
     fn pass_on_warnings(&mut self) {
-        for warning in self.room.backend.take_warnings() {
+        for warning in self.room.store.take_warnings() {
             self.warn(warning);
         }
     }

@@ -113,7 +113,7 @@ impl<'a, W: Work> Driver<'a, W> {
                 Event::ControlsRead(Ok(controls)) => self.work.on_controls(controls),
                 _ => {}
             }
-            for warning in self.room.backend.take_warnings() {
+            for warning in self.room.store.take_warnings() {
                 self.reporter.report(&Report::Warning(warning));
             }
             for action in self.election.handle(clock::now(), clock::wall(), event) {

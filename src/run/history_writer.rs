@@ -33,7 +33,7 @@ pub struct HistoryWriter<'a> {
 }
 
 /// One try at writing a run down.
-struct Entry {
+struct Attempt {
     run: Run,
     output: Option<Vec<u8>>,
     pause: Duration,
@@ -85,12 +85,12 @@ impl<'a> HistoryWriter<'a> {
             _ => Duration::ZERO,
         };
         let writing = self.writing.get_or_insert_with(|| {
-            let entry = Entry {
+            let attempt = Attempt {
                 run: run.clone(),
                 output: output.clone(),
                 pause,
             };
-            Box::pin(entry.write(self.room, self.settings))
+            Box::pin(attempt.write(self.room, self.settings))
         });
         let written = writing.await;
         self.writing = None;
@@ -128,7 +128,9 @@ impl<'a> HistoryWriter<'a> {
         if !self.unwritten.is_empty() {
             let failure = self.last_failure.take();
             reports.extend(
-                self.warn(failure.unwrap_or(Failure::passing("the store did not answer in time"))),
+                self.warn(
+                    failure.unwrap_or(Failure::transient("the store did not answer in time")),
+                ),
             );
         }
         reports
@@ -146,7 +148,7 @@ impl<'a> HistoryWriter<'a> {
     }
 }
 
-impl Entry {
+impl Attempt {
     /// Gives the number of slots of the room's last run, if this run is new to the ledger.
     async fn write(self, room: &Room, settings: &Settings) -> Answer<Option<u8>> {
         if !self.pause.is_zero() {

@@ -42,7 +42,7 @@ pub async fn perform(room: &Room, request: Request, give_up_at: Option<Moment>) 
 
 /// A store that is refused must be so at the first request, or that would count as an outage.
 async fn if_safe<T>(room: &Room, request: impl Future<Output = Answer<T>>) -> Answer<T> {
-    room.backend.require_safe(Part::Slot(0)).await?;
+    room.store.require_safe(Part::Slot(0)).await?;
     request.await
 }
 
@@ -52,7 +52,7 @@ async fn controls(room: &Room, as_of: AsOf) -> Answer<Controls> {
         AsOf::Defeat => room.controls_that_came_with(None).await,
         AsOf::News => match room.lease.take_controls(None) {
             Some(reading) => parse_controls(&reading),
-            None => Err(Failure::passing("the news brought no controls")),
+            None => Err(Failure::transient("the news brought no controls")),
         },
         AsOf::Now => room.controls().await,
     }

@@ -41,7 +41,7 @@ impl Feed {
             }),
             None => None.into(),
         });
-        let ended = || Err(Failure::passing("the store ended the watch"));
+        let ended = || Err(Failure::transient("the store ended the watch"));
         item.await.unwrap_or_else(ended)
     }
 

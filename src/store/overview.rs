@@ -20,9 +20,9 @@ impl Room {
     pub fn onlooker(&self, slot: u8) -> Box<dyn Lease> {
         let bid = Bid {
             part: Part::Slot(slot),
-            ..Bid::onlooker(&self.name, &*self.backend)
+            ..Bid::onlooker(&self.name, &*self.store)
         };
-        Rc::clone(&self.backend).lease(bid)
+        Rc::clone(&self.store).lease(bid)
     }
 
     /// Looks again if a run seems to have vanished, as its end may be about to be written down.
@@ -38,7 +38,7 @@ impl Room {
 
     /// One look, in which a run that has only just ended can seem to have vanished.
     pub async fn glance(&self) -> Answer<Overview> {
-        let keeps_data = self.backend.capabilities().keeps_data();
+        let keeps_data = self.store.capabilities().keeps_data();
         let mut pieces = Pieces {
             plain_name: Some(self.name.clone()),
             ..Pieces::default()

@@ -17,14 +17,14 @@ impl Room {
 
     /// If `round` has a receipt, it is among these.
     pub async fn receipts(&self, round: &Round) -> Answer<Vec<Receipt>> {
-        if self.backend.capabilities().keeps_data() {
+        if self.store.capabilities().keeps_data() {
             return self.all_receipts().await;
         }
         // A round reaches into the buckets beside its own.
         let own = round.bucket();
         let mut found = vec![];
         for bucket in own.saturating_sub(1)..=own + 1 {
-            let read = self.backend.get(self.key(Part::Receipt(bucket))).await?;
+            let read = self.store.get(self.key(Part::Receipt(bucket))).await?;
             if let Some(entry) = read.entry {
                 found.push(parse_one(&entry.text)?);
             }
@@ -34,14 +34,14 @@ impl Room {
 
     /// Doing it twice changes nothing.
     pub async fn add_receipt(&self, round: &Round, receipt: &Receipt) -> Answer<()> {
-        if !self.backend.capabilities().keeps_data() {
+        if !self.store.capabilities().keeps_data() {
             if receipt.tick == Receipt::NO_ROUND {
                 return Ok(());
             }
             let key = self.key(Part::Receipt(round.bucket()));
             let text = Write::Text(receipts::single(receipt));
             // One that is there already is of the same round, and so as good.
-            self.backend.put(key, Expected::Absent, &text).await?;
+            self.store.put(key, Expected::Absent, &text).await?;
             return Ok(());
         }
         let list = receipts::appended(self.all_receipts().await?, receipt);

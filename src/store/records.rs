@@ -18,7 +18,7 @@ const CONFLICTS: u64 = 40;
 
 impl Room {
     pub async fn read(&self, record: Part) -> Answer<Reading> {
-        Ok(Reading::from(&self.backend.get(self.key(record)).await?))
+        Ok(Reading::from(&self.store.get(self.key(record)).await?))
     }
 
     /// Shows `edit` the record until no other writer comes between. It gives the new text, and
@@ -29,14 +29,14 @@ impl Room {
         edit: impl AsyncFn(&Reading) -> Answer<(String, T)>,
     ) -> Answer<T> {
         for conflicts in 0..CONFLICTS {
-            let read = self.backend.get(self.key(record)).await?;
+            let read = self.store.get(self.key(record)).await?;
             let (text, result) = edit(&Reading::from(&read)).await?;
             if text == read.text() && !self.has_unconfirmed_write.get() {
                 return Ok(result);
             }
             let write = Write::Text(text);
             self.has_unconfirmed_write.set(true);
-            let written = self.backend.put(self.key(record), read.expected(), &write);
+            let written = self.store.put(self.key(record), read.expected(), &write);
             let written = written.await?;
             self.has_unconfirmed_write.set(false);
             if let Written::Done(_) = written {
@@ -44,7 +44,7 @@ impl Room {
             }
             tokio::time::sleep(Duration::from_millis(fastrand::u64(0..=conflicts * 5))).await;
         }
-        Err(Failure::passing(
+        Err(Failure::transient(
             "the room's record keeps changing under our writes",
         ))
     }
@@ -72,7 +72,7 @@ impl Room {
     }
 
     pub async fn controls(&self) -> Answer<Controls> {
-        if !self.backend.capabilities().keeps_data() {
+        if !self.store.capabilities().keeps_data() {
             return Ok(Controls::empty(clock::wall()));
         }
         parse_controls(&self.read(Part::Controls).await?)
@@ -88,7 +88,7 @@ impl Room {
 
     /// Waits until the controls may have changed. If the store cannot tell, that is for ever.
     pub async fn controls_changed(&self) -> Answer<()> {
-        if !self.backend.capabilities().keeps_data() {
+        if !self.store.capabilities().keeps_data() {
             return std::future::pending().await;
         }
         if !self.controls_feed.is_open() {
@@ -96,7 +96,7 @@ impl Room {
         }
         let change = || {
             self.controls_feed
-                .next(&self.backend, &self.name, &[Part::Controls])
+                .next(&self.store, &self.name, &[Part::Controls])
         };
         change().await?;
         // One read serves all the changes that have come so far.
@@ -123,7 +123,7 @@ impl Room {
 
     /// Fails at the first conflict. A crowd that tried again at once would starve every writer.
     pub async fn amend_once(&self, amendment: &Amendment) -> Answer<()> {
-        let read = self.backend.get(self.key(Part::Controls)).await?;
+        let read = self.store.get(self.key(Part::Controls)).await?;
         let before = parse_controls(&Reading::from(&read))?;
         let mut after = before.clone();
         after.amend(amendment);
@@ -132,12 +132,12 @@ impl Room {
         }
         let write = Write::Text(after.to_json());
         match self
-            .backend
+            .store
             .put(self.key(Part::Controls), read.expected(), &write)
             .await?
         {
             Written::Done(_) => Ok(()),
-            Written::Conflict => Err(Failure::passing("another has changed the controls first")),
+            Written::Conflict => Err(Failure::transient("another has changed the controls first")),
         }
     }
 

@@ -10,7 +10,7 @@ use std::rc::Rc;
 
 pub struct Room {
     pub name: String,
-    pub backend: Rc<dyn Store>,
+    pub store: Rc<dyn Store>,
     pub lease: Box<dyn Lease>,
     pub(super) controls_feed: Feed,
     /// A write that failed may be on the primary alone, so finding its text there proves nothing.
@@ -19,20 +19,20 @@ pub struct Room {
 }
 
 impl Room {
-    pub fn for_candidate(backend: Rc<dyn Store>, settings: &Settings) -> Self {
-        Self::new(backend, Bid::of(settings))
+    pub fn for_candidate(store: Rc<dyn Store>, settings: &Settings) -> Self {
+        Self::new(store, Bid::of(settings))
     }
 
-    pub fn new(backend: Rc<dyn Store>, bid: Bid) -> Self {
+    pub fn new(store: Rc<dyn Store>, bid: Bid) -> Self {
         let name = bid.room.clone();
         let slot = Rc::default();
         let lease = match bid.slots {
-            1 => Rc::clone(&backend).lease(bid),
-            _ => Box::new(Slots::new(Rc::clone(&backend), bid, Rc::clone(&slot))),
+            1 => Rc::clone(&store).lease(bid),
+            _ => Box::new(Slots::new(Rc::clone(&store), bid, Rc::clone(&slot))),
         };
         Self {
             name,
-            backend,
+            store,
             lease,
             controls_feed: Feed::default(),
             has_unconfirmed_write: Cell::default(),

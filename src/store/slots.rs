@@ -15,7 +15,7 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 pub struct Slots {
-    backend: Rc<dyn Store>,
+    store: Rc<dyn Store>,
     room: String,
     slots: Vec<Slot>,
     /// The slot of our last bid.
@@ -53,10 +53,10 @@ impl Slot {
 }
 
 impl Slots {
-    pub fn new(backend: Rc<dyn Store>, bid: Bid, chosen: Rc<Cell<u8>>) -> Self {
+    pub fn new(store: Rc<dyn Store>, bid: Bid, chosen: Rc<Cell<u8>>) -> Self {
         let slot = |number| Slot {
             number,
-            lease: Rc::clone(&backend).lease(Bid {
+            lease: Rc::clone(&store).lease(Bid {
                 part: Part::Slot(number),
                 ..bid.clone()
             }),
@@ -64,7 +64,7 @@ impl Slots {
         };
         let slots = (0..bid.slots).map(slot).collect();
         Self {
-            backend,
+            store,
             room: bid.room,
             slots,
             chosen,
@@ -175,7 +175,7 @@ impl Lease for Slots {
             .iter()
             .map(|slot| Part::Slot(slot.number))
             .collect();
-        let change = self.feed.next(&self.backend, &self.room, &parts).await;
+        let change = self.feed.next(&self.store, &self.room, &parts).await;
         let changed = match change.inspect_err(|_| self.forget_leaders())? {
             Change::Of(Part::Slot(number)) => {
                 std::slice::from_ref(&self.slots[usize::from(number)])

@@ -188,7 +188,7 @@ impl SwapLease {
 }
 
 fn keeps_changing() -> Failure {
-    Failure::passing(
+    Failure::transient(
         "the lease keeps changing under our writes; check the store's set-up with doctor",
     )
 }

@@ -282,11 +282,11 @@ fn steering_names_its_store() {
 #[test]
 fn a_repeated_pause_is_written_again() {
     let room = Room::local();
-    let backend = room.server.backend(room.server.port);
+    let store = room.server.store(room.server.port);
     let texts = [(); 2].map(|()| {
         room.run("pause --create").exits(0);
         block_on(crate::support::records::text(
-            &*backend,
+            &*store,
             &room.name,
             Part::Controls,
         ))

@@ -7,7 +7,7 @@ use crate::support::records;
 use lead_exec::store::names::Part;
 
 fn controls(room: &Room) -> String {
-    let store = room.server.backend(room.server.port);
+    let store = room.server.store(room.server.port);
     block_on(records::text(&*store, &room.name, Part::Controls)).unwrap()
 }
 

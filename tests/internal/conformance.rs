@@ -34,7 +34,7 @@ on_every_server!(
     similar_names_are_separate_rooms,
     receipts_outlive_their_lease,
     a_record_is_written_only_over_what_was_read,
-    leases_that_share_a_backend_are_separate,
+    leases_that_share_a_store_are_separate,
     a_vacancy_and_new_controls_are_news,
     a_listing_has_every_piece_of_a_room,
     controls_that_come_with_a_win_are_no_older_than_it,
@@ -61,7 +61,7 @@ fn open(server: &Server, bid: Bid) -> Box<dyn Lease> {
 }
 
 fn connect(server: &Server) -> Rc<dyn Store> {
-    server.backend(server.port)
+    server.store(server.port)
 }
 
 /// Retries as the election does. A server may close an idle connection just as it is reused.
@@ -381,8 +381,8 @@ fn receipts_outlive_their_lease(kind: Kind) {
 
 fn a_record_is_written_only_over_what_was_read(kind: Kind) {
     let (server, room) = (Server::shared(kind), fresh_name());
-    let backend = connect(&server);
-    let keeps_data = backend.capabilities().keeps_data();
+    let store = connect(&server);
+    let keeps_data = store.capabilities().keeps_data();
     let records = if keeps_data {
         vec![Part::Controls, Part::Ledger]
     } else {
@@ -391,10 +391,10 @@ fn a_record_is_written_only_over_what_was_read(kind: Kind) {
     block_on(async {
         for record in records {
             let key = Key::new(&room, record);
-            let read = async || answer(async || backend.get(key).await).await;
+            let read = async || answer(async || store.get(key).await).await;
             let write = async |over: &Read, text: &str| {
                 let write = Write::Text(text.to_owned());
-                let put = answer(async || backend.put(key, over.expected(), &write).await);
+                let put = answer(async || store.put(key, over.expected(), &write).await);
                 matches!(put.await, Written::Done(_))
             };
             let absent = read().await;
@@ -417,21 +417,21 @@ fn a_record_is_written_only_over_what_was_read(kind: Kind) {
             assert_eq!(read().await.text(), "second");
         }
         // No record takes the room, and a lease leaves the records alone.
-        let lease = Rc::clone(&backend).lease(Bid::new(&room, "a", LONG));
+        let lease = Rc::clone(&store).lease(Bid::new(&room, "a", LONG));
         win(&*lease).await;
         answer(async || lease.resign().await).await;
         if keeps_data {
-            let controls = answer(async || text(&*backend, &room, Part::Controls).await).await;
+            let controls = answer(async || text(&*store, &room, Part::Controls).await).await;
             assert_eq!(controls, "second");
         }
     });
 }
 
-fn leases_that_share_a_backend_are_separate(kind: Kind) {
+fn leases_that_share_a_store_are_separate(kind: Kind) {
     let (server, room) = (Server::shared(kind), fresh_name());
-    let backend = connect(&server);
+    let store = connect(&server);
     let lease = |part| {
-        Rc::clone(&backend).lease(Bid {
+        Rc::clone(&store).lease(Bid {
             part,
             ..Bid::new(&room, "a", LONG)
         })
@@ -510,14 +510,14 @@ fn a_vacancy_and_new_controls_are_news(kind: Kind) {
 
 fn controls_that_come_with_a_win_are_no_older_than_it(kind: Kind) {
     let (server, room) = (Server::shared(kind), fresh_name());
-    let backend = connect(&server);
+    let store = connect(&server);
     let [leader, standby] = ["a", "b"].map(|id| open(&server, Bid::new(&room, id, LONG)));
     block_on(async {
         win(&*leader).await;
         lose(&*standby).await;
-        let keeps_data = backend.capabilities().keeps_data();
+        let keeps_data = store.capabilities().keeps_data();
         if keeps_data {
-            answer(async || set_text(&*backend, &room, Part::Controls, "new").await).await;
+            answer(async || set_text(&*store, &room, Part::Controls, "new").await).await;
         }
         answer(async || leader.resign().await).await;
         while kind != Kind::D1 && answer(async || standby.watch().await).await.is_some() {}
@@ -532,14 +532,14 @@ fn controls_that_come_with_a_win_are_no_older_than_it(kind: Kind) {
 
 fn a_listing_has_every_piece_of_a_room(kind: Kind) {
     let server = Server::shared(kind);
-    let backend = connect(&server);
-    if !backend.capabilities().keeps_data() {
-        return assert!(block_on(backend.list(None)).is_err());
+    let store = connect(&server);
+    if !store.capabilities().keeps_data() {
+        return assert!(block_on(store.list(None)).is_err());
     }
     // Most stores must hash the second name.
     for room in [fresh_name(), fresh_name() + "/Ä"] {
         let lease = |part, id| {
-            Rc::clone(&backend).lease(Bid {
+            Rc::clone(&store).lease(Bid {
                 part,
                 ..Bid::new(&room, id, LONG)
             })
@@ -552,11 +552,11 @@ fn a_listing_has_every_piece_of_a_room(kind: Kind) {
             win(&*lease(Part::Slot(3), "b")).await;
             win(&*lease(Part::Probe, "hidden")).await;
             for (record, text) in [(Part::Ledger, "L"), (Part::Controls, "C")] {
-                answer(async || set_text(&*backend, &room, record, text).await).await;
+                answer(async || set_text(&*store, &room, record, text).await).await;
             }
             let mut after = None;
             loop {
-                let page = answer(async || backend.list(after.as_deref()).await).await;
+                let page = answer(async || store.list(after.as_deref()).await).await;
                 let ours = page
                     .items
                     .into_iter()
@@ -606,7 +606,7 @@ async fn requests_for_a_vacancy(server: &Server, count: usize, mark_of_request: 
     let link = Link::to(server.port);
     let leader = open(server, Bid::new(&room, "leader", LONG));
     win(&*leader).await;
-    let standby = |_| server.backend(link.port).lease(Bid::new(&room, "b", LONG));
+    let standby = |_| server.store(link.port).lease(Bid::new(&room, "b", LONG));
     let standbys: Vec<_> = (0..count).map(standby).collect();
     join_all(standbys.iter().map(|standby| lose(&**standby))).await;
     answer(async || leader.resign().await).await;
@@ -640,16 +640,16 @@ fn a_listing_of_many_rooms_comes_in_pages() {
     ];
     for &(kind, count) in cases {
         let server = Server::start(kind);
-        let backend = connect(&server);
+        let store = connect(&server);
         let mut missing: HashSet<_> = (0..count).map(|room| room.to_string()).collect();
         let mut pages = 0;
         block_on(async {
             for room in &missing {
-                set_text(&*backend, room, Part::Ledger, room).await.unwrap();
+                set_text(&*store, room, Part::Ledger, room).await.unwrap();
             }
             let mut after = None;
             while pages == 0 || after.is_some() {
-                let page = answer(async || backend.list(after.as_deref()).await).await;
+                let page = answer(async || store.list(after.as_deref()).await).await;
                 for (name, item) in page.items {
                     let Item::Ledger(room) = item else {
                         panic!("{name:?} is no ledger")

@@ -166,7 +166,7 @@ impl World {
                     .swap
                     .as_ref()
                     .and_then(|swap| swap.controls(AsOf::News));
-                Some(Event::ControlsRead(controls.ok_or(Failure::passing("none came"))).into())
+                Some(Event::ControlsRead(controls.ok_or(Failure::transient("none came"))).into())
             }
             Request::Controls(as_of) if let Some(swap) = &process.swap => {
                 Some(Event::ControlsRead(Ok(swap.controls(*as_of)?)).into())

@@ -151,7 +151,7 @@ impl World {
             Fault::Throttling => {
                 let failure = Failure {
                     retry_after: Some(up_to(&mut self.random, ttl)),
-                    ..Failure::passing("429")
+                    ..Failure::transient("429")
                 };
                 host.refusal = Some((failure, until));
             }

@@ -136,7 +136,7 @@ impl World {
         }
         let false_failure = self
             .happens(self.scenario.loss / 2)
-            .then(|| failure_of(&question, Failure::passing("502, yet done")));
+            .then(|| failure_of(&question, Failure::transient("502, yet done")));
         let versions = (self.store.leases_version, self.store.controls_version);
         let Some(reply) = self.serve(id, question) else {
             return;
@@ -152,7 +152,7 @@ impl World {
 
     fn refusal(&self, host: Option<usize>) -> Option<Failure> {
         if self.now < self.store.down_until {
-            return Some(Failure::passing("connection refused"));
+            return Some(Failure::transient("connection refused"));
         }
         let (failure, until) = self.hosts[host?].refusal.as_ref()?;
         (self.now < *until).then(|| failure.clone())

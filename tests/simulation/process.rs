@@ -173,7 +173,7 @@ impl Process {
         let open = self.open.remove(index);
         match open.response {
             Some(response) => self.client.receive(response),
-            None => failed(&open.request, Failure::passing("timed out")),
+            None => failed(&open.request, Failure::transient("timed out")),
         }
     }
 }

@@ -190,7 +190,7 @@ fn a_lease_that_was_left_to_expire_is_not_won_again_under_the_same_bid() {
         assert!(!script.asked(is_campaign));
     }
     assert_eq!(script.now, abandoned_at + TTL);
-    script.tell(Event::Resigned(Err(Failure::passing("timed out"))));
+    script.tell(Event::Resigned(Err(Failure::transient("timed out"))));
     script.wake();
     script.tell(Event::ReceiptsRead(Ok(vec![])));
     assert!(script.asked(is_campaign));

@@ -15,10 +15,10 @@ pub fn read(name: &str) -> String {
 
 /// `server` has been filled with its fixture.
 pub fn assert_opens(server: &Server) {
-    let backend = server.backend(server.port);
+    let store = server.store(server.port);
     let open = |room, part| {
         let bid = Bid::new(room, "new", Duration::from_secs(30));
-        Room::new(Rc::clone(&backend), Bid { part, ..bid })
+        Room::new(Rc::clone(&store), Bid { part, ..bid })
     };
     let name = "nightly-cleanup";
     block_on(async {
@@ -34,7 +34,7 @@ pub fn assert_opens(server: &Server) {
         let receipts = open(name, Part::Slot(0)).all_receipts().await.unwrap();
         assert_eq!((receipts[0].term, receipts[0].status), (Term(1842), 3));
         for (record, word) in [(Part::Controls, "controls"), (Part::Ledger, "ledger")] {
-            let text = records::text(&*backend, name, record).await.unwrap();
+            let text = records::text(&*store, name, record).await.unwrap();
             assert_eq!(text, format!(r#"{{"sample":"{word}"}}"#));
         }
         // Its term is far ahead of the clock.

@@ -539,8 +539,8 @@ impl Ended {
 /// What `doctor` is told of the store at `endpoint`, which needs no credentials.
 pub fn audit(endpoint: &str, room: &str) -> Vec<String> {
     let endpoint = lead_exec::store::endpoint::Endpoint::parse(endpoint).unwrap();
-    let backend = endpoint.open(Default::default()).unwrap();
-    block_on(backend.audit(room)).unwrap()
+    let store = endpoint.open(Default::default()).unwrap();
+    block_on(store.audit(room)).unwrap()
 }
 
 /// The wall clock in seconds, as a [`Beat`] has it.

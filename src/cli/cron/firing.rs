@@ -92,9 +92,9 @@ impl Assignment {
         let tick = clock::wall();
 
         let config = StoreConfig::with_file(&options.connection, self.config.clone())?;
-        let backend = config.open()?;
+        let store = config.open()?;
         let settings = self
-            .settings(options, backend.capabilities(), tick)
+            .settings(options, store.capabilities(), tick)
             .map_err(Fatal::usage)?;
         let firing = settings.rounds.as_ref().and_then(Rounds::firing);
         if self.trigger.is_none() && firing.is_none_or(|firing| firing.at != self.firing) {
@@ -116,7 +116,7 @@ impl Assignment {
         let stderr = streams.real_stderr().map_err(Fatal::internal)?;
         let tail = options.each.job.divert_output(settings.store)?;
         let mut reporter = Reporter::open(&settings, Some(stderr)).map_err(Fatal::usage)?;
-        let room = Room::for_candidate(backend, &settings);
+        let room = Room::for_candidate(store, &settings);
         let envelope = Envelope::of(&self.task.variables);
         block_on(async {
             let mut job = Job::prepare(plan).map_err(Fatal::internal)?;
@@ -128,7 +128,7 @@ impl Assignment {
                 .map_err(Fatal::internal)?
                 .run()
                 .await;
-            store_client::close(&*room.backend).await;
+            store_client::close(&*room.store).await;
             job.close();
             let (body, lost) = output.finish();
             if lost > 0 {

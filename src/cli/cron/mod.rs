@@ -49,13 +49,13 @@ pub fn run(options: Cron) -> Result<Exit, Fatal> {
         return check(options, arguments);
     }
     let config = StoreConfig::resolve(&options.connection)?;
-    let backend = config.open()?;
+    let store = config.open()?;
     let source = Source {
         room: settings::room(options.room.room.clone()).map_err(Fatal::usage)?,
         options,
         arguments,
         config: config.file.clone(),
-        store: backend.capabilities(),
+        store: store.capabilities(),
     };
     let watch = FileWatch::new(&source.options.file, clock::now());
     let settings = source
@@ -66,7 +66,7 @@ pub fn run(options: Cron) -> Result<Exit, Fatal> {
     let mut warnings = super::run::warnings(&config, &source.room);
     warnings.extend(mail_warning(&jobs));
     let mut reporter = Reporter::open(&settings, None).map_err(Fatal::usage)?;
-    let room = Room::for_candidate(backend, &settings);
+    let room = Room::for_candidate(store, &settings);
     block_on(async {
         let mut cron =
             CronDriver::new(&settings, &room, &source, watch, jobs).map_err(Fatal::internal)?;
@@ -74,7 +74,7 @@ pub fn run(options: Cron) -> Result<Exit, Fatal> {
         let election = Driver::new(&settings, clock::now(), &room, &mut cron, &mut reporter);
         let exit = election.run().await;
         let exit = cron.finish(exit, &mut reporter).await;
-        store_client::close(&*room.backend).await;
+        store_client::close(&*room.store).await;
         reporter.close();
         Ok(exit)
     })

@@ -70,7 +70,7 @@ impl PreStart {
                 let cause = self.lease.cause_of_loss();
                 self.fail(
                     turn,
-                    Failure::passing(format!("the lease was lost before the job began: {cause}")),
+                    Failure::transient(format!("the lease was lost before the job began: {cause}")),
                 )
             }
             (Event::ReceiptsRead(Ok(receipts)), Step::Receipts { sent_at }) => {
@@ -165,7 +165,7 @@ impl PreStart {
                 brief(self.grant.ttl),
                 brief(turn.now - self.grant.counted_from)
             );
-            return self.fail(turn, Failure::passing(message));
+            return self.fail(turn, Failure::transient(message));
         }
         self.policy.store.on_answer(turn);
         self.policy.round.warn_of_mismatch(turn);

@@ -63,7 +63,7 @@ pub async fn perform(crontab: &Room, id: &str, request: Request) -> Event {
 
 async fn survey(crontab: &Room) -> Answer<Vec<(String, RoomView)>> {
     // A page can be megabytes long.
-    let rooms = listing::read_all(&*crontab.backend, TIMEOUT * 2).await?;
+    let rooms = listing::read_all(&*crontab.store, TIMEOUT * 2).await?;
     let is_ours = |room: &Overview| {
         let declaration = room.contents.controls.declaration.as_ref();
         declaration.is_some_and(|declared| declared.crontab == crontab.name)
@@ -73,7 +73,7 @@ async fn survey(crontab: &Room) -> Answer<Vec<(String, RoomView)>> {
 }
 
 async fn change_and_look(crontab: &Room, name: &str, change: impl Fn(&mut Controls)) -> Event {
-    let store = &crontab.backend;
+    let store = &crontab.store;
     let room = Room::new(Rc::clone(store), Bid::onlooker(name, &**store));
     let view = within(TIMEOUT, async {
         room.change_controls(change).await?;

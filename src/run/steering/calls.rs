@@ -48,7 +48,7 @@ pub async fn roll_call(
 
 /// How long it can take until a standby looks at the controls.
 fn time_to_reply(room: &Room, overview: &Overview, is_by_name: bool) -> Duration {
-    let store = room.backend.capabilities();
+    let store = room.store.capabilities();
     // A quick poll brings the controls along, but not that of a room with several slots. A standby
     // that holds back does not poll, and is worth the wait if it is the one that is wanted.
     let is_polled =
@@ -61,7 +61,7 @@ fn time_to_reply(room: &Room, overview: &Overview, is_by_name: bool) -> Duration
 
 /// Gives the call as it was when we withdrew it, after which nobody can reply.
 pub async fn call(room: &Room, request: &CallRequest) -> Result<Call, Fatal> {
-    let store = room.backend.capabilities();
+    let store = room.store.capabilities();
     let id = names::random_token()[..16].to_owned();
     let add = |controls: &mut Controls| {
         let call = Call {

@@ -47,7 +47,7 @@ impl StoredPause {
 }
 
 pub async fn store_pause(room: &Room, request: &PauseRequest) -> Result<StoredPause, Fatal> {
-    with_retries(async || room.backend.require_safe(Part::Controls).await).await?;
+    with_retries(async || room.store.require_safe(Part::Controls).await).await?;
     // Rooms of a group were found in the store.
     let is_new = request.group.is_none() && is_new(room).await?;
     if is_new && !request.create {
@@ -109,7 +109,7 @@ impl PauseRequest {
     fn apply(&self, room: &Room, controls: &Controls) -> Pause {
         let earlier = controls.pause().cloned();
         // The clock is rounded down, which must not shorten the pause.
-        let latest_now = controls.now + room.backend.capabilities().clock_step;
+        let latest_now = controls.now + room.store.capabilities().clock_step;
         let until = self.span.map(|span| latest_now + span);
         let Some(earlier) = earlier else {
             return Pause {

@@ -63,7 +63,7 @@ pub async fn step_down(room: &Room, request: &StepDownRequest) -> Summary {
     let ttl = ttl_of(&leader);
     let grace = request.grace.unwrap_or_default();
     // A standby that is not notified may look only once a TTL.
-    let turn = if room.backend.capabilities().notifies {
+    let turn = if room.store.capabilities().notifies {
         ttl
     } else {
         ttl + ttl / 2

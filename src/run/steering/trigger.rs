@@ -40,10 +40,7 @@ pub async fn trigger(room: &Room, by: String) -> Result<Accepted, Fatal> {
         return Err(busy(format!("is not run, as {obstacle}")));
     }
     let name = &declaration.crontab;
-    let crontab = Room::new(
-        Rc::clone(&room.backend),
-        Bid::onlooker(name, &*room.backend),
-    );
+    let crontab = Room::new(Rc::clone(&room.store), Bid::onlooker(name, &*room.store));
     let Some(leader) = with_retries(async || crontab.lease.leader().await).await? else {
         return Err(busy(format!("is not run, as no host leads crontab {name}")));
     };

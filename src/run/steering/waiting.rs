@@ -74,7 +74,7 @@ pub async fn change_controls(
 
 /// Sleeps until the next look: soon at first, and less often as the wait grows long.
 pub async fn sleep_until_next_look(room: &Room, began: Moment, deadline: Option<Moment>) {
-    let usual = room.backend.capabilities().poll_interval;
+    let usual = room.store.capabilities().poll_interval;
     let now = clock::now();
     let pause = ((now - began) / 10).clamp(usual / 5, usual * 8);
     tokio::time::sleep(deadline.map_or(pause, |deadline| pause.min(deadline - now))).await;

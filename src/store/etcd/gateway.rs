@@ -157,7 +157,9 @@ impl Watch {
                             .unwrap_or("no reason given"),
                     ),
                 };
-                return Err(Failure::passing(format!("etcd ended the watch: {reason}")));
+                return Err(Failure::transient(format!(
+                    "etcd ended the watch: {reason}"
+                )));
             }
             if !result["events"].is_null() {
                 return Vec::deserialize(&result["events"])

@@ -40,7 +40,7 @@ pub struct QueueLease {
 }
 
 fn key_was_deleted() -> Failure {
-    Failure::passing("our key in etcd was deleted")
+    Failure::transient("our key in etcd was deleted")
 }
 
 impl QueueLease {
@@ -134,7 +134,7 @@ impl QueueLease {
         let note = self.bid.note();
         let Some(proof) = self.queue.announce(ticket.lease, place, &note).await? else {
             let message = format!("a receipt could not be written; {CURE_FOR_FULL}");
-            return Err(Failure::passing(message));
+            return Err(Failure::transient(message));
         };
         if !proof.has_its_key {
             self.lose_place(ticket);

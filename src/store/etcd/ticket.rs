@@ -94,7 +94,9 @@ impl Unconfirmed {
         if answer.raft_term == self.raft_term {
             Ok(self.ticket)
         } else {
-            Err(Failure::passing("etcd changed its leader during a renewal"))
+            Err(Failure::transient(
+                "etcd changed its leader during a renewal",
+            ))
         }
     }
 }

@@ -263,7 +263,7 @@ impl Watch {
                     let words = event["object"]["message"]
                         .as_str()
                         .unwrap_or("a malformed event");
-                    return Err(Failure::passing(format!(
+                    return Err(Failure::transient(format!(
                         "the Kubernetes API ended the watch: {}",
                         excerpt(words)
                     )));

@@ -91,7 +91,7 @@ impl Client {
         match self.plugin.as_ref().zip(first.credential) {
             Some((plugin, credential)) => plugin.on_refused(&credential),
             None if self.tls.identity.is_some() => {
-                self.reconnect(&self.tls).map_err(Failure::passing)?
+                self.reconnect(&self.tls).map_err(Failure::transient)?
             }
             None => return Ok(reply),
         }

@@ -134,7 +134,7 @@ impl Connection {
 }
 
 fn closed(server: &str, cause: &str) -> Failure {
-    Failure::passing(format!(
+    Failure::transient(format!(
         "the connection to {server} ended: {cause}; check that it is up, and if it wants TLS, use \
          rediss://"
     ))
@@ -186,7 +186,7 @@ fn refusal(server: &str, code: &str, words: &str) -> Failure {
             "{server} forbids INFO in scripts, as Redis Cloud, Redis Software and Azure Managed \
              Redis do, so a failover that forgets a lease could not be seen; use another store"
         )),
-        "READONLY" | "MASTERDOWN" => Failure::passing(format!(
+        "READONLY" | "MASTERDOWN" => Failure::transient(format!(
             "{server} is a replica; name the primary, or use redis+sentinel://"
         )),
         "MOVED" | "ASK" | "CROSSSLOT" | "CLUSTERDOWN" => {
@@ -196,6 +196,6 @@ fn refusal(server: &str, code: &str, words: &str) -> Failure {
             "{said}; keys that begin with lead-exec: must be left to lead-exec"
         )),
         "ERR" if !is_full(words) => Failure::unusable(format!("{said}; check the endpoint")),
-        _ => Failure::passing(said),
+        _ => Failure::transient(said),
     }
 }

@@ -185,7 +185,7 @@ impl Primary {
                 } else {
                     ""
                 };
-                return Err(Failure::passing(format!(
+                return Err(Failure::transient(format!(
                     "only {confirmed} of the {needed} replicas that must have this write to {} \
                      confirmed it; check them{cure}",
                     connection.server
@@ -197,7 +197,7 @@ impl Primary {
         };
         if self.address().await? != open.address {
             let server = &open.connection.server;
-            return Err(Failure::passing(format!(
+            return Err(Failure::transient(format!(
                 "{server} is no longer the primary"
             )));
         }

@@ -161,12 +161,12 @@ impl Sentinels {
         let name = &self.name;
         match worst {
             Some(failure) if answers == 0 => failure,
-            Some(failure) if answers <= voters / 2 => Failure::passing(format!(
+            Some(failure) if answers <= voters / 2 => Failure::transient(format!(
                 "only {answers} of the {voters} Sentinels of '{name}' answered, and a majority \
                  must: {}",
                 failure.message
             )),
-            _ => Failure::passing(format!(
+            _ => Failure::transient(format!(
                 "no majority of the {voters} Sentinels names one primary of '{name}'; wait for \
                  the failover to end, or check them"
             )),
@@ -247,7 +247,7 @@ impl Sentinels {
             })?;
         member.idle.set(Some(connection));
         let (host, port) =
-            primary.ok_or_else(|| Failure::passing("a Sentinel names no primary"))?;
+            primary.ok_or_else(|| Failure::transient("a Sentinel names no primary"))?;
         let voters = others.len() + 1;
         let mut peers = vec![];
         if voters > self.listed {

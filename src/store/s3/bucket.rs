@@ -164,7 +164,7 @@ impl Bucket {
                 let region = other_region.as_ref().unwrap_or(&client.region);
                 let client = RegionalClient::new(&self.address.bucket, region, &self.settings);
                 self.client
-                    .replace(client.map_err(Failure::passing)?.into());
+                    .replace(client.map_err(Failure::transient)?.into());
             }
             if is_refused && corrections < 2 && (was_clock_off || other_region.is_some()) {
                 corrections += 1;

@@ -80,7 +80,7 @@ impl Source {
     }
 
     async fn search(&self) -> Answer<Credentials> {
-        let mut profiles = Profiles::load(&self.settings.profile).map_err(Failure::passing)?;
+        let mut profiles = Profiles::load(&self.settings.profile).map_err(Failure::transient)?;
         let end = match self.uses_web_identity {
             true => None,
             false => profiles.run_process().await?,
@@ -140,7 +140,7 @@ impl Source {
             }
             Some(failure) => failure,
             None if is_none_found => Failure::denied(NONE_FOUND),
-            None if log.was_answered => Failure::passing(
+            None if log.was_answered => Failure::transient(
                 "the issuer of the AWS credentials sent none; check the role and its trust policy",
             ),
             // What went wrong is in a file, which may be in the middle of its rotation.
@@ -151,7 +151,7 @@ impl Source {
                     cause.replace('\n', " ")
                 );
                 match self.has_issued.load(Ordering::Relaxed) {
-                    true => Failure::passing(message),
+                    true => Failure::transient(message),
                     false => Failure::denied(message),
                 }
             }

@@ -171,5 +171,5 @@ fn require_refusal(bucket: &Bucket, put: Put, condition: &str) -> Answer<()> {
 }
 
 fn disturbed() -> Failure {
-    Failure::passing("another write disturbed the test of conditional writes")
+    Failure::transient("another write disturbed the test of conditional writes")
 }

@@ -66,7 +66,7 @@ impl D1 {
         }
         Err(Failure {
             retry_after: Some(pause),
-            ..Failure::passing(format!(
+            ..Failure::transient(format!(
                 "no job starts for {}, as {}",
                 brief(pause),
                 shortage_finding()

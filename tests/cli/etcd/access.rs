@@ -174,8 +174,8 @@ fn passing_over_silent_members_costs_no_new_login() {
         token: Some(Token::Value("root".to_owned())),
         ..Credentials::default()
     };
-    let backend = endpoint.open(credentials).unwrap();
-    block_on(backend.get(lead_exec::store::Key::new(&room.name, Part::Ledger))).unwrap();
+    let store = endpoint.open(credentials).unwrap();
+    block_on(store.get(lead_exec::store::Key::new(&room.name, Part::Ledger))).unwrap();
     assert_eq!(working.count("kv/range"), 1);
     assert_eq!(working.count("authenticate"), 0);
 }

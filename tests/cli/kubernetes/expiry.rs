@@ -116,12 +116,12 @@ fn a_holder_that_died_unstamped_is_replaced_a_ttl_after_the_first_look() {
 fn a_write_of_the_controls_is_no_renewal() {
     let room = Room::new(Kind::Kubernetes);
     room.leader("", "work").signal(Signal::SIGKILL);
-    let backend = super::backend(&room, "t");
+    let store = super::store(&room, "t");
     block_on(async {
         for count in 0.. {
             assert!(count < 120, "the dead holder still leads");
             let text = json!({"version": 1, "count": count}).to_string();
-            let writing = records::set_text(&*backend, &room.name, Part::Controls, &text);
+            let writing = records::set_text(&*store, &room.name, Part::Controls, &text);
             writing.await.unwrap();
             if room.status()["leader"].is_null() {
                 break;

@@ -49,7 +49,7 @@ fn patch_spec(room: &Room, spec: Value) {
     output_of(command.args(["-d", &json!({"spec": spec}).to_string()]));
 }
 
-fn backend(room: &Room, token: &str) -> Rc<dyn Store> {
+fn store(room: &Room, token: &str) -> Rc<dyn Store> {
     let api = format!("https://127.0.0.1:{}", room.server.port);
     let mut credentials = Credentials::default();
     credentials.tls.ca = Some(room.server.path("apiserver.crt"));
@@ -124,7 +124,7 @@ fn a_misspelt_or_terminating_namespace_is_named() {
 #[ignore = "needs tests/with-servers.sh"]
 fn the_audit_names_each_missing_verb() {
     let room = Room::new(Kind::Kubernetes);
-    let audit = |token: &str| block_on(backend(&room, token).audit(&room.name)).unwrap();
+    let audit = |token: &str| block_on(store(&room, token).audit(&room.name)).unwrap();
     assert_eq!(audit("t"), [""; 0]);
     let rules = "--verb=get,update --resource-name=ROOM";
     let findings = audit(&account(&room, "role", rules));

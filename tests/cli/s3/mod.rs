@@ -108,11 +108,11 @@ fn the_region_is_learnt_and_the_prefix_is_text() {
         token: Some(Token::Value(format!("{S3_KEY_ID}:{S3_SECRET}"))),
         ..Credentials::default()
     };
-    let backend = Endpoint::parse(&endpoint)
+    let store = Endpoint::parse(&endpoint)
         .unwrap()
         .open(credentials)
         .unwrap();
-    let page = block_on(backend.list(None)).unwrap();
+    let page = block_on(store.list(None)).unwrap();
     let mut names = page.items.iter().map(|(name, _)| name.plain.as_ref());
     assert!(names.any(|name| name == Some(&room.name)));
 
@@ -126,8 +126,7 @@ fn the_region_is_learnt_and_the_prefix_is_text() {
 fn a_renewal_just_before_a_deletion_is_waited_out_too() {
     let room = Room::new(Kind::S3);
     let bid = |id| Bid::new(&room.name, id, Kind::S3.ttl());
-    let [leader, standby] =
-        ["a", "b"].map(|id| room.server.backend(room.server.port).lease(bid(id)));
+    let [leader, standby] = ["a", "b"].map(|id| room.server.store(room.server.port).lease(bid(id)));
     block_on(async {
         leader.campaign().await.unwrap();
         assert!(standby.leader().await.unwrap().is_some());

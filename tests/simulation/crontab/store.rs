@@ -120,7 +120,7 @@ fn room_of(request: &Request) -> Option<&str> {
 }
 
 pub fn failed(request: &Request) -> Event {
-    let failure = Failure::passing("timed out");
+    let failure = Failure::transient("timed out");
     match (request, room_of(request)) {
         (_, Some(name)) => Event::Viewed(name.to_owned(), Err(failure)),
         (Request::Survey, None) => Event::Surveyed(Err(failure)),

@@ -9,7 +9,7 @@ use std::rc::Rc;
 
 impl Server {
     /// A connection through `port`.
-    pub fn backend(&self, port: u16) -> Rc<dyn Store> {
+    pub fn store(&self, port: u16) -> Rc<dyn Store> {
         let variables = self.variables(port);
         let variable = |name: &str| {
             variables
@@ -37,8 +37,8 @@ impl Server {
 
     /// What `doctor` is told, a finding on each line.
     pub fn audit(&self) -> String {
-        let backend = self.backend(self.port);
-        crate::support::block_on(backend.audit("room"))
+        let store = self.store(self.port);
+        crate::support::block_on(store.audit("room"))
             .unwrap()
             .join("\n")
     }

@@ -71,9 +71,9 @@ impl Error {
             1054 | 1064 | 1286 | 1364 | 1366 | 1406 => Failure::unusable(format!(
                 "{said}; check the server's version and the table lead_exec_leases"
             )),
-            1205 => Failure::passing(format!("{said}; lead_exec_leases is locked. {DUMP_CURE}")),
-            1290 | 1792 | 1836 => Failure::passing(format!("{said}; name the primary")),
-            _ => Failure::passing(said),
+            1205 => Failure::transient(format!("{said}; lead_exec_leases is locked. {DUMP_CURE}")),
+            1290 | 1792 | 1836 => Failure::transient(format!("{said}; name the primary")),
+            _ => Failure::transient(said),
         }
     }
 }

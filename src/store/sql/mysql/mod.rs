@@ -95,7 +95,7 @@ impl MySql {
         if rows.iter().any(|row| row.text(0) != Some("1")) {
             self.server.disconnect();
             let server = &self.server.connector.server;
-            return Err(Failure::passing(format!(
+            return Err(Failure::transient(format!(
                 "{server} is read-only; name the primary"
             )));
         }

@@ -36,7 +36,7 @@ pub fn is_read_only(error: &Error) -> bool {
 }
 
 pub fn not_primary(server: &str) -> Failure {
-    Failure::passing(format!(
+    Failure::transient(format!(
         "{server} is a replica, or read-only for this role; name the primary in the endpoint, \
          or list all servers as in postgres://HOST1,HOST2/DATABASE"
     ))
@@ -91,6 +91,6 @@ fn explain_refusal(server: &str, refusal: &DbError) -> Failure {
             "{said}; check the endpoint's database and its table lead_exec_leases"
         ))
     } else {
-        Failure::passing(said)
+        Failure::transient(said)
     }
 }

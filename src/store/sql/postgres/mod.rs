@@ -105,7 +105,7 @@ impl Postgres {
         }
         let rows = answer.map_err(|error| self.explain(connection, &error))?;
         if connection.has_skipped_a_replica() {
-            return Err(Failure::passing(format!(
+            return Err(Failure::transient(format!(
                 "{} stopped waiting for its synchronous replica, so a failover could forget our \
                  write; check that replica",
                 connection.server

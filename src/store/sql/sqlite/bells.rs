@@ -35,8 +35,8 @@ pub fn changes(database: &Path, room: &str, parts: &[Part]) -> Changes {
         return feed::polling(POLL_INTERVAL, parts);
     };
     let rings = stream::try_unfold((listener, subscribe), async |(listener, subscribe)| {
-        listener.wait().await.map_err(Failure::passing)?;
-        let listener = subscribe(listener).map_err(Failure::passing)?;
+        listener.wait().await.map_err(Failure::transient)?;
+        let listener = subscribe(listener).map_err(Failure::transient)?;
         Ok(Some((Change::Unknown, (listener, subscribe))))
     });
     feed::opened(rings)
