@@ -1,14 +1,11 @@
 //! Reads the command line, and explains the mistakes that people make in it.
 
 use super::commands::Cli;
-use crate::core::text::excerpt_of;
+use super::values::sentence;
 use crate::store::redaction::redacted;
 use clap::error::{ContextKind, ErrorKind};
 use clap::{Arg, CommandFactory, Parser};
 use std::ffi::OsString;
-
-/// An error repeats at most this many characters of a bad value.
-const LONGEST_ECHO: usize = 60;
 
 /// What `-h` prints. It must fit a screen of 80 by 24.
 const SHORT_HELP: &str = "\
@@ -167,27 +164,6 @@ fn explain(error: &clap::Error, ours: &[String]) -> String {
         }
         _ => format!("{}; see 'lead-exec --help'", sentence(error)),
     }
-}
-
-/// What clap has to say, without its usage lines.
-pub fn sentence(error: &clap::Error) -> String {
-    let mut text = error.to_string();
-    if let Some(value) = error
-        .get(ContextKind::InvalidValue)
-        .map(ToString::to_string)
-    {
-        text = text.replacen(&value, &excerpt_of(&value, LONGEST_ECHO), 1);
-    }
-    let is_needed =
-        |line: &&str| !line.starts_with("Usage:") && !line.starts_with("For more information");
-    let lines: Vec<_> = text
-        .lines()
-        .take_while(is_needed)
-        .map(str::trim)
-        .filter(|line| !line.is_empty())
-        .collect();
-    let sentence = lines.join(" ").replace(" tip: ", "; ");
-    sentence.trim_start_matches("error: ").to_owned()
 }
 
 fn explain_word(word: &str, is_first: bool) -> String {

@@ -5,13 +5,17 @@ use crate::core::rounds::Cadence;
 use crate::core::schedule::{self, Schedule};
 use crate::core::settings::Format;
 use crate::core::signal::Signal;
-use crate::core::text::{excerpt, tidy};
+use crate::core::text::{excerpt, excerpt_of, tidy};
 use crate::sys::{clock, input};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::builder::{OsStringValueParser, PossibleValuesParser, TypedValueParser};
+use clap::error::ContextKind;
 use jiff::tz::TimeZone;
 use std::ffi::OsString;
 use std::time::Duration;
+
+/// An error repeats at most this many characters of a bad value.
+const LONGEST_ECHO: usize = 60;
 
 const LONGEST_DURATION: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 const LONGEST_REASON: usize = 300;
@@ -242,4 +246,25 @@ pub fn or_parsed<T>(
             .with_context(|| format!("bad {name} '{}'", excerpt(&text))),
         (option, _) => Ok(option),
     }
+}
+
+/// What clap has to say, without its usage lines.
+pub fn sentence(error: &clap::Error) -> String {
+    let mut text = error.to_string();
+    if let Some(value) = error
+        .get(ContextKind::InvalidValue)
+        .map(ToString::to_string)
+    {
+        text = text.replacen(&value, &excerpt_of(&value, LONGEST_ECHO), 1);
+    }
+    let is_needed =
+        |line: &&str| !line.starts_with("Usage:") && !line.starts_with("For more information");
+    let lines: Vec<_> = text
+        .lines()
+        .take_while(is_needed)
+        .map(str::trim)
+        .filter(|line| !line.is_empty())
+        .collect();
+    let sentence = lines.join(" ").replace(" tip: ", "; ");
+    sentence.trim_start_matches("error: ").to_owned()
 }

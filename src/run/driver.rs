@@ -1,9 +1,9 @@
 //! Performs the election's actions, and brings it the next event. It decides nothing.
 
-use super::Work;
 use super::history_writer::HistoryWriter;
 use super::on_finish::OnFinish;
 use super::requests::perform;
+use super::work::Work;
 use crate::core::election::Election;
 use crate::core::election::protocol::{Action, Event};
 use crate::core::exit::Exit;

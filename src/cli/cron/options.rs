@@ -4,8 +4,7 @@ use crate::cli::job_options::JobOptions;
 use crate::cli::leader_options::CheckOptions;
 use crate::cli::options::{Connection, OutputOptions, Room};
 use crate::cli::run::identity;
-use crate::cli::values::or_parsed;
-use crate::cli::{usage, values};
+use crate::cli::values::{self, or_parsed};
 use crate::core::lease::Capabilities;
 use crate::core::settings::{Mode, Output, Unchecked};
 use crate::core::timing::Timing;
@@ -88,7 +87,7 @@ pub fn room_in(comment: &[String]) -> Result<Option<String>> {
     let parsed = Comment::try_parse_from(comment).map_err(|error| {
         anyhow!(
             "{}; 'lead-exec cron --help' has the options for a job",
-            usage::sentence(&error)
+            values::sentence(&error)
         )
     })?;
     parsed
@@ -105,7 +104,7 @@ impl Cron {
         let comment: Vec<_> = comment.iter().map(OsString::from).collect();
         let parsed = Combined::try_parse_from([options, &comment, rest].concat());
         Ok(parsed
-            .map_err(|error| anyhow!(usage::sentence(&error)))?
+            .map_err(|error| anyhow!(values::sentence(&error)))?
             .cron)
     }
 
