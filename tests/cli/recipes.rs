@@ -333,7 +333,7 @@ fn the_readmes_crontab() {
         let command = line.splitn(6, ' ').last().unwrap();
         room.shell(&format!("PATH=$PWD/bin:$PATH\n{command}")).run()
     };
-    let crontab = recipe("README.md", "In a crontab");
+    let crontab = recipe("README.md", "In front of one cron line");
     let (backup, check) = crontab.split_once('\n').unwrap();
     run(backup).exits(3);
     assert!(run(check).exits(1).stdout.contains("backup  failed"));
