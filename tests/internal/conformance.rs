@@ -606,8 +606,13 @@ async fn requests_for_a_vacancy(server: &Server, count: usize, mark_of_request: 
     let link = Link::to(server.port);
     let leader = open(server, Bid::new(&room, "leader", LONG));
     win(&*leader).await;
-    let standby = |_| server.store(link.port).lease(Bid::new(&room, "b", LONG));
-    let standbys: Vec<_> = (0..count).map(standby).collect();
+    let standby = async |_| {
+        let store = server.store(link.port);
+        // As a run does first. On S3 this takes requests of its own.
+        answer(async || store.require_safe(Part::Slot(0)).await).await;
+        store.lease(Bid::new(&room, "b", LONG))
+    };
+    let standbys = join_all((0..count).map(standby)).await;
     join_all(standbys.iter().map(|standby| lose(&**standby))).await;
     answer(async || leader.resign().await).await;
 
