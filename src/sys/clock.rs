@@ -72,6 +72,10 @@ pub fn zone_or_hosts(name: Option<&str>) -> Result<TimeZone> {
 }
 
 pub fn zone(name: &str) -> Result<TimeZone> {
+    // A host without tzdata goes by UTC, and must be able to read that name back.
+    if name.eq_ignore_ascii_case("UTC") {
+        return Ok(TimeZone::UTC);
+    }
     let zone = DateTimeParser::new().parse_time_zone(name).ok();
     zone.with_context(|| format!("the time zone '{name}' is unknown; {ZONE_CURE}"))
 }
