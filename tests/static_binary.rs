@@ -48,3 +48,17 @@ fn it_resolves_a_name_and_speaks_tls_in_an_empty_root() {
     );
     assert!(String::from_utf8_lossy(&output.stderr).contains("/proc is not mounted"));
 }
+
+#[test]
+#[ignore = "needs tests/installs.sh"]
+fn it_looks_up_a_user_that_the_host_lacks() {
+    let crontab = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&crontab, "@daily no-such-user true\n").unwrap();
+    let output = Command::new(std::env::var("LEAD_EXEC_STATIC").unwrap())
+        .args(["cron", "--check", "--system"])
+        .arg(crontab.path())
+        .output()
+        .unwrap();
+    let said = String::from_utf8_lossy(&output.stderr);
+    assert!(said.contains("no user 'no-such-user'"), "{output:?}");
+}

@@ -22,7 +22,7 @@ pub mod values;
 use crate::core::exit::{Exit, Fatal};
 use crate::net::within;
 use crate::report::state_file;
-use crate::sys::signals;
+use crate::sys::{account, signals};
 use commands::Command;
 use options::{Check, Connection};
 use output::{complain, print};
@@ -31,6 +31,7 @@ use usage::Parsed;
 
 /// Runs the command line, and ends the process.
 pub fn main() -> ! {
+    account::limit_lookups();
     let exit = dispatch().unwrap_or_else(|fatal| {
         complain(&fatal.message);
         fatal.exit

@@ -21,6 +21,20 @@ pub struct Ids {
     groups: Vec<libc::gid_t>,
 }
 
+/// Keeps a static binary to `/etc/passwd` and `/etc/group`. For a name that is not there, glibc
+/// would load the host's other modules, such as systemd's, and crash in them.
+pub fn limit_lookups() {
+    #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
+    for database in [c"passwd", c"group", c"initgroups"] {
+        use libc::{c_char, c_int};
+        unsafe extern "C" {
+            fn __nss_configure_lookup(database: *const c_char, services: *const c_char) -> c_int;
+        }
+        // SAFETY: both are C strings that live for ever.
+        unsafe { __nss_configure_lookup(database.as_ptr(), c"files".as_ptr()) };
+    }
+}
+
 pub fn exists(name: &str) -> bool {
     matches!(User::from_name(name), Ok(Some(_)))
 }
