@@ -139,7 +139,8 @@ impl Client {
     fn witness_look(&mut self, read: &Read, now: Duration) {
         let row = read.expected().version::<Row>().cloned();
         let seen = std::mem::replace(&mut self.last_row, row.clone());
-        let place = |row: &Row| (row.term, row.stamp);
+        // A vacant row shows no stamp, so under the same term it is a resign to any client.
+        let place = |row: &Row| (row.term, row.holder.is_none(), row.stamp);
         if seen.is_some_and(|seen| {
             seen.holder.is_some() && row.as_ref().map(place) < Some(place(&seen))
         }) {
