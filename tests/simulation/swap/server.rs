@@ -212,7 +212,8 @@ impl World {
             let (_, epoch) = grants.find(|(term, _)| *term == lease.term).unwrap();
             let has_noticed =
                 noticed_loss_at.is_some_and(|at| at + self.scenario.ttl >= lease.expires_at);
-            if lease.process == call.process && !has_job {
+            // After a rollback a candidate's own earlier win can land, which gives up nothing.
+            if lease.process == call.process && !has_job && term > lease.term {
                 lease.fate = Fate::Resigned;
             } else if has_gone_back && *epoch == server.epoch && !has_noticed {
                 lease.fate = Fate::Deposed;
