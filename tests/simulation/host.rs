@@ -48,7 +48,10 @@ impl Host {
     pub fn draw(random: &mut Rng, scenario: &Scenario) -> Self {
         let is_delayed = scenario.has_campaign_delay && random.bool();
         Self {
-            clock: Clock::draw(random, scenario.ttl),
+            clock: match (Clock::draw(random, scenario.ttl), scenario.swaps) {
+                (clock, Some(swap::Timer::Candidates)) => clock.within_half_a_percent_of_others(),
+                (clock, _) => clock,
+            },
             slots: scenario.has_slots.then(|| [1, 2, 2, 3][random.usize(..4)]),
             campaign_delay: scenario.ttl / 2 * u32::from(is_delayed),
             next_launch: up_to(random, scenario.ttl / 10),

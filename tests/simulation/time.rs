@@ -41,6 +41,12 @@ impl Clock {
         }
     }
 
+    /// Where a standby times the lease, its clock stands for the store's, so any two must agree.
+    pub fn within_half_a_percent_of_others(self) -> Self {
+        let rate = self.rate.clamp(998, 1002);
+        Self { rate, ..self }
+    }
+
     pub fn read(self, now: Duration) -> Moment {
         self.at_zero + Duration::from_nanos(now.as_nanos() as u64 * self.rate / 1000)
     }
