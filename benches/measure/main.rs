@@ -2,8 +2,9 @@
 //!
 //!     tests/with-servers.sh -- cargo bench --bench measure -- WHAT
 //!
-//! WHAT is `speed`, `crowd [STORE [STANDBYS]]`, `hand-overs [ROOMS]`,
-//! `held [ROOMS [SECONDS]]`, `list [STORE]`, `crontab [start|crowd|idle]`, `endurance` or `faults`.
+//! WHAT is `speed`, `crowd [STORE [STANDBYS]]`, `roll-call [STORE [STANDBYS]]`,
+//! `hand-overs [ROOMS]`, `held [ROOMS [SECONDS]]`, `list [STORE]`, `crontab [start|crowd|idle]`,
+//! `endurance` or `faults`.
 
 // A link to `tests/support`.
 mod support;
@@ -14,6 +15,7 @@ mod endurance;
 mod faults;
 mod list;
 mod peers;
+mod roll_call;
 mod rooms;
 mod speed;
 
@@ -30,6 +32,7 @@ fn main() {
             Some(standbys) => crowd::run(word(1), &[standbys]),
             None => crowd::run(word(1), &[10, 100, 500]),
         },
+        Some("roll-call") => roll_call::run(word(1), number(2).unwrap_or(500)),
         Some("hand-overs") => rooms::hand_over(number(1).unwrap_or(200)),
         Some("held") => {
             let span = Duration::from_secs(number(2).unwrap_or(300) as u64);

@@ -107,7 +107,6 @@ async fn await_change(room: &Room, overview: &Overview) {
     };
     let has_failed = tokio::select! {
         watched = room.lease.watch() => watched.is_err(),
-        watched = room.controls_changed() => watched.is_err(),
         () = tokio::time::sleep(look_in) => false,
     };
     if has_failed {

@@ -35,7 +35,6 @@ pub async fn perform(room: &Room, request: Request, give_up_at: Option<Moment>) 
         Request::Amend(amendment) => {
             Event::Amended(within(limit, room.amend(&amendment)).await.map(Box::new))
         }
-        Request::Reply(reply) => Event::Replied(within(limit, room.amend_once(&reply)).await),
         Request::Resign => Event::Resigned(within(limit, room.lease.resign()).await),
     }
 }

@@ -5,7 +5,7 @@ use super::traits::{Change, Changes, Store};
 use crate::core::failure::{Answer, Failure};
 use crate::core::time::Moment;
 use crate::sys::clock;
-use futures_util::{Stream, StreamExt, TryStreamExt, stream};
+use futures_util::{FutureExt, Stream, StreamExt, TryStreamExt, stream};
 use std::cell::RefCell;
 use std::future::poll_fn;
 use std::rc::Rc;
@@ -20,8 +20,22 @@ pub const LONGEST_SILENCE: Duration = Duration::from_secs(60);
 pub struct Feed(RefCell<Option<(Changes, Moment)>>);
 
 impl Feed {
-    /// Waits for news of one of `parts`. Dropping this loses none. Only one call may wait at a time.
-    pub async fn next(&self, store: &Rc<dyn Store>, room: &str, parts: &[Part]) -> Answer<Change> {
+    /// Waits for news of `parts`, and gives all that has come, so that one look can serve it.
+    /// Dropping this loses none. Only one call may wait at a time.
+    pub async fn next(
+        &self,
+        store: &Rc<dyn Store>,
+        room: &str,
+        parts: &[Part],
+    ) -> Answer<Vec<Change>> {
+        let mut changes = vec![self.change(store, room, parts).await?];
+        while let Some(change) = self.change(store, room, parts).now_or_never() {
+            changes.push(change?);
+        }
+        Ok(changes)
+    }
+
+    async fn change(&self, store: &Rc<dyn Store>, room: &str, parts: &[Part]) -> Answer<Change> {
         loop {
             let open = || (Rc::clone(store).watch(room, parts), clock::now());
             let heard_at = self.0.borrow_mut().get_or_insert_with(open).1;
@@ -74,8 +88,8 @@ pub fn polling(interval: Duration, parts: &[Part]) -> Changes {
         return opened(stream::pending());
     }
     let ticks = stream::repeat(interval).then(async |interval| {
-        // Between two thirds of it and all of it, so that standbys drift apart.
-        sleep(interval.mul_f64(1.0 - fastrand::f64() / 3.0)).await;
+        // Up to a tenth less, so that standbys drift apart.
+        sleep(interval.mul_f64(1.0 - fastrand::f64() / 10.0)).await;
         Ok(Change::Unknown)
     });
     opened(ticks)

@@ -10,7 +10,6 @@ use crate::core::kept_output::KeptOutput;
 use crate::core::lease::Term;
 use crate::core::ledger::Run;
 use crate::sys::clock;
-use futures_util::FutureExt;
 use std::time::Duration;
 
 /// With 64 slots that end together, that many writers can meet.
@@ -94,14 +93,9 @@ impl Room {
         if !self.controls_feed.is_open() {
             tokio::time::sleep(SETTLE).await;
         }
-        let change = || {
-            self.controls_feed
-                .next(&self.store, &self.name, &[Part::Controls])
-        };
-        change().await?;
-        // One read serves all the changes that have come so far.
-        while let Some(Ok(_)) = change().now_or_never() {}
-        Ok(())
+        let parts = [Part::Controls];
+        let news = self.controls_feed.next(&self.store, &self.name, &parts);
+        news.await.map(drop)
     }
 
     /// Gives the controls as changed. `change` may run more than once.
@@ -119,26 +113,6 @@ impl Room {
             Ok((text, after))
         };
         self.edit(Part::Controls, edit).await
-    }
-
-    /// Fails at the first conflict. A crowd that tried again at once would starve every writer.
-    pub async fn amend_once(&self, amendment: &Amendment) -> Answer<()> {
-        let read = self.store.get(self.key(Part::Controls)).await?;
-        let before = parse_controls(&Reading::from(&read))?;
-        let mut after = before.clone();
-        after.amend(amendment);
-        if after == before {
-            return Ok(());
-        }
-        let write = Write::Text(after.to_json());
-        match self
-            .store
-            .put(self.key(Part::Controls), read.expected(), &write)
-            .await?
-        {
-            Written::Done(_) => Ok(()),
-            Written::Conflict => Err(Failure::transient("another has changed the controls first")),
-        }
     }
 
     pub async fn amend(&self, amendment: &Amendment) -> Answer<Controls> {

@@ -170,20 +170,16 @@ impl Lease for Slots {
     }
 
     async fn watch(&self) -> Answer<Option<Leader>> {
-        let parts: Vec<_> = self
-            .slots
-            .iter()
-            .map(|slot| Part::Slot(slot.number))
-            .collect();
-        let change = self.feed.next(&self.store, &self.room, &parts).await;
-        let changed = match change.inspect_err(|_| self.forget_leaders())? {
-            Change::Of(Part::Slot(number)) => {
-                std::slice::from_ref(&self.slots[usize::from(number)])
+        let slots = self.slots.iter().map(|slot| Part::Slot(slot.number));
+        let parts: Vec<_> = slots.chain([Part::Controls]).collect();
+        let changes = self.feed.next(&self.store, &self.room, &parts).await;
+        for change in changes.inspect_err(|_| self.forget_leaders())? {
+            match change {
+                Change::Of(Part::Slot(number)) => self.slots[usize::from(number)].remember(None),
+                // A look at the first slot brings the controls along.
+                Change::Of(_) => self.slots[0].remember(None),
+                Change::Unknown => self.forget_leaders(),
             }
-            _ => &self.slots[..],
-        };
-        for slot in changed {
-            slot.remember(None);
         }
         self.leader().await
     }
@@ -193,7 +189,7 @@ impl Lease for Slots {
     }
 
     fn take_controls(&self, won: Option<Term>) -> Option<Reading> {
-        // What came with news of a leader may be from a look long ago.
-        won.and_then(|term| self.chosen().lease.take_controls(Some(term)))
+        let slot = won.map_or(&self.slots[0], |_| self.chosen());
+        slot.lease.take_controls(won)
     }
 }

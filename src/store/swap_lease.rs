@@ -5,7 +5,7 @@
 //! `core/sightings.rs` decides when a lease may be won.
 
 use super::feed::Feed;
-use super::names::random_token;
+use super::names::{Part, random_token};
 use super::piggyback::Piggyback;
 use super::traits::{Bid, Key, Lease, Reading, Store};
 use crate::core::entry::{Expected, Read, Version, Write, Written};
@@ -249,7 +249,7 @@ impl Lease for SwapLease {
     }
 
     async fn watch(&self) -> Answer<Option<Leader>> {
-        let parts = [self.bid.part];
+        let parts = [self.bid.part, Part::Controls];
         self.feed.next(&self.store, &self.bid.room, &parts).await?;
         self.leader().await
     }

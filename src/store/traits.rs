@@ -94,8 +94,8 @@ pub trait Lease {
     /// Never campaigns.
     async fn leader(&self) -> Answer<Option<Leader>>;
 
-    /// Waits for news of the room. `None` means that a campaign may now succeed. An expiry need
-    /// not be noticed, since callers also look again after [`Leader::retry_after`].
+    /// Waits for news of the lease or the controls. `None` means that a campaign may now succeed.
+    /// An expiry need not be noticed, since callers also look again after [`Leader::retry_after`].
     async fn watch(&self) -> Answer<Option<Leader>>;
 
     /// While we lead: waits for a reason to renew early, to see if the lease is still ours.

@@ -19,7 +19,10 @@ fn roll_call(room: &Room, options: &str) -> Vec<Value> {
     )
 }
 
-on_every_store!(the_standbys_that_are_alive_answer);
+on_every_store!(
+    the_standbys_that_are_alive_answer,
+    so_do_those_of_a_pool_and_those_that_are_unfit
+);
 
 fn the_standbys_that_are_alive_answer(kind: Kind) {
     let room = Room::new(kind);
@@ -39,6 +42,24 @@ fn the_standbys_that_are_alive_answer(kind: Kind) {
     assert_eq!(replies[0]["version"], env!("CARGO_PKG_VERSION"));
     assert!(!controls(&room).contains("calls"));
     room.assert_survives(&mut leader, Duration::from_millis(200));
+}
+
+fn so_do_those_of_a_pool_and_those_that_are_unfit(kind: Kind) {
+    let room = Room::new(kind);
+    if kind == Kind::OctoStore {
+        room.run("step-down --to c").refuses(64, "keeps data");
+        return;
+    }
+    let _leader = room.leader("--slots 2", "work");
+    let _second = room.job("b", "--slots 2", "touch second; nap 100").start();
+    room.await_file("second");
+    let _standby = room.job("c", "--slots 2", "work").waiting();
+    let unfit = room.job("d", "--only-if false", "work").start();
+    unfit.await_message("holding back");
+
+    let replies = roll_call(&room, "--wait 12");
+    let ids: Vec<_> = replies.iter().map(|reply| &reply["candidate"]).collect();
+    assert_eq!(ids, ["c", "d"]);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! The two exclude each other, and hand over to each other.
 
-use super::fleet::{self, PAIRS, agreed_status};
+use super::fleet::{self, PAIRS, Released, Today, agreed_status};
 use crate::support::harness::*;
 
 on_stores!([Local, OctoStore, Etcd, Kubernetes, D1, Postgres, MySql, Redis, S3]:
@@ -72,5 +72,35 @@ mod hashed {
         let _leader = room.lead(&mut first.job(&room, "a", &option, "work"));
         let attempt = second.run(&room, &format!("{option} -n -- echo ran"));
         attempt.refuses(75, "a (term");
+    }
+}
+
+mod idle {
+    use super::*;
+
+    on_stores!([Local, Etcd, Kubernetes, Postgres, MySql, Redis]:
+        a_standby_hears_a_roll_call_over_the_connections_that_it_has_anyway,
+    );
+
+    /// Its sockets and its inotify instances.
+    fn connections(candidate: &Running) -> usize {
+        let open = fs::read_dir(format!("/proc/{}/fd", candidate.pid())).unwrap();
+        let targets = open.filter_map(|entry| fs::read_link(entry.ok()?.path()).ok());
+        let kinds = targets.map(|target| target.display().to_string());
+        kinds
+            .filter(|kind| kind.starts_with("socket:") || kind.ends_with("inotify"))
+            .count()
+    }
+
+    fn a_standby_hears_a_roll_call_over_the_connections_that_it_has_anyway(kind: Kind) {
+        let room = fleet::room(kind);
+        let mut leader = room.lead(&mut Today.job(&room, "a", "--ttl 300", "work"));
+        let [released, today] = [(Released, "b"), (Today, "c")]
+            .map(|(version, id)| version.job(&room, id, "--ttl 300", "work").waiting());
+        let answers = Today.run(&room, "standbys --json --wait 6").exits(0).stdout;
+        assert_eq!(answers.lines().count(), 1);
+        // Long enough for both to have begun to listen again.
+        room.assert_survives(&mut leader, Duration::from_secs(1));
+        assert!(connections(&today) <= connections(&released));
     }
 }

@@ -49,7 +49,7 @@ impl World {
                 matches!(response.event, Event::Watched(_)) && response.version.is_some()
             };
             if let Some(news) = open.response.take_if(is_news) {
-                process.client.leases_version = news.version;
+                process.client.room_version = news.version;
                 open.task = swap.task(&open.request);
             } else if !open.has_reply_for_lease() {
                 continue;
@@ -161,11 +161,9 @@ impl World {
     fn answer_without_asking(&mut self, index: usize, request: &Request) -> Option<Response> {
         let process = &mut self.processes[index];
         match request {
-            Request::Controls(AsOf::News) => {
-                let controls = process
-                    .swap
-                    .as_ref()
-                    .and_then(|swap| swap.controls(AsOf::News));
+            // Without a real lease, the model's store sends them on request.
+            Request::Controls(AsOf::News) if let Some(swap) = &process.swap => {
+                let controls = swap.controls(AsOf::News);
                 Some(Event::ControlsRead(controls.ok_or(Failure::transient("none came"))).into())
             }
             Request::Controls(as_of) if let Some(swap) = &process.swap => {
@@ -197,7 +195,7 @@ impl World {
         let reads_early = self.sabotage == Some(Sabotage::ReadPauseBeforeWin);
         Call {
             version: match request {
-                Request::Watch => client.leases_version,
+                Request::Watch => client.room_version,
                 Request::WatchControls => client.controls_version,
                 _ => Some(self.store.controls_version),
             },

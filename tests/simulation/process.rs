@@ -61,7 +61,7 @@ pub struct Client {
     /// The controls that came with the last grant.
     pub rider: Option<(Term, Box<Controls>)>,
     /// The last changes that the two watches have told of.
-    pub leases_version: Option<u64>,
+    pub room_version: Option<u64>,
     pub controls_version: Option<u64>,
 }
 
@@ -186,9 +186,7 @@ impl Client {
                 self.rider = response.rider;
             }
             Event::Renewed(_) => self.rider = response.rider,
-            Event::Watched(_) if response.version.is_some() => {
-                self.leases_version = response.version
-            }
+            Event::Watched(_) if response.version.is_some() => self.room_version = response.version,
             Event::ControlsChanged(_) => self.controls_version = response.version,
             _ => {}
         }

@@ -196,10 +196,15 @@ impl Store {
         self.retention.is_none_or(|span| now < written_at + span)
     }
 
+    /// It rises with each change of a lease or the controls.
+    fn room_version(&self) -> u64 {
+        self.leases_version + self.controls_version
+    }
+
     /// Whether a watch has nothing to tell yet.
     pub fn has_no_news(&self, call: &Call) -> bool {
         match call.request {
-            Request::Watch => call.version == Some(self.leases_version),
+            Request::Watch => call.version == Some(self.room_version()),
             Request::WatchControls => call.version == Some(self.controls_version),
             _ => false,
         }
@@ -229,7 +234,7 @@ impl Store {
             }
             Request::Look => Event::Looked(Ok(self.summary(now, &call))),
             Request::Watch => {
-                version = Some(self.leases_version);
+                version = Some(self.room_version());
                 Event::Watched(Ok(self.summary(now, &call)))
             }
             Request::WatchOwnLease => Event::RenewalNeeded,
@@ -241,10 +246,6 @@ impl Store {
             Request::Amend(amendment) => {
                 self.amend(now, amendment);
                 Event::Amended(Ok(self.controls(now)))
-            }
-            Request::Reply(reply) => {
-                self.amend(now, reply);
-                Event::Replied(Ok(()))
             }
             Request::Receipts(_) => Event::ReceiptsRead(Ok(self.kept_receipts(now))),
             Request::Record(_, receipt) => Event::Recorded(self.record(now, &call, receipt)),
@@ -334,7 +335,6 @@ pub fn failed(request: &Request, failure: Failure) -> Event {
         Request::Renew => Event::Renewed(Err(failure)),
         Request::WatchOwnLease => Event::RenewalNeeded,
         Request::Record(..) => Event::Recorded(Err(failure)),
-        Request::Reply(_) => Event::Replied(Err(failure)),
         Request::Amend(_) => Event::Amended(Err(failure)),
         Request::Resign => Event::Resigned(Err(failure)),
     }

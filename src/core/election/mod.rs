@@ -31,12 +31,10 @@ mod standby;
 mod stop_triggers;
 mod turn;
 
-use crate::core::calls::Reply;
 use crate::core::job::Hook;
 use crate::core::ledger::Run;
 use crate::core::reason::Reason;
 use crate::core::settings::Settings;
-use crate::core::text::excerpt;
 use crate::core::time::{Moment, WallTime, earliest};
 use checks::OnlyIf;
 use leaving::Leaving;
@@ -44,7 +42,6 @@ use pre_start::PreStart;
 use protocol::{Action, Event, Role};
 use recording::Recording;
 use retry_policy::RetryPolicy;
-use roll_call::RollCall;
 use running::Running;
 use standby::Standby;
 use turn::Turn;
@@ -79,7 +76,6 @@ pub struct Election {
     random: fastrand::Rng,
     state: State,
     only_if: OnlyIf,
-    roll_call: RollCall,
     ended: Option<Box<Run>>,
 }
 
@@ -93,7 +89,6 @@ impl Election {
             born,
             random: fastrand::Rng::with_seed(seed),
             state,
-            roll_call: RollCall::default(),
             ended: None,
         }
     }
@@ -102,10 +97,6 @@ impl Election {
         let is_due = |at: Option<Moment>| at.is_some_and(|at| now >= at);
         match &event {
             Event::Timer if is_due(self.state.wake_at()) => {}
-            Event::Timer if is_due(self.reply_at()) => {
-                let reply = self.reply();
-                return vec![self.roll_call.send(now, reply)];
-            }
             Event::Timer if is_due(self.wake_at()) => {
                 let held = match self.role() {
                     Role::Leader { term, slot, .. } => Some((term, slot)),
@@ -114,13 +105,6 @@ impl Election {
                 return vec![self.only_if.run(&self.settings.checks, now, held)];
             }
             Event::Timer => return vec![],
-            Event::ControlsRead(Ok(controls)) if !matches!(self.role(), Role::Leader { .. }) => {
-                let candidate = &self.settings.candidate;
-                self.roll_call
-                    .on_controls(now, controls, candidate, &mut self.random);
-            }
-            Event::Replied(Err(_)) => self.roll_call.on_failure(now, &mut self.random),
-            Event::Replied(Ok(())) => self.roll_call.on_stored(),
             Event::Checked(Hook::OnlyIf, answer) => self.only_if.on_answer(answer),
             _ => {}
         }
@@ -149,38 +133,8 @@ impl Election {
     pub fn wake_at(&self) -> Option<Moment> {
         match self.state {
             State::Done => None,
-            _ => earliest([
-                self.state.wake_at(),
-                self.only_if.wake_at(),
-                self.reply_at(),
-            ]),
+            _ => earliest([self.state.wake_at(), self.only_if.wake_at()]),
         }
-    }
-
-    /// Only a standby replies to a roll call.
-    fn reply_at(&self) -> Option<Moment> {
-        self.roll_call
-            .wake_at()
-            .filter(|_| matches!(self.state, State::Standby(_)))
-    }
-
-    fn reply(&self) -> Reply {
-        // Being named as the successor ends these.
-        let lasts = |reason: &Reason| {
-            !matches!(
-                reason,
-                Reason::SteppedDown { .. } | Reason::HandOver { .. } | Reason::CampaignDelay
-            )
-        };
-        let obstacle = self
-            .reason()
-            .filter(lasts)
-            .map(|reason| excerpt(&reason.to_string()));
-        Reply::new(
-            &self.settings.candidate,
-            self.settings.slot_count(),
-            obstacle,
-        )
     }
 
     /// Why the candidate stays out, or is giving up its job.

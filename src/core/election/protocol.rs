@@ -19,7 +19,7 @@ pub enum Request {
     Campaign,
     /// Read who leads, without campaigning.
     Look,
-    /// Wait for news of who leads.
+    /// Wait for news of who leads, or of the controls.
     Watch,
     /// Read the receipts, among which this round's would be.
     Receipts(Round),
@@ -35,8 +35,6 @@ pub enum Request {
     WatchControls,
     /// Change the controls.
     Amend(Amendment),
-    /// Reply to a roll call. Its answer brings no controls, as those might be older than a win.
-    Reply(Amendment),
     /// Give up whatever we hold or queue for.
     Resign,
 }
@@ -87,8 +85,6 @@ pub enum Event {
     ControlsChanged(Answer<()>),
     /// Answers [`Request::Amend`], with the controls as they then are.
     Amended(Answer<Box<Controls>>),
-    /// Answers [`Request::Reply`].
-    Replied(Answer<()>),
     /// Answers [`Request::Resign`].
     Resigned(Answer<()>),
     /// Answers [`Action::Check`].

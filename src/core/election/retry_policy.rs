@@ -3,6 +3,7 @@
 use super::hold_back::{HoldBack, Obstacle};
 use super::outage::StoreHealth;
 use super::protocol::Role;
+use super::roll_call::RollCall;
 use super::round_check::RoundCheck;
 use super::turn::Turn;
 use crate::core::doubt::Doubt;
@@ -38,6 +39,7 @@ pub struct RetryPolicy {
     pub hold_back: HoldBack,
     pub store: StoreHealth,
     pub round: RoundCheck,
+    pub roll_call: RollCall,
     known: Option<KnownLeader>,
     /// We have waited for a leader that was doing our work, so a run of ours would take over.
     pub has_stood_by: bool,
@@ -54,6 +56,7 @@ impl RetryPolicy {
             hold_back: HoldBack::default(),
             store: StoreHealth::default(),
             round: RoundCheck::default(),
+            roll_call: RollCall::default(),
             known: None,
             has_stood_by: false,
             abandoned_until: None,

@@ -1,87 +1,58 @@
-//! A standby's reply to a roll call.
+//! When a standby replies to a roll call, and what.
 
-use super::protocol::{Action, Request};
+use super::turn::Turn;
 use crate::core::calls::{Call, Question, Reply};
 use crate::core::controls::{Amendment, Controls};
+use crate::core::reason::Reason;
+use crate::core::text::excerpt;
 use crate::core::time::Moment;
 use std::time::Duration;
 
 /// Replies to a call for everyone are spread over this time, so that a crowd does not collide.
-const SPREAD: Duration = Duration::from_millis(1200);
-const TIMEOUT: Duration = Duration::from_secs(2);
-const MOST_TRIES: u8 = 8;
+const SPREAD: Duration = Duration::from_millis(1500);
 
 #[derive(Default)]
 pub struct RollCall {
-    /// The ids of the calls that await our reply.
+    /// The ids of the calls that awaited our reply when we last saw the controls.
     calls: Vec<String>,
-    reply_at: Option<Moment>,
-    tries: u8,
+    pub reply_at: Option<Moment>,
 }
 
 impl RollCall {
-    pub fn wake_at(&self) -> Option<Moment> {
-        self.reply_at
-    }
-
-    pub fn on_controls(
-        &mut self,
-        now: Moment,
-        controls: &Controls,
-        candidate: &str,
-        random: &mut fastrand::Rng,
-    ) {
+    /// Each call gets one try, so that a reply that cannot be stored keeps us from nothing.
+    pub fn on_controls(&mut self, turn: &mut Turn, controls: &Controls) {
         let is_for_us = |call: &&Call| {
             matches!(call.question, Question::RollCall { .. })
-                && call.awaits(candidate, controls.now)
+                && call.awaits(&turn.settings.candidate, controls.now)
         };
         let calls: Vec<_> = controls.calls.iter().filter(is_for_us).collect();
-        let is_by_name = |call: &&Call| matches!(&call.question, Question::RollCall { roll_call } if roll_call.only.is_some());
-        let ids: Vec<_> = calls.iter().map(|call| call.id.clone()).collect();
-        if ids.is_empty() {
-            self.clear();
-        } else if ids != self.calls {
+        if let Some(new) = calls.iter().rfind(|call| !self.calls.contains(&call.id)) {
             // The fourth root makes early replies rare, so a crowd has filled the call before most
             // of it tries.
-            let share = if calls.iter().any(is_by_name) {
-                0.0
-            } else {
-                random.f64().sqrt().sqrt()
+            let share = match &new.question {
+                Question::RollCall { roll_call } if roll_call.only.is_some() => 0.0,
+                _ => turn.random.f64().sqrt().sqrt(),
             };
-            *self = Self {
-                calls: ids,
-                reply_at: Some(now + SPREAD.mul_f64(share)),
-                tries: 0,
-            };
+            let at = turn.now + SPREAD.mul_f64(share);
+            self.reply_at = Some(self.reply_at.map_or(at, |planned| planned.min(at)));
         }
+        self.reply_at.take_if(|_| calls.is_empty());
+        self.calls = calls.iter().map(|call| call.id.clone()).collect();
     }
 
-    /// A standby's next look cancels its requests, so the reply is repeated until it is stored.
-    pub fn send(&mut self, now: Moment, reply: Reply) -> Action {
-        self.tries += 1;
-        self.reply_at = (self.tries < MOST_TRIES).then_some(now + TIMEOUT);
-        Action::Ask {
-            request: Request::Reply(Amendment::Reply(self.calls.clone(), reply)),
-            give_up_at: Some(now + TIMEOUT),
-        }
-    }
-
-    /// Most likely another standby wrote first, so each failure spreads the tries further.
-    pub fn on_failure(&mut self, now: Moment, random: &mut fastrand::Rng) {
-        let longest = SPREAD / 4 * (1 << self.tries.min(5));
-        if let Some(at) = self.reply_at.as_mut().filter(|_| self.tries > 0) {
-            *at = now + longest.mul_f64(random.f64());
-        }
-    }
-
-    pub fn on_stored(&mut self) {
-        // Otherwise another call has come since we sent the reply.
-        if self.tries > 0 {
-            self.clear();
-        }
-    }
-
-    pub fn clear(&mut self) {
-        *self = Self::default();
+    /// Our reply, once its time has come. `reason` is what keeps us out of the election.
+    pub fn take_due(&mut self, turn: &Turn, reason: Option<Reason>) -> Option<Amendment> {
+        self.reply_at.take_if(|at| turn.now >= *at)?;
+        // Being named as the successor ends these.
+        let lasts = |reason: &Reason| {
+            !matches!(
+                reason,
+                Reason::SteppedDown { .. } | Reason::HandOver { .. } | Reason::CampaignDelay
+            )
+        };
+        let obstacle = reason.filter(lasts).map(|it| excerpt(&it.to_string()));
+        let settings = turn.settings;
+        let reply = Reply::new(&settings.candidate, settings.slot_count(), obstacle);
+        Some(Amendment::Reply(self.calls.clone(), reply))
     }
 }

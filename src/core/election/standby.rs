@@ -1,7 +1,7 @@
 //! Not the leader: look at the room, wait, look again.
 //!
-//! One look goes through the controls if the room was paused, the receipts if there is a round,
-//! whatever holds us back, and then the campaign.
+//! One look goes through a reply if the roll is being called, the controls if the room was paused,
+//! the receipts if there is a round, whatever holds us back, and then the campaign.
 
 use super::State;
 use super::leaving::{Leaving, Release, Then};
@@ -19,8 +19,8 @@ use crate::core::time::{Moment, earliest};
 use std::ops::ControlFlow::{Break, Continue};
 use std::time::Duration;
 
-/// Each reply to a roll call changes the controls, which a crowd must not read every time.
-const BETWEEN_READS: Duration = Duration::from_secs(1);
+/// How long a reply to a roll call may hold up the campaign.
+const REPLY_TIMEOUT: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy)]
 enum Step {
@@ -31,6 +31,7 @@ enum Step {
     StayingOut {
         until: Moment,
     },
+    Replying,
     ReadingControls,
     ReadingReceipts {
         sent_at: Moment,
@@ -45,11 +46,7 @@ pub struct Standby {
     step: Step,
     /// We have campaigned, and so may have a place in a queue, where we would block others.
     may_be_queued: bool,
-    /// `WatchControls` is open.
-    watches_controls: bool,
-    /// After a change, we watch the controls again only then.
-    rewatch_at: Option<Moment>,
-    /// When we last asked for the controls while another led.
+    /// When we last asked the store for the controls.
     controls_asked_at: Moment,
 }
 
@@ -59,17 +56,17 @@ impl Standby {
             policy,
             step: Step::Resting { until },
             may_be_queued: false,
-            watches_controls: false,
-            rewatch_at: None,
             controls_asked_at: until,
         }))
     }
 
     pub fn wake_at(&self) -> Option<Moment> {
         match self.step {
-            Step::Resting { until } => earliest([Some(until), self.rewatch_at]),
-            Step::StayingOut { until } => Some(until),
-            Step::ReadingControls
+            Step::Resting { until } | Step::StayingOut { until } => {
+                earliest([Some(until), self.policy.roll_call.reply_at])
+            }
+            Step::Replying
+            | Step::ReadingControls
             | Step::ReadingReceipts { .. }
             | Step::Looking
             | Step::Campaigning => None,
@@ -85,13 +82,11 @@ impl Standby {
     }
 
     pub(super) fn handle(mut self: Box<Self>, turn: &mut Turn, event: Event) -> State {
+        if let Event::ControlsRead(Ok(controls)) = &event {
+            self.policy.roll_call.on_controls(turn, controls);
+        }
         match (event, self.step) {
-            (Event::Timer, Step::Resting { until }) if turn.now < until => {
-                self.rewatch_at = None;
-                self.watch_controls(turn);
-                State::Standby(self)
-            }
-            (Event::Timer | Event::Watched(Ok(None)), _) => self.look(turn),
+            (Event::Timer | Event::Watched(Ok(None)) | Event::Amended(_), _) => self.look(turn),
             (Event::Watched(Ok(Some(leader))), _) => {
                 self.policy.store.on_watch_working();
                 self.on_leader(turn, leader)
@@ -105,16 +100,9 @@ impl Standby {
                 Event::Checked(Hook::OnlyIf, Err(_)),
                 Step::Resting { .. } | Step::StayingOut { .. },
             ) => self.look(turn),
-            // While another leads, a change matters only as a pause or a roll call.
-            (Event::ControlsChanged(Ok(())), Step::Resting { .. }) => {
-                turn.ask(Request::Controls(AsOf::Now), None);
-                self.watches_controls = false;
-                self.rewatch_at = Some(turn.now + BETWEEN_READS);
-                State::Standby(self)
-            }
             (Event::ControlsChanged(Ok(())), _) => {
-                self.cancel(turn);
-                self.ask(turn, Request::Controls(AsOf::Now), Step::ReadingControls)
+                turn.act(Action::Cancel);
+                self.read_controls(turn)
             }
             (Event::ControlsRead(Ok(controls)), Step::ReadingControls) => {
                 self.policy.store.on_answer(turn);
@@ -123,8 +111,13 @@ impl Standby {
             }
             (Event::ControlsRead(Ok(controls)), _) if controls.pause().is_some() => {
                 self.policy.hold_back.on_controls(turn, &controls);
-                self.cancel(turn);
+                turn.act(Action::Cancel);
                 self.proceed(turn)
+            }
+            // Each reply changes the controls, so a crowd stops watching until its own are due.
+            (Event::ControlsRead(Ok(_)), Step::Resting { .. }) if self.is_called() => {
+                turn.act(Action::Cancel);
+                State::Standby(self)
             }
             (Event::ReceiptsRead(Ok(receipts)), Step::ReadingReceipts { sent_at }) => {
                 match self.policy.on_receipts(turn, &receipts, sent_at) {
@@ -160,11 +153,23 @@ impl Standby {
     }
 
     fn look(mut self: Box<Self>, turn: &mut Turn) -> State {
-        self.cancel(turn);
-        if self.policy.hold_back.is_paused() {
-            return self.ask(turn, Request::Controls(AsOf::Now), Step::ReadingControls);
+        turn.act(Action::Cancel);
+        let reason = self.reason();
+        if let Some(reply) = self.policy.roll_call.take_due(turn, reason.clone()) {
+            turn.ask(Request::Amend(reply), Some(turn.now + REPLY_TIMEOUT));
+            self.step = Step::Replying;
+            return State::Standby(self);
+        }
+        let is_unfit = matches!(reason, Some(Reason::Unfit(_)));
+        if self.policy.hold_back.is_paused() || (is_unfit && self.are_controls_overdue(turn)) {
+            return self.read_controls(turn);
         }
         self.read_receipts(turn)
+    }
+
+    fn read_controls(mut self: Box<Self>, turn: &mut Turn) -> State {
+        self.controls_asked_at = turn.now;
+        self.ask(turn, Request::Controls(AsOf::Now), Step::ReadingControls)
     }
 
     fn read_receipts(self: Box<Self>, turn: &mut Turn) -> State {
@@ -209,7 +214,9 @@ impl Standby {
             turn.ask(Request::Watch, None);
         }
         // An operator can end some hold-backs, or call the roll.
-        self.watch_controls(turn);
+        if !self.is_called() {
+            turn.ask(Request::WatchControls, None);
+        }
         self.step = Step::StayingOut { until };
         State::Standby(self)
     }
@@ -236,36 +243,26 @@ impl Standby {
         if self.may_be_queued && self.policy.hold_back.owes_delay(turn) {
             return self.leave_queue(turn);
         }
-        self.follow_controls(turn);
-        turn.ask(Request::Watch, None);
-        self.rest(turn, next_look)
-    }
-
-    /// While another leads, the controls may bring a roll call, or a pause that lets it drain.
-    fn follow_controls(&mut self, turn: &mut Turn) {
+        // The controls may bring a roll call, or a pause that lets the leader drain.
         let has_asked_store = matches!(self.step, Step::Campaigning | Step::Looking);
-        // A store that is polled may never give us cause to campaign again.
-        let is_overdue = !turn.settings.store.notifies
-            && turn.now - self.controls_asked_at >= turn.settings.timing.ttl / 2;
-        if has_asked_store || is_overdue {
+        if has_asked_store || self.are_controls_overdue(turn) {
             self.controls_asked_at = turn.now;
             turn.ask(Request::Controls(AsOf::Defeat), None);
         } else {
             turn.ask(Request::Controls(AsOf::News), None);
         }
-        self.watch_controls(turn);
+        turn.ask(Request::Watch, None);
+        self.rest(turn, next_look)
     }
 
-    fn watch_controls(&mut self, turn: &mut Turn) {
-        if self.rewatch_at.is_none() && !std::mem::replace(&mut self.watches_controls, true) {
-            turn.ask(Request::WatchControls, None);
-        }
+    fn is_called(&self) -> bool {
+        self.policy.roll_call.reply_at.is_some()
     }
 
-    fn cancel(&mut self, turn: &mut Turn) {
-        turn.act(Action::Cancel);
-        self.watches_controls = false;
-        self.rewatch_at = None;
+    /// Where the store does not notify, nothing else may give us cause to read them.
+    fn are_controls_overdue(&self, turn: &Turn) -> bool {
+        let store = turn.settings.store;
+        !store.notifies && turn.now - self.controls_asked_at >= turn.settings.timing.ttl / 2
     }
 
     fn on_failure(mut self: Box<Self>, turn: &mut Turn, failure: Failure) -> State {

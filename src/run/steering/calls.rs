@@ -49,10 +49,9 @@ pub async fn roll_call(
 /// How long it can take until a standby looks at the controls.
 fn time_to_reply(room: &Room, overview: &Overview, is_by_name: bool) -> Duration {
     let store = room.store.capabilities();
-    // A quick poll brings the controls along, but not that of a room with several slots. A standby
-    // that holds back does not poll, and is worth the wait if it is the one that is wanted.
-    let is_polled =
-        store.poll_interval < Duration::from_secs(1) && overview.contents.leaders.len() == 1;
+    // A quick poll brings the controls along. A standby that holds back does not poll, and is worth
+    // the wait if it is the one that is wanted.
+    let is_polled = store.poll_interval < Duration::from_secs(1);
     if store.notifies || (is_polled && overview.leader().is_some() && !is_by_name) {
         return PROMPT_REPLY;
     }

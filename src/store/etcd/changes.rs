@@ -12,27 +12,19 @@ use std::rc::Rc;
 
 pub fn changes(gateway: Rc<Gateway>, room: &str, parts: &[Part]) -> Changes {
     let ranges = ranges(room, parts);
-    feed::opening(async move {
-        let mut watches = vec![];
-        for range in ranges {
-            watches.push(follow(gateway.watch(range).await?));
-        }
-        Ok(stream::select_all(watches))
-    })
+    feed::opening(async move { gateway.watch(&ranges).await.map(follow) })
 }
 
 /// Other rooms' keys lie between the room's queue and its other parts, so those are two ranges.
 fn ranges(room: &str, parts: &[Part]) -> Vec<Value> {
+    let layout = Layout::new(room, Part::Slot(0));
     if parts == [Part::Controls] {
-        return vec![json!({"key": encode(&names::for_etcd(room, Part::Controls))})];
+        return vec![layout.controls()];
     }
     let key = names::for_etcd(room, Part::Slot(0));
     let first = encode(&format!("{key}{ETCD_SEPARATOR}"));
     let end = encode(&format!("{key}{ETCD_SEPARATOR}~"));
-    vec![
-        Layout::new(room, Part::Slot(0)).queue(),
-        json!({"key": first, "range_end": end}),
-    ]
+    vec![layout.queue(), json!({"key": first, "range_end": end})]
 }
 
 fn follow(watch: Watch) -> Changes {

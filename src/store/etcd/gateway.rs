@@ -82,10 +82,13 @@ impl Gateway {
         self.time.get()
     }
 
-    pub async fn watch(&self, request: Value) -> Answer<Watch> {
-        let body = json!({"create_request": request});
+    /// One stream serves all of `ranges`.
+    pub async fn watch(&self, ranges: &[Value]) -> Answer<Watch> {
+        let create = |range| json!({"create_request": range}).to_string();
+        let body: String = ranges.iter().map(create).collect();
         let open = async |member: &Http| {
-            let request = self.authorized(member, "watch", &body).await?;
+            let request = self.authorized(member, "watch", &Value::Null).await?;
+            let request = request.body(body.clone());
             let stream = member.open(request).await?;
             self.auth.iter().for_each(Authenticator::on_answer);
             if stream.is_ok() {

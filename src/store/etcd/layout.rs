@@ -9,7 +9,7 @@ pub const RECEIPTS_SUFFIX: &str = ".lead-exec-receipts";
 
 pub struct Layout {
     room: String,
-    controls_key: String,
+    pub controls_key: String,
 }
 
 impl Layout {

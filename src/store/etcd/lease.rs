@@ -8,7 +8,7 @@ use super::gateway::{Gateway, Watch};
 use super::layout::Layout;
 use super::queue::{Look, Proof, Queue};
 use super::ticket::Ticket;
-use super::wire::{Event, Int, KeyValue, Range, decode};
+use super::wire::{Event, Int, KeyValue, decode};
 use crate::core::failure::{Answer, Failure};
 use crate::core::lease::{Campaign, Grant, Leader, Renewal, Term};
 use crate::core::note::Note;
@@ -176,14 +176,20 @@ impl QueueLease {
         self.with_upkeep(note.leader(head.create_revision.as_term(), remaining))
     }
 
-    async fn open_watch(&self, mut range: Value) -> Answer<Watch> {
+    /// `range`, from just after our last look.
+    fn for_watch(&self, mut range: Value) -> Value {
         let next_revision = self.revision.get().0.saturating_add(1);
         range["start_revision"] = next_revision.to_string().into();
-        // One who queues cares only for those who leave.
+        range
+    }
+
+    /// One who queues cares only for those who leave.
+    fn keys_to_watch(&self, range: Value) -> Value {
+        let mut range = self.for_watch(range);
         if self.live_ticket().is_some() {
             range["filters"] = json!(["NOPUT"]);
         }
-        self.queue.gateway.watch(range).await
+        range
     }
 
     /// Drops those who have left from the front. Says whether its head may have changed.
@@ -259,31 +265,48 @@ impl Lease for QueueLease {
     }
 
     async fn leader(&self) -> Answer<Option<Leader>> {
-        let Range { header, kvs, .. } = self.queue.head().await?;
-        self.note_revision(header.revision);
-        match kvs.first() {
+        let look = self.queue.glance().await?;
+        self.note_revision(look.header.revision);
+        self.keep_controls(None, look.controls);
+        let ours = self.live_ticket().map(|it| self.queue.layout.key(it.lease));
+        match look.front.first() {
+            Some(head) if Some(&head.key) == ours.as_ref() => Ok(None),
             Some(head) => self.leader_at(head).await.map(Some),
             None => Ok(self.forgotten_leader()),
         }
     }
 
     async fn watch(&self) -> Answer<Option<Leader>> {
+        let Queue { gateway, layout } = &self.queue;
+        let ranges = [
+            self.keys_to_watch(layout.queue()),
+            self.for_watch(layout.controls()),
+        ];
         let mut watch = match self.watch.take() {
             Some(watch) => watch,
-            None => self.open_watch(self.queue.layout.queue()).await?,
+            None => gateway.watch(&ranges).await?,
         };
+        // With a ticket, if the events alone tell who leads.
         let ticket = loop {
             let events = watch.next().await?;
-            let ticket = self.live_ticket();
-            if ticket.is_none_or(|ticket| self.advance(ticket, &events)) {
-                break ticket;
+            let Some(ticket) = self.live_ticket() else {
+                break None;
+            };
+            let has_new_head = self.advance(ticket, &events);
+            if events
+                .iter()
+                .any(|event| event.key() == layout.controls_key)
+            {
+                break None;
+            } else if has_new_head {
+                break Some(ticket);
             }
         };
         self.watch.set(Some(watch));
         let Some(ticket) = ticket else {
             return self.leader().await;
         };
-        let ours = self.queue.layout.key(ticket.lease);
+        let ours = layout.key(ticket.lease);
         let front = self.front.borrow();
         let head = front.first().filter(|head| head.key != ours);
         // Asking for the new leader's time would make the whole queue call at each hand-over.
@@ -301,8 +324,8 @@ impl Lease for QueueLease {
             return;
         }
         loop {
-            let watch = self.open_watch(self.queue.layout.place_of(ticket.lease));
-            let change = async { watch.await?.next().await };
+            let ours = [self.keys_to_watch(self.queue.layout.place_of(ticket.lease))];
+            let change = async { self.queue.gateway.watch(&ours).await?.next().await };
             if within(LONGEST_SILENCE, change).await.is_ok() {
                 return;
             }

@@ -111,8 +111,17 @@ impl Queue {
         }))
     }
 
-    pub async fn head(&self) -> Answer<Range> {
-        self.gateway.call("kv/range", self.layout.oldest(1)).await
+    /// What one who has no place sees. Its `front` is only the head.
+    pub async fn glance(&self) -> Answer<Look> {
+        let ranges = [self.layout.oldest(1), self.layout.controls()];
+        let Snapshot { header, found } = self.gateway.read_together(&ranges, LARGEST_REPLY).await?;
+        let mut found = found.into_iter();
+        Ok(Look {
+            header,
+            place: None,
+            front: found.next().ok_or_else(malformed)?,
+            controls: found.next().map(text_of),
+        })
     }
 
     /// `None` for a key that has no lease.

@@ -13,7 +13,8 @@ pub fn changes(api: Rc<Api>, room: String, parts: Vec<Part>) -> Changes {
         let watch = async |part| api.watch(&names::for_kubernetes(&room, part)).await;
         let watches = match parts[..] {
             [Part::Controls] => vec![follow_controls(watch(Part::Slot(0)).await?)],
-            [lease] => vec![follow_slots(watch(lease).await?)],
+            // The controls are on the room's own Lease.
+            [lease, Part::Controls] => vec![follow_slots(watch(lease).await?)],
             _ => vec![
                 follow_slots(watch(Part::Slot(0)).await?),
                 follow_slots(api.watch_slots(&room).await?),
