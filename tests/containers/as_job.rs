@@ -85,7 +85,7 @@ fn docker_run_ends_before_the_standby_starts_as_root() {
     let room = Room::local();
     let [a, b] = ["a", "b"].map(|name| Host::new(&room, name));
     let _services = [a.engine.serve(), b.engine.serve()];
-    let recipe = recipe("docs/operating.md", "Run a container");
+    let recipe = recipe("docs/services.md", "Stop work that no signal reaches");
     assert_one_container_at_a_time(&a, &b, &recipe);
 }
 
