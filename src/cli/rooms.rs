@@ -19,8 +19,7 @@ use std::time::Duration;
 pub fn list(options: &List) -> Result<Exit, Fatal> {
     let client = StoreClient::open_for("list", &options.connection)?;
     client.run(async {
-        // A page of the listing can be megabytes long.
-        let mut rooms = listing::list(&*client.store, TIMEOUT * 4).await?;
+        let mut rooms = listing::list(&*client.store).await?;
         let is_empty = rooms.is_empty();
         if options.check {
             keep_troubled(&mut rooms, options.since)?;
@@ -228,11 +227,8 @@ async fn still_fired(client: &StoreClient, room: &Overview) -> Result<Option<Str
 
 /// The jobs of a crontab that is gone would be `missed` for ever.
 async fn forget_jobs(client: &StoreClient, crontab: &str) -> Result<(), Failure> {
-    for job in listing::list(&*client.store, TIMEOUT * 4).await? {
-        if job
-            .declaration()
-            .is_some_and(|declared| declared.crontab == crontab)
-        {
+    for job in listing::list(&*client.store).await? {
+        if job.is_job_of(crontab) {
             within(TIMEOUT, mark(&client.room(job.name()), &job, true)).await?;
         }
     }

@@ -2,17 +2,17 @@
 
 use super::options::{Pause, Resume, Standbys, StepDown, Trigger};
 use super::output::{complain, print};
-use super::store_client::{StoreClient, TIMEOUT};
-use crate::core::controls::Group;
+use super::store_client::StoreClient;
 use crate::core::exit::{Exit, Fatal};
 use crate::core::overview::Overview;
+use crate::core::pause::Group;
 use crate::core::text::printable;
-use crate::net::within;
 use crate::report::views::{Style, standbys, status};
 use crate::run::steering::{self, PauseRequest, StepDownRequest, Summary};
 use crate::store::{Room, listing, names};
 use crate::sys::input;
 use futures_util::{StreamExt, stream};
+use std::collections::HashSet;
 
 /// How many rooms of a group are changed at a time.
 const AT_ONCE: usize = 8;
@@ -31,17 +31,21 @@ pub fn pause(options: Pause) -> Result<Exit, Fatal> {
     let client = StoreClient::open_for("pause", &options.target.connection)?;
     client.run(async {
         if options.all {
-            return pause_rooms(&client, &all_rooms(&client).await?, &request).await;
+            return pause_all(&client, &request).await;
         }
         let room = client.named_room(&options.target)?;
         let subject = subject(&client, &room);
         let stored = steering::store_pause(&room, &request)
             .await
             .map_err(|fatal| about(&subject, fatal))?;
-        let is_crontab = stored.is_of_crontab();
         let summary = steering::await_pause(&room, &request, stored).await;
-        if !is_crontab {
-            return report(&client, &subject, summary);
+        match steering::is_crontab(&room).await {
+            Ok(true) => {}
+            Err(failure) if summary.is_ok() => {
+                let fatal = steering::stays_paused(failure.into());
+                return report(&client, &subject, Err(fatal));
+            }
+            Ok(false) | Err(_) => return report(&client, &subject, summary),
         }
         // The scheduler has stopped by now, so it declares no job after we have listed them.
         let jobs = jobs_of(&client, &room.name).await?;
@@ -50,6 +54,16 @@ pub fn pause(options: Pause) -> Result<Exit, Fatal> {
         let of_crontab = report(&client, &subject, summary)?;
         Ok(worst([of_crontab, of_jobs]))
     })
+}
+
+async fn pause_all(client: &StoreClient, request: &PauseRequest) -> Result<Exit, Fatal> {
+    let rooms = all_rooms(client).await?;
+    let of_rooms = pause_rooms(client, &rooms, request).await?;
+    // A scheduler can declare new jobs until it has stopped.
+    let mut new = all_rooms(client).await?;
+    let known: HashSet<_> = rooms.iter().map(|room| &room.name).collect();
+    new.retain(|room| !known.contains(&room.name));
+    Ok(worst([of_rooms, pause_rooms(client, &new, request).await?]))
 }
 
 /// Stores every pause before it waits for any job, so that the jobs stop together.
@@ -91,9 +105,8 @@ pub fn resume(options: &Resume) -> Result<Exit, Fatal> {
             return resume_rooms(&client, &all_rooms(&client).await?, Some(&Group::All)).await;
         }
         let room = client.named_room(&options.target)?;
-        // Controls that cannot be read are for the resume to repair or report.
-        let controls = within(TIMEOUT, room.controls()).await;
-        let jobs = match controls.is_ok_and(|controls| controls.crontab.is_some()) {
+        let is_crontab = steering::is_crontab(&room).await;
+        let jobs = match is_crontab.map_err(|it| about(&subject(&client, &room), it.into()))? {
             true => jobs_of(&client, &room.name).await?,
             false => vec![],
         };
@@ -120,7 +133,7 @@ async fn resume_rooms(
 /// Every listed room, but that of a job that gives the command and would so stop itself.
 async fn all_rooms(client: &StoreClient) -> Result<Vec<Room>, Fatal> {
     let own = input::environment_variable("LEASE_ROOM").map_err(Fatal::usage)?;
-    let listed = listing::list(&*client.store, TIMEOUT * 4).await?;
+    let listed = listing::list(&*client.store).await?;
     if listed.is_empty() {
         let label = &client.config.label;
         return Err(Fatal::usage(format!(
@@ -136,22 +149,19 @@ async fn all_rooms(client: &StoreClient) -> Result<Vec<Room>, Fatal> {
 
 /// The rooms that `crontab` has declared, or that were paused with it.
 async fn jobs_of(client: &StoreClient, crontab: &str) -> Result<Vec<Room>, Fatal> {
-    let listed = listing::list(&*client.store, TIMEOUT * 4)
-        .await
-        .map_err(|failure| {
-            Fatal::new(
-                failure.exit(),
-                format!(
-                    "cannot list the jobs of crontab {crontab}, so they are as before: {}",
-                    failure.message
-                ),
-            )
-        })?;
+    let listed = listing::list(&*client.store).await.map_err(|failure| {
+        Fatal::new(
+            failure.exit(),
+            format!(
+                "cannot list the jobs of crontab {crontab}, so they are as before: {}",
+                failure.message
+            ),
+        )
+    })?;
     let group = Group::Crontab(crontab.to_owned());
     let is_job = |room: &&Overview| {
-        room.declaration()
-            .is_some_and(|declared| declared.crontab == crontab)
-            || room.pause().is_some_and(|pause| pause.is_of(&group))
+        let now = room.contents.controls.now;
+        room.is_job_of(crontab) || room.pause().is_some_and(|it| it.is_of(Some(&group), now))
     };
     Ok(listed
         .iter()

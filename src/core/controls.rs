@@ -4,14 +4,12 @@ use super::calls::{Calls, Reply, is_named};
 use super::cron::records::{CrontabStatus, Declaration};
 use super::failure::{Answer, Failure};
 use super::lease::Term;
-use super::ledger::is_default;
+use super::pause::Pause;
 use super::rounds::Rounds;
 use super::text::Unknown;
-use super::text::excerpt;
 use super::time::WallTime;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use std::fmt;
 
 const VERSION: u32 = 1;
 pub const MOST_SLOTS: u8 = 64;
@@ -45,65 +43,6 @@ pub struct Controls {
     pub calls: Calls,
     #[serde(flatten)]
     unknown: Unknown,
-}
-
-/// An operator's pause. Its times are by the store's clock.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Pause {
-    pub by: String,
-    pub reason: Option<String>,
-    pub since: WallTime,
-    pub until: Option<WallTime>,
-    /// A job that is running may go on to its end.
-    #[serde(default)]
-    pub drain: bool,
-    /// How often `pause` was repeated. The count makes each `pause` a write, so that a `resume`
-    /// that is still on its way cannot land after it.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub repeats: u32,
-    /// The value of `--grace`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub grace_ms: Option<u64>,
-    /// The pause was set on several rooms at once, and the matching `resume` lifts it.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub group: Option<Group>,
-    /// The pause that a group's pause has extended, and that remains when that is lifted.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub covers: Option<Box<Pause>>,
-    #[serde(flatten)]
-    pub unknown: Unknown,
-}
-
-/// The rooms that one command pauses together.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Group {
-    All,
-    /// The jobs of the crontab with this room.
-    Crontab(String),
-}
-
-impl Pause {
-    pub fn is_of(&self, group: &Group) -> bool {
-        self.group.as_ref() == Some(group)
-            || self
-                .covers
-                .as_ref()
-                .is_some_and(|covered| covered.is_of(group))
-    }
-
-    /// What remains of this pause when that of `group` is lifted.
-    pub fn without(mut self, group: &Group) -> Option<Self> {
-        let covered = self
-            .covers
-            .take()
-            .and_then(|covered| covered.without(group));
-        if self.group.as_ref() == Some(group) {
-            return covered;
-        }
-        self.covers = covered.map(Box::new);
-        Some(self)
-    }
 }
 
 /// A request to the leader of one term.
@@ -222,11 +161,14 @@ impl Controls {
 
     /// The pause that is in force, if any.
     pub fn pause(&self) -> Option<&Pause> {
-        let pause = self.pause.as_ref()?;
-        pause
-            .until
-            .is_none_or(|until| self.now < until)
-            .then_some(pause)
+        self.pause.as_ref().filter(|it| it.is_in_force(self.now))
+    }
+
+    pub fn add_pause(&mut self, pause: Pause) {
+        self.pause = Some(match self.pause() {
+            Some(earlier) => earlier.with(pause, self.now),
+            None => pause,
+        });
     }
 
     pub fn set_pause(&mut self, pause: Option<Pause>) {
@@ -281,18 +223,5 @@ impl StepDown {
     /// Whether `candidate` is the one named: by its id, or by the host in a default id.
     pub fn names(&self, candidate: &str) -> bool {
         self.to.as_deref().is_some_and(|to| is_named(candidate, to))
-    }
-}
-
-impl fmt::Display for Pause {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "paused by {}", excerpt(&self.by))?;
-        if let Some(until) = self.until {
-            write!(out, " until {until}")?;
-        }
-        match &self.reason {
-            Some(reason) => write!(out, " ({})", excerpt(reason)),
-            None => Ok(()),
-        }
     }
 }

@@ -6,6 +6,7 @@ use super::lease::Term;
 use super::receipts::Receipt;
 use super::rounds::Rounds;
 use super::schedule::StoredSchedule;
+use super::text::is_default;
 use super::time::{WallTime, millis};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
@@ -113,10 +114,6 @@ pub struct Run {
     /// The run's TTL, if its room is meant to have a leader at all times.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub daemon_ttl_ms: Option<u64>,
-}
-
-pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

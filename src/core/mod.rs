@@ -19,6 +19,7 @@ pub mod ledger;
 pub mod missed_firings;
 pub mod note;
 pub mod overview;
+pub mod pause;
 pub mod reason;
 pub mod receipts;
 pub mod report;

@@ -1,11 +1,12 @@
 //! What an operator is told of a room: its state, and the runs that led to it.
 
-use super::controls::{Controls, Pause};
+use super::controls::Controls;
 use super::cron::records::Declaration;
 use super::failed_runs::{FailedRun, failed_runs, successor};
 use super::lease::{Leader, Term};
 use super::ledger::{self, Ledger, Outcome, Run};
 use super::missed_firings::Timetable;
+use super::pause::Pause;
 use super::receipts::{Receipt, StoredCadence};
 use super::rounds::Cadence;
 use super::schedule::Schedule;
@@ -127,6 +128,10 @@ impl Overview {
     pub fn declaration(&self) -> Option<&Declaration> {
         let declaration = self.contents.controls.declaration.as_ref();
         declaration.filter(|declared| declared.governs(&self.contents.ledger))
+    }
+
+    pub fn is_job_of(&self, crontab: &str) -> bool {
+        self.declaration().is_some_and(|it| it.crontab == crontab)
     }
 
     pub fn retired(&self) -> Option<WallTime> {

@@ -1,6 +1,6 @@
 //! Why a candidate stays out of the election, or a leader gives up its job.
 
-use super::controls::Pause;
+use super::pause::Pause;
 use super::text::excerpt;
 use std::fmt;
 use std::time::Duration;

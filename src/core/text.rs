@@ -3,6 +3,11 @@
 /// The JSON fields that a later release has stored, and that we must write back.
 pub type Unknown = serde_json::Map<String, serde_json::Value>;
 
+/// For a stored field that is left out when it says nothing.
+pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
 /// Drops what editors and shells leave around a value: a byte-order mark, spaces, line ends.
 pub fn tidy(value: &str) -> &str {
     value.trim_start_matches('\u{feff}').trim()
@@ -19,6 +24,12 @@ pub fn printable(text: &str) -> String {
         }
     }
     safe
+}
+
+/// As [`printable`], for a line of a job's output, whose tabs are harmless.
+pub fn printable_with_tabs(line: &str) -> String {
+    let cells: Vec<_> = line.split('\t').map(printable).collect();
+    cells.join("\t")
 }
 
 /// The start of a server's words, short enough for a one-line message.

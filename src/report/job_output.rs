@@ -4,7 +4,7 @@
 //! no write is longer, and the lines of two jobs never mix.
 
 use crate::core::settings::{Format, Settings};
-use crate::core::text::{json_line, printable};
+use crate::core::text::{json_line, printable, printable_with_tabs};
 use crate::sys::clock;
 use crate::sys::descriptors::replace_stream;
 use serde_json::json;
@@ -148,7 +148,11 @@ impl Shared {
     /// The marked form of `line`, in several parts if its escapes make it too long for one write.
     fn records(&self, stream: &str, line: &str) -> Vec<String> {
         let record = match self.format {
-            Format::Text => format!("[{}] {}\n", printable(&self.room), with_tabs(line)),
+            Format::Text => format!(
+                "[{}] {}\n",
+                printable(&self.room),
+                printable_with_tabs(line)
+            ),
             Format::Json => json_line(&json!({
                 "time": clock::wall().to_string(),
                 "event": "output",
@@ -168,7 +172,7 @@ impl Shared {
         let Some(mail) = &self.mail else { return };
         let mut mail = mail.lock().unwrap_or_else(PoisonError::into_inner);
         if mail.len() < LONGEST_MAIL {
-            *mail += &(with_tabs(line) + "\n");
+            *mail += &(printable_with_tabs(line) + "\n");
             if mail.len() >= LONGEST_MAIL {
                 *mail += "[lead-exec: the output is cut here, at 1 MiB; the log has the rest]\n";
             }
@@ -186,11 +190,6 @@ fn next_line(source: &mut impl BufRead, bytes: &mut Vec<u8>) -> Option<String> {
     let line = std::mem::replace(bytes, rest);
     let line = String::from_utf8_lossy(&line);
     Some(line.trim_end_matches(['\n', '\r']).to_owned())
-}
-
-fn with_tabs(line: &str) -> String {
-    let cells: Vec<_> = line.split('\t').map(printable).collect();
-    cells.join("\t")
 }
 
 /// Writes on a thread of its own, so that a write can be given up on.

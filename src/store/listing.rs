@@ -9,14 +9,17 @@ use crate::net::within;
 use std::collections::HashMap;
 use std::time::Duration;
 
-/// Every room that is not forgotten, by name. Each page gets `timeout`.
-pub async fn list(store: &dyn Store, timeout: Duration) -> Answer<Vec<Overview>> {
-    let rooms = read_sorted(store, timeout).await?;
+/// A page can be megabytes long.
+const PAGE_TIMEOUT: Duration = Duration::from_secs(20);
+
+/// Every room that is not forgotten, by name.
+pub async fn list(store: &dyn Store) -> Answer<Vec<Overview>> {
+    let rooms = read_sorted(store).await?;
     if !rooms.iter().any(Overview::has_just_vanished) {
         return Ok(rooms);
     }
     tokio::time::sleep(BETWEEN_LOOKS).await;
-    Ok(merge_looks(rooms, read_sorted(store, timeout).await?))
+    Ok(merge_looks(rooms, read_sorted(store).await?))
 }
 
 /// The pages of a listing are not of one moment, so a run has vanished only if both looks say so.
@@ -32,21 +35,18 @@ fn merge_looks(first: Vec<Overview>, second: Vec<Overview>) -> Vec<Overview> {
     second.into_iter().map(choose).collect()
 }
 
-async fn read_sorted(store: &dyn Store, timeout: Duration) -> Answer<Vec<Overview>> {
-    let mut rooms: Vec<_> = read_all(store, timeout).await?.collect();
+async fn read_sorted(store: &dyn Store) -> Answer<Vec<Overview>> {
+    let mut rooms: Vec<_> = read_all(store).await?.collect();
     rooms.sort_by(|one, other| one.name().cmp(other.name()));
     Ok(rooms)
 }
 
 /// One look at every room that is not forgotten, in any order.
-pub async fn read_all(
-    store: &dyn Store,
-    timeout: Duration,
-) -> Answer<impl Iterator<Item = Overview>> {
+pub async fn read_all(store: &dyn Store) -> Answer<impl Iterator<Item = Overview>> {
     let mut rooms: HashMap<String, Pieces> = HashMap::new();
     let mut after = None;
     loop {
-        let page = within(timeout, store.list(after.as_deref())).await?;
+        let page = within(PAGE_TIMEOUT, store.list(after.as_deref())).await?;
         for (name, item) in page.items {
             let pieces = rooms.entry(name.hashed).or_default();
             pieces.plain_name = pieces.plain_name.take().or(name.plain);

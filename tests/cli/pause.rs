@@ -2,7 +2,6 @@
 
 use super::history::{execute, lines, listed, of_runs};
 use crate::support::harness::*;
-use lead_exec::store::names::Part;
 
 /// Long enough that only a notification can be in time, where the store gives one.
 pub fn long_ttl(kind: Kind) -> &'static str {
@@ -278,23 +277,6 @@ fn steering_names_its_store() {
         .refuses(64, "300 bytes");
 }
 
-/// A `resume` that timed out may still be on its way, and must then find another version.
-#[test]
-fn a_repeated_pause_is_written_again() {
-    let room = Room::local();
-    let store = room.server.store(room.server.port);
-    let texts = [(); 2].map(|()| {
-        room.run("pause --create").exits(0);
-        block_on(crate::support::records::text(
-            &*store,
-            &room.name,
-            Part::Controls,
-        ))
-        .unwrap()
-    });
-    assert_ne!(texts[0], texts[1]);
-}
-
 #[test]
 fn a_room_that_was_never_used_is_not_paused_unasked() {
     let room = Room::local();
@@ -343,6 +325,29 @@ fn all_rooms_are_paused_together_and_resumed_but_for_their_own_pauses() {
         "{left:?}"
     );
     room.run("pause --all -r x").exits(64);
+}
+
+#[test]
+fn a_rooms_own_pause_and_that_of_all_rooms_do_not_undo_each_other() {
+    let room = Room::local();
+    room.run("-- true").exits(0);
+    let pause = || room.status()["paused"].clone();
+    room.run("pause --all --reason upgrade").exits(0);
+    // The way to cancel a run.
+    room.run("pause --reason mine").exits(0);
+    assert!(room.run("resume").exits(0).stdout.contains("stays paused"));
+    assert_eq!(pause()["reason"], "upgrade");
+
+    room.run("pause --for 1h").exits(0);
+    assert!(pause()["until"].is_null());
+    room.run("resume --all").exits(0);
+    assert!(pause()["until"].is_string());
+    room.run("resume").exits(0);
+
+    // One room can be let out of the window.
+    room.run("pause --all").exits(0);
+    room.run("resume").exits(0);
+    assert!(pause().is_null());
 }
 
 #[test]

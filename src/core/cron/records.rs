@@ -1,9 +1,9 @@
 //! What a crontab keeps in the controls of its jobs' rooms and of its own. A stored format.
 
 use super::CronJob;
-use crate::core::ledger::{self, Ledger, WatchedSchedule, is_default};
+use crate::core::ledger::{self, Ledger, WatchedSchedule};
 use crate::core::schedule::{Schedule, StoredSchedule};
-use crate::core::text::Unknown;
+use crate::core::text::{Unknown, is_default};
 use crate::core::time::WallTime;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;

@@ -2,7 +2,7 @@
 
 use super::words::to_the_second;
 use crate::core::kept_output::RunOutput;
-use crate::core::text::{excerpt, printable};
+use crate::core::text::{excerpt, printable, printable_with_tabs};
 
 /// How many lines of a failure `list --check` shows.
 const LAST_LINES: usize = 5;
@@ -27,14 +27,8 @@ pub fn last_lines(room: &str, output: &RunOutput) -> String {
 }
 
 fn lines(output: &RunOutput) -> Vec<String> {
-    let keeping_tabs = |line: &str| {
-        line.split('\t')
-            .map(printable)
-            .collect::<Vec<_>>()
-            .join("\t")
-    };
     String::from_utf8_lossy(&output.bytes())
         .lines()
-        .map(keeping_tabs)
+        .map(printable_with_tabs)
         .collect()
 }

@@ -62,8 +62,7 @@ pub async fn perform(crontab: &Room, id: &str, request: Request) -> Event {
 }
 
 async fn survey(crontab: &Room) -> Answer<Vec<(String, RoomView)>> {
-    // A page can be megabytes long.
-    let rooms = listing::read_all(&*crontab.store, TIMEOUT * 2).await?;
+    let rooms = listing::read_all(&*crontab.store).await?;
     let is_ours = |room: &Overview| {
         let declaration = room.contents.controls.declaration.as_ref();
         declaration.is_some_and(|declared| declared.crontab == crontab.name)

@@ -10,7 +10,7 @@ mod trigger;
 mod waiting;
 
 pub use calls::roll_call;
-pub use pause::{PauseRequest, await_pause, resume, store_pause};
+pub use pause::{PauseRequest, await_pause, is_crontab, resume, stays_paused, store_pause};
 pub use step_down::{StepDownRequest, step_down};
 pub use trigger::{await_run, trigger};
 pub use waiting::Summary;

@@ -8,17 +8,23 @@ use super::waiting::{
     Summary, TIMEOUT, UNUSED, busy, change_controls, is_unused, sleep_until_next_look, still_leads,
     ttl_of, with_retries,
 };
-use crate::core::controls::{Amendment, Controls, Group, MOST_SLOTS, Pause};
+use crate::core::controls::{Amendment, Controls, MOST_SLOTS};
 use crate::core::exit::Fatal;
-use crate::core::failure::Answer;
+use crate::core::failure::{Answer, FailureKind};
 use crate::core::lease::Leader;
-use crate::core::time::{Moment, brief, millis};
+use crate::core::pause::{Group, Pause};
+use crate::core::time::{Moment, WallTime, brief, millis};
 use crate::net::within;
 use crate::store::names::Part;
 use crate::store::traits::Reading;
-use crate::store::{Lease, Room};
+use crate::store::{Lease, Room, listing, parse_controls};
 use crate::sys::clock;
+use std::cell::OnceCell;
 use std::time::Duration;
+
+const MAY_BE_PAUSED: &str =
+    "the room may be paused; 'lead-exec status' will tell, and the command is safe to repeat";
+const MAY_BE_RESUMED: &str = "the pause may have ended; 'lead-exec status' will tell";
 
 #[derive(Clone)]
 pub struct PauseRequest {
@@ -40,12 +46,6 @@ pub struct StoredPause {
     found: Option<&'static str>,
 }
 
-impl StoredPause {
-    pub fn is_of_crontab(&self) -> bool {
-        self.controls.crontab.is_some()
-    }
-}
-
 pub async fn store_pause(room: &Room, request: &PauseRequest) -> Result<StoredPause, Fatal> {
     with_retries(async || room.store.require_safe(Part::Controls).await).await?;
     // Rooms of a group were found in the store.
@@ -55,11 +55,10 @@ pub async fn store_pause(room: &Room, request: &PauseRequest) -> Result<StoredPa
             "{UNUSED}; to pause it all the same, add --create"
         )));
     }
-    let set_pause =
-        |controls: &mut Controls| controls.set_pause(Some(request.apply(room, controls)));
+    let set_pause = |controls: &mut Controls| controls.add_pause(request.at(room, controls.now));
     // The damaged text may have held a pause, so there must be no moment without one.
     let was_repaired = repair(room, set_pause).await?;
-    let (before, controls) = change_controls(room, "the room may be paused", set_pause).await?;
+    let (before, controls) = change_controls(room, MAY_BE_PAUSED, set_pause).await?;
     let found = match before.pause() {
         _ if was_repaired => Some("had damaged controls"),
         Some(_) => Some("was paused already"),
@@ -86,18 +85,39 @@ async fn is_new(room: &Room) -> Answer<bool> {
     Ok(overview.is_unused() && overview.contents.controls.room.is_none())
 }
 
-/// With a `group`, this lifts only the pause that was set for that group.
+/// Whether the room is a crontab's own. If its controls are damaged, its jobs' rooms still tell.
+pub async fn is_crontab(room: &Room) -> Answer<bool> {
+    let found = with_retries(async || room.read(Part::Controls).await).await?;
+    if !Controls::is_damaged(&found.text) {
+        return Ok(parse_controls(&found)?.crontab.is_some());
+    }
+    match listing::list(&*room.store).await {
+        // No scheduler works without that right.
+        Err(failure) if failure.kind == FailureKind::Denied => Ok(false),
+        rooms => Ok(rooms?.iter().any(|job| job.is_job_of(&room.name))),
+    }
+}
+
+/// With a `group`, this lifts only the pause that was set for that group. Without, it lifts the
+/// room's own pause, or if it has none, those of its groups.
 pub async fn resume(room: &Room, group: Option<&Group>) -> Summary {
     if group.is_none() && repair(room, |_| {}).await? {
         return Ok("had damaged controls; they are repaired, and it is not paused".to_owned());
     }
+    // Decided once, as a write that is repeated after a lost reply must not lift more.
+    let lifts_all = OnceCell::new();
     let lift = |controls: &mut Controls| {
-        let remaining = group.and_then(|group| controls.pause()?.clone().without(group));
-        controls.set_pause(remaining);
+        let (pause, now) = (controls.pause(), controls.now);
+        let has_own = pause.is_some_and(|pause| pause.is_of(None, now));
+        let lifts_all = *lifts_all.get_or_init(|| group.is_none() && !has_own);
+        let remaining = pause.and_then(|pause| pause.without(group, now));
+        controls.set_pause(remaining.filter(|_| !lifts_all));
     };
-    let (before, after) = change_controls(room, "the pause may have ended", lift).await?;
+    let (before, after) = change_controls(room, MAY_BE_RESUMED, lift).await?;
     Ok(match (before.pause(), after.pause()) {
-        (_, Some(pause)) => format!("stays {pause}, until it is resumed by itself"),
+        (_, Some(pause)) => format!(
+            "stays {pause}, which another command has set; 'lead-exec resume ROOM' ends that too"
+        ),
         (Some(pause), None) => format!("was {pause}; jobs may run again"),
         _ if group.is_none() && is_unused(room).await => format!("{UNUSED}; it is not paused"),
         _ => "was not paused; jobs may run".to_owned(),
@@ -105,44 +125,18 @@ pub async fn resume(room: &Room, group: Option<&Group>) -> Summary {
 }
 
 impl PauseRequest {
-    /// A second pause never weakens the first, on which someone may be relying.
-    fn apply(&self, room: &Room, controls: &Controls) -> Pause {
-        let earlier = controls.pause().cloned();
+    fn at(&self, room: &Room, now: WallTime) -> Pause {
         // The clock is rounded down, which must not shorten the pause.
-        let latest_now = controls.now + room.store.capabilities().clock_step;
-        let until = self.span.map(|span| latest_now + span);
-        let Some(earlier) = earlier else {
-            return Pause {
-                by: self.by.clone(),
-                reason: self.reason.clone(),
-                since: controls.now,
-                until,
-                drain: self.drain,
-                grace_ms: self.grace.map(millis),
-                group: self.group.clone(),
-                ..Pause::default()
-            };
-        };
-        let covers = self
-            .group
-            .as_ref()
-            .and_then(|group| earlier.clone().without(group));
+        let latest_now = now + room.store.capabilities().clock_step;
         Pause {
-            by: if self.reason.is_some() {
-                self.by.clone()
-            } else {
-                earlier.by
-            },
-            reason: self.reason.clone().or(earlier.reason),
-            until: until
-                .zip(earlier.until)
-                .map(|(ours, theirs)| ours.max(theirs)),
-            drain: self.drain && earlier.drain,
-            repeats: earlier.repeats.wrapping_add(1),
-            grace_ms: self.grace.map(millis).or(earlier.grace_ms),
+            by: self.by.clone(),
+            reason: self.reason.clone(),
+            since: now,
+            until: self.span.map(|span| latest_now + span),
+            drain: self.drain,
+            grace_ms: self.grace.map(millis),
             group: self.group.clone(),
-            covers: covers.map(Box::new),
-            ..earlier
+            ..Pause::default()
         }
     }
 }
@@ -156,6 +150,7 @@ async fn repair(room: &Room, change: impl Fn(&mut Controls)) -> Answer<bool> {
         return Ok(false);
     }
     let mut repaired = Controls::empty(found.at.unwrap_or_else(clock::wall));
+    repaired.crontab = is_crontab(room).await?.then(Default::default);
     change(&mut repaired);
     for slot in 1..MOST_SLOTS {
         if with_retries(async || room.onlooker(slot).leader().await)
@@ -258,7 +253,7 @@ fn ended_early() -> Fatal {
     busy("is not paused: the pause ran out, or was ended, before the room was seen vacant")
 }
 
-fn stays_paused(fatal: Fatal) -> Fatal {
+pub fn stays_paused(fatal: Fatal) -> Fatal {
     Fatal::new(
         fatal.exit,
         format!("is paused, but a job may still run: {}", fatal.message),

@@ -33,21 +33,13 @@ pub struct StepDownRequest {
 
 pub async fn step_down(room: &Room, request: &StepDownRequest) -> Summary {
     let lease = room.onlooker(request.slot);
-    if let Some(to) = &request.to
-        && let Some(leader) = with_retries(async || lease.leader().await).await?
-        && !is_named(&leader.id, to)
-    {
+    let mut leader = find_leader(room, &*lease).await?;
+    if let Some(to) = request.to.as_ref().filter(|to| !is_named(&leader.id, to)) {
         require_successor(room, request, to).await?;
+        // The roll call has taken its time.
+        leader = find_leader(room, &*lease).await?;
     }
     let began = clock::now();
-    let Some(leader) = with_retries(async || lease.leader().await).await? else {
-        let found = if is_unused(room).await {
-            UNUSED
-        } else {
-            "is vacant"
-        };
-        return Err(busy(format!("{found}; there is no leader to step down")));
-    };
     let stored = StepDown {
         slot: request.slot,
         term: leader.term.unwrap_or(Term(0)),
@@ -75,7 +67,8 @@ pub async fn step_down(room: &Room, request: &StepDownRequest) -> Summary {
             ..stored.clone()
         })
     };
-    change_controls(room, "the leader may still step down", add).await?;
+    let if_stored = "the leader may still step down; 'lead-exec status' will tell";
+    change_controls(room, if_stored, add).await?;
 
     let hand_over = HandOver {
         room,
@@ -120,6 +113,15 @@ pub async fn step_down(room: &Room, request: &StepDownRequest) -> Summary {
             brief(turn)
         ))),
     }
+}
+
+async fn find_leader(room: &Room, lease: &dyn Lease) -> Result<Leader, Fatal> {
+    let found = match with_retries(async || lease.leader().await).await? {
+        Some(leader) => return Ok(leader),
+        None if is_unused(room).await => UNUSED,
+        None => "is vacant",
+    };
+    Err(busy(format!("{found}; there is no leader to step down")))
 }
 
 /// Fails unless the candidate called `to` replies, and is able to take the slot.

@@ -41,7 +41,7 @@ pub async fn with_retries<T>(request: impl AsyncFn() -> Answer<T>) -> Answer<T> 
 
 /// Changes the controls. Gives them as they were at first, and as changed.
 ///
-/// `if_stored` says what is true if a write has got through, though its answer has not.
+/// `if_stored` says what may be true if a write has got through without its answer, and what to do.
 pub async fn change_controls(
     room: &Room,
     if_stored: &str,
@@ -61,11 +61,8 @@ pub async fn change_controls(
             changed,
         )),
         Err(failure) if may_be_stored.get() && failure.kind != FailureKind::Denied => {
-            let message = format!(
-                "our write was not confirmed, so {if_stored}; 'lead-exec status' will tell, and the \
-                 command is safe to repeat: {}",
-                failure.message
-            );
+            let cause = &failure.message;
+            let message = format!("our write was not confirmed, so {if_stored}: {cause}");
             Err(Fatal::new(failure.exit(), message))
         }
         Err(failure) => Err(failure.into()),

@@ -3,6 +3,8 @@
 use super::super::history::lines;
 use super::super::recipes::recipe;
 use crate::support::harness::*;
+use crate::support::records;
+use lead_exec::store::names::Part;
 
 const LEAP_DAY: &str = "0 4 29 2 *";
 
@@ -124,6 +126,39 @@ fn a_pause_of_the_crontab_covers_its_jobs_and_its_resume_only_those_pauses() {
     room.run("resume").exits(0);
     assert_eq!(paused(), ["held"]);
     until("the job works again", || room.history().len() == 2);
+}
+
+#[test]
+fn a_crontab_whose_controls_were_damaged_is_still_paused_and_resumed_with_its_jobs() {
+    let room = Room::local();
+    let (_leader, job) = declare(&room, "", "true");
+    let store = room.server.store(room.server.port);
+    let damage = || block_on(records::set_text(&*store, &room.name, Part::Controls, "{")).unwrap();
+    let is_paused = || room.listed("", "/job").unwrap()["paused"].is_object();
+    for repair in ["pause", "resume"] {
+        damage();
+        room.run(repair).exits(0);
+        assert_eq!(is_paused(), repair == "pause");
+    }
+    assert!(room.run("pause").exits(0).stdout.contains(&job));
+    assert!(is_paused());
+}
+
+#[test]
+fn a_pause_of_all_rooms_covers_a_job_that_is_declared_meanwhile() {
+    let room = Room::local();
+    let (leader, _) = declare(&room, "", "true");
+    let slow = room.job("a", "-r slow", "hold go").start();
+    until("it works", || !room.beats().is_empty());
+    let pause = room.command("pause --all --drain").start();
+    room.await_listed("/job", |job| job["paused"].is_object());
+    drop(leader);
+    // Whoever declares it, the first listing did not have it.
+    room.run("-r new -- true").exits(0);
+    room.write("go", "");
+    slow.end().exits(0);
+    assert!(pause.end().exits(0).stdout.contains("room new on"));
+    room.run("-r new -n -- true").refuses(75, "paused");
 }
 
 #[test]

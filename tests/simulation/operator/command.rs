@@ -4,8 +4,9 @@ use crate::network::{Question, Reply};
 use crate::sabotage::Sabotage;
 use crate::scenario::Scenario;
 use lead_exec::core::calls::{self, Audience, Call};
-use lead_exec::core::controls::{Controls, Pause, StepDown};
+use lead_exec::core::controls::{Controls, StepDown};
 use lead_exec::core::lease::{Leader, Term};
+use lead_exec::core::pause::Pause;
 use lead_exec::core::text::Unknown;
 use lead_exec::core::time::{WallTime, millis};
 use std::time::Duration;
@@ -171,16 +172,17 @@ impl Command {
     fn change(&mut self, scenario: &Scenario, over: u64, found: Box<Controls>) -> Next {
         let mut controls = found.clone();
         match (&self.wish, &self.request) {
+            (Wish::Pause { .. }, _)
+                if found.pause().is_some() && self.sabotage == Some(Sabotage::TrustStoredPause) => {
+            }
             (Wish::Pause { span, drain }, _) => {
-                let grace_ms = self.grace.map(millis);
-                controls.set_pause(Some(Pause {
-                    grace_ms,
-                    ..pause(&found, *span, *drain)
-                }));
-                // Always a write, so that no `resume` that is still on its way lands after it.
-                if self.sabotage != Some(Sabotage::TrustStoredPause) {
-                    return self.go(Step::Writing { over, controls });
-                }
+                controls.add_pause(Pause {
+                    since: found.now,
+                    until: span.map(|span| found.now + span + Duration::from_millis(1)),
+                    drain: *drain,
+                    grace_ms: self.grace.map(millis),
+                    ..Pause::default()
+                });
             }
             (Wish::RollCall, _) if self.ending.is_some() => controls.calls.remove(&self.call_id()),
             (Wish::RollCall, _) => {
@@ -312,24 +314,5 @@ impl Command {
             return self.rest(now, scenario);
         }
         self.go(Step::Reading)
-    }
-}
-
-/// A second pause never weakens the first.
-fn pause(found: &Controls, span: Option<Duration>, drain: bool) -> Pause {
-    let until = span.map(|span| found.now + span + Duration::from_millis(1));
-    let Some(earlier) = found.pause() else {
-        return Pause {
-            since: found.now,
-            until,
-            drain,
-            ..Pause::default()
-        };
-    };
-    let both = until.zip(earlier.until);
-    Pause {
-        until: both.map(|(ours, theirs)| ours.max(theirs)),
-        drain: drain && earlier.drain,
-        ..earlier.clone()
     }
 }
