@@ -48,7 +48,9 @@ impl RoundOptions {
         let mut rounds = Rounds::new(cadence, tick)?;
         rounds.host = host;
         rounds.late = self.late;
-        rounds.forced = self.force;
+        if self.force {
+            rounds.force();
+        }
         rounds.retries = self.retries.unwrap_or(0).into();
         rounds.retry_delay = self.retry_delay;
         rounds.shares_status = self.share_status.unwrap_or(true);

@@ -104,6 +104,19 @@ impl Rounds {
         })
     }
 
+    /// Makes this a forced run. One that comes just before a firing must not use that firing up.
+    pub fn force(&mut self) {
+        self.forced = true;
+        if let Span::Firing {
+            schedule, firing, ..
+        } = &mut self.span
+            && self.tick < firing.at
+        {
+            self.tick = firing.opens - Duration::from_millis(1);
+            *firing = schedule.firing_of(self.tick).unwrap_or(*firing);
+        }
+    }
+
     pub fn schedule(&self) -> Option<&Schedule> {
         match &self.span {
             Span::Near { .. } => None,

@@ -68,6 +68,14 @@ fn a_start_belongs_to_the_latest_firing(kind: Kind) {
 }
 
 #[test]
+fn a_forced_run_just_before_a_firing_does_not_use_it_up() {
+    let room = Room::local();
+    let mut forced = fire(&room, NIGHTLY, "2027-01-10T02:59:56Z", "--force", "true");
+    forced.run().exits(0);
+    assert_eq!(runs(&room, NIGHTLY, &["2027-01-10T03:00:00Z"]), [true]);
+}
+
+#[test]
 fn a_daily_job_that_is_fired_hourly_runs_once_a_day() {
     let times: Vec<_> = (10..12)
         .flat_map(|day| [0, 1, 13, 23].map(|hour| format!("2027-01-{day}T{hour:02}:00:00Z")))
