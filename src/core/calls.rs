@@ -6,11 +6,14 @@
 use super::time::WallTime;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+use std::time::Duration;
 
 /// A roll call takes this many replies, so that it stays small however many stand by.
 pub const MOST_REPLIES: usize = 16;
 /// The controls ride on renewals, so only this many calls may be open.
 const MOST_CALLS: usize = 8;
+/// A triggered run that has yet to start leaves when the store has failed it for this long.
+pub const TRIGGER_OUTAGE: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Call {
@@ -77,6 +80,10 @@ impl Call {
         now < self.until && self.replies.len() < most && !self.has_reply_of(candidate)
     }
 
+    fn is_accepted(&self) -> bool {
+        matches!(self.question, Question::Trigger { .. }) && !self.replies.is_empty()
+    }
+
     pub fn has_reply_of(&self, candidate: &str) -> bool {
         self.replies
             .iter()
@@ -103,13 +110,21 @@ impl Calls {
     /// Adds `call` if there is room, and drops the calls that have run out.
     pub fn add(&mut self, call: Call, now: WallTime) {
         self.0.retain(|old| now < old.until);
-        if self.find(&call.id).is_none() && self.0.len() < MOST_CALLS {
+        if self.find(&call.id).is_some() {
+            return;
+        }
+        let oldest_accepted = self.0.iter().position(Call::is_accepted);
+        if let Some(index) = oldest_accepted.filter(|_| self.0.len() >= MOST_CALLS) {
+            self.0.remove(index);
+        }
+        if self.0.len() < MOST_CALLS {
             self.0.push(call);
         }
     }
 
-    pub fn remove(&mut self, id: &str) {
-        self.0.retain(|call| call.id != id);
+    /// A trigger that was accepted stays, for a scheduler that has not heard that its reply is stored.
+    pub fn withdraw(&mut self, id: &str) {
+        self.0.retain(|call| call.id != id || call.is_accepted());
     }
 
     /// Adds `reply` to the call `id`, if that still awaits it.

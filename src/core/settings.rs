@@ -133,6 +133,11 @@ impl Settings {
         self.rounds.as_ref()?.fired_by.as_ref()
     }
 
+    /// Somebody waits for this run, and has given up if it starts much later.
+    pub fn is_triggered(&self) -> bool {
+        self.fired_by().is_some_and(|by| by.trigger.is_some())
+    }
+
     /// How long the candidate will wait for the room, if not for ever.
     pub fn stay(&self) -> Option<Duration> {
         let for_round = self.rounds.as_ref().and_then(Rounds::stay);

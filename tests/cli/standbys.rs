@@ -65,7 +65,7 @@ fn so_do_those_of_a_pool_and_those_that_are_unfit(kind: Kind) {
 #[test]
 fn nobody_answers_in_a_room_without_standbys_and_a_typo_leaves_no_room() {
     let room = Room::local();
-    room.run("standbys").refuses(1, "no standby has answered");
+    room.run("standbys").refuses(1, "has never been led");
     room.run("list").refuses(0, "no rooms");
     let _leader = room.leader("", "work");
     room.run("standbys --wait 0.5")

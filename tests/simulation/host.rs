@@ -11,7 +11,7 @@ use crate::world::{Checked, World, note};
 use fastrand::Rng;
 use lead_exec::core::election::Election;
 use lead_exec::core::failure::Failure;
-use lead_exec::core::rounds::Rounds;
+use lead_exec::core::rounds::{FiredBy, Rounds};
 use lead_exec::core::settings::{Output, Unchecked};
 use std::time::Duration;
 
@@ -39,6 +39,7 @@ pub enum Origin {
     Cron,
     /// Cron too, but for a line with another command.
     CopiedLine,
+    /// Half of the forced runs come from `trigger`.
     Hand {
         forced: bool,
     },
@@ -127,6 +128,13 @@ impl World {
         let wait = waits[self.random.usize(..waits.len())];
         let with_options = |mut rounds: Rounds| {
             rounds.forced = origin == Origin::Hand { forced: true };
+            if rounds.forced && id.is_multiple_of(2) {
+                rounds.fired_by = Some(FiredBy {
+                    crontab: String::new(),
+                    takes_over: false,
+                    trigger: Some(id.to_string()),
+                });
+            }
             rounds.host = format!("h{index}");
             rounds.retries = scenario.retries;
             rounds.retry_delay = scenario.retry_delay;

@@ -120,7 +120,8 @@ impl Assignment {
         let envelope = Envelope::of(&self.task.variables);
         block_on(async {
             let mut job = Job::prepare(plan).map_err(Fatal::internal)?;
-            job.tether = Some(Tether::new(orders.into()).map_err(Fatal::internal)?);
+            let tether = Tether::new(orders.into(), self.trigger.is_some());
+            job.tether = Some(tether.map_err(Fatal::internal)?);
             let output = JobOutput::start(streams, &settings, envelope.is_some())
                 .map_err(Fatal::internal)?;
             let exit = Driver::new(&settings, born, &room, &mut job, &mut reporter)
@@ -158,7 +159,9 @@ impl Assignment {
         let schedule = Schedule::load(&self.schedule, clock::zone_or_hosts)?;
         let mut rounds = Rounds::new(Cadence::Scheduled(schedule.into()), tick)?;
         rounds.host = identity(&options.id)?.1;
-        rounds.forced = self.trigger.is_some();
+        if self.trigger.is_some() {
+            rounds.force();
+        }
         rounds.late = options.each.late;
         rounds.retries = options.each.retries.unwrap_or(0).into();
         rounds.retry_delay = options.each.retry_delay;

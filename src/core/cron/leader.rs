@@ -3,7 +3,7 @@
 
 use super::CronJob;
 use super::job_room::JobRoom;
-use super::protocol::{Request, RoomView, Start};
+use super::protocol::{Request, RoomView, Start, Trigger};
 use super::records::{Declaration, Retirees};
 use crate::core::failure::Answer;
 use crate::core::time::{Moment, WallTime};
@@ -37,6 +37,8 @@ pub struct Leader {
     pub rooms: BTreeMap<String, JobRoom>,
     /// The ids of the calls that we are replying to, or have started a run for.
     pub calls: BTreeSet<String>,
+    /// The calls whose reply has failed, and is sent again at the next wake-up.
+    pub unconfirmed: Vec<Trigger>,
 }
 
 enum Survey {
@@ -55,6 +57,7 @@ impl Leader {
             last_retired_start: None,
             rooms: BTreeMap::new(),
             calls: BTreeSet::new(),
+            unconfirmed: vec![],
         }
     }
 

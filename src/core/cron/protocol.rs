@@ -2,6 +2,8 @@
 
 use super::CronJob;
 use super::records::{Bulletin, Declaration, Retirees};
+use crate::core::calls::{Call, Question, Reply};
+use crate::core::controls::{Amendment, Controls};
 use crate::core::exit::Exit;
 use crate::core::failure::Answer;
 use crate::core::job::{Deadline, Progress, StopReason};
@@ -66,6 +68,29 @@ pub enum Request {
 pub struct Trigger {
     pub id: String,
     pub room: String,
+}
+
+impl Trigger {
+    /// Those in a crontab's `controls` that the scheduler `id` could accept.
+    pub fn awaiting(controls: &Controls, id: &str) -> Vec<Self> {
+        let of_call = |call: &Call| match &call.question {
+            Question::Trigger { trigger } if call.awaits(id, controls.now) => Some(Self {
+                id: call.id.clone(),
+                room: trigger.clone(),
+            }),
+            _ => None,
+        };
+        controls.calls.iter().filter_map(of_call).collect()
+    }
+
+    pub fn reply_of(&self, id: &str) -> Amendment {
+        Amendment::Reply(vec![self.id.clone()], Reply::new(id, 1, None))
+    }
+
+    pub fn is_accepted_by(&self, id: &str, controls: &Controls) -> bool {
+        let call = controls.calls.find(&self.id);
+        call.is_some_and(|call| call.has_reply_of(id))
+    }
 }
 
 /// Names a run among those that one scheduler has started.
@@ -134,6 +159,7 @@ pub enum Action {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Order {
     /// Let a job that has begun run to its end, but stand by no longer: the next leader does that.
+    /// A triggered run stays, as no leader would take it over.
     Withdraw,
     /// Stop the job too.
     Stop,

@@ -121,9 +121,11 @@ impl Scheduler {
                     .extend(is_new.then_some(Action::Ask(Request::Accept(trigger))));
             }
             (Event::Accepted(trigger, Ok(true)), Some(_)) => self.force(now, wall, trigger),
-            // If the call still awaits a reply, the next read of the controls brings it again.
-            (Event::Accepted(trigger, Err(_)), Some(leader)) => {
-                _ = leader.calls.remove(&trigger.id)
+            // Our reply may have been stored, and then nobody else will run the job.
+            (Event::Accepted(trigger, Err(_)), Some(leader)) => leader.unconfirmed.push(trigger),
+            (Event::Timer, Some(leader)) => {
+                let requests = leader.unconfirmed.drain(..).map(Request::Accept);
+                self.actions.extend(requests.map(Action::Ask));
             }
             (Event::Posted(answer), _) => self.complaints.on_posted(now, answer.is_ok()),
             (Event::Ended(id, exit), leader) => {

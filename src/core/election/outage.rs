@@ -1,6 +1,7 @@
 //! How long a standby tries a store that does not answer, and how often.
 
 use super::turn::Turn;
+use crate::core::calls::TRIGGER_OUTAGE;
 use crate::core::exit::Fatal;
 use crate::core::failure::{Failure, FailureKind};
 use crate::core::report::{PASSWORD_WITHHELD, Report};
@@ -46,6 +47,9 @@ impl StoreHealth {
 
     /// When to stop waiting for the store to answer.
     fn limit(&self, turn: &Turn, began: Moment) -> Option<Moment> {
+        if turn.settings.is_triggered() {
+            return Some(self.outage.as_ref()?.since + TRIGGER_OUTAGE);
+        }
         let for_round = turn
             .settings
             .rounds

@@ -106,6 +106,7 @@ impl RetryPolicy {
         };
         let limit = match reason {
             Reason::Paused(_) if turn.settings.rounds.is_some() => Some(turn.now),
+            Reason::Unfit(_) if turn.settings.is_triggered() => Some(turn.now),
             // `--wait` begins after the delay.
             Reason::CampaignDelay => turn.round_ends_at(),
             _ => self.busy_limit(turn),

@@ -8,7 +8,6 @@ mod requests;
 pub use file_watch::FileWatch;
 
 use super::Work;
-use crate::core::calls::Question;
 use crate::core::controls::Controls;
 use crate::core::cron::protocol::{Action, Event, Start, Trigger};
 use crate::core::cron::{CronJob, Scheduler};
@@ -206,13 +205,8 @@ impl Work for CronDriver<'_> {
     }
 
     fn on_controls(&mut self, controls: &Controls) {
-        for call in controls.calls.iter() {
-            if let Question::Trigger { trigger: room } = &call.question
-                && call.awaits(self.id, controls.now)
-            {
-                let (id, room) = (call.id.clone(), room.clone());
-                self.handle(Event::Called(Trigger { id, room }));
-            }
+        for trigger in Trigger::awaiting(controls, self.id) {
+            self.handle(Event::Called(trigger));
         }
         let status = controls.crontab.as_ref();
         if let Some(fingerprint) = status.and_then(|status| status.fingerprint.clone()) {

@@ -1,7 +1,6 @@
 //! Puts the scheduler's questions to the store.
 
-use crate::core::calls::Reply;
-use crate::core::controls::{Amendment, Controls};
+use crate::core::controls::Controls;
 use crate::core::cron::protocol::{Event, Request, RoomView};
 use crate::core::cron::records::{Claim, Declaration};
 use crate::core::failure::Answer;
@@ -41,14 +40,8 @@ pub async fn perform(crontab: &Room, id: &str, request: Request) -> Event {
             change_and_look(crontab, &room, retire).await
         }
         Request::Accept(trigger) => {
-            let reply = Amendment::Reply(vec![trigger.id.clone()], Reply::new(id, 1, None));
-            let is_ours = |controls: Controls| {
-                controls
-                    .calls
-                    .find(&trigger.id)
-                    .is_some_and(|call| call.has_reply_of(id))
-            };
-            let answer = within(TIMEOUT, crontab.amend(&reply)).await.map(is_ours);
+            let amended = within(TIMEOUT, crontab.amend(&trigger.reply_of(id))).await;
+            let answer = amended.map(|controls| trigger.is_accepted_by(id, &controls));
             Event::Accepted(trigger, answer)
         }
         Request::Post(bulletin) => {

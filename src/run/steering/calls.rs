@@ -3,7 +3,7 @@
 use super::waiting::{TIMEOUT, busy, change_controls, ttl_of, with_retries};
 use crate::core::calls::{Audience, Call, MOST_REPLIES, Question, Reply};
 use crate::core::controls::Controls;
-use crate::core::exit::Fatal;
+use crate::core::exit::{Exit, Fatal};
 use crate::core::overview::Overview;
 use crate::net::within;
 use crate::store::{Room, names};
@@ -33,7 +33,8 @@ pub async fn roll_call(
     let overview = with_retries(async || room.glance().await).await?;
     // A call would put a mistyped name on the list.
     if overview.is_unused() {
-        return Ok(vec![]);
+        let message = "has never been led, so no roll was called; check its name";
+        return Err(Fatal::new(Exit::NO, message));
     }
     let request = CallRequest {
         by: by.to_owned(),
@@ -74,7 +75,9 @@ pub async fn call(room: &Room, request: &CallRequest) -> Result<Call, Fatal> {
         controls.calls.add(call, controls.now);
     };
     let effect = match request.question {
-        Question::Trigger { .. } => "the job may still be run",
+        Question::Trigger { .. } => {
+            "the job may still be run; see 'lead-exec history' before you repeat the command"
+        }
         _ => "the standbys may have been called, which changes nothing",
     };
     let (_, controls) = change_controls(room, effect, add).await?;
@@ -94,7 +97,7 @@ pub async fn call(room: &Room, request: &CallRequest) -> Result<Call, Fatal> {
         if let Some(last) = controls.calls.find(&id) {
             call.replace(last.clone());
         }
-        controls.calls.remove(&id);
+        controls.calls.withdraw(&id);
     };
     let withdrawn = change_controls(room, effect, withdraw).await;
     let call = call.into_inner();

@@ -101,6 +101,51 @@ fn a_trigger_that_nobody_takes_up_never_runs() {
 }
 
 #[test]
+fn a_trigger_that_is_held_back_says_so_and_does_not_run_later() {
+    let room = Room::local();
+    let (leader, job) = declare(&room, "--only-if 'test -e fit'", "echo >>runs");
+    leader.await_message("not running in room");
+    until("its run has left", || children(leader.pid()).is_empty());
+    room.write("fit", "");
+    room.run(&format!("trigger {job}")).exits(0);
+    assert_eq!(room.lines_of("runs").len(), 1);
+}
+
+#[test]
+fn triggers_that_wait_for_a_run_survive_their_schedulers_step_down() {
+    let room = Room::local();
+    let script = "echo >>runs; until test -e go; do sleep 0.1; done";
+    let (_leader, job) = declare(&room, "", script);
+    let _standby = room.cron("b", "crontab").waiting();
+    room.await_lines("runs", 1);
+    // More than the controls hold.
+    for _ in 0..9 {
+        room.run(&format!("trigger {job} --no-wait")).exits(0);
+    }
+    room.run("step-down").exits(0);
+    // A run that is withdrawn leaves within this time.
+    room.run("standbys --wait 3").exits(0);
+    room.write("go", "");
+    room.await_lines("runs", 10);
+}
+
+#[test]
+fn a_trigger_does_not_wait_for_ever_behind_a_job_that_is_always_at_work() {
+    let room = Room::local();
+    let line = "* * * * * * * echo >>runs; until test -e go; do sleep 0.1; done; sleep 0.5";
+    let leader = room.fire("", &format!("# lead-exec: --room busy\n{line}\n"));
+    room.await_lines("runs", 1);
+    let trigger = room.command("trigger busy").start();
+    let run = wait_for("the triggered run waits", || {
+        let is_triggered = |pid: &_| room.processes("\"trigger\":\"").contains(pid);
+        children(leader.pid()).into_iter().find(is_triggered)
+    });
+    send(run, Signal::SIGKILL);
+    room.write("go", "");
+    trigger.end().exits(75).says("shows no run");
+}
+
+#[test]
 fn a_pause_of_the_crontab_covers_its_jobs_and_its_resume_only_those_pauses() {
     let room = Room::local();
     room.write("job", &format!("{JOB_FUNCTIONS} work"));

@@ -2,6 +2,7 @@
 
 use super::runs::Run;
 use super::store::{self, Store, Swap};
+use super::triggers::{self, Triggers};
 use super::{CRONTAB, job};
 use crate::time::{Clock, EPOCH, NEVER, one_in, up_to};
 use crate::world::Checked;
@@ -9,6 +10,8 @@ use fastrand::Rng;
 use jiff::tz::TimeZone;
 use lead_exec::core::cron::protocol::{Action, Event, Order, Request, RoomView};
 use lead_exec::core::cron::{CronJob, Scheduler};
+use lead_exec::core::exit::Exit;
+use lead_exec::core::failure::Failure;
 use lead_exec::core::job::{Deadline, Progress};
 use std::time::Duration;
 
@@ -24,6 +27,10 @@ pub enum Mistake {
     RunIgnoresRetirement,
     RetiredLeaseIsUnseen,
     BegunRoundIsUnseen,
+    /// A scheduler whose reply to a trigger has failed takes it as stored.
+    UnconfirmedReplyCounts,
+    /// It takes it as lost.
+    UnconfirmedReplyIsDropped,
 }
 
 pub struct Host {
@@ -56,6 +63,7 @@ pub struct Fleet {
     files: Vec<Vec<CronJob>>,
     pub now: Duration,
     pub store: Store,
+    pub triggers: Triggers,
     /// Who holds the crontab's lease, and until when.
     pub lease: (Option<usize>, Duration),
     pub hosts: Vec<Host>,
@@ -67,11 +75,12 @@ pub struct Fleet {
     pub turned_away: u32,
 }
 
-/// Two jobs stay as they are, one has another text in each version, and one comes and goes.
+/// Three jobs stay as they are, one has another text in each version, and one comes and goes.
 fn file(version: usize) -> Vec<CronJob> {
     let mut jobs = vec![
         job("steady", "* * * * *", TimeZone::UTC),
         job("rare", "12 * * * *", TimeZone::UTC),
+        job(triggers::JOB, "0 4 29 2 *", TimeZone::UTC),
         job(&format!("edited-{version}"), "* * * * *", TimeZone::UTC),
     ];
     jobs[1].late = Some(Duration::from_secs(5));
@@ -100,6 +109,7 @@ impl Fleet {
             files: (0..3).map(file).collect(),
             now: Duration::ZERO,
             store: Store::default(),
+            triggers: Triggers::new(),
             lease: (None, Duration::ZERO),
             runs: vec![],
             packets: vec![],
@@ -121,12 +131,14 @@ impl Fleet {
             if self.now < CALM_AT && one_in(&mut self.random, 40) {
                 self.strike();
             }
+            self.step_triggers(self.now < END - MINUTE, self.now > CALM_AT + MINUTE * 2);
             self.deliver_packets();
             for index in 0..self.hosts.len() {
                 self.step_host(index)?;
             }
             self.step_runs()?;
         }
+        self.triggers.check_end()?;
         self.check_rounds()
     }
 
@@ -180,6 +192,10 @@ impl Fleet {
         }
         let moment = host.clock.read(now);
         let is_connected = now >= host.cut_off_until;
+        if is_connected {
+            let calls = self.triggers.awaiting(index);
+            host.inbox.extend(calls.into_iter().map(Event::Called));
+        }
         for event in std::mem::take(&mut host.inbox) {
             self.handle(index, event)?;
         }
@@ -229,11 +245,17 @@ impl Fleet {
             match action {
                 Action::Ask(request) => self.send(index, request),
                 Action::Cancel => self.hosts[index].open.clear(),
-                Action::Start(_, start) if wall < start.firing.at => {
+                Action::Start(_, start) if wall < start.firing.at && start.trigger.is_none() => {
                     return Err("a start is early".into());
                 }
                 Action::Start(..) if self.lease.0 != Some(index) => {
                     return Err("a standby fires".into());
+                }
+                // The rest of the simulation shows what a triggered run does.
+                Action::Start(id, start) if let Some(call) = start.trigger.clone() => {
+                    self.triggers.check_start(call)?;
+                    let ended = Event::Ended(id, Exit::SUCCESS);
+                    self.hosts[index].inbox.push(ended);
                 }
                 Action::Start(id, start) => {
                     let awake_at = now + self.delay();
@@ -301,10 +323,27 @@ impl Fleet {
                 has_arrived && packet.swap.take().is_none_or(|swap| self.store.swap(swap));
             let host = &mut self.hosts[packet.host];
             let is_over = has_arrived || now >= packet.gives_up_at;
+            let is_accepted = match &packet.request {
+                Request::Accept(trigger) if has_arrived => {
+                    let is_ours = self.triggers.accept(packet.host, trigger);
+                    // Even in calm times, the answer to a reply can be lost.
+                    Some(is_ours).filter(|_| !one_in(&mut self.random, 4))
+                }
+                _ => None,
+            };
+            let is_accepted = is_accepted.or(match mistake {
+                Some(Mistake::UnconfirmedReplyCounts) => Some(true),
+                Some(Mistake::UnconfirmedReplyIsDropped) => Some(false),
+                _ => None,
+            });
             if is_over && host.open.extract_if(.., |id| *id == packet.id).count() > 0 {
-                host.inbox.push(match is_stored {
-                    true => self.store.answer(now, &packet.request, tamper),
-                    false => store::failed(&packet.request),
+                host.inbox.push(match (&packet.request, is_accepted) {
+                    (Request::Accept(trigger), is_accepted) => {
+                        let answer = is_accepted.ok_or(Failure::transient("timed out"));
+                        Event::Accepted(trigger.clone(), answer)
+                    }
+                    (request, _) if is_stored => self.store.answer(now, request, tamper),
+                    (request, _) => store::failed(request),
                 });
             }
             !has_arrived && (packet.arrives_at != NEVER || !is_over)

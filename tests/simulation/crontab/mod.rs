@@ -6,6 +6,7 @@ mod alone;
 mod fleet;
 mod runs;
 mod store;
+mod triggers;
 
 use fleet::{Fleet, Mistake};
 use jiff::tz::TimeZone;
@@ -56,6 +57,8 @@ fn each_mistake_planted_in_a_crontab_is_caught() {
         (Mistake::RunIgnoresRetirement, "two texts"),
         (Mistake::RetiredLeaseIsUnseen, "two texts"),
         (Mistake::BegunRoundIsUnseen, "was not run again"),
+        (Mistake::UnconfirmedReplyCounts, "is run"),
+        (Mistake::UnconfirmedReplyIsDropped, "was never run"),
     ] {
         let shows = |seed: &u64| {
             let verdict = Fleet::new(*seed, Some(mistake)).run();

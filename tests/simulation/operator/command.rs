@@ -184,7 +184,9 @@ impl Command {
                     ..Pause::default()
                 });
             }
-            (Wish::RollCall, _) if self.ending.is_some() => controls.calls.remove(&self.call_id()),
+            (Wish::RollCall, _) if self.ending.is_some() => {
+                controls.calls.withdraw(&self.call_id())
+            }
             (Wish::RollCall, _) => {
                 let call = Call {
                     id: self.call_id(),
