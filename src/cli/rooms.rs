@@ -119,28 +119,41 @@ async fn print_last_lines(
 pub fn logs(options: &Logs) -> Result<Exit, Fatal> {
     let client = StoreClient::open_for("logs", &options.target.connection)?;
     let room = client.named_room(&options.target)?;
-    client.run(async {
-        let kept = within(TIMEOUT, room.kept_output()).await?;
-        let (output, what) = if options.failed { (kept.failure, "failure") } else { (kept.newest, "run") };
-        let Some(output) = output else {
-            let name = &room.name;
-            return Err(Fatal::new(Exit::NO, format!("room {name} has no output of a {what}; check its name, and give the job --keep-output")));
-        };
-        let overview = room.overview(TIMEOUT).await?;
-        let is_wanted = |run: &&Run| run.outcome != Outcome::Running && (!options.failed || run.is_failure());
-        let is_outdated = overview.runs.iter().rfind(is_wanted).is_some_and(|run| !run.kept_output);
-        let is_terminal = Style::of_stdout().is_terminal;
-        if is_outdated {
-            complain(&format!("the newest {what} kept no output; this is of an earlier one: {}", status::sentence(&output.run)));
-        } else if is_terminal {
-            complain(&status::sentence(&output.run));
-        }
-        match is_terminal {
-            true => print(&logs::as_text(&output))?,
-            false => print_bytes(&output.bytes())?,
-        }
-        Ok(Exit::SUCCESS)
-    })
+    client.run(print_logs(&room, options.failed))
+}
+
+async fn print_logs(room: &Room, of_failure: bool) -> Result<Exit, Fatal> {
+    let kept = within(TIMEOUT, room.kept_output()).await?;
+    let (output, what) = match of_failure {
+        true => (kept.failure, "failure"),
+        false => (kept.newest, "run"),
+    };
+    let Some(output) = output else {
+        let message = format!(
+            "room {} has no output of a {what}; check its name; output is kept when a run with \
+             --keep-output ends",
+            room.name
+        );
+        return Err(Fatal::new(Exit::NO, message));
+    };
+    let overview = room.overview(TIMEOUT).await?;
+    let is_wanted =
+        |run: &&Run| run.outcome != Outcome::Running && (!of_failure || run.is_failure());
+    let newest = overview.runs.iter().rfind(is_wanted);
+    let is_terminal = Style::of_stdout().is_terminal;
+    let sentence = status::sentence(&output.run);
+    if newest.is_some_and(|run| !run.kept_output || run.is_later_than(&output.run)) {
+        complain(&format!(
+            "the newest {what} kept no output; this is of an earlier one: {sentence}"
+        ));
+    } else if is_terminal {
+        complain(&sentence);
+    }
+    match is_terminal {
+        true => print(&logs::as_text(&output))?,
+        false => print_bytes(&output.bytes())?,
+    }
+    Ok(Exit::SUCCESS)
 }
 
 pub fn history(options: &History) -> Result<Exit, Fatal> {

@@ -49,7 +49,7 @@ impl KeptOutput {
             run: run.clone(),
             base64: BASE64_STANDARD.encode(bytes),
         };
-        let is_later = |old: &RunOutput| old.run.slot == run.slot && old.run.term > run.term;
+        let is_later = |old: &RunOutput| old.run.is_later_than(run);
         if run.is_failure() && !self.failure.as_ref().is_some_and(is_later) {
             self.failure = Some(new.clone());
         }

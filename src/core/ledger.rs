@@ -206,6 +206,11 @@ impl Run {
         self.term == other.term && self.slot == other.slot
     }
 
+    /// Runs in different slots have no order.
+    pub fn is_later_than(&self, other: &Self) -> bool {
+        self.slot == other.slot && self.term > other.term
+    }
+
     pub fn duration(&self) -> Option<Duration> {
         self.duration_ms.map(Duration::from_millis)
     }
@@ -225,7 +230,7 @@ impl Run {
 
     /// The run's index among `runs`. A short run may be written down after its successor.
     pub fn place_among(&self, runs: &[Self]) -> usize {
-        let is_later = |other: &Self| other.slot == self.slot && other.term > self.term;
+        let is_later = |other: &Self| other.is_later_than(self);
         runs.iter().position(is_later).unwrap_or(runs.len())
     }
 }

@@ -7,8 +7,9 @@ use super::work::Work;
 use crate::core::election::Election;
 use crate::core::election::protocol::{Action, Event};
 use crate::core::exit::Exit;
-use crate::core::job::Hook;
+use crate::core::job::{Hook, Outcome, Progress};
 use crate::core::lease::Term;
+use crate::core::ledger::Outcome::{Failed, Succeeded};
 use crate::core::report::Report;
 use crate::core::settings::Settings;
 use crate::core::time::{Moment, earliest};
@@ -46,6 +47,8 @@ pub struct Driver<'a, W> {
     history: HistoryWriter<'a>,
     on_finish: OnFinish<'a>,
     output: Option<OutputTail>,
+    /// The last run was stopped, or we were told to quit since.
+    is_hurried: bool,
 }
 
 impl<'a, W: Work> Driver<'a, W> {
@@ -69,6 +72,7 @@ impl<'a, W: Work> Driver<'a, W> {
             history: HistoryWriter::new(room, settings),
             on_finish: OnFinish::new(settings),
             output: None,
+            is_hurried: false,
         }
     }
 
@@ -110,6 +114,7 @@ impl<'a, W: Work> Driver<'a, W> {
             match &event {
                 Event::Campaigned(answer, _) => self.is_store_failing = answer.is_err(),
                 Event::Resigned(Err(_)) => self.is_store_failing = true,
+                Event::Quit(_) => self.is_hurried = true,
                 Event::ControlsRead(Ok(controls)) => self.work.on_controls(controls),
                 _ => {}
             }
@@ -130,7 +135,13 @@ impl<'a, W: Work> Driver<'a, W> {
             match news {
                 News::Quit(signal) => return Some(Event::Quit(signal)),
                 News::Relayed(signal) => return Some(Event::Relayed(signal)),
-                News::Progress(progress) => return Some(Event::Job(progress)),
+                News::Progress(mut progress) => {
+                    if let Progress::Gone(Outcome::Ran { status, .. }) = &mut progress {
+                        let error = self.output.as_mut().and_then(OutputTail::take_error);
+                        *status = self.after_output(*status, error);
+                    }
+                    return Some(Event::Job(progress));
+                }
                 News::Report(report) => self.reporter.report(&report),
             }
         }
@@ -210,6 +221,7 @@ impl<'a, W: Work> Driver<'a, W> {
             Action::CancelCheck(hook) => self.work.cancel_hook(hook),
             Action::Began(run) => self.history.note(*run, None),
             Action::Ended(run) => {
+                self.is_hurried = !matches!(run.outcome, Succeeded | Failed);
                 let output = self.output.as_mut().map(OutputTail::take);
                 self.history.note(*run.clone(), output);
                 if let Some(job) = self.work.job() {
@@ -250,15 +262,19 @@ impl<'a, W: Work> Driver<'a, W> {
         let Some(mut output) = self.output.take() else {
             return exit;
         };
-        let was_stopped = matches!(exit, Exit::Signal(_) | Exit::LOST | Exit::TIMED_OUT);
-        let give_up_at = was_stopped.then(|| clock::now() + LAST_OUTPUT);
+        let give_up_at = self.is_hurried.then(|| clock::now() + LAST_OUTPUT);
         while !output.is_drained() && give_up_at.is_none_or(|at| clock::now() < at) {
             if let Some(Event::Quit(signal)) = self.next_event() {
                 return Exit::Signal(signal);
             }
             tokio::time::sleep(Duration::from_millis(2)).await;
         }
-        let Err(error) = output.finish() else {
+        self.after_output(exit, output.finish())
+    }
+
+    /// A job whose output was lost has not succeeded, though it could not know.
+    fn after_output(&mut self, exit: Exit, error: Option<io::Error>) -> Exit {
+        let Some(error) = error else {
             return exit;
         };
         let message = format!("cannot pass on the job's output: {error}");

@@ -137,6 +137,41 @@ fn a_reader_that_has_gone_ends_the_job_and_a_full_disk_is_no_success() {
         .shell(&format!("lead-exec {KEEP} -- echo data >/dev/full"))
         .run();
     full.refuses(125, "cannot pass on the job's output");
+    assert_eq!(of_runs(&room, "status"), [125, 141]);
+}
+
+#[test]
+fn a_failed_write_breaks_the_stream_of_no_later_attempt() {
+    let room = Room::local();
+    let options = format!("{KEEP} --once-per 1h --retries 1 --retry-delay 0");
+    room.shell(&format!("lead-exec {options} -- echo data >/dev/full"))
+        .run()
+        .exits(125);
+    assert_eq!(of_runs(&room, "status"), [125, 125]);
+    assert_eq!(room.run("logs --failed").stdout, "data\n");
+}
+
+#[test]
+fn a_slow_reader_gets_everything_of_a_job_whose_own_status_looks_like_ours() {
+    let room = Room::local();
+    let job = "head -c 100000 /dev/zero; exit 124";
+    let line = format!("lead-exec {KEEP} -c '{job}' | {{ sleep 4; wc -c; }}");
+    assert_eq!(room.shell(&line).run().silently().stdout, "100000\n");
+}
+
+#[test]
+fn output_that_is_still_in_its_pipe_does_not_push_a_later_error_out() {
+    let room = Room::local();
+    // The reader's pipe and our copier take the first part, and the job's own pipe the second.
+    let job = "for n in 70000 30000; do head -c $n /dev/zero; sleep 0.2; done; \
+               echo Traceback >&2; exit 3";
+    let _host = room
+        .shell(&format!("lead-exec {KEEP} -c '{job}' | {STALLED_READER}"))
+        .start();
+    let kept = wait_for("the output is kept", || {
+        Some(room.run("logs --failed").stdout).filter(|kept| !kept.is_empty())
+    });
+    assert!(kept.ends_with("Traceback\n"));
 }
 
 #[test]
