@@ -145,4 +145,27 @@ fn a_grace_ends_with_the_lease() {
     room.await_file("asked");
     leader.signal(Signal::SIGSTOP);
     room.assert_takeover();
+    leader.signal(Signal::SIGCONT);
+    leader.end().exits(122).says("lost the lease");
+}
+
+#[test]
+fn a_later_order_shortens_a_grace() {
+    let room = Room::local();
+    let leader = room.leader("", "trap 'touch asked' TERM; work");
+    room.run("pause --grace 1h --wait 0").exits(75);
+    room.await_file("asked");
+    room.run("pause --grace 0.1").exits(0);
+    leader.end().exits(122);
+}
+
+#[test]
+fn a_grace_is_for_on_stop_too() {
+    let room = Room::local();
+    room.write("hook", "sleep 2; touch stopped");
+    let leader = room.lead(&mut room.shell(&format!(
+        "exec lead-exec --id a --on-stop 'sh hook' -- bash -c '{JOB_FUNCTIONS} work'"
+    )));
+    room.run("pause --grace 1m").exits(0);
+    assert!(room.path("stopped").exists(), "{}", leader.stderr());
 }

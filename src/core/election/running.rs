@@ -113,7 +113,15 @@ impl Running {
         match event {
             Event::RenewalNeeded => self.watches_lease = false,
             Event::Job(Progress::Stopping(reason)) => self.on_stopping(turn, reason),
-            Event::Job(Progress::Killing) => self.run.killed = true,
+            Event::Job(Progress::Killing) => {
+                self.run.killed = true;
+                // An operator's grace lasts only for as long as the lease is renewed.
+                let is_operators =
+                    matches!(&self.phase, Phase::SteppingDown(it) if it.grace().is_some());
+                if is_operators && turn.now >= self.lease.timeline.deadline.stop_at {
+                    self.on_loss(turn);
+                }
+            }
             Event::Job(Progress::Stuck) => {
                 turn.report(Report::Stuck);
                 return self.stay_stuck(turn);
@@ -158,7 +166,6 @@ impl Running {
 
     fn step_down(&mut self, turn: &mut Turn, reason: Reason) {
         let stop = match reason {
-            _ if self.phase != Phase::Leading => return,
             Reason::Paused(_) => StopReason::Paused,
             Reason::SteppedDown { .. } => StopReason::SteppedDown,
             // A job that drains for the operator may well fail its checks, and has no time limit.
@@ -166,10 +173,16 @@ impl Running {
             Reason::Unfit(_) => StopReason::Unfit,
             _ => StopReason::Unhealthy,
         };
-        turn.actions.extend(reason.grace().map(Action::SetGrace));
-        turn.act(Action::Stop(stop));
-        turn.report(Report::SteppingDown(reason.clone()));
-        self.phase = Phase::SteppingDown(reason);
+        let is_first = self.phase == Phase::Leading;
+        // A later order can only shorten the grace.
+        if is_first || reason.grace().is_some() {
+            turn.actions.extend(reason.grace().map(Action::SetGrace));
+            turn.act(Action::Stop(stop));
+        }
+        if is_first {
+            turn.report(Report::SteppingDown(reason.clone()));
+            self.phase = Phase::SteppingDown(reason);
+        }
     }
 
     fn on_stopping(&mut self, turn: &mut Turn, reason: StopReason) {
@@ -182,8 +195,13 @@ impl Running {
             StopReason::WardenDied => turn.now >= self.lease.timeline.deadline.backstop_at,
             _ => false,
         };
-        if is_loss && self.phase != Phase::Lost {
-            self.phase = Phase::Lost;
+        if is_loss {
+            self.on_loss(turn);
+        }
+    }
+
+    fn on_loss(&mut self, turn: &mut Turn) {
+        if std::mem::replace(&mut self.phase, Phase::Lost) != Phase::Lost {
             turn.report(Report::Lost(self.lease.cause_of_loss()));
         }
     }
