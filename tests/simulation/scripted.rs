@@ -217,3 +217,27 @@ fn an_early_404_is_waited_out_only_with_wait() {
     assert!(tried_for(Some(Duration::ZERO), FailureKind::NotFound).is_zero());
     assert!(tried_for(None, FailureKind::NotFound).is_zero());
 }
+
+#[test]
+fn a_store_that_says_when_to_come_back_is_not_given_up_as_a_wrong_address() {
+    let gives_up_within_a_round = |retry_after| {
+        let mut script = Script::new(None);
+        let failure = Failure {
+            retry_after,
+            ..Failure::transient("too many requests")
+        };
+        let until = script.now + Duration::from_secs(20 * 3600);
+        while script.now < until {
+            script.tell(Event::ReceiptsRead(Err(failure.clone())));
+            if script.asked(is_resign) {
+                return true;
+            }
+            script.wake();
+        }
+        false
+    };
+    assert_eq!(
+        [None, Some(TTL)].map(gives_up_within_a_round),
+        [true, false]
+    );
+}

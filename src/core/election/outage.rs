@@ -30,7 +30,7 @@ struct Outage {
 /// How the store has been answering. In each method, `began` is when `--wait` began.
 #[derive(Default)]
 pub struct StoreHealth {
-    /// The store has answered a campaign, so its address and our credentials were right once.
+    /// The store has answered, so its address and our credentials were right once.
     pub was_reached: bool,
     outage: Option<Outage>,
     refused_since: Option<Moment>,
@@ -89,6 +89,8 @@ impl StoreHealth {
         mut failure: Failure,
     ) -> Result<Moment, Fatal> {
         let now = turn.now;
+        // A store that says when to come back has answered.
+        self.was_reached |= failure.kind == FailureKind::Transient && failure.retry_after.is_some();
         let is_refusal = failure.kind == FailureKind::Denied;
         if is_refusal && turn.settings.is_password_withheld {
             failure.message += PASSWORD_WITHHELD;
