@@ -32,8 +32,8 @@ impl Files {
         let files: Vec<_> = paths.map(File::read).collect::<Result<_>>()?;
         ensure!(
             !files.is_empty(),
-            "this is not a pod, and there is no kubeconfig at '{list}'; \
-             set KUBECONFIG or LEAD_EXEC_KUBERNETES_API"
+            "there is no kubeconfig at '{list}'; set KUBECONFIG or LEAD_EXEC_KUBERNETES_API, or \
+             for a pod's own cluster unset KUBECONFIG"
         );
         Ok(Self(files))
     }
