@@ -1,7 +1,7 @@
 //! What we are told from outside: files and variables as people save and set them, and our names.
 
 use crate::core::text::tidy;
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::unistd::{User, geteuid};
 use std::collections::BTreeMap;
@@ -28,18 +28,13 @@ fn decode(source: impl Read, limit: u64) -> Result<String> {
     let mut bytes = Vec::new();
     source.take(limit + 1).read_to_end(&mut bytes)?;
     ensure!(bytes.len() as u64 <= limit, "it is over {limit} bytes");
-    let utf16 = |units: &[u8], unit: fn([u8; 2]) -> u16| {
-        let (pairs, rest) = units.as_chunks();
-        let units: Vec<u16> = pairs.iter().copied().map(unit).collect();
-        String::from_utf16(&units).ok().filter(|_| rest.is_empty())
-    };
-    let text = match bytes.as_slice() {
-        [0xff, 0xfe, units @ ..] => utf16(units, u16::from_le_bytes),
-        [0xfe, 0xff, units @ ..] => utf16(units, u16::from_be_bytes),
-        _ => String::from_utf8(bytes).ok(),
-    };
-    let text = text.context("it is not text")?;
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
+    let (text, _, is_damaged) = encoding_rs::UTF_8.decode(&bytes);
+    if is_damaged {
+        let good = text.split(char::REPLACEMENT_CHARACTER).next();
+        let line = good.unwrap_or_default().split('\n').count();
+        bail!("line {line}: save the file as UTF-8");
+    }
+    Ok(text.into_owned())
 }
 
 pub fn read_file(path: &Path, limit: u64) -> Result<String> {

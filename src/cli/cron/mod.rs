@@ -27,10 +27,9 @@ use crate::store::Room;
 use crate::sys::account::{self, Account};
 use crate::sys::spawn::Invocation;
 use crate::sys::{clock, input};
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use firing::Assignment;
 use std::ffi::OsString;
-use std::path::Path;
 use std::time::Duration;
 
 /// A crontab file, and all that we were told about it.
@@ -103,26 +102,6 @@ fn check(options: Cron, arguments: Vec<OsString>) -> Result<Exit, Fatal> {
     Ok(Exit::SUCCESS)
 }
 
-/// Names the line that made the file unreadable, if one did.
-fn name_bad_line(path: &Path, error: anyhow::Error) -> anyhow::Error {
-    let is_small = path
-        .metadata()
-        .is_ok_and(|file| file.is_file() && file.len() <= file::LARGEST);
-    let bytes = is_small
-        .then(|| std::fs::read(path).ok())
-        .flatten()
-        .unwrap_or_default();
-    let mut lines = bytes.split(|byte| *byte == b'\n');
-    match lines.position(|line| str::from_utf8(line).is_err()) {
-        Some(index) => anyhow!(
-            "{}: line {}: save the file as UTF-8",
-            path.display(),
-            index + 1
-        ),
-        None => error,
-    }
-}
-
 fn mail_warning(jobs: &[CronJob]) -> Option<Report> {
     jobs.iter()
         .find_map(|job| Envelope::of(&job.task.variables))?;
@@ -147,8 +126,7 @@ impl Source {
 impl Crontab for Source {
     fn load(&self) -> Result<Vec<CronJob>> {
         let path = &self.options.file;
-        let text =
-            input::read_lines(path, file::LARGEST).map_err(|error| name_bad_line(path, error))?;
+        let text = input::read_lines(path, file::LARGEST)?;
         if self.options.system && !self.options.check {
             account::require_only_root_can_write(path)?;
         }
