@@ -1,7 +1,8 @@
 //! A room's controls: what operators and candidates leave for the next winner. A stored format.
 
 use super::calls::{Calls, Reply, is_named};
-use super::cron::records::{CrontabStatus, Declaration};
+use super::crontab::declaration::Declaration;
+use super::crontab::status::CrontabStatus;
 use super::failure::{Answer, Failure};
 use super::lease::Term;
 use super::pause::Pause;

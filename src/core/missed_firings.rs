@@ -1,6 +1,6 @@
 //! Which firings of a room's schedule have had no run.
 
-use super::cron::records::Declaration;
+use super::crontab::declaration::Declaration;
 use super::ledger::{self, Run, WatchedSchedule};
 use super::schedule::{Firing, Schedule};
 use super::time::WallTime;

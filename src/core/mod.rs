@@ -6,6 +6,7 @@
 pub mod calls;
 pub mod controls;
 pub mod cron;
+pub mod crontab;
 pub mod doubt;
 pub mod election;
 pub mod entry;

@@ -1,7 +1,7 @@
 //! What an operator is told of a room: its state, and the runs that led to it.
 
 use super::controls::Controls;
-use super::cron::records::Declaration;
+use super::crontab::declaration::Declaration;
 use super::failed_runs::{FailedRun, failed_runs, successor};
 use super::lease::{Leader, Term};
 use super::ledger::{self, Ledger, Outcome, Run};

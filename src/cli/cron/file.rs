@@ -3,7 +3,7 @@
 use super::line::{self, Line};
 use crate::cli::config_file::PREFIX;
 use crate::cli::values;
-use crate::core::cron::{CronJob, Task, short_hash};
+use crate::core::crontab::{CronJob, Task, short_hash};
 use crate::core::schedule::Schedule;
 use crate::core::text::excerpt;
 use crate::job::mail;

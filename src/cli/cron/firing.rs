@@ -6,7 +6,7 @@ use crate::cli::output::complain;
 use crate::cli::run::{identity, program};
 use crate::cli::settings::StoreConfig;
 use crate::cli::store_client::{self, block_on};
-use crate::core::cron::Task;
+use crate::core::crontab::Task;
 use crate::core::exit::{Exit, Fatal};
 use crate::core::lease::Capabilities;
 use crate::core::report::Report;

@@ -1,6 +1,6 @@
 //! What a scheduler posts in its crontab's room, so that `list --check` knows when it is in trouble.
 
-use super::records::{Bulletin, COMPLAINT_LIFE};
+use crate::core::crontab::status::{Bulletin, COMPLAINT_LIFE};
 use crate::core::text::excerpt;
 use crate::core::time::{Moment, earliest};
 use std::time::Duration;

@@ -1,8 +1,8 @@
 //! What a leader knows of one job's room, and whether that room is owed a run.
 
-use super::CronJob;
 use super::protocol::{RoomView, Start};
-use super::records::Declaration;
+use crate::core::crontab::CronJob;
+use crate::core::crontab::declaration::Declaration;
 use crate::core::exit::Exit;
 use crate::core::failure::Answer;
 use crate::core::schedule::Firing;

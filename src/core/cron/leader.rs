@@ -1,10 +1,10 @@
 //! One term as a crontab's leader: bring the store's declarations into line with the file, and
 //! find the rounds that are owed a run.
 
-use super::CronJob;
 use super::job_room::JobRoom;
 use super::protocol::{Request, RoomView, Start, Trigger};
-use super::records::{Declaration, Retirees};
+use crate::core::crontab::CronJob;
+use crate::core::crontab::declaration::{Declaration, Retirees};
 use crate::core::failure::Answer;
 use crate::core::time::{Moment, WallTime};
 use crate::core::timing::backoff;

@@ -1,9 +1,10 @@
 //! What goes into the scheduler, and what comes out.
 
-use super::CronJob;
-use super::records::{Bulletin, Declaration, Retirees};
 use crate::core::calls::{Call, Question, Reply};
 use crate::core::controls::{Amendment, Controls};
+use crate::core::crontab::CronJob;
+use crate::core::crontab::declaration::{Declaration, Retirees};
+use crate::core::crontab::status::Bulletin;
 use crate::core::exit::Exit;
 use crate::core::failure::Answer;
 use crate::core::job::{Deadline, Progress, StopReason};
@@ -48,7 +49,7 @@ impl RoomView {
 pub enum Request {
     /// Find the rooms that this crontab has declared.
     Survey,
-    /// Declare the job as a [`super::records::Claim`] says, and then look at its room.
+    /// Declare the job as a [`crate::core::crontab::declaration::Claim`] says, and then look at its room.
     Declare {
         job: Rc<CronJob>,
         at: WallTime,

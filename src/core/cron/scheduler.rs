@@ -3,7 +3,7 @@
 use super::complaints::Complaints;
 use super::leader::{Jobs, Leader};
 use super::protocol::{Action, Event, Order, Request, RunId, Start, Trigger};
-use super::{CronJob, fingerprint};
+use crate::core::crontab::{CronJob, fingerprint};
 use crate::core::exit::Exit;
 use crate::core::job::{Outcome, Progress, StopReason};
 use crate::core::report::Report;

@@ -2,7 +2,7 @@
 
 use super::table::{Style, Table, Tone};
 use super::words::{roughly, to_the_second};
-use crate::core::cron::CronJob;
+use crate::core::crontab::CronJob;
 use crate::core::time::WallTime;
 
 pub fn table(jobs: &[CronJob], now: WallTime, style: Style) -> String {

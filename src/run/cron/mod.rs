@@ -9,8 +9,9 @@ pub use file_watch::FileWatch;
 
 use super::Work;
 use crate::core::controls::Controls;
+use crate::core::cron::Scheduler;
 use crate::core::cron::protocol::{Action, Event, Start, Trigger};
-use crate::core::cron::{CronJob, Scheduler};
+use crate::core::crontab::CronJob;
 use crate::core::election::protocol::Role;
 use crate::core::exit::Exit;
 use crate::core::job::{Deadline, StopReason};

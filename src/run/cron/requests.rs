@@ -2,7 +2,7 @@
 
 use crate::core::controls::Controls;
 use crate::core::cron::protocol::{Event, Request, RoomView};
-use crate::core::cron::records::{Claim, Declaration};
+use crate::core::crontab::declaration::{Claim, Declaration};
 use crate::core::failure::Answer;
 use crate::core::overview::Overview;
 use crate::core::schedule::{Schedule, StoredSchedule};

@@ -3,8 +3,9 @@
 use super::store::Store;
 use super::{CRONTAB, job};
 use jiff::tz::TimeZone;
+use lead_exec::core::cron::Scheduler;
 use lead_exec::core::cron::protocol::{Action, Event, Request, RunId};
-use lead_exec::core::cron::{CronJob, Scheduler, fingerprint};
+use lead_exec::core::crontab::{CronJob, fingerprint};
 use lead_exec::core::exit::Exit;
 use lead_exec::core::job::Deadline;
 use lead_exec::core::time::{Moment, WallTime};

@@ -10,7 +10,7 @@ mod triggers;
 
 use fleet::{Fleet, Mistake};
 use jiff::tz::TimeZone;
-use lead_exec::core::cron::{CronJob, Task};
+use lead_exec::core::crontab::{CronJob, Task};
 use lead_exec::core::schedule::Schedule;
 
 const CRONTAB: &str = "shop";

@@ -3,7 +3,7 @@
 use super::CRONTAB;
 use jiff::tz::TimeZone;
 use lead_exec::core::cron::protocol::{Event, Request, RoomView};
-use lead_exec::core::cron::records::{Claim, Declaration};
+use lead_exec::core::crontab::declaration::{Claim, Declaration};
 use lead_exec::core::failure::Failure;
 use lead_exec::core::schedule::Schedule;
 use lead_exec::core::time::WallTime;
