@@ -49,15 +49,7 @@ fn as_pid_1_it_reaps_and_obeys_term_as_root() {
     let standby = room.job_under(CONTAINER, "b", "", "work").waiting();
     for container in [standby, leader] {
         let init = children(container.pid())[0];
-        // As `docker exec` would, this leaves an orphan to PID 1.
-        output_of(Command::new("nsenter").args([
-            "--pid",
-            "--target",
-            &init.to_string(),
-            "setsid",
-            "-f",
-            "true",
-        ]));
+        leave_orphan_to(init);
         until("the orphan is reaped", || children(init).len() == 1);
         send(init, Signal::SIGTERM);
         container.end().exits(143);

@@ -395,6 +395,12 @@ pub fn children(parent: Pid) -> Vec<Pid> {
         .collect()
 }
 
+/// As `docker exec` does, this leaves a process called `true` to a container's PID 1.
+pub fn leave_orphan_to(init: Pid) {
+    let arguments = format!("--pid --target {init} setsid -f true");
+    output_of(Command::new("nsenter").args(arguments.split(' ')));
+}
+
 /// A line of `/proc/PID/status`.
 pub fn process_field(pid: Pid, name: &str) -> String {
     let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();

@@ -33,15 +33,7 @@ fn as_pid_1_of_a_read_only_container_with_any_uid_as_root() {
     fs::remove_file(room.path("lead-exec")).unwrap();
     room.await_lines("ticks", room.lines_of("ticks").len() + 2);
     let init = children(container.pid())[0];
-    // As `docker exec` would, this leaves an orphan to PID 1.
-    output_of(Command::new("nsenter").args([
-        "--pid",
-        "--target",
-        &init.to_string(),
-        "setsid",
-        "-f",
-        "true",
-    ]));
+    leave_orphan_to(init);
     until("the orphan is reaped", || {
         children(init)
             .iter()

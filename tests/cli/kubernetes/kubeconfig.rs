@@ -189,10 +189,8 @@ fn our_own_token_comes_first_and_impersonation_is_obeyed() {
     run(&room, "-- true").exits(0);
 }
 
-#[test]
-#[ignore = "needs tests/with-servers.sh"]
-fn client_certificates_work_as_files_as_data_and_from_a_plugin() {
-    let pki = Pki::new();
+/// The user of the certificate `named` may lead it.
+fn room_that_trusts(pki: &Pki) -> Room {
     let trust = format!("--client-ca-file={}", pki.path("ca.crt"));
     let room = Room::on(Server::start_with(Kind::Kubernetes, &[&trust]));
     kubectl(
@@ -200,6 +198,14 @@ fn client_certificates_work_as_files_as_data_and_from_a_plugin() {
         "create rolebinding ROOM --role=lead-exec --user=named",
     );
     room.server.await_kubernetes_rights("named");
+    room
+}
+
+#[test]
+#[ignore = "needs tests/with-servers.sh"]
+fn client_certificates_work_as_files_as_data_and_from_a_plugin() {
+    let pki = Pki::new();
+    let room = room_that_trusts(&pki);
     let [cert, key] = ["named.crt", "named.key"].map(|name| pki.path(name));
     let [cert_data, key_data] = [&cert, &key].map(data_of);
     for user in [
@@ -227,13 +233,7 @@ fn client_certificates_work_as_files_as_data_and_from_a_plugin() {
 #[ignore = "needs tests/with-servers.sh"]
 fn a_job_outlives_a_certificate_that_was_replaced_on_disk() {
     let pki = Pki::new();
-    let trust = format!("--client-ca-file={}", pki.path("ca.crt"));
-    let room = Room::on(Server::start_with(Kind::Kubernetes, &[&trust]));
-    kubectl(
-        &room,
-        "create rolebinding ROOM --role=lead-exec --user=named",
-    );
-    room.server.await_kubernetes_rights("named");
+    let room = room_that_trusts(&pki);
     let [cert, key] = ["named.crt", "named.key"].map(|name| pki.path(name));
     save_user(
         &room,
