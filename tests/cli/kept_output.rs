@@ -56,6 +56,29 @@ fn the_newest_run_and_the_newest_failure_are_kept(kind: Kind) {
     room.run("logs --failed").exits(1);
 }
 
+mod listing {
+    use super::*;
+
+    on_network_stores!(it_fetches_no_output);
+
+    fn it_fetches_no_output(kind: Kind) {
+        let room = Room::on(Server::start(kind));
+        if kind == Kind::OctoStore {
+            room.run("list").refuses(64, "keeps data");
+            return;
+        }
+        let bytes_of_list_after = |options: &str| {
+            room.job("a", options, "seq 9999; false").run().exits(1);
+            let link = room.link();
+            let mut list = room.command("list");
+            list.envs(room.variables(&link)).run().exits(0);
+            link.received()
+        };
+        let [without, with] = ["", KEEP].map(bytes_of_list_after);
+        assert!(with < without + 8192, "{without} bytes, then {with}");
+    }
+}
+
 #[test]
 fn a_terminal_gets_only_text_and_a_pipe_every_byte() {
     let room = Room::local();

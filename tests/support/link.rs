@@ -29,6 +29,7 @@ struct State {
     silent_below: usize,
     lose_reply_to: Option<&'static str>,
     sent: Vec<u8>,
+    received: usize,
     closed: bool,
 }
 
@@ -113,6 +114,11 @@ impl Link {
         String::from_utf8_lossy(&self.state.lock().unwrap().sent).into_owned()
     }
 
+    /// How many bytes clients have received.
+    pub fn received(&self) -> usize {
+        self.state.lock().unwrap().received
+    }
+
     /// How often clients have sent `words`.
     pub fn count(&self, words: &str) -> usize {
         self.sent().matches(words).count()
@@ -150,7 +156,9 @@ impl Pump {
         let mut has_gap = false;
         while let Ok(length @ 1..) = from.read(&mut buffer) {
             let data = &buffer[..length];
-            if !self.is_reply {
+            if self.is_reply {
+                self.state.lock().unwrap().received += length;
+            } else {
                 let mut state = self.state.lock().unwrap();
                 state.sent.extend(data);
                 if state

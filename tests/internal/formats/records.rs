@@ -4,7 +4,10 @@
 use crate::support::harness::*;
 use crate::support::servers::d1_query;
 use lead_exec::core::controls::Controls;
+use lead_exec::core::cron::protocol::Trigger;
+use lead_exec::core::kept_output::KeptOutput;
 use lead_exec::core::ledger::Ledger;
+use lead_exec::core::pause::Group;
 use lead_exec::core::receipts;
 use lead_exec::core::time::WallTime;
 use lead_exec::store::names::{self, Part};
@@ -14,6 +17,10 @@ const ROOM: &str = "db/backup";
 fn fixture(name: &str) -> String {
     let path = repository(&format!("tests/fixtures/v2/{name}.json"));
     fs::read_to_string(path).unwrap().trim().to_owned()
+}
+
+fn newer_fixture(name: &str) -> String {
+    fixture(&format!("../v3/{name}"))
 }
 
 fn name_of(store: &str, part: &str) -> String {
@@ -58,10 +65,7 @@ fn the_controls_mean_what_they_did_and_are_written_back_whole() {
 
 #[test]
 fn stamps_schedules_and_totals_mean_what_they_did() {
-    let read = |name| {
-        let path = repository(&format!("tests/fixtures/v3/{name}.json"));
-        fs::read_to_string(path).unwrap().trim().to_owned()
-    };
+    let read = newer_fixture;
     let all = receipts::parse(&read("receipts")).unwrap();
     let newest = all.last().unwrap();
     let hash = receipts::command_hash(&["true".into(), "plum".into()], newest.term, newest.started);
@@ -80,6 +84,28 @@ fn stamps_schedules_and_totals_mean_what_they_did() {
 
     let controls = Controls::parse(&read("controls"), WallTime(0)).unwrap();
     assert_eq!(json!(controls), read("controls").parse::<Value>().unwrap());
+}
+
+#[test]
+fn calls_and_the_parts_of_a_pause_mean_what_they_did() {
+    let (text, now) = (newer_fixture("calls"), WallTime(1_798_559_780_000));
+    let controls = Controls::parse(&text, now).unwrap();
+    assert_eq!(controls.to_json(), text);
+    let roll_call = controls.calls.iter().next().unwrap();
+    assert!(roll_call.awaits("web-2", now) && !roll_call.awaits("web-3", now));
+    assert_eq!(Trigger::awaiting(&controls, "web-2")[0].room, "backup");
+    let own = controls.pause().unwrap().without(Some(&Group::All), now);
+    assert_eq!(own.unwrap().reason.unwrap(), "mine");
+}
+
+#[test]
+fn kept_output_means_what_it_did_and_keeps_its_name() {
+    let kept = KeptOutput::parse(&newer_fixture("output")).unwrap();
+    assert_eq!(kept.failure.as_ref().unwrap().bytes(), b"Trace\0back\n");
+    assert_eq!(kept.newest.as_ref().unwrap().run.candidate, "web-2");
+    assert_eq!(kept.into_text(), newer_fixture("output"));
+    let beside_ledger = name_of("rows", "ledger").replace("ledger", "output");
+    assert_eq!(names::for_rows(ROOM, Part::Output), beside_ledger);
 }
 
 /// With the records put in place by other hands than ours.
