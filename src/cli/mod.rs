@@ -46,13 +46,13 @@ fn dispatch() -> Result<Exit, Fatal> {
     {
         return cron::firing::run();
     }
-    let cli = match usage::parse(std::env::args_os().collect()).map_err(Fatal::usage)? {
-        Parsed::Command(cli) => cli,
+    let (cli, words) = match usage::parse(std::env::args_os().collect()).map_err(Fatal::usage)? {
+        Parsed::Command(cli, words) => (cli, words),
         Parsed::Help(text) => return print(&text).map(|()| Exit::SUCCESS),
     };
     match cli.command {
         None => run::run(cli.run),
-        Some(Command::Cron(options)) => cron::run(*options),
+        Some(Command::Cron(options)) => cron::run(*options, words[2..].to_vec()),
         Some(Command::Status(options)) => status::run(options),
         Some(Command::NewRoom(options)) => new_room(&options),
         Some(Command::List(options)) => rooms::list(&options),

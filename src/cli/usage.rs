@@ -35,7 +35,8 @@ For all options and commands: lead-exec --help, or man lead-exec
 ";
 
 pub enum Parsed {
-    Command(Box<Cli>),
+    /// With the words that it was read from, of which a subcommand is the second.
+    Command(Box<Cli>, Vec<OsString>),
     Help(String),
 }
 
@@ -52,10 +53,12 @@ pub fn parse(mut words: Vec<OsString>) -> Result<Parsed, String> {
         .map(|word| word.to_string_lossy().into_owned())
         .collect();
     require_room_value(&words)?;
-    let parsed =
-        Cli::try_parse_from(&words).or_else(|error| with_subcommand_first(&words).ok_or(error));
+    let parsed = match Cli::try_parse_from(&words) {
+        Ok(cli) => Ok((cli, words)),
+        Err(error) => with_subcommand_first(&words).ok_or(error),
+    };
     match parsed {
-        Ok(cli) => Ok(Parsed::Command(cli.into())),
+        Ok((cli, words)) => Ok(Parsed::Command(cli.into(), words)),
         Err(error) if error.use_stderr() => Err(explain(&error, &ours)),
         Err(help)
             if help.kind() == ErrorKind::DisplayHelp
@@ -69,7 +72,7 @@ pub fn parse(mut words: Vec<OsString>) -> Result<Parsed, String> {
 }
 
 /// Reads `lead-exec -e URL list` as `lead-exec list -e URL`.
-fn with_subcommand_first(words: &[OsString]) -> Option<Cli> {
+fn with_subcommand_first(words: &[OsString]) -> Option<(Cli, Vec<OsString>)> {
     let cli = Cli::command();
     let end = words
         .iter()
@@ -85,7 +88,7 @@ fn with_subcommand_first(words: &[OsString]) -> Option<Cli> {
     subcommands.filter(|at| !is_value(*at)).find_map(|at| {
         let mut moved = words.to_vec();
         moved[1..=at].rotate_right(1);
-        Cli::try_parse_from(moved).ok()
+        Some((Cli::try_parse_from(&moved).ok()?, moved))
     })
 }
 

@@ -42,8 +42,8 @@ struct Source {
     store: Capabilities,
 }
 
-pub fn run(options: Cron) -> Result<Exit, Fatal> {
-    let arguments = std::env::args_os().skip(2).collect();
+/// `arguments` are the words that `options` were read from.
+pub fn run(options: Cron, arguments: Vec<OsString>) -> Result<Exit, Fatal> {
     if options.check {
         return check(options, arguments);
     }

@@ -148,3 +148,14 @@ fn what_only_looks_ambiguous_is_taken() {
     assert!(odd[0].starts_with("1 shop/job-"), "{odd:?}");
     check(&room, "--system", b"@daily backup.sh now\n").refuses(64, "no user 'backup.sh'");
 }
+
+#[test]
+fn options_may_stand_before_the_word_cron() {
+    let room = Room::local();
+    room.write(
+        "crontab",
+        "# lead-exec: --timeout 1h\n* * * * * * * touch ran\n",
+    );
+    let _leader = room.command("--id a cron crontab").start();
+    room.await_file("ran");
+}
