@@ -1,9 +1,9 @@
 //! Reads the command line, and explains the mistakes that people make in it.
 
 use super::commands::Cli;
-use super::values::sentence;
+use super::values::{boolean, sentence, stray_word};
 use crate::store::redaction::redacted;
-use clap::error::{ContextKind, ErrorKind};
+use clap::error::ErrorKind;
 use clap::{Arg, CommandFactory, Parser};
 use std::ffi::OsString;
 
@@ -151,21 +151,21 @@ fn is_option(word: &str) -> bool {
 
 /// clap's error as one line.
 fn explain(error: &clap::Error, ours: &[String]) -> String {
-    let stray = error
-        .get(ContextKind::InvalidArg)
-        .or(error.get(ContextKind::InvalidSubcommand));
-    let is_stray = matches!(
-        error.kind(),
-        ErrorKind::UnknownArgument | ErrorKind::InvalidSubcommand | ErrorKind::ArgumentConflict
-    );
-    match stray.filter(|_| is_stray).map(ToString::to_string) {
-        Some(word) if !word.starts_with('-') && ours.iter().any(|ours| ours == "-c" || ours == "--command") => {
-            "-c takes the whole shell line in one pair of quotes, as in -c 'a && b', and no other command".to_owned()
-        }
-        Some(word) if !word.starts_with('-') => {
-            explain_word(&redacted(&word), ours.first() == Some(&word))
-        }
-        _ => format!("{}; see 'lead-exec --help'", sentence(error)),
+    let Some(word) = stray_word(error) else {
+        return format!("{}; see 'lead-exec --help'", sentence(error));
+    };
+    let has = |words: &[&str]| ours.iter().any(|ours| words.contains(&ours.as_str()));
+    if let Some([option, _]) = ours.windows(2).find(|pair| pair[1] == word)
+        && boolean(&word).is_ok()
+        && ["--share-status", "--keep-output"].contains(&option.as_str())
+    {
+        format!("write {option}={word}")
+    } else if has(&["-c", "--command"]) {
+        "-c takes the whole shell line in one pair of quotes, as in -c 'a && b', and no other command".to_owned()
+    } else if ours[0] == "cron" {
+        "cron takes one file; join several into one, or run a scheduler for each".to_owned()
+    } else {
+        explain_word(&redacted(&word), ours[0] == word)
     }
 }
 

@@ -9,7 +9,7 @@ use crate::core::text::{excerpt, excerpt_of, tidy};
 use crate::sys::{clock, input};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::builder::{OsStringValueParser, PossibleValuesParser, TypedValueParser};
-use clap::error::ContextKind;
+use clap::error::{ContextKind, ErrorKind};
 use jiff::tz::TimeZone;
 use std::ffi::OsString;
 use std::time::Duration;
@@ -246,6 +246,19 @@ pub fn or_parsed<T>(
             .with_context(|| format!("bad {name} '{}'", excerpt(&text))),
         (option, _) => Ok(option),
     }
+}
+
+/// The word that clap has no place for, unless it looks like an option.
+pub fn stray_word(error: &clap::Error) -> Option<String> {
+    let is_stray = matches!(
+        error.kind(),
+        ErrorKind::UnknownArgument | ErrorKind::InvalidSubcommand | ErrorKind::ArgumentConflict
+    );
+    let word = error.get(ContextKind::InvalidArg);
+    let word = word
+        .or(error.get(ContextKind::InvalidSubcommand))?
+        .to_string();
+    (is_stray && !word.starts_with('-')).then_some(word)
 }
 
 /// What clap has to say, without its usage lines.

@@ -58,7 +58,9 @@ fn read_any_file(path: &Path, limit: u64) -> Result<String> {
         .read(true)
         .custom_flags(libc::O_NONBLOCK)
         .open(path)?;
-    if file.metadata()?.is_file() {
+    let kind = file.metadata()?.file_type();
+    ensure!(!kind.is_dir(), "it is a folder; name a file");
+    if kind.is_file() {
         return decode(file, limit);
     }
     let give_up_at = *FILES_DEADLINE

@@ -310,6 +310,9 @@ fn a_shared_status_reaches_the_hosts_that_did_not_run() {
     leader.end().exits(3);
     standby.end().exits(3);
     host("", "beat").run().refuses(3, "exit status 3");
+    host("--share-status no", "beat")
+        .run()
+        .refuses(64, "write --share-status=no");
     host("--share-status=No", "beat").run().exits(0).silently();
     host("--id b --force", "beat").run().exits(0);
     host("--share-status", "beat").run().exits(0).silently();

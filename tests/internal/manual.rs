@@ -59,7 +59,10 @@ fn options_as_roff(command: &Command, parent: Option<&Command>) -> String {
         let value = option
             .get_value_names()
             .filter(|_| option.get_action().takes_values())
-            .map(|names| format!(" \\fI{}\\fR", names[0]));
+            .map(|names| match option.is_require_equals_set() {
+                true => format!("[=\\fI{}\\fR]", names[0]),
+                false => format!(" \\fI{}\\fR", names[0]),
+            });
         let default = option
             .get_default_values()
             .first()

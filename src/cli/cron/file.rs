@@ -159,7 +159,8 @@ impl Parser<'_> {
         let (first, rest) = line::first_word(text);
         if self.surroundings.is_system() {
             ensure!(
-                !rest.is_empty(),
+                // A word that is no name is a piece of the command, and must not be shown.
+                !rest.is_empty() && !first.contains(['=', '/', ':']),
                 "with --system, write a user and then a command"
             );
             self.surroundings.require_user(first)?;

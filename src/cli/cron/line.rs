@@ -1,5 +1,6 @@
 //! The syntax of one line of a crontab.
 
+use crate::core::schedule::nickname;
 use anyhow::{Context, Result, bail, ensure};
 
 const WEEKDAYS: [&str; 7] = ["sun", "mon", "tue", "wed", "thu", "fri", "sat"];
@@ -50,7 +51,7 @@ fn comment(text: &str) -> Result<Line<'_>> {
     }
     let times: Vec<_> = text.split_whitespace().take(3).collect();
     let is_job = (times.len() == 3 && times.iter().all(|word| is_field(word)))
-        || (text.starts_with('@') && crate::core::schedule::nickname(first_word(text).0).is_some());
+        || (text.starts_with('@') && nickname(first_word(text).0).is_some());
     Ok(if is_job {
         Line::Disabled
     } else {
@@ -90,6 +91,10 @@ fn job(line: &str) -> Result<Line<'_>> {
             !first.eq_ignore_ascii_case("@reboot"),
             "@reboot could mean each host's start or the fleet's; keep this line in the host's \
              own cron, or make it a service"
+        );
+        ensure!(
+            nickname(first).is_some(),
+            "write @hourly, @daily, @weekly, @monthly or @yearly, or five fields like '*/5 * * * *'"
         );
         return Ok(Line::Job(first.to_owned(), rest));
     }

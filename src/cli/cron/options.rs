@@ -85,6 +85,10 @@ struct Combined {
 /// The `--room` among the words of a comment.
 pub fn room_in(comment: &[String]) -> Result<Option<String>> {
     let parsed = Comment::try_parse_from(comment).map_err(|error| {
+        // Such a word is a piece of a hook's command, and must not be shown.
+        if values::stray_word(&error).is_some() {
+            return anyhow!("a word belongs to no option; put a value with blanks in quotes");
+        }
         anyhow!(
             "{}; 'lead-exec cron --help' has the options for a job",
             values::sentence(&error)

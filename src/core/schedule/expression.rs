@@ -8,6 +8,15 @@ use jiff::tz::TimeZone;
 use jiff::{Timestamp, ZonedDateTime};
 
 const LONGEST: usize = 512;
+const FIELDS: [(&str, &str); 6] = [
+    ("second", "0 to 59"),
+    ("minute", "0 to 59"),
+    ("hour", "0 to 23"),
+    ("day", "1 to 31"),
+    ("month", "1 to 12 or jan to dec"),
+    ("weekday", "0 to 7 or sun to sat"),
+];
+
 /// Cron's `@weekly` is Sunday, and systemd's bare `weekly` is Monday.
 const NICKNAMES: [(&str, &str); 8] = [
     ("@weekly", "0 0 * * 0"),
@@ -66,13 +75,7 @@ impl Expression {
             .sloppy_ranges(true)
             .build();
         let text = fields.join(" ");
-        let cron = parser.parse(&text).map_err(|error| {
-            let error = error.to_string();
-            anyhow!(
-                "{}; the fields are minute, hour, day, month and weekday",
-                error.trim_end_matches('.')
-            )
-        })?;
+        let cron = parser.parse(&text).map_err(|_| explain(&parser, &fields))?;
         Ok(Self { text, cron, zone })
     }
 
@@ -111,6 +114,21 @@ impl Expression {
         let timestamp = Timestamp::from_second((time.0 / 1000).try_into().ok()?).ok()?;
         Some(timestamp.to_zoned_datetime(self.zone.clone()))
     }
+}
+
+/// Names the bad field. croner's own words quote it, and in a crontab it may be a piece of a command.
+fn explain(parser: &CronParser, fields: &[&str]) -> anyhow::Error {
+    let is_bad = |index: &usize| {
+        let mut alone = vec!["*"; fields.len()];
+        alone[*index] = fields[*index];
+        parser.parse(&alone.join(" ")).is_err()
+    };
+    let index = (0..fields.len()).find(is_bad).unwrap_or(fields.len() - 1);
+    let (name, values) = FIELDS[index + FIELDS.len() - fields.len()];
+    anyhow!(
+        "the {name} must be {values}, or like '*', '1,5', '1-5' or '*/2'; the fields are minute, hour, \
+         day, month and weekday"
+    )
 }
 
 fn wall_time(time: &ZonedDateTime) -> Option<WallTime> {

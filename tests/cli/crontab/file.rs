@@ -69,8 +69,10 @@ fn a_bad_line_is_named_with_its_cure_and_nothing_runs() {
         ("0 30 2 * * MON true", "write five fields, or seven"),
         ("0 30 2 * * * 2030 true", "must be *"),
         ("0 3 * *", "write five fields"),
-        ("0 3 * * true now", "the fields are minute"),
-        ("61 * * * * true", "the fields are minute"),
+        ("0 3 * * PASSWORD=secret now", "the weekday must be"),
+        ("0 24 * * * true", "the hour must be 0 to 23"),
+        ("61 * * * * * * true", "the second must be"),
+        ("# lead-exec: --on-finish curl https://secret", "in quotes"),
         ("0 0 30 2 * true", "never fires"),
         ("@fortnightly true", "@daily"),
         ("@reboot true", "own cron"),
@@ -111,7 +113,7 @@ fn a_bad_line_is_named_with_its_cure_and_nothing_runs() {
             .run("cron -r shop crontab")
             .refuses(64, &place)
             .says(cure);
-        assert!(!refusal.stderr.contains("secret"));
+        assert!(!refusal.stderr.to_lowercase().contains("secret"));
     }
     assert!(!room.path("ran").exists());
 }
@@ -131,6 +133,8 @@ fn limits_hold_and_a_file_needs_a_job() {
     check(&room, "", long.as_bytes()).refuses(64, "over 64 KiB");
     check(&room, "", b"# nothing\nA=1\n").refuses(64, "has no jobs");
     check(&room, "", b"@daily a\n# caf\xe9\n").refuses(64, "line 2: save the file as UTF-8");
+    room.run("cron one two").refuses(64, "cron takes one file");
+    room.run("cron /").refuses(64, "name a file");
     room.run("cron missing").refuses(64, "cannot read missing");
 }
 
@@ -147,6 +151,7 @@ fn what_only_looks_ambiguous_is_taken() {
     let odd = jobs(check(&room, "", b"@daily PW=x;mysql secret | tr -d '\r'\n"));
     assert!(odd[0].starts_with("1 shop/job-"), "{odd:?}");
     check(&room, "--system", b"@daily backup.sh now\n").refuses(64, "no user 'backup.sh'");
+    check(&room, "--system", b"@daily PASSWORD=secret now\n").refuses(64, "write a user");
 }
 
 #[test]
