@@ -46,8 +46,8 @@ impl Runs {
         Ok(())
     }
 
-    pub fn order(&self, order: Order) {
-        for process in self.0.values() {
+    pub fn order(&self, id: RunId, order: Order) {
+        if let Some(process) = self.0.values().find(|process| process.id == id) {
             let _ = process.orders.send(&order);
         }
     }

@@ -149,8 +149,7 @@ pub enum Action {
     /// Drop every open request. None of them may be answered afterwards.
     Cancel,
     Start(RunId, Start),
-    /// Give this order to every run that has been started.
-    Order(Order),
+    Order(RunId, Order),
     /// Tell the election, to which the firing is a job like any other.
     Tell(Progress),
     Report(Box<Report>),
@@ -159,8 +158,8 @@ pub enum Action {
 /// From a scheduler to one of its runs.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Order {
-    /// Let a job that has begun run to its end, but stand by no longer: the next leader does that.
-    /// A triggered run stays, as no leader would take it over.
+    /// Let a job that has begun run to its end, but stand by no longer: another run does that.
+    /// A triggered run stays, as no other would take it over.
     Withdraw,
     /// Stop the job too.
     Stop,

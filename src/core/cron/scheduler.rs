@@ -19,7 +19,7 @@ const MOST_YOUNG: usize = 16;
 const YOUTH: Duration = Duration::from_secs(2);
 
 struct Started {
-    room: String,
+    job: Rc<CronJob>,
     /// A forced run is owed to no firing.
     firing: Option<Firing>,
     at: Moment,
@@ -100,9 +100,7 @@ impl Scheduler {
             }
             (Event::Extended(deadline), Some(leader)) => leader.until = deadline.stop_at,
             (Event::Stop(reason), _) => self.stop_firing(now, Some(reason)),
-            (Event::Quit, _) if self.was_told_to_quit => {
-                self.actions.push(Action::Order(Order::Stop))
-            }
+            (Event::Quit, _) if self.was_told_to_quit => self.order_all(Order::Stop),
             (Event::Quit, _) => {
                 self.was_told_to_quit = true;
                 self.leave(now);
@@ -130,7 +128,7 @@ impl Scheduler {
             (Event::Posted(answer), _) => self.complaints.on_posted(now, answer.is_ok()),
             (Event::Ended(id, exit), leader) => {
                 if let Some((run, leader)) = self.runs.remove(&id).zip(leader.as_mut())
-                    && let Some(room) = leader.rooms.get_mut(&run.room)
+                    && let Some(room) = leader.rooms.get_mut(&run.job.room)
                     && let Some(firing) = run.firing
                 {
                     room.on_run_ended(now, firing, exit);
@@ -152,6 +150,17 @@ impl Scheduler {
         self.complaints.file_fault = None;
         if let Some(leader) = &mut self.leader {
             leader.on_edit(now, wall, &old, &self.jobs);
+        }
+        // A run that waits for a retry or a check would start the old command. When it has left,
+        // its round counts as cut off, and gets a new run.
+        for (id, run) in &self.runs {
+            if self
+                .jobs
+                .get(&run.job.room)
+                .is_some_and(|job| job.task != run.job.task)
+            {
+                self.actions.push(Action::Order(*id, Order::Withdraw));
+            }
         }
         let count = self.jobs.len();
         self.say(format!("has read the file again; jobs: {count}"));
@@ -183,7 +192,7 @@ impl Scheduler {
         let gone = Progress::Gone(Outcome::Ran { status, stopped });
         let progress = stopped.map(Progress::Stopping).into_iter().chain([gone]);
         self.actions.push(Action::Cancel);
-        self.actions.push(Action::Order(Order::Withdraw));
+        self.order_all(Order::Withdraw);
         self.actions.extend(progress.map(Action::Tell));
     }
 
@@ -240,7 +249,7 @@ impl Scheduler {
     fn start(&mut self, now: Moment, start: Start) {
         self.last_id.0 += 1;
         let started = Started {
-            room: start.job.room.clone(),
+            job: Rc::clone(&start.job),
             firing: start.trigger.is_none().then_some(start.firing),
             at: now,
         };
@@ -269,6 +278,11 @@ impl Scheduler {
         self.actions.push(Action::Ask(Request::Post(bulletin)));
     }
 
+    fn order_all(&mut self, order: Order) {
+        let orders = self.runs.keys().map(|id| Action::Order(*id, order));
+        self.actions.extend(orders);
+    }
+
     fn say(&mut self, text: String) {
         self.actions
             .push(Action::Report(Report::Crontab(text).into()));
@@ -277,5 +291,5 @@ impl Scheduler {
 
 fn is_started(runs: &BTreeMap<RunId, Started>, room: &str, firing: Firing) -> bool {
     runs.values()
-        .any(|run| run.firing == Some(firing) && run.room == room)
+        .any(|run| run.firing == Some(firing) && run.job.room == room)
 }

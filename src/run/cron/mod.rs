@@ -128,7 +128,7 @@ impl<'a> CronDriver<'a> {
                 self.news.push_back(News::Report(report.into()));
                 return Some(Event::Ended(id, Exit::INTERNAL));
             }
-            Action::Order(order) => self.runs.order(order),
+            Action::Order(id, order) => self.runs.order(id, order),
             Action::Tell(progress) => self.news.push_back(News::Progress(progress)),
             Action::Report(report) => self.news.push_back(News::Report(report)),
         }

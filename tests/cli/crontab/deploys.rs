@@ -121,3 +121,17 @@ fn a_run_that_stands_by_does_not_start_a_job_that_has_been_retired() {
     leader.await_message("the job has left crontab");
     assert!(!room.path("ran").exists());
 }
+
+#[test]
+fn a_retry_runs_the_command_as_it_has_been_mended() {
+    let room = Room::local();
+    let schedule = super::soon(3);
+    let file = |command| {
+        format!("# lead-exec: -r job --retries 1 --retry-delay 8s\n{schedule} {command}\n")
+    };
+    let leader = room.fire("", &file("echo old >>runs; false"));
+    room.await_lines("runs", 1);
+    room.write("crontab", &file("echo new >>runs"));
+    leader.signal(Signal::SIGHUP);
+    assert_eq!(room.await_lines("runs", 2), ["old", "new"]);
+}

@@ -271,9 +271,13 @@ impl Fleet {
                         withdraws_at: None,
                     });
                 }
-                Action::Order(order) => {
+                Action::Order(id, order) => {
                     assert_eq!(order, Order::Withdraw);
-                    for run in self.runs.iter_mut().filter(|run| run.host == index) {
+                    for run in self
+                        .runs
+                        .iter_mut()
+                        .filter(|run| (run.host, run.id) == (index, id))
+                    {
                         run.withdraws_at.get_or_insert(now + Duration::from_secs(2));
                     }
                 }
