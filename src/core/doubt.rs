@@ -89,6 +89,14 @@ impl Doubt {
             return None;
         };
         let schedule = rounds.schedule().filter(|_| firing.includes(rounds.tick))?;
+        // A crontab has one leader, so no host fires later by the other zone. There the run counts
+        // for whichever of our firings it is nearer to.
+        if let Some(ours) = rounds.firing().filter(|_| rounds.fired_by.is_some())
+            && let Some(before) = schedule.before(ours.at)
+            && newest.tick.since(before) < ours.at.since(newest.tick)
+        {
+            return None;
+        }
         let ours = schedule.to_stored();
         let fires_otherwise = rounds.firing_of(newest.tick) != Some(*firing);
         let theirs = theirs.clone();

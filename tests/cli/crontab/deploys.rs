@@ -1,5 +1,6 @@
 //! A crontab that changes.
 
+use super::super::schedules::offset_to;
 use super::EVERY_SECOND;
 use crate::support::harness::*;
 
@@ -134,4 +135,21 @@ fn a_retry_runs_the_command_as_it_has_been_mended() {
     room.write("crontab", &file("echo new >>runs"));
     leader.signal(Signal::SIGHUP);
     assert_eq!(room.await_lines("runs", 2), ["old", "new"]);
+}
+
+#[test]
+fn a_new_time_zone_neither_costs_a_firing_nor_doubles_one() {
+    let room = Room::local();
+    let runs_after = |zone: &str, time: &str| {
+        let text = format!("CRON_TZ={zone}\n# lead-exec: -r job\n0 3 1 * * echo >>runs\n");
+        room.write("crontab", &text);
+        let mut command = room.cron("a", "crontab");
+        let leader = command.clock_off_by(offset_to(time)).start();
+        leader.await_message("[job]");
+        leader.terminate().exits(0);
+        room.lines_of("runs").len()
+    };
+    assert_eq!(runs_after("UTC", "2027-01-01T02:59:56Z"), 1);
+    assert_eq!(runs_after("Europe/Berlin", "2027-02-01T01:59:56Z"), 2);
+    assert_eq!(runs_after("UTC", "2027-02-01T02:59:56Z"), 2);
 }
