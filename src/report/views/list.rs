@@ -37,7 +37,7 @@ pub fn table(rooms: &[Overview], style: Style) -> String {
 
 /// What `--since` adds below the table: a line for each round that went wrong.
 pub fn incidents(rooms: &[Overview], span: Duration, style: Style) -> String {
-    let mut table = Table::new(&["ROOM", "ROUND", "AGE", "WHAT WENT WRONG"]);
+    let mut table = Table::new(&["ROOM", "TIME", "AGE", "WHAT WENT WRONG"]);
     let mut is_empty = true;
     for room in rooms {
         for incident in room.incidents(span) {

@@ -97,7 +97,8 @@ pub fn of_crontab(room: &Overview) -> Vec<String> {
                 ago(at, room.contents.at)
             )),
             None if declared.waiting => Some(
-                "it is new, and waits while a job that has left its crontab runs or is paused"
+                "it is new, and waits while a job that has left its crontab runs or is paused; \
+                 'lead-exec list' shows that job, and 'resume' ends its pause"
                     .to_owned(),
             ),
             None => None,

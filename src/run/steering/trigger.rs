@@ -28,6 +28,11 @@ pub struct Accepted {
 
 pub async fn trigger(room: &Room, by: String) -> Result<Accepted, Fatal> {
     let job = with_retries(async || room.glance().await).await?;
+    if job.contents.controls.crontab.is_some() {
+        return Err(Fatal::usage(
+            "is a crontab; name one of its jobs, which 'lead-exec list' shows",
+        ));
+    }
     let Some(declaration) = job
         .declaration()
         .filter(|declared| declared.retired.is_none())
@@ -46,6 +51,12 @@ pub async fn trigger(room: &Room, by: String) -> Result<Accepted, Fatal> {
     }
     let name = &declaration.crontab;
     let crontab = Room::new(Rc::clone(&room.store), Bid::onlooker(name, &*room.store));
+    if let Some(pause) = with_retries(async || crontab.controls().await)
+        .await?
+        .pause()
+    {
+        return Err(busy(format!("is not run, as crontab {name} is {pause}")));
+    }
     let Some(leader) = await_leader(&crontab).await? else {
         return Err(busy(format!("is not run, as no host leads crontab {name}")));
     };

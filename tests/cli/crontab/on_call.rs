@@ -168,6 +168,9 @@ fn a_pause_of_the_crontab_covers_its_jobs_and_its_resume_only_those_pauses() {
     assert_eq!(room.processes("LEASE_ROOM=busy\0"), []);
     assert_eq!(paused(), ["busy", "held", &room.name]);
     room.run("trigger busy").refuses(75, "paused by");
+    room.run("trigger").refuses(64, "name one of its jobs");
+    room.run("resume busy").exits(0);
+    room.run("trigger busy").refuses(75, "as crontab");
     room.run("resume").exits(0);
     assert_eq!(paused(), ["held"]);
     until("the job works again", || room.history().len() == 2);
