@@ -111,9 +111,9 @@ fn candidates_that_disagree_run_each_slot_once() {
 #[test]
 #[ignore = "needs tests/with-servers.sh"]
 fn a_standby_for_sixty_four_slots_shares_its_connections() {
-    // etcd takes one for calls, and one for each watch: the controls, and two ranges of slots.
+    // etcd takes one for calls, and one for its watch.
     let stores = [
-        (Kind::Etcd, 4),
+        (Kind::Etcd, 2),
         #[cfg(feature = "postgres")]
         (Kind::Postgres, 1),
     ];

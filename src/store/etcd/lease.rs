@@ -268,9 +268,7 @@ impl Lease for QueueLease {
         let look = self.queue.glance().await?;
         self.note_revision(look.header.revision);
         self.keep_controls(None, look.controls);
-        let ours = self.live_ticket().map(|it| self.queue.layout.key(it.lease));
         match look.front.first() {
-            Some(head) if Some(&head.key) == ours.as_ref() => Ok(None),
             Some(head) => self.leader_at(head).await.map(Some),
             None => Ok(self.forgotten_leader()),
         }
@@ -304,7 +302,9 @@ impl Lease for QueueLease {
         };
         self.watch.set(Some(watch));
         let Some(ticket) = ticket else {
-            return self.leader().await;
+            let ours = self.live_ticket().and_then(Ticket::grant).map(|it| it.term);
+            let is_other = |leader: &Leader| ours.is_none() || leader.term != ours;
+            return Ok(self.leader().await?.filter(is_other));
         };
         let ours = layout.key(ticket.lease);
         let front = self.front.borrow();

@@ -16,7 +16,7 @@ use lead_exec::store::endpoint::Endpoint;
 use lead_exec::store::kubernetes;
 use lead_exec::store::names::{self, Part};
 use lead_exec::store::{Bid, Room};
-use serde_json::Value;
+use serde_json::{Value, json};
 use std::fs;
 use std::time::Duration;
 
@@ -137,7 +137,13 @@ fn what_the_network_stores_hold_opens() {
             let reply = replies
                 .iter()
                 .find(|(words, _)| request.head.contains(words) || request.body.contains(words));
-            respond(out, 200, "", &reply.unwrap().1.to_string());
+            let mut reply = reply.unwrap().1.clone();
+            // etcd's queue is read in one transaction with the controls, which format 1 lacks.
+            if request.head.contains("kv/txn") {
+                let ranges = [&reply, &json!({})].map(|it| json!({"response_range": it}));
+                reply = json!({"header": reply["header"], "responses": ranges});
+            }
+            respond(out, 200, "", &reply.to_string());
         });
         let store = open(endpoint(server.url().parse().unwrap()));
         block_on(async {
