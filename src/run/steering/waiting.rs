@@ -25,18 +25,21 @@ pub fn busy(message: impl Display) -> Fatal {
 
 /// Repeats `request` while it fails in a way that may pass, so it must be safe to repeat.
 pub async fn with_retries<T>(request: impl AsyncFn() -> Answer<T>) -> Answer<T> {
-    let until = clock::now() + TIMEOUT;
-    loop {
-        match within(until - clock::now(), request()).await {
-            Err(failure)
-                if failure.kind == FailureKind::Transient
-                    && clock::now() + AFTER_FAILURE * 2 < until =>
-            {
-                tokio::time::sleep(AFTER_FAILURE).await;
+    let mut last_failure = None;
+    let tries = async {
+        loop {
+            match request().await {
+                Err(failure) if failure.kind == FailureKind::Transient => {
+                    last_failure = Some(failure)
+                }
+                answer => return Ok(answer),
             }
-            answer => return answer,
+            tokio::time::sleep(AFTER_FAILURE).await;
         }
-    }
+    };
+    // A try that our time limit cuts off tells less than the one before it.
+    let answer = within(TIMEOUT, tries).await;
+    answer.map_err(|silence| last_failure.unwrap_or(silence))?
 }
 
 /// Changes the controls. Gives them as they were at first, and as changed.
