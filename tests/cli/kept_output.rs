@@ -59,14 +59,10 @@ fn the_newest_run_and_the_newest_failure_are_kept(kind: Kind) {
 mod listing {
     use super::*;
 
-    on_network_stores!(it_fetches_no_output);
+    on_servers_with_data!(it_fetches_no_output);
 
     fn it_fetches_no_output(kind: Kind) {
         let room = Room::on(Server::start(kind));
-        if kind == Kind::OctoStore {
-            room.run("list").refuses(64, "keeps data");
-            return;
-        }
         let bytes_of_list_after = |options: &str| {
             room.job("a", options, "seq 9999; false").run().exits(1);
             let link = room.link();

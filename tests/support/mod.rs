@@ -104,7 +104,17 @@ macro_rules! on_every_store {
     };
 }
 
-/// The same, and also for the second server of a store that has two.
+/// The same without OctoStore, which keeps no data.
+macro_rules! on_stores_with_data {
+    ($($test:ident),* $(,)?) => {
+        mod local {
+            $(#[test] fn $test() { super::$test(super::Kind::Local) })*
+        }
+        on_servers_with_data!($($test),*);
+    };
+}
+
+/// As `on_every_store`, and also for the second server of a store that has two.
 macro_rules! on_every_server {
     ($($test:ident),* $(,)?) => {
         on_every_store!($($test),*);
@@ -135,9 +145,8 @@ macro_rules! on_sql_servers {
     };
 }
 
-macro_rules! on_network_stores {
+macro_rules! on_servers_with_data {
     ($($test:ident),* $(,)?) => {
-        on_network_stores!(@ octostore OctoStore $($test)*);
         on_network_stores!(@ etcd Etcd $($test)*);
         on_network_stores!(@ kubernetes Kubernetes $($test)*);
         on_network_stores!(@ d1 D1 $($test)*);
@@ -149,6 +158,13 @@ macro_rules! on_network_stores {
         on_network_stores!(@ redis Redis $($test)*);
         #[cfg(feature = "s3")]
         on_network_stores!(@ s3 S3 $($test)*);
+    };
+}
+
+macro_rules! on_network_stores {
+    ($($test:ident),* $(,)?) => {
+        on_network_stores!(@ octostore OctoStore $($test)*);
+        on_servers_with_data!($($test),*);
     };
     (@ $module:ident $kind:ident $($test:ident)*) => {
         mod $module {

@@ -42,12 +42,9 @@ fn seconds(time: &Value) -> i64 {
         .as_second()
 }
 
-on_every_store!(each_firing_runs_once_or_is_reported);
+on_stores_with_data!(each_firing_runs_once_or_is_reported);
 
 fn each_firing_runs_once_or_is_reported(kind: Kind) {
-    if kind == Kind::OctoStore {
-        return;
-    }
     let room = Room::on(Server::start(kind));
     fs::create_dir(room.path("app")).unwrap();
     room.write("job", BODY);

@@ -10,12 +10,9 @@ const EDITED: &str = "echo \"begin $1\" >>edited
     until [ $1 = new ] || [ -e release ]; do sleep 0.05; done
     echo \"end $1\" >>edited";
 
-on_every_store!(a_rolling_deploy_loses_no_firing_and_keeps_old_and_new_text_apart);
+on_stores_with_data!(a_rolling_deploy_loses_no_firing_and_keeps_old_and_new_text_apart);
 
 fn a_rolling_deploy_loses_no_firing_and_keeps_old_and_new_text_apart(kind: Kind) {
-    if kind == Kind::OctoStore {
-        return;
-    }
     let room = Room::new(kind);
     room.write("job", EDITED);
     let file = |text, other| {
