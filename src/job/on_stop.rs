@@ -7,7 +7,6 @@ use crate::core::job::Progress;
 use crate::sys::pid::Pid;
 use crate::sys::process;
 use serde::{Deserialize, Serialize};
-use std::time::Duration;
 
 /// What the warden tells the candidate of `--on-stop`, so that the candidate can take over.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -62,17 +61,6 @@ impl OnStop {
             command,
             ..Self::default()
         }
-    }
-
-    /// An operator's `--grace` is for the command too, which may be what ends the job.
-    pub fn allow(&mut self, grace: Duration) {
-        if let Some(command) = &mut self.command {
-            command.limit = command.limit.max(grace);
-        }
-    }
-
-    pub fn limit(&self) -> Duration {
-        self.command.as_ref().map_or(Duration::ZERO, |it| it.limit)
     }
 
     pub fn keeper(&self) -> Option<Pid> {

@@ -159,13 +159,12 @@ fn a_later_order_shortens_a_grace() {
     leader.end().exits(122);
 }
 
+/// It could not be ended in time if the lease were lost during the grace.
 #[test]
-fn a_grace_is_for_on_stop_too() {
+fn a_grace_does_not_extend_on_stop() {
     let room = Room::local();
-    room.write("hook", "sleep 2; touch stopped");
-    let leader = room.lead(&mut room.shell(&format!(
-        "exec lead-exec --id a --on-stop 'sh hook' -- bash -c '{JOB_FUNCTIONS} work'"
-    )));
-    room.run("pause --grace 1m").exits(0);
-    assert!(room.path("stopped").exists(), "{}", leader.stderr());
+    let line = format!("exec lead-exec --on-stop 'sleep 60' -- bash -c '{JOB_FUNCTIONS} work'");
+    let leader = room.lead(&mut room.shell(&line));
+    room.run("pause --grace 1h").exits(0);
+    leader.end().exits(122).says("did not end within");
 }

@@ -118,7 +118,8 @@ impl Running {
                 // An operator's grace lasts only for as long as the lease is renewed.
                 let is_operators =
                     matches!(&self.phase, Phase::SteppingDown(it) if it.grace().is_some());
-                if is_operators && turn.now >= self.lease.timeline.deadline.stop_at {
+                let is_expiring = turn.now >= self.lease.timeline.deadline.stop_at;
+                if is_operators && (is_expiring || !self.lease.is_held()) {
                     self.on_loss(turn);
                 }
             }

@@ -160,7 +160,7 @@ impl<'a> Supervisor<'a> {
             if self.on_stop.keeper().is_none() {
                 return Ok(());
             }
-            let overdue_at = clock::now() + self.on_stop.limit() + OVERTIME;
+            let overdue_at = clock::now() + self.plan.limits.grace + OVERTIME;
             self.guards.timers.set(overdue_at, overdue_at + OVERTIME)?;
             self.sleep_until(overdue_at);
             self.reap();
@@ -216,10 +216,7 @@ impl<'a> Supervisor<'a> {
         while let Some(order) = self.next_order() {
             match order {
                 Order::Extend(deadline) => self.feed(Input::Extend(deadline)),
-                Order::SetGrace(grace) => {
-                    self.on_stop.allow(grace);
-                    self.feed(Input::SetGrace(grace));
-                }
+                Order::SetGrace(grace) => self.feed(Input::SetGrace(grace)),
                 Order::Stop(reason) => self.feed(Input::Stop(reason)),
                 Order::Terminate => {
                     self.signal_main(Signal::TERM);
