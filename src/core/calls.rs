@@ -3,6 +3,7 @@
 //! They are kept in the room's controls. A call asks only for what a candidate may do anyway, and
 //! never names a command.
 
+use super::text::is_default;
 use super::time::WallTime;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -25,6 +26,9 @@ pub struct Call {
     pub question: Question,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub replies: Vec<Reply>,
+    /// Its caller has read the reply, so it may make way for another call.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub collected: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -113,8 +117,8 @@ impl Calls {
         if self.find(&call.id).is_some() {
             return;
         }
-        let oldest_accepted = self.0.iter().position(Call::is_accepted);
-        if let Some(index) = oldest_accepted.filter(|_| self.0.len() >= MOST_CALLS) {
+        let collected = self.0.iter().position(|old| old.collected);
+        if let Some(index) = collected.filter(|_| self.0.len() >= MOST_CALLS) {
             self.0.remove(index);
         }
         if self.0.len() < MOST_CALLS {
@@ -124,7 +128,10 @@ impl Calls {
 
     /// A trigger that was accepted stays, for a scheduler that has not heard that its reply is stored.
     pub fn withdraw(&mut self, id: &str) {
-        self.0.retain(|call| call.id != id || call.is_accepted());
+        self.0.retain_mut(|call| {
+            call.collected |= call.id == id;
+            call.id != id || call.is_accepted()
+        });
     }
 
     /// Adds `reply` to the call `id`, if that still awaits it.

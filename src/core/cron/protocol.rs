@@ -90,7 +90,7 @@ impl Trigger {
 
     pub fn is_accepted_by(&self, id: &str, controls: &Controls) -> bool {
         let call = controls.calls.find(&self.id);
-        call.is_some_and(|call| call.has_reply_of(id))
+        call.is_some_and(|call| call.has_reply_of(id) && controls.now < call.until)
     }
 }
 

@@ -71,6 +71,7 @@ pub async fn call(room: &Room, request: &CallRequest) -> Result<Call, Fatal> {
             until: controls.now + request.wait + TIMEOUT,
             question: request.question.clone(),
             replies: vec![],
+            collected: false,
         };
         controls.calls.add(call, controls.now);
     };

@@ -130,6 +130,22 @@ fn triggers_that_wait_for_a_run_survive_their_schedulers_step_down() {
 }
 
 #[test]
+fn of_many_triggers_at_once_each_says_truly_whether_it_runs() {
+    let room = Room::local();
+    let (leader, job) = declare(&room, "", "echo >>runs");
+    let start = |_| room.command(&format!("trigger {job} --no-wait")).start();
+    let triggers: Vec<_> = (0..24).map(start).collect();
+    let ends = triggers.into_iter().map(Running::end);
+    let (taken, refused): (Vec<_>, Vec<_>) = ends.partition(|end| end.status.success());
+    for end in refused {
+        end.refuses(75, "too many open calls");
+    }
+    room.await_lines("runs", 1 + taken.len());
+    leader.terminate().exits(0);
+    assert_eq!(room.lines_of("runs").len(), 1 + taken.len());
+}
+
+#[test]
 fn a_trigger_does_not_wait_for_ever_behind_a_job_that_is_always_at_work() {
     let room = Room::local();
     let line = "* * * * * * * echo >>runs; until test -e go; do sleep 0.1; done; sleep 0.5";

@@ -85,6 +85,7 @@ impl Fleet {
                     trigger: JOB.to_owned(),
                 },
                 replies: vec![],
+                collected: false,
             };
             controls.calls.add(call, now);
             triggers.owed.extend(is_owed.then(|| id.clone()));

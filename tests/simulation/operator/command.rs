@@ -196,6 +196,7 @@ impl Command {
                         roll_call: Audience { only: None },
                     },
                     replies: vec![],
+                    collected: false,
                 };
                 controls.calls.add(call, found.now);
             }
