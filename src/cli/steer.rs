@@ -160,8 +160,7 @@ async fn jobs_of(client: &StoreClient, crontab: &str) -> Result<Vec<Room>, Fatal
     })?;
     let group = Group::Crontab(crontab.to_owned());
     let is_job = |room: &&Overview| {
-        let now = room.contents.controls.now;
-        room.is_job_of(crontab) || room.pause().is_some_and(|it| it.is_of(Some(&group), now))
+        room.is_job_of(crontab) || room.pause().is_some_and(|it| it.is_of(Some(&group)))
     };
     Ok(listed
         .iter()

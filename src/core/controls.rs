@@ -166,10 +166,7 @@ impl Controls {
     }
 
     pub fn add_pause(&mut self, pause: Pause) {
-        self.pause = Some(match self.pause() {
-            Some(earlier) => earlier.with(pause, self.now),
-            None => pause,
-        });
+        self.pause = Some(pause.after(self.pause(), self.now));
     }
 
     pub fn set_pause(&mut self, pause: Option<Pause>) {

@@ -22,10 +22,10 @@ pub struct Pause {
     /// The value of `--grace`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub grace_ms: Option<u64>,
-    /// The pause was set on several rooms at once, and the matching `resume` lifts it.
+    /// Only in a part: it was set on several rooms at once, and the matching `resume` lifts it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub group: Option<Group>,
-    /// If the room is paused by itself and with a group, or with two: the pauses that this sums up.
+    /// If the room is paused with a group: the pauses that this sums up.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub parts: Vec<Pause>,
     #[serde(flatten)]
@@ -47,41 +47,44 @@ impl Pause {
     }
 
     /// Whether some of it was set for `group`, or with `None` for the room by itself.
-    pub fn is_of(&self, group: Option<&Group>, now: WallTime) -> bool {
-        let mut parts = self.parts_in_force(now);
-        parts.any(|part| part.group.as_ref() == group)
+    pub fn is_of(&self, group: Option<&Group>) -> bool {
+        self.all_parts().any(|part| part.group.as_ref() == group)
     }
 
-    /// This pause once `later` has been set too.
-    pub fn with(&self, later: Self, now: WallTime) -> Self {
-        let (same, others): (Vec<_>, Vec<_>) = self
-            .parts_in_force(now)
-            .partition(|part| part.group == later.group);
-        let ours = same.iter().fold(later, |later, same| same.extended(&later));
-        Self::sum(others.into_iter().chain([&ours])).expect("it has our part")
+    /// The pause of a room that had `earlier`, once this one has been set too.
+    pub fn after(self, earlier: Option<&Self>, now: WallTime) -> Self {
+        let parts = earlier.into_iter().flat_map(Self::all_parts);
+        let (same, mut parts): (Vec<_>, Vec<_>) = parts
+            .filter(|part| part.is_in_force(now))
+            .partition(|part| part.group == self.group);
+        parts.push(same.iter().fold(self, |later, same| same.extended(&later)));
+        Self::sum(parts).expect("it has our part")
     }
 
     /// What remains when the pause of `group`, or with `None` the room's own, is lifted.
     pub fn without(&self, group: Option<&Group>, now: WallTime) -> Option<Self> {
-        let parts = self.parts_in_force(now);
-        Self::sum(parts.filter(|part| part.group.as_ref() != group))
+        let remains = |part: &Self| part.is_in_force(now) && part.group.as_ref() != group;
+        Self::sum(self.all_parts().filter(remains).collect())
     }
 
-    fn parts_in_force(&self, now: WallTime) -> impl Iterator<Item = &Self> {
-        let whole = self.parts.is_empty().then_some(self);
-        let parts = self.parts.iter().chain(whole);
-        parts.filter(move |part| part.is_in_force(now))
+    fn all_parts(&self) -> impl Iterator<Item = Self> {
+        // A writer that knows no parts extends their sum, which is then the room's own pause too.
+        let is_own = Self::sum(self.parts.clone()).is_none_or(|sum| sum.repeats != self.repeats);
+        let own = is_own.then(|| Self {
+            parts: vec![],
+            ..self.clone()
+        });
+        self.parts.iter().cloned().chain(own)
     }
 
-    fn sum<'a>(parts: impl Iterator<Item = &'a Self>) -> Option<Self> {
-        let parts: Vec<_> = parts.cloned().collect();
-        let (first, later) = parts.split_first()?;
-        let mut sum = later.iter().fold(first.clone(), |sum, it| sum.extended(it));
-        if !later.is_empty() {
-            sum.group = None;
-            sum.parts = parts;
-        }
-        Some(sum)
+    fn sum(parts: Vec<Self>) -> Option<Self> {
+        let sum = parts.iter().cloned().reduce(|sum, it| sum.extended(&it))?;
+        let has_group = parts.iter().any(|part| part.group.is_some());
+        Some(Self {
+            group: None,
+            parts: if has_group { parts } else { vec![] },
+            ..sum
+        })
     }
 
     /// A second pause never weakens the first, on which someone may be relying.

@@ -344,6 +344,11 @@ fn a_rooms_own_pause_and_that_of_all_rooms_do_not_undo_each_other() {
     assert!(pause()["until"].is_string());
     room.run("resume").exits(0);
 
+    // A pause of its own that has run out makes no difference.
+    room.run("pause --all").exits(0);
+    room.run("pause --for 1ms").exits(0);
+    assert!(room.run("resume").exits(0).stdout.contains("stays paused"));
+
     // One room can be let out of the window.
     room.run("pause --all").exits(0);
     room.run("resume").exits(0);

@@ -82,3 +82,14 @@ mod slots {
         }
     }
 }
+
+#[test]
+#[ignore = "needs tests/with-servers.sh"]
+fn a_resume_of_all_rooms_leaves_a_pause_that_the_release_has_set_meanwhile() {
+    let room = fleet::room(Kind::Local);
+    Today.run(&room, "-- true").exits(0);
+    Today.run(&room, "pause --all").exits(0);
+    Released.run(&room, "pause").exits(0);
+    Today.run(&room, "resume --all").exits(0);
+    Today.run(&room, "-n -- echo ran").refuses(75, "paused");
+}

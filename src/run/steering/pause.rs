@@ -108,7 +108,7 @@ pub async fn resume(room: &Room, group: Option<&Group>) -> Summary {
     let lifts_all = OnceCell::new();
     let lift = |controls: &mut Controls| {
         let (pause, now) = (controls.pause(), controls.now);
-        let has_own = pause.is_some_and(|pause| pause.is_of(None, now));
+        let has_own = pause.is_some_and(|pause| pause.is_of(None));
         let lifts_all = *lifts_all.get_or_init(|| group.is_none() && !has_own);
         let remaining = pause.and_then(|pause| pause.without(group, now));
         controls.set_pause(remaining.filter(|_| !lifts_all));
