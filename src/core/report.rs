@@ -68,6 +68,10 @@ pub enum Verbosity {
 }
 
 impl Report {
+    pub fn lost_output(cause: &str) -> Self {
+        Self::Failed(format!("cannot pass on the job's output: {cause}"))
+    }
+
     pub fn name(&self) -> &'static str {
         match self {
             Self::Waiting { .. } => "waiting",

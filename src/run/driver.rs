@@ -7,7 +7,7 @@ use super::work::Work;
 use crate::core::election::Election;
 use crate::core::election::protocol::{Action, Event};
 use crate::core::exit::Exit;
-use crate::core::job::{Hook, Outcome, Progress};
+use crate::core::job::{Hook, Progress};
 use crate::core::lease::Term;
 use crate::core::ledger::Outcome::{Failed, Succeeded};
 use crate::core::report::Report;
@@ -121,12 +121,21 @@ impl<'a, W: Work> Driver<'a, W> {
             for warning in self.room.store.take_warnings() {
                 self.reporter.report(&Report::Warning(warning));
             }
-            for action in self.election.handle(clock::now(), clock::wall(), event) {
-                if let Some(exit) = self.act(action) {
-                    return Ok(exit);
+            for event in self.lost_output(&event).into_iter().chain([event]) {
+                for action in self.election.handle(clock::now(), clock::wall(), event) {
+                    if let Some(exit) = self.act(action) {
+                        return Ok(exit);
+                    }
                 }
             }
         }
+    }
+
+    /// What the election must hear before it hears that the job is gone.
+    fn lost_output(&mut self, event: &Event) -> Option<Event> {
+        let is_gone = matches!(event, Event::Job(Progress::Gone(_)));
+        let error = self.output.as_mut().filter(|_| is_gone)?.take_error()?;
+        Some(Event::OutputLost(error.to_string()))
     }
 
     /// The job's news goes first, so that a TERM that races with a win starts nothing.
@@ -135,13 +144,7 @@ impl<'a, W: Work> Driver<'a, W> {
             match news {
                 News::Quit(signal) => return Some(Event::Quit(signal)),
                 News::Relayed(signal) => return Some(Event::Relayed(signal)),
-                News::Progress(mut progress) => {
-                    if let Progress::Gone(Outcome::Ran { status, .. }) = &mut progress {
-                        let error = self.output.as_mut().and_then(OutputTail::take_error);
-                        *status = self.after_output(*status, error);
-                    }
-                    return Some(Event::Job(progress));
-                }
+                News::Progress(progress) => return Some(Event::Job(progress)),
                 News::Report(report) => self.reporter.report(&report),
             }
         }
@@ -207,6 +210,10 @@ impl<'a, W: Work> Driver<'a, W> {
                 // The job should find the state file written and the terminal clear.
                 self.show();
                 self.reporter.flush(Duration::from_millis(20));
+                // A hook's output is no part of the run.
+                if let Some(output) = &mut self.output {
+                    output.take_error();
+                }
                 let slot = self.settings.slots.and(Some(slot));
                 self.work.start(term, slot, deadline);
             }
@@ -269,16 +276,11 @@ impl<'a, W: Work> Driver<'a, W> {
             }
             tokio::time::sleep(Duration::from_millis(2)).await;
         }
-        self.after_output(exit, output.finish())
-    }
-
-    /// A job whose output was lost has not succeeded, though it could not know.
-    fn after_output(&mut self, exit: Exit, error: Option<io::Error>) -> Exit {
-        let Some(error) = error else {
+        let Some(error) = output.finish() else {
             return exit;
         };
-        let message = format!("cannot pass on the job's output: {error}");
-        self.reporter.report(&Report::Failed(message));
+        self.reporter
+            .report(&Report::lost_output(&error.to_string()));
         if exit == Exit::SUCCESS {
             Exit::INTERNAL
         } else {

@@ -160,13 +160,14 @@ fn a_reader_that_has_gone_ends_the_job_and_a_full_disk_is_no_success() {
 }
 
 #[test]
-fn a_failed_write_breaks_the_stream_of_no_later_attempt() {
+fn a_failed_write_breaks_no_later_attempt_and_repeats_no_finished_work() {
     let room = Room::local();
-    let options = format!("{KEEP} --once-per 1h --retries 1 --retry-delay 0");
-    room.shell(&format!("lead-exec {options} -- echo data >/dev/full"))
+    let options = format!("{KEEP} --once-per 1h --retries 2 --retry-delay 0");
+    let job = "echo data; ! mkdir once 2>/dev/null";
+    room.shell(&format!("lead-exec {options} -c '{job}' >/dev/full"))
         .run()
         .exits(125);
-    assert_eq!(of_runs(&room, "status"), [125, 125]);
+    assert_eq!(of_runs(&room, "status"), [125, 1]);
     assert_eq!(room.run("logs --failed").stdout, "data\n");
 }
 

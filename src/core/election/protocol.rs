@@ -93,6 +93,8 @@ pub enum Event {
     Quit(Signal),
     /// A signal was passed on to the job.
     Relayed(Signal),
+    /// Some of the job's output could not be written, for this cause, and the job does not know.
+    OutputLost(String),
     /// The warden has news of the job.
     Job(Progress),
 }

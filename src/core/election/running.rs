@@ -42,6 +42,7 @@ pub struct Running {
     phase: Phase,
     /// How the lease is given up when the job is gone.
     release: Release,
+    is_output_lost: bool,
     started_at: Moment,
     run: Run,
 }
@@ -77,6 +78,7 @@ impl Running {
             watches_lease: true,
             phase: Phase::Leading,
             release: Release::Resign,
+            is_output_lost: false,
             started_at: turn.now,
             run,
         }))
@@ -112,6 +114,10 @@ impl Running {
         }
         match event {
             Event::RenewalNeeded => self.watches_lease = false,
+            Event::OutputLost(cause) => {
+                self.is_output_lost = true;
+                turn.report(Report::lost_output(&cause));
+            }
             Event::Job(Progress::Stopping(reason)) => self.on_stopping(turn, reason),
             Event::Job(Progress::Killing) => {
                 self.run.killed = true;
@@ -232,7 +238,7 @@ impl Running {
             None | Some(StopReason::Leftovers) => self.on_own_end(turn, status),
             Some(StopReason::Timeout) => {
                 self.end(turn, TimedOut, Exit::TIMED_OUT, None);
-                self.complete_round(turn, Exit::TIMED_OUT)
+                self.complete_round(turn, Exit::TIMED_OUT, true)
             }
             Some(StopReason::Shutdown) => {
                 let cause = "by a second signal to its scheduler";
@@ -275,14 +281,21 @@ impl Running {
             );
             return self.exit(turn, status);
         }
+        let may_retry = status != Exit::SUCCESS;
         match status {
+            // The work is done, so it must not be done again, but its output may have been its result.
+            Exit::SUCCESS if self.is_output_lost => {
+                let cause = "its output could not be written".to_owned();
+                self.end(turn, Failed, Exit::INTERNAL, Some(cause));
+                return self.complete_round(turn, Exit::INTERNAL, may_retry);
+            }
             Exit::SUCCESS => self.end(turn, Succeeded, status, None),
             Exit::Code(_) => self.end(turn, Failed, status, None),
             Exit::Signal(signal) => {
                 self.end(turn, Failed, status, Some(format!("died of {signal}")))
             }
         }
-        self.complete_round(turn, status)
+        self.complete_round(turn, status, may_retry)
     }
 
     fn on_stepped_down(mut self: Box<Self>, turn: &mut Turn, reason: Reason) -> State {
@@ -291,7 +304,7 @@ impl Running {
         let hold_back = match reason {
             // A pause is how an operator cancels a round's run, so the round is done.
             Reason::Paused(_) if turn.settings.rounds.is_some() => {
-                return self.complete_round(turn, Exit::LOST);
+                return self.complete_round(turn, Exit::LOST, false);
             }
             // These reasons need no timer, as they keep us out for as long as they last.
             Reason::Paused(_) | Reason::Unfit(_) => None,
@@ -318,7 +331,7 @@ impl Running {
         Leaving::begin(turn, self.release, Then::Exit(exit))
     }
 
-    fn complete_round(self: Box<Self>, turn: &mut Turn, exit: Exit) -> State {
+    fn complete_round(self: Box<Self>, turn: &mut Turn, exit: Exit, may_retry: bool) -> State {
         let Some(rounds) = &turn.settings.rounds else {
             return self.exit(turn, exit);
         };
@@ -341,7 +354,7 @@ impl Running {
             receipt,
             exit,
             release: self.release,
-            has_failed: matches!(self.run.outcome, Failed | TimedOut),
+            has_failed: may_retry,
         };
         Recording::begin(turn, rounds, self.policy, self.lease, self.operator, end)
     }
