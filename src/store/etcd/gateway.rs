@@ -8,12 +8,14 @@ use crate::core::text::excerpt;
 use crate::core::time::WallTime;
 use crate::net::http::{Http, Reply, Stream};
 use crate::net::rotation::Rotation;
+use crate::net::within;
 use crate::net::{Credentials, LARGEST_REPLY};
 use anyhow::{Context, Result};
 use reqwest::{RequestBuilder, Url};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use std::cell::Cell;
+use std::time::Duration;
 
 pub struct Gateway {
     /// Every call that we make is safe to repeat on another member.
@@ -92,7 +94,10 @@ impl Gateway {
             let stream = member.open(request).await?;
             self.auth.iter().for_each(Authenticator::on_answer);
             if stream.is_ok() {
-                Ok(Watch(stream))
+                Ok(Watch {
+                    stream,
+                    uncreated: ranges.len(),
+                })
             } else {
                 Err(stream.into_reply().await?.failure(None))
             }
@@ -143,12 +148,23 @@ impl Gateway {
     }
 }
 
-pub struct Watch(Stream);
+/// The gateway can miss the later ranges of a long request, and then never confirms them.
+const CREATION_TIMEOUT: Duration = Duration::from_secs(3);
+
+pub struct Watch {
+    stream: Stream,
+    /// How many ranges etcd has yet to confirm.
+    uncreated: usize,
+}
 
 impl Watch {
     pub async fn next(&mut self) -> Answer<Vec<Event>> {
         loop {
-            let line: Value = serde_json::from_str(&self.0.next_line().await?).unwrap_or_default();
+            let line = match self.uncreated {
+                0 => self.stream.next_line().await?,
+                _ => within(CREATION_TIMEOUT, self.stream.next_line()).await?,
+            };
+            let line: Value = serde_json::from_str(&line).unwrap_or_default();
             let result = &line["result"];
             // A cancelled watch keeps its connection open, and would be silent for ever.
             if !result.is_object() || result["canceled"] == true {
@@ -163,6 +179,9 @@ impl Watch {
                 return Err(Failure::transient(format!(
                     "etcd ended the watch: {reason}"
                 )));
+            }
+            if result["created"] == true {
+                self.uncreated = self.uncreated.saturating_sub(1);
             }
             if !result["events"].is_null() {
                 return Vec::deserialize(&result["events"])

@@ -176,6 +176,21 @@ impl QueueLease {
         self.with_upkeep(note.leader(head.create_revision.as_term(), remaining))
     }
 
+    /// Who leads, unless we do. The answer brings the controls along.
+    async fn rival(&self) -> Answer<Option<Leader>> {
+        let ours = self.live_ticket().and_then(Ticket::grant).map(|it| it.term);
+        let is_other = |leader: &Leader| ours.is_none() || leader.term != ours;
+        Ok(self.leader().await?.filter(is_other))
+    }
+
+    /// The same without a request, which the whole queue would make at each hand-over.
+    fn rival_in_front(&self, ticket: Ticket) -> Option<Leader> {
+        let ours = self.queue.layout.key(ticket.lease);
+        let front = self.front.borrow();
+        let head = front.first().filter(|head| head.key != ours)?;
+        Some(self.describe(head, ticket.ttl))
+    }
+
     /// `range`, from just after our last look.
     fn for_watch(&self, mut range: Value) -> Value {
         let next_revision = self.revision.get().0.saturating_add(1);
@@ -284,33 +299,19 @@ impl Lease for QueueLease {
             Some(watch) => watch,
             None => gateway.watch(&ranges).await?,
         };
-        // With a ticket, if the events alone tell who leads.
-        let ticket = loop {
+        loop {
             let events = watch.next().await?;
-            let Some(ticket) = self.live_ticket() else {
-                break None;
-            };
-            let has_new_head = self.advance(ticket, &events);
-            if events
-                .iter()
-                .any(|event| event.key() == layout.controls_key)
-            {
-                break None;
-            } else if has_new_head {
-                break Some(ticket);
+            let ticket = self.live_ticket();
+            let has_new_head = ticket.is_none_or(|ticket| self.advance(ticket, &events));
+            let has_new_controls = events.iter().any(|it| it.key() == layout.controls_key);
+            if has_new_head || has_new_controls {
+                self.watch.set(Some(watch));
+                return match ticket.filter(|_| !has_new_controls) {
+                    Some(ticket) => Ok(self.rival_in_front(ticket)),
+                    None => self.rival().await,
+                };
             }
-        };
-        self.watch.set(Some(watch));
-        let Some(ticket) = ticket else {
-            let ours = self.live_ticket().and_then(Ticket::grant).map(|it| it.term);
-            let is_other = |leader: &Leader| ours.is_none() || leader.term != ours;
-            return Ok(self.leader().await?.filter(is_other));
-        };
-        let ours = layout.key(ticket.lease);
-        let front = self.front.borrow();
-        let head = front.first().filter(|head| head.key != ours);
-        // Asking for the new leader's time would make the whole queue call at each hand-over.
-        Ok(head.map(|head| self.describe(head, ticket.ttl)))
+        }
     }
 
     /// Before 3.4.31 and 3.5.13 a lease can end early, so the leader watches its own key.
