@@ -12,6 +12,10 @@ use std::time::Duration;
 
 pub async fn perform(room: &Room, request: Request, give_up_at: Option<Moment>) -> Event {
     let limit = give_up_at.map_or(Duration::MAX, |at| at - clock::now());
+    // Whoever waits for a leader hears of the controls through the lease's own watch.
+    if let Request::Campaign | Request::Look = request {
+        room.stop_watching_controls();
+    }
     match request {
         Request::Campaign => {
             let answer = within(limit, if_safe(room, room.lease.campaign())).await;

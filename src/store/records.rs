@@ -98,6 +98,10 @@ impl Room {
         news.await.map(drop)
     }
 
+    pub fn stop_watching_controls(&self) {
+        self.controls_feed.close();
+    }
+
     /// Gives the controls as changed. `change` may run more than once.
     pub async fn change_controls(&self, change: impl Fn(&mut Controls)) -> Answer<Controls> {
         let edit = async |found: &Reading| {

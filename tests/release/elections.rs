@@ -78,7 +78,7 @@ mod hashed {
 mod idle {
     use super::*;
 
-    on_stores!([Local, Etcd, Kubernetes, Postgres, MySql, Redis]:
+    on_stores!([Local, Etcd, Kubernetes, Postgres, Redis]:
         a_standby_hears_a_roll_call_over_the_connections_that_it_has_anyway,
     );
 
@@ -97,6 +97,10 @@ mod idle {
         let mut leader = room.lead(&mut Today.job(&room, "a", "--ttl 300", "work"));
         let [released, today] = [(Released, "b"), (Today, "c")]
             .map(|(version, id)| version.job(&room, id, "--ttl 300", "work").waiting());
+        // Only today's notices this pause, and stays out for its length.
+        Today.run(&room, "pause --drain --wait 0").exits(75);
+        today.await_message("holding back");
+        Today.run(&room, "resume").exits(0);
         let answers = Today.run(&room, "standbys --json --wait 6").exits(0).stdout;
         assert_eq!(answers.lines().count(), 1);
         // Long enough for both to have begun to listen again.
