@@ -195,7 +195,7 @@ complete -c lead-exec -n "__fish_lead_exec_using_subcommand resume" -l cert-file
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand resume" -l key-file -d 'Its PEM key [env: LEAD_EXEC_KEY_FILE]' -r -F
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand resume" -l all -d 'End the pauses that \'pause --all\' has set'
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand resume" -s h -l help -d 'Print help'
-complete -c lead-exec -n "__fish_lead_exec_using_subcommand standbys" -s w -l wait -d 'How long to wait for answers [default: 3s; on S3 and D1, a TTL more]' -r
+complete -c lead-exec -n "__fish_lead_exec_using_subcommand standbys" -s w -l wait -d 'How long to wait for answers [default: 3s; on S3, D1 and MySQL, up to a TTL more]' -r
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand standbys" -s r -l room -d 'The name that the candidates share [env: LEAD_EXEC_ROOM]' -r
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand standbys" -s e -l endpoint -d 'local, sqlite:PATH, postgres://URL, mysql://URL, redis://URL, redis+sentinel://HOST,HOST/NAME, s3://BUCKET/PREFIX, etcd://HOST:PORT, etcds://HOST:PORT, kubernetes://[NAMESPACE], https://HOST (OctoStore) or d1://ACCOUNT/DATABASE [env: LEAD_EXEC_ENDPOINT]' -r
 complete -c lead-exec -n "__fish_lead_exec_using_subcommand standbys" -l config -d 'Read LEAD_EXEC_ settings from this file [default: /etc/lead-exec/config] [env: LEAD_EXEC_CONFIG]' -r -F

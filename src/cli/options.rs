@@ -260,7 +260,7 @@ pub struct Standbys {
     /// Print one JSON object for each standby
     #[arg(long)]
     pub json: bool,
-    /// How long to wait for answers [default: 3s; on S3 and D1, a TTL more]
+    /// How long to wait for answers [default: 3s; on S3, D1 and MySQL, up to a TTL more]
     #[arg(short, long, value_name = "DURATION", value_parser = values::positive_duration, allow_hyphen_values = true)]
     pub wait: Option<Duration>,
     #[command(flatten)]
