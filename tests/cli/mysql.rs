@@ -322,6 +322,9 @@ fn a_replica_that_takes_writes_is_refused(kind: Kind) {
     }
     room.run("status");
     assert!(room.server.audit().contains("name the primary"));
+    // Our row would stop it when it is started again.
+    room.server.sql("STOP REPLICA SQL_THREAD");
+    room.run("-- echo ran").refuses(69, "name the primary");
     assert_eq!(room.server.sql(rows), primary.server.sql(rows));
     room.server.promote();
     room.run("-- true").exits(0);

@@ -1,6 +1,6 @@
 //! The settings of a server that weaken the promise, and those that break it.
 
-use super::connection::DUMP_CURE;
+use super::connection::{DUMP_CURE, Row};
 use super::server::{Server, Settings};
 use super::url::TlsMode;
 use crate::core::failure::Answer;
@@ -15,10 +15,12 @@ SELECT 1 FROM information_schema.tables \
 WHERE table_schema = DATABASE() AND table_name <> 'lead_exec_leases' LIMIT 1";
 const REPLICAS: &str = "\
 SELECT id FROM information_schema.processlist WHERE command LIKE 'Binlog Dump%'";
-/// Any user may see this. It counts the sources that are being followed.
-const MARIADB_SOURCES: &str = "SHOW GLOBAL STATUS LIKE 'Slaves_running'";
-/// This needs the right REPLICATION CLIENT. Its twelfth column says whether the applier runs.
-const MYSQL_SOURCES: &str = "SHOW REPLICA STATUS";
+/// Each lists the sources, with the column that says whether the receiver runs. The next column
+/// says it of the applier. They need the right SLAVE MONITOR, or REPLICATION CLIENT.
+const MARIADB_SOURCES: (&str, usize) = ("SHOW ALL SLAVES STATUS", 12);
+const MYSQL_SOURCES: (&str, usize) = ("SHOW REPLICA STATUS", 10);
+/// Any user may see this. It counts the appliers that run.
+const MARIADB_APPLIERS: &str = "SHOW GLOBAL STATUS LIKE 'Slaves_running'";
 
 pub const REPLICATING: &str = "this server is replicating from another, which elects a leader of \
     its own, and our writes would stop that replication; name the primary";
@@ -28,18 +30,23 @@ pub const BY_STATEMENTS: &str = "under binlog_format=STATEMENT, replicas get no 
 
 /// `None` if the user may not see that.
 pub async fn is_replicating(server: &Server) -> Answer<Option<bool>> {
-    let (sql, column, idle) = if server.settings().await?.is_mariadb() {
-        (MARIADB_SOURCES, 1, "0")
+    let is_mariadb = server.settings().await?.is_mariadb();
+    let (sql, receiver) = if is_mariadb {
+        MARIADB_SOURCES
     } else {
-        (MYSQL_SOURCES, 11, "No")
+        MYSQL_SOURCES
     };
-    let sources = server.ask(sql).await?;
-    Ok(sources.map(|sources| {
-        sources
-            .rows
-            .iter()
-            .any(|row| row.text(column) != Some(idle))
-    }))
+    // A receiver that is only trying to connect may be left over from a fail-over.
+    let is_followed =
+        |row: &Row| row.text(receiver) == Some("Yes") || row.text(receiver + 1) != Some("No");
+    match server.ask(sql).await? {
+        Some(sources) => Ok(Some(sources.rows.iter().any(is_followed))),
+        None if is_mariadb => {
+            let appliers = server.ask(MARIADB_APPLIERS).await?;
+            Ok(appliers.map(|count| count.rows.iter().any(|row| row.text(1) != Some("0"))))
+        }
+        None => Ok(None),
+    }
 }
 
 pub fn logs_statements(settings: &Settings) -> bool {
