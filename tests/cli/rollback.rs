@@ -189,3 +189,14 @@ fn a_standby_waits_after_a_restore_of_etcd() {
     assert_eq!(workers, ["a", "b"]);
     standby.await_message(WAIT);
 }
+
+#[test]
+#[ignore = "needs tests/with-servers.sh"]
+fn a_standby_waits_after_the_keys_of_its_room_are_deleted_from_etcd() {
+    let room = Room::new(Kind::Etcd);
+    let (link, mut standby) = (room.link(), None);
+    let _leader = cut_off_leader(&room, &link, || standby = Some(room.standby()));
+    output_of(room.server.etcdctl().args(["del", "--prefix", &room.name]));
+    room.assert_takeover();
+    standby.unwrap().await_message(WAIT);
+}

@@ -67,7 +67,11 @@ impl QueueLease {
         Some((ticket, ticket.place?))
     }
 
+    /// If our key has gone before its time, the leader's may have been deleted with it.
     fn lose_place(&self, mut ticket: Ticket) {
+        if ticket.is_unexpired() {
+            self.rollback.borrow_mut().on_rollback(clock::now());
+        }
         ticket.place = None;
         self.ticket.set(Some(ticket));
         self.front.take();
@@ -233,6 +237,9 @@ impl Lease for QueueLease {
         self.watch.take();
         let (mut ticket, look) = self.look().await?;
         let was_queued = ticket.place.is_some();
+        if was_queued && look.place.is_none() {
+            self.lose_place(ticket);
+        }
         ticket.place = look.place;
         let head = look.front.first().cloned();
         self.ticket.set(Some(ticket));
