@@ -28,6 +28,10 @@ end
 local function note_epoch()
   local epoch = field('run_id') .. ':' .. field('master_replid2')
   local known = redis.call('HMGET', server_key, 'epoch', 'since')
+  -- The former id is cleared an hour after the last replica has gone, which loses nothing.
+  if known[1] and known[1]:match('^%x+') == field('run_id') and epoch:find(':0+$') then
+    epoch = known[1]
+  end
   local since = tonumber(known[2]) or 0
   if known[1] ~= epoch or since > now then
     since = now
