@@ -8,7 +8,7 @@ use crate::core::timing::Timing;
 use crate::net::within;
 use crate::store::names::Part;
 use crate::store::{Bid, Lease, Room};
-use crate::sys::clock;
+use crate::sys::{clock, descriptors};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -117,6 +117,10 @@ impl Doctor {
                     if !std::mem::replace(&mut has_waited, true) {
                         give_up_at =
                             clock::now() + leader.remaining.min(self.timing.ttl * 2) + TIMEOUT;
+                        if leader.is_forgotten {
+                            let wait = rollback::explain(&leader);
+                            descriptors::write_to_stderr(&format!("lead-exec: waiting: {wait}\n"));
+                        }
                     }
                     let cause = if leader.is_forgotten {
                         rollback::explain(&leader)

@@ -200,3 +200,12 @@ fn a_standby_waits_after_the_keys_of_its_room_are_deleted_from_etcd() {
     room.assert_takeover();
     standby.unwrap().await_message(WAIT);
 }
+
+#[test]
+#[cfg(feature = "redis")]
+#[ignore = "needs tests/with-servers.sh"]
+fn in_the_wait_doctor_says_why_it_is_slow() {
+    let mut room = used_room(Kind::Redis);
+    room.server = fork(&room);
+    room.run("doctor").exits(0).says(WAIT);
+}
