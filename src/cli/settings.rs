@@ -10,7 +10,7 @@ use crate::core::text::tidy;
 use crate::net::{Credentials, Token, tls};
 use crate::store::Store;
 use crate::store::endpoint::Endpoint;
-use crate::store::redaction::{has_password, without_password};
+use crate::store::redaction::{has_password, with_word_as_user, without_password};
 use crate::sys::input::{environment_variable, variable};
 use crate::sys::{inherited, input};
 use anyhow::{Context, Result};
@@ -123,10 +123,14 @@ pub fn withhold_password() -> Result<Vec<(&'static str, Option<String>)>> {
     let mut changes = vec![];
     // `Program` removes the token.
     let mut is_withheld = environment_variable("LEAD_EXEC_TOKEN")?.is_some();
-    if let Some(endpoint) = environment_variable(ENDPOINT)? {
-        is_withheld |= has_password(tidy(&endpoint));
+    if let Some(typed) = environment_variable(ENDPOINT)? {
+        let endpoint = match variable("LEAD_EXEC_TOKEN_FILE")? {
+            Some(_) => with_word_as_user(&typed),
+            None => typed.clone(),
+        };
+        is_withheld |= has_password(&endpoint);
         let harmless = without_password(&endpoint);
-        if harmless != endpoint {
+        if harmless != typed {
             changes.push((ENDPOINT, Some(harmless)));
         }
     }

@@ -30,7 +30,7 @@ const HARMLESS: &str = "host hostaddr port dbname user username service passfile
 const OPTIONS: [&str; 4] = ["-", "endpoint=", "project=", "reference="];
 
 /// What people put between a path and a setting, in place of `?`.
-const PATH_SEPARATORS: [char; 4] = [';', '&', '#', ' '];
+const PATH_SEPARATORS: [char; 5] = [';', '&', '#', ' ', ','];
 
 /// With these, a login without a colon is a user. With Redis's and the web's it is a secret.
 const SCHEMES_WITH_USERS: [&str; 5] = ["postg", "mysql", "mariadb", "etcd", "jdbc:"];
@@ -167,6 +167,20 @@ pub fn without_password(text: &str) -> String {
     }
 }
 
+/// Writes `redis://WORD@HOST` as `redis://WORD:@HOST`, for where the word is known to be a user.
+pub fn with_word_as_user(endpoint: &str) -> String {
+    let (scheme, rest) = split_scheme(endpoint);
+    let is_redis = REDIS_SCHEMES
+        .iter()
+        .any(|start| scheme.to_lowercase().starts_with(start));
+    match Parts::of(rest).login {
+        Some(word) if is_redis && !word.contains(':') => {
+            format!("{scheme}{word}:{}", &rest[word.len()..])
+        }
+        _ => endpoint.to_owned(),
+    }
+}
+
 /// For a message about an endpoint that is malformed, and so could hold a secret anywhere.
 pub fn redacted(text: &str) -> String {
     if is_key_values(text) {
@@ -177,8 +191,9 @@ pub fn redacted(text: &str) -> String {
     }
     let (scheme, rest) = split_scheme(text);
     let parts = Parts::of(rest);
-    // Before an `@` in the query, all of it may be a login.
-    let place = shown_place(&parts).filter(|_| !parts.query.contains('@'));
+    // Before an `@` in the query, all of it may be a login. A path may hold a client's options.
+    let is_unclear = parts.query.contains('@') || parts.path.contains([' ', '=']);
+    let place = shown_place(&parts).filter(|_| !is_unclear);
     excerpt(&format!("{scheme}{}", place.as_deref().unwrap_or(HIDDEN)))
 }
 

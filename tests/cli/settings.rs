@@ -231,3 +231,16 @@ fn a_lead_exec_inside_a_job_says_that_the_password_was_withheld() {
         .run()
         .exits(0);
 }
+
+#[test]
+fn a_password_that_has_run_into_the_path_is_not_shown() {
+    let room = Room::local();
+    for endpoint in [
+        "postgres://app@127.0.0.1:1/app,password=secret",
+        "redis://127.0.0.1:1/0,password=secret",
+        "redis://127.0.0.1:1/0 -a secret",
+    ] {
+        let ended = room.command("doctor -e").arg(endpoint).run().exits(64);
+        assert!(!format!("{ended:?}").contains("secret"), "{ended:?}");
+    }
+}

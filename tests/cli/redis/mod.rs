@@ -343,3 +343,19 @@ fn what_is_not_a_recent_redis_is_refused() {
         run_at(&room, &endpoint).run().refuses(69, words);
     }
 }
+
+#[test]
+#[ignore = "needs tests/with-servers.sh"]
+fn a_user_whose_password_is_in_a_file_is_passed_on_to_the_job() {
+    let room = Room::on(Server::start(Kind::Redis));
+    let port = room.server.port.to_string();
+    let rights = "ACL SETUSER app on >secret ~* &* +@all".split(' ');
+    output_of(Command::new("redis-cli").args(["-p", &port]).args(rights));
+    room.write("password", "secret");
+    let mut job = room.job("a", "", "lead-exec status");
+    job.env(
+        "LEAD_EXEC_ENDPOINT",
+        format!("redis://app@127.0.0.1:{port}"),
+    );
+    job.env("LEAD_EXEC_TOKEN_FILE", "password").run().exits(0);
+}
