@@ -343,17 +343,12 @@ fn a_promoted_server_that_drops_its_backlog_begins_no_new_epoch() {
     let room = Room::on(old.replica());
     room.server.promote();
     room.run("-- true").exits(0);
-    let cli = |words: &str| {
-        let mut client = Command::new("redis-cli");
-        output_of(
-            client
-                .args(["-p", &room.server.port.to_string()])
-                .args(words.split(' ')),
-        )
-    };
-    cli("CONFIG SET repl-backlog-ttl 1");
+    room.server
+        .redis(&["CONFIG", "SET", "repl-backlog-ttl", "1"]);
     until("it has dropped it", || {
-        cli("INFO replication").contains("repl_backlog_active:0")
+        room.server
+            .redis(&["INFO"])
+            .contains("repl_backlog_active:0")
     });
     room.run("-n -- true").exits(0);
 }

@@ -348,9 +348,10 @@ fn what_is_not_a_recent_redis_is_refused() {
 #[ignore = "needs tests/with-servers.sh"]
 fn a_user_whose_password_is_in_a_file_is_passed_on_to_the_job() {
     let room = Room::on(Server::start(Kind::Redis));
-    let port = room.server.port.to_string();
-    let rights = "ACL SETUSER app on >secret ~* &* +@all".split(' ');
-    output_of(Command::new("redis-cli").args(["-p", &port]).args(rights));
+    let port = room.server.port;
+    room.server.redis(&[
+        "ACL", "SETUSER", "app", "on", ">secret", "~*", "&*", "+@all",
+    ]);
     room.write("password", "secret");
     let mut job = room.job("a", "", "lead-exec status");
     job.env(
