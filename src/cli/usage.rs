@@ -154,13 +154,12 @@ fn explain(error: &clap::Error, ours: &[String]) -> String {
     let Some(word) = stray_word(error) else {
         return format!("{}; see 'lead-exec --help'", sentence(error));
     };
-    let has = |words: &[&str]| ours.iter().any(|ours| words.contains(&ours.as_str()));
     if let Some([option, _]) = ours.windows(2).find(|pair| pair[1] == word)
         && boolean(&word).is_ok()
         && ["--share-status", "--keep-output"].contains(&option.as_str())
     {
         format!("write {option}={word}")
-    } else if has(&["-c", "--command"]) {
+    } else if ours.iter().any(|ours| ours == "-c" || ours == "--command") {
         "-c takes the whole shell line in one pair of quotes, as in -c 'a && b', and no other command".to_owned()
     } else if ours[0] == "cron" {
         "cron takes one file; join several into one, or run a scheduler for each".to_owned()

@@ -26,8 +26,8 @@ pub struct End {
     pub receipt: Receipt,
     pub exit: Exit,
     pub release: Release,
-    /// The run failed or timed out, so it is worth another try.
-    pub has_failed: bool,
+    /// The job failed or timed out.
+    pub is_worth_retrying: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -64,8 +64,8 @@ impl Recording {
     ) -> State {
         let elapsed = turn.now - turn.born;
         let delay = rounds.retry_delay.unwrap_or_default();
-        let may_retry = end.has_failed && rounds.may_retry_after(elapsed + delay);
-        if end.has_failed && !may_retry && rounds.may_retry_after(elapsed) {
+        let may_retry = end.is_worth_retrying && rounds.may_retry_after(elapsed + delay);
+        if end.is_worth_retrying && !may_retry && rounds.may_retry_after(elapsed) {
             let warning = "this run gets no retry, as its round ends before --retry-delay does";
             turn.report(Report::Warning(warning.to_owned()));
         }

@@ -281,13 +281,12 @@ impl Running {
             );
             return self.exit(turn, status);
         }
-        let may_retry = status != Exit::SUCCESS;
         match status {
-            // The work is done, so it must not be done again, but its output may have been its result.
+            // The work must not be done again, but its output may have been its result.
             Exit::SUCCESS if self.is_output_lost => {
                 let cause = "its output could not be written".to_owned();
                 self.end(turn, Failed, Exit::INTERNAL, Some(cause));
-                return self.complete_round(turn, Exit::INTERNAL, may_retry);
+                return self.complete_round(turn, Exit::INTERNAL, false);
             }
             Exit::SUCCESS => self.end(turn, Succeeded, status, None),
             Exit::Code(_) => self.end(turn, Failed, status, None),
@@ -295,7 +294,7 @@ impl Running {
                 self.end(turn, Failed, status, Some(format!("died of {signal}")))
             }
         }
-        self.complete_round(turn, status, may_retry)
+        self.complete_round(turn, status, status != Exit::SUCCESS)
     }
 
     fn on_stepped_down(mut self: Box<Self>, turn: &mut Turn, reason: Reason) -> State {
@@ -331,7 +330,12 @@ impl Running {
         Leaving::begin(turn, self.release, Then::Exit(exit))
     }
 
-    fn complete_round(self: Box<Self>, turn: &mut Turn, exit: Exit, may_retry: bool) -> State {
+    fn complete_round(
+        self: Box<Self>,
+        turn: &mut Turn,
+        exit: Exit,
+        is_worth_retrying: bool,
+    ) -> State {
         let Some(rounds) = &turn.settings.rounds else {
             return self.exit(turn, exit);
         };
@@ -354,7 +358,7 @@ impl Running {
             receipt,
             exit,
             release: self.release,
-            has_failed: may_retry,
+            is_worth_retrying,
         };
         Recording::begin(turn, rounds, self.policy, self.lease, self.operator, end)
     }
