@@ -40,6 +40,11 @@ impl RollCall {
         self.calls = calls.iter().map(|call| call.id.clone()).collect();
     }
 
+    /// A store that has failed, or has asked for a rest, gets no reply before our next look.
+    pub fn put_off(&mut self, look_at: Moment) {
+        self.reply_at = self.reply_at.map(|at| at.max(look_at));
+    }
+
     /// Our reply, once its time has come. `reason` is what keeps us out of the election.
     pub fn take_due(&mut self, turn: &Turn, reason: Option<Reason>) -> Option<Amendment> {
         self.reply_at.take_if(|at| turn.now >= *at)?;

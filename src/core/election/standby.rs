@@ -86,6 +86,9 @@ impl Standby {
             self.policy.roll_call.on_controls(turn, controls);
         }
         match (event, self.step) {
+            (Event::Amended(Err(failure)), _) if failure.retry_after.is_some() => {
+                self.on_failure(turn, failure)
+            }
             (Event::Timer | Event::Watched(Ok(None)) | Event::Amended(_), _) => self.look(turn),
             (Event::Watched(Ok(Some(leader))), _) => {
                 self.policy.store.on_watch_working();
@@ -267,6 +270,9 @@ impl Standby {
 
     fn on_failure(mut self: Box<Self>, turn: &mut Turn, failure: Failure) -> State {
         let next_look = self.policy.on_failure(turn, failure);
+        if let Continue(look_at) = next_look {
+            self.policy.roll_call.put_off(look_at);
+        }
         self.rest(turn, next_look)
     }
 
