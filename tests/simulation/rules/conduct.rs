@@ -83,7 +83,8 @@ impl World {
             "p{id} does not leave a vacancy to others"
         );
         // One with a time limit has a last try then, and a check's answer brings a look too.
-        let has_time = conduct.has_reached_store && settings.stay().is_none();
+        let has_limit = settings.stay().is_some() || settings.is_triggered();
+        let has_time = conduct.has_reached_store && !has_limit;
         require!(
             self.now >= conduct.retry_after || !has_time || settings.checks.only_if.is_some(),
             "p{id} ignores Retry-After"
