@@ -1,6 +1,8 @@
 //! Histories that are too rare for the seeds, played to one election step by step.
 
 use crate::time::EPOCH;
+use lead_exec::core::calls::{Audience, Call, Question};
+use lead_exec::core::controls::Controls;
 use lead_exec::core::election::Election;
 use lead_exec::core::election::protocol::{Action, Event, Request};
 use lead_exec::core::exit::Exit;
@@ -240,4 +242,37 @@ fn a_store_that_says_when_to_come_back_is_not_given_up_as_a_wrong_address() {
         [None, Some(TTL)].map(gives_up_within_a_round),
         [true, false]
     );
+}
+
+#[test]
+fn a_reply_to_a_roll_call_keeps_to_retry_after() {
+    let rest = Duration::from_secs(20);
+    let failure = Failure {
+        retry_after: Some(rest),
+        ..Failure::transient("too many requests")
+    };
+    let call = Call {
+        id: "call".to_owned(),
+        by: "operator".to_owned(),
+        until: EPOCH + TTL * 2,
+        question: Question::RollCall {
+            roll_call: Audience { only: None },
+        },
+        replies: vec![],
+        collected: false,
+    };
+    let mut controls = Controls::empty(EPOCH);
+    controls.calls.add(call, EPOCH);
+    let mut script = Script::new(None);
+    script.tell(Event::ControlsRead(Ok(Box::new(controls))));
+
+    script.tell(Event::ReceiptsRead(Err(failure.clone())));
+    let refused_at = script.now;
+    script.wake();
+    assert!(script.asked(|request| matches!(request, Request::Amend(_))));
+    assert!(script.now >= refused_at + rest);
+
+    script.tell(Event::Amended(Err(failure)));
+    assert!(!script.asked(|_| true));
+    assert!(script.election.wake_at() >= Some(script.now + rest));
 }
