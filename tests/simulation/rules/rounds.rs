@@ -156,7 +156,7 @@ impl World {
             let role = process.election.as_ref().map(Election::role);
             let stands_by = matches!(role, Some(Role::Starting | Role::Standby { .. }))
                 && holder != Some(process.id)
-                // After a job that outlasted its round, it takes one last look.
+                // After a job or an `--only-if` that outlasted its round, it takes one last look.
                 && !process.conduct.awaits_receipts;
             // With a duration it cannot know that cron started it late.
             let age = clock.read(self.now) - clock.read(process.born_at);

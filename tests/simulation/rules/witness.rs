@@ -41,7 +41,7 @@ pub struct Conduct {
     pub(super) requests: (u64, u32),
     /// That of its last job's main process.
     pub(super) last_status: Option<Exit>,
-    /// Its job has ended, and it has yet to hear what became of its round.
+    /// It has won or its job has ended, and it has yet to hear what became of its round.
     pub(super) awaits_receipts: bool,
     /// It has skipped with a doubt.
     pub(super) has_doubted: bool,
@@ -67,6 +67,7 @@ impl Conduct {
         match campaign {
             Campaign::Held(_) => self.vacant_since = None,
             Campaign::Won(grant) => {
+                self.awaits_receipts = true;
                 self.won = Some((slot, grant.term));
                 self.is_pre_start = true;
                 self.is_fit = false;
