@@ -63,10 +63,9 @@ fn rejoins(kind: Kind, ttl: u64) {
     let leader = room.leader(&format!("--ttl {ttl} --grace 0 --rejoin"), "beat; nap 9999");
     let depose = || match kind {
         Kind::Local => {
-            _ = rusqlite::Connection::open(room.server.path("leases.db"))
-                .unwrap()
-                .execute("UPDATE lead_exec_leases SET expires_ms = 0", [])
-                .unwrap()
+            let file = rusqlite::Connection::open(room.server.path("leases.db")).unwrap();
+            let take = "UPDATE lead_exec_leases SET expires_ms = 0, token = 'another'";
+            file.execute(take, []).unwrap();
         }
         _ => _ = output_of(room.server.etcdctl().args(["del", "--prefix", &room.name])),
     };
