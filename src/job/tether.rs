@@ -13,7 +13,6 @@ const LAST_CHANCE: Duration = Duration::from_secs(2);
 
 pub struct Tether {
     channel: Readable<Channel<(), Order>>,
-    is_triggered: bool,
     /// From then on the run quits as soon as it has no job.
     leave_at: Option<Moment>,
     /// The election is looking for a win.
@@ -21,10 +20,9 @@ pub struct Tether {
 }
 
 impl Tether {
-    pub fn new(channel: Channel<(), Order>, is_triggered: bool) -> io::Result<Self> {
+    pub fn new(channel: Channel<(), Order>) -> io::Result<Self> {
         Ok(Self {
             channel: Readable::new(channel)?,
-            is_triggered,
             leave_at: None,
             is_standing_by: true,
         })
@@ -34,7 +32,6 @@ impl Tether {
     pub fn must_quit(&mut self) -> bool {
         while let Incoming::Message(order) = self.channel.source.receive() {
             match order {
-                Order::Withdraw if self.is_triggered => {}
                 Order::Withdraw => _ = self.leave_at.get_or_insert(clock::now() + LAST_CHANCE),
                 Order::Stop => return true,
             }

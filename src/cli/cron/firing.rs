@@ -120,7 +120,7 @@ impl Assignment {
         let envelope = Envelope::of(&self.task.variables);
         block_on(async {
             let mut job = Job::prepare(plan).map_err(Fatal::internal)?;
-            let tether = Tether::new(orders.into(), self.trigger.is_some());
+            let tether = Tether::new(orders.into());
             job.tether = Some(tether.map_err(Fatal::internal)?);
             let output = JobOutput::start(streams, &settings, envelope.is_some())
                 .map_err(Fatal::internal)?;

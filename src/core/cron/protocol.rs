@@ -159,7 +159,6 @@ pub enum Action {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Order {
     /// Let a job that has begun run to its end, but stand by no longer: another run does that.
-    /// A triggered run stays, as no other would take it over.
     Withdraw,
     /// Stop the job too.
     Stop,

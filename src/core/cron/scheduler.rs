@@ -100,7 +100,10 @@ impl Scheduler {
             }
             (Event::Extended(deadline), Some(leader)) => leader.until = deadline.stop_at,
             (Event::Stop(reason), _) => self.stop_firing(now, Some(reason)),
-            (Event::Quit, _) if self.was_told_to_quit => self.order_all(Order::Stop),
+            (Event::Quit, _) if self.was_told_to_quit => {
+                let orders = self.runs.keys().map(|id| Action::Order(*id, Order::Stop));
+                self.actions.extend(orders);
+            }
             (Event::Quit, _) => {
                 self.was_told_to_quit = true;
                 self.leave(now);
@@ -153,15 +156,11 @@ impl Scheduler {
         }
         // A run that waits for a retry or a check would start the old command. When it has left,
         // its round counts as cut off, and gets a new run.
-        for (id, run) in &self.runs {
-            if self
-                .jobs
-                .get(&run.job.room)
-                .is_some_and(|job| job.task != run.job.task)
-            {
-                self.actions.push(Action::Order(*id, Order::Withdraw));
-            }
-        }
+        let is_outdated = |old: &CronJob| {
+            let new = self.jobs.get(&old.room);
+            new.is_some_and(|new| new.task != old.task)
+        };
+        self.actions.extend(withdrawals(&self.runs, is_outdated));
         let count = self.jobs.len();
         self.say(format!("has read the file again; jobs: {count}"));
     }
@@ -192,7 +191,7 @@ impl Scheduler {
         let gone = Progress::Gone(Outcome::Ran { status, stopped });
         let progress = stopped.map(Progress::Stopping).into_iter().chain([gone]);
         self.actions.push(Action::Cancel);
-        self.order_all(Order::Withdraw);
+        self.actions.extend(withdrawals(&self.runs, |_| true));
         self.actions.extend(progress.map(Action::Tell));
     }
 
@@ -278,11 +277,6 @@ impl Scheduler {
         self.actions.push(Action::Ask(Request::Post(bulletin)));
     }
 
-    fn order_all(&mut self, order: Order) {
-        let orders = self.runs.keys().map(|id| Action::Order(*id, order));
-        self.actions.extend(orders);
-    }
-
     fn say(&mut self, text: String) {
         self.actions
             .push(Action::Report(Report::Crontab(text).into()));
@@ -292,4 +286,14 @@ impl Scheduler {
 fn is_started(runs: &BTreeMap<RunId, Started>, room: &str, firing: Firing) -> bool {
     runs.values()
         .any(|run| run.firing == Some(firing) && run.job.room == room)
+}
+
+/// A triggered run gets none, as no other run would take it over.
+fn withdrawals(
+    runs: &BTreeMap<RunId, Started>,
+    is_chosen: impl Fn(&CronJob) -> bool,
+) -> impl Iterator<Item = Action> {
+    runs.iter()
+        .filter(move |(_, run)| run.firing.is_some() && is_chosen(&run.job))
+        .map(|(id, _)| Action::Order(*id, Order::Withdraw))
 }
