@@ -140,7 +140,13 @@ impl OutputTail {
         Ok(())
     }
 
-    /// Why output was lost since the last call, if it was. Call it when the job is gone.
+    /// Forgets what a hook has printed since the last run, which is no part of the next.
+    pub fn begin_run(&mut self) {
+        self.take();
+        lock(&self.state).error = None;
+    }
+
+    /// Why the run's output was lost, if it was. Call it when the job is gone.
     pub fn take_error(&mut self) -> Option<io::Error> {
         lock(&self.state).read_all_ahead();
         let until = Instant::now() + LAST_WRITE;

@@ -210,9 +210,8 @@ impl<'a, W: Work> Driver<'a, W> {
                 // The job should find the state file written and the terminal clear.
                 self.show();
                 self.reporter.flush(Duration::from_millis(20));
-                // A hook's output is no part of the run.
                 if let Some(output) = &mut self.output {
-                    output.take_error();
+                    output.begin_run();
                 }
                 let slot = self.settings.slots.and(Some(slot));
                 self.work.start(term, slot, deadline);

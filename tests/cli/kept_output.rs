@@ -160,6 +160,21 @@ fn a_reader_that_has_gone_ends_the_job_and_a_full_disk_is_no_success() {
 }
 
 #[test]
+fn what_a_hook_prints_between_runs_is_passed_on_but_not_kept() {
+    let room = Room::local();
+    room.write("hook", "echo hook; touch hooked");
+    let options = format!("{KEEP} --once-per 1h --retries 1 --retry-delay 0");
+    let hooks =
+        "--on-finish 'sh hook' --only-if 'test ! -e ran || test -e hooked' --health-interval 1";
+    let job = "echo job; mkdir ran 2>/dev/null && exit 1; true";
+    let end = room
+        .shell(&format!("lead-exec {options} {hooks} -c '{job}'"))
+        .run();
+    assert_eq!(end.exits(0).stdout, "job\nhook\njob\nhook\n");
+    assert_eq!(room.run("logs").stdout, "job\n");
+}
+
+#[test]
 fn a_failed_write_breaks_no_later_attempt_and_repeats_no_finished_work() {
     let room = Room::local();
     let options = format!("{KEEP} --once-per 1h --retries 2 --retry-delay 0");
