@@ -154,11 +154,10 @@ fn explain(error: &clap::Error, ours: &[String]) -> String {
     let Some(word) = stray_word(error) else {
         return format!("{}; see 'lead-exec --help'", sentence(error));
     };
-    if let Some([option, _]) = ours.windows(2).find(|pair| pair[1] == word)
-        && boolean(&word).is_ok()
-        && ["--share-status", "--keep-output"].contains(&option.as_str())
-    {
-        format!("write {option}={word}")
+    let lacks_equals_sign =
+        |pair: &&[String]| needs_equals_sign(&pair[0]) && boolean(&pair[1]).is_ok();
+    if let Some([option, value]) = ours.windows(2).find(lacks_equals_sign) {
+        format!("write {option}={value}")
     } else if ours.iter().any(|ours| ours == "-c" || ours == "--command") {
         "-c takes the whole shell line in one pair of quotes, as in -c 'a && b', and no other command".to_owned()
     } else if ours[0] == "cron" {
@@ -166,6 +165,12 @@ fn explain(error: &clap::Error, ours: &[String]) -> String {
     } else {
         explain_word(&redacted(&word), ours[0] == word)
     }
+}
+
+fn needs_equals_sign(word: &str) -> bool {
+    let cli = Cli::command();
+    let mut options = cli.get_arguments();
+    options.any(|option| option.is_require_equals_set() && is_spelled(option, &word.into()))
 }
 
 fn explain_word(word: &str, is_first: bool) -> String {

@@ -160,6 +160,17 @@ fn a_reader_that_has_gone_ends_the_job_and_a_full_disk_is_no_success() {
 }
 
 #[test]
+fn a_value_without_its_equals_sign_is_explained() {
+    let room = Room::local();
+    for words in [
+        "--keep-output false -- true",
+        "cron --keep-output false crontab",
+    ] {
+        room.run(words).refuses(64, "write --keep-output=false");
+    }
+}
+
+#[test]
 fn what_a_hook_prints_between_runs_is_passed_on_but_not_kept() {
     let room = Room::local();
     room.write("hook", "echo hook; touch hooked");
