@@ -217,6 +217,8 @@ fn messages_name_the_room_and_give_a_daemon_no_advice_for_cron() {
             .stderr()
             .contains("--once-per")
     );
+    let plain = room.job("c", "", "work").waiting().stderr();
+    assert!(plain.contains("in a crontab, --once-per"), "{plain}");
     let said = room
         .command("doctor")
         .env("CRON_TZ", "Asia/Tokyo")
