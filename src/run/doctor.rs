@@ -114,19 +114,18 @@ impl Doctor {
             let failure = match within(TIMEOUT, campaign).await {
                 Ok(Campaign::Won(grant)) => return Ok(grant),
                 Ok(Campaign::Held(leader)) => {
-                    if !std::mem::replace(&mut has_waited, true) {
-                        give_up_at =
-                            clock::now() + leader.remaining.min(self.timing.ttl * 2) + TIMEOUT;
-                        if leader.is_forgotten {
-                            let wait = rollback::explain(&leader);
-                            descriptors::write_to_stderr(&format!("lead-exec: waiting: {wait}\n"));
-                        }
-                    }
                     let cause = if leader.is_forgotten {
                         rollback::explain(&leader)
                     } else {
                         format!("{leader} holds the lease that doctor tries")
                     };
+                    if !std::mem::replace(&mut has_waited, true) {
+                        give_up_at =
+                            clock::now() + leader.remaining.min(self.timing.ttl * 2) + TIMEOUT;
+                        if leader.is_forgotten {
+                            descriptors::write_to_stderr(&format!("lead-exec: waiting: {cause}\n"));
+                        }
+                    }
                     Failure::transient(format!("{cause}; try again later"))
                 }
                 Err(failure) if failure.kind == FailureKind::Transient => failure,
