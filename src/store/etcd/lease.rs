@@ -298,13 +298,13 @@ impl Lease for QueueLease {
 
     async fn watch(&self) -> Answer<Option<Leader>> {
         let Queue { gateway, layout } = &self.queue;
-        let ranges = [
-            self.keys_to_watch(layout.queue()),
-            self.for_watch(layout.controls()),
-        ];
         let mut watch = match self.watch.take() {
             Some(watch) => watch,
-            None => gateway.watch(&ranges).await?,
+            None => {
+                let queue = self.keys_to_watch(layout.queue());
+                let controls = self.for_watch(layout.controls());
+                gateway.watch(&[queue, controls]).await?
+            }
         };
         loop {
             let events = watch.next().await?;
