@@ -64,8 +64,10 @@ fn rejoins(kind: Kind, ttl: u64) {
     let depose = || match kind {
         Kind::Local => {
             let file = rusqlite::Connection::open(room.server.path("leases.db")).unwrap();
-            let take = "UPDATE lead_exec_leases SET expires_ms = 0, token = 'another'";
-            file.execute(take, []).unwrap();
+            // As a rival leaves it. Without a new term it is a rollback, which costs a TTL.
+            let take = "UPDATE lead_exec_leases \
+                        SET term = term + 1, token = '', holder = '', expires_ms = 0 WHERE room = ?";
+            file.execute(take, [&room.name]).unwrap();
         }
         _ => _ = output_of(room.server.etcdctl().args(["del", "--prefix", &room.name])),
     };
