@@ -4,6 +4,7 @@ use crate::peers::median;
 use crate::support::harness::*;
 use crate::support::records;
 use futures_util::{StreamExt, stream};
+use lead_exec::core::failure::Answer;
 use lead_exec::core::lease::Campaign;
 use lead_exec::store::names::Part;
 use lead_exec::store::{Bid, Store};
@@ -51,12 +52,20 @@ async fn fill(store: Rc<dyn Store>, number: usize, contents: &Contents) {
     let room = format!("job-{number}");
     let bid = Bid::new(&room, "host", Duration::from_secs(120));
     let lease = store.clone().lease(bid);
-    assert!(matches!(lease.campaign().await.unwrap(), Campaign::Won(_)));
-    assert!(lease.set_receipts(&contents.receipts).await.unwrap());
-    lease.resign().await.unwrap();
+    let campaign = with_one_retry(async || lease.campaign().await).await;
+    assert!(matches!(campaign, Campaign::Won(_)));
+    assert!(with_one_retry(async || lease.set_receipts(&contents.receipts).await).await);
+    with_one_retry(async || lease.resign().await).await;
     let ledger = contents.ledger.replace("ROOM", &room);
-    let written = records::set_text(&*store, &room, Part::Ledger, &ledger).await;
-    written.unwrap();
+    with_one_retry(async || records::set_text(&*store, &room, Part::Ledger, &ledger).await).await;
+}
+
+/// A server can close an idle connection just as a request is sent over it.
+async fn with_one_retry<T>(request: impl AsyncFn() -> Answer<T>) -> T {
+    match request().await {
+        Ok(answer) => answer,
+        Err(_) => request().await.unwrap(),
+    }
 }
 
 fn add_rooms(server: &Server, numbers: Range<usize>, contents: &Contents) {
