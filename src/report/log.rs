@@ -108,7 +108,7 @@ impl Log {
             let is_daemon = self.settings.rejoin || self.settings.slots.is_some();
             match self.settings.output.mode {
                 Mode::Plain if is_busy && !is_daemon && self.settings.rounds.is_none() => {
-                    message.push_str(" (in a crontab, --once-per keeps the job from running twice)")
+                    message.push_str(" (in a crontab, --once-per or --no-wait would skip instead)")
                 }
                 Mode::Firing => message = format!("[{}] {message}", self.settings.room),
                 Mode::Plain | Mode::Scheduler => {}

@@ -96,7 +96,7 @@ fn a_waiter_says_once_whom_it_waits_for() {
         &format!("a (term {term}) leads"),
         "expires in 59m",
         "to fall vacant",
-        "--once-per or --no-wait",
+        "in a crontab, --once-per or --no-wait",
     ] {
         assert!(said.contains(words), "{said}");
     }
@@ -217,8 +217,6 @@ fn messages_name_the_room_and_give_a_daemon_no_advice_for_cron() {
             .stderr()
             .contains("--once-per")
     );
-    let plain = room.job("c", "", "work").waiting().stderr();
-    assert!(plain.contains("in a crontab, --once-per"), "{plain}");
     let said = room
         .command("doctor")
         .env("CRON_TZ", "Asia/Tokyo")
