@@ -60,7 +60,8 @@ async fn fill(store: Rc<dyn Store>, number: usize, contents: &Contents) {
     with_one_retry(async || records::set_text(&*store, &room, Part::Ledger, &ledger).await).await;
 }
 
-/// A server can close an idle connection just as a request is sent over it.
+/// A server can close an idle connection just as a request is sent over it. The product's
+/// `with_retries` gives up after 5 s, and the D1 emulator can take longer while it is filled.
 async fn with_one_retry<T>(request: impl AsyncFn() -> Answer<T>) -> T {
     match request().await {
         Ok(answer) => answer,
